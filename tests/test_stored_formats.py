@@ -1,14 +1,20 @@
 """The files in `stored/` are of released formats, and must open in every later release."""
 
+import json
+import pickle
+import shutil
 from fractions import Fraction
 from pathlib import Path
 
 import pytest
+import surface
 import torch
 
+import ruleengine
 from ruleengine.neural import Reasoner
 
 STORED = Path(__file__).parent / "stored"
+INFERENCES = ["exact", "proofs", "best", "top-k"]
 
 
 def test_circuits_version_1(monkeypatch):
@@ -21,3 +27,68 @@ def test_circuits_version_1(monkeypatch):
 
 def test_checkpoint_version_1(cli):
     assert "answer: 7" in cli("predict", STORED / "version1.pt", 3, 4, "--task", "toy_task:Toy")[1]
+
+
+@pytest.fixture
+def release(tmp_path, monkeypatch):
+    """Work in a copy of what `stored/freeze.py` wrote with release 0.1, and return its results."""
+    monkeypatch.chdir(shutil.copytree(STORED / "0.1", tmp_path / "copy"))
+    return json.loads(Path("expected.json").read_text())
+
+
+def log_probs(reasoner):
+    return reasoner(digit=torch.arange(6.0).sin().view(1, 2, 3)).log_probs[0].tolist()
+
+
+@pytest.mark.parametrize("inference", INFERENCES)
+def test_saved_circuits(release, inference):
+    reasoner = Reasoner.load(f"{inference}.circuits")
+    assert log_probs(reasoner) == pytest.approx(release[inference], abs=1e-6)
+    assert reasoner(digit=torch.zeros(1, 2, 3)).given([6]).explain(0).atom == "total(6)"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("inference", INFERENCES)
+def test_a_cache_folder(release, inference):
+    before = {path: path.read_bytes() for path in Path("cache").iterdir()}
+    reasoner = Reasoner(ruleengine.load("coins.rules"), inference=inference, k=2, cache="cache")
+    assert log_probs(reasoner) == pytest.approx(release[f"{inference}, untrained"], abs=1e-6)
+    assert {path: path.read_bytes() for path in Path("cache").iterdir()} == before
+
+
+def test_a_state_dict(release):
+    reasoner = Reasoner(ruleengine.load("coins.rules"))
+    reasoner.load_state_dict(torch.load("state_dict.pt"))
+    assert reasoner.probabilities() == pytest.approx(release["probabilities"])
+
+
+def test_pickles(release):
+    objects = pickle.loads(Path("objects.pickle").read_bytes())
+    for found in (objects, pickle.loads(pickle.dumps(objects))):
+        assert log_probs(found["reasoner"]) == pytest.approx(release["exact"], abs=1e-6)
+        assert found["reasoner"].probabilities() == pytest.approx(release["probabilities"])
+        assert found["kb"].query("counts") == pytest.approx({"counts": 0.9})
+        assert found["problog"].query() == pytest.approx({"lit([a])": 0.4})
+        answers = found["reasoner"](**found["adapter"](torch.zeros(1, 2, 3)))
+        assert found["loss"](answers, [2]) > 0 and found["limits"].seconds == 5
+
+
+def test_a_run_predicts_and_resumes(release, cli):
+    assert "answer: " in cli("predict", "run", 3, 4, "--task", "toy_task:Toy")[1]
+    status, out, _ = cli("train", "toy_task:Toy", "--out", "run", "--resume")
+    assert status == 0 and "epoch 2:" not in out
+    history = json.loads(Path("run/metrics.json").read_text())["history"]
+    assert history == [pytest.approx(epoch, rel=0.02) for epoch in release["history"]]
+
+
+def test_the_public_surface_only_grows(release):
+    signatures, flags = surface.signatures(), surface.flags()
+    for name, released in json.loads(Path("surface.json").read_text()).items():
+        if name.startswith("ruleengine "):
+            assert set(released) <= set(flags[name]), name
+        elif name.rpartition(".")[2] not in ("Answers", "Posterior"):  # only we construct these
+            old, new = released or [], signatures[name] or []
+            assert all(parameter in new for parameter in old), name
+            positional = [p for p in old if p[1] == "POSITIONAL_OR_KEYWORD"]
+            assert new[: len(positional)] == positional, name
+            assert all(p in old or p[2] is not None or "VAR" in p[1] for p in new), name
