@@ -12,7 +12,7 @@ import torch
 
 import ruleengine
 from ruleengine.neural import Reasoner
-from ruleengine.neural._tasks.clutrr import Row, load_clutrr
+from ruleengine.neural._data.clutrr import Row, load_clutrr
 from ruleengine.neural._tasks.kinship import Story, _gender_free, _stated
 from ruleengine.neural._tasks.reading import values_of
 

@@ -10,7 +10,7 @@ import torch
 from problems import random_inputs, source_of
 
 import ruleengine
-from ruleengine._compile.process import _own
+from ruleengine._circuit.process import _own
 from ruleengine.neural import Reasoner
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from problems import RULES, Problem
 
-from ruleengine._check.relations import compositions
-from ruleengine._compile.circuit import FIRST_LEAF, ONE
+from ruleengine._circuit.circuit import FIRST_LEAF, ONE
+from ruleengine._rules.relations import compositions
 
 LogProb = Callable[[], torch.Tensor]
 
@@ -22,8 +22,8 @@ def klay(problem: Problem, semiring: str) -> LogProb:
 
     batch = problem.reasoner(**problem.inputs)._batch
     [group], [numbers] = batch.groups, batch.numbers(problem.y)
-    ours, theirs = group.case.compiled.circuit, klay.Circuit()
-    roots, places = np.unique(group.slots(numbers), return_inverse=True)
+    ours, theirs = group.inference.compiled.circuit, klay.Circuit()
+    roots, places = np.unique(group.inference.evaluation.slots[numbers], return_inverse=True)
     needed = set(roots.tolist())
     for slot in reversed(range(ours.first_node, ours.first_node + ours.node_count)):
         if slot in needed:

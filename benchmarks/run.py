@@ -19,8 +19,8 @@ from matplotlib.figure import Figure
 from problems import Problem, best_of_each, best_seconds, problem
 
 import ruleengine
-from ruleengine._evaluate.samples import GRADIENTS
 from ruleengine._files import write_text
+from ruleengine._kernels.scalar import GRADIENTS
 from ruleengine.neural import BackSearch
 
 HERE = Path(__file__).parent
@@ -151,8 +151,9 @@ def kernel_of(task: Problem) -> tuple[Callable[[int], object], int]:
     """Return the kernel alone, given a thread count, and the edges under all the labels."""
     batch = task.reasoner(**task.inputs)._batch
     [group], [numbers] = batch.groups, batch.numbers(task.y)
-    evaluate, roots = group.evaluator(), group.slots(numbers[:, None])
-    logits = group.logits.detach().double().numpy()
+    evaluation = group.inference.evaluation
+    evaluate, roots = evaluation.evaluator, evaluation.slots[numbers[:, None]]
+    logits = group.backend.logits.detach().double().numpy()
     evaluate(logits, roots)
     edges = evaluate._edges[roots].sum()
     return lambda threads: evaluate(logits, roots, GRADIENTS, threads=threads), edges

@@ -10,9 +10,12 @@ if _find_spec("torch") is None:
 from ._adapter import Adapter
 from ._answers import Answers
 from ._methods.back_search import BackSearch
-from ._methods.losses import NGS, Exact, WSNeSyL
+from ._methods.exact import Exact
+from ._methods.ngs import NGS
+from ._methods.ws_nesyl import WSNeSyL
 from ._posterior import Posterior
 from ._reasoner import Reasoner
+from ._training.learners import Learner, Reading
 from ._training.task import Example, Task
 
 __all__ = [
@@ -22,7 +25,9 @@ __all__ = [
     "BackSearch",
     "Exact",
     "Example",
+    "Learner",
     "Posterior",
+    "Reading",
     "Reasoner",
     "Task",
     "WSNeSyL",

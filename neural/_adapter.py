@@ -7,12 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._check.program import Input
-from .._diagnostics import Error, did_you_mean
-from .._model.batch import expected_shape
-from .._model.knowledge import KnowledgeBase
-from .._values import Row, show_some
-from ._reasoner import require_knowledge_base, require_one_of
+from .. import Error, KnowledgeBase
+from .._engine.plugin import Input, Row, arrays, did_you_mean, require_one_of, show_some
+from ._reasoner import require_knowledge_base
 
 
 class Adapter(nn.Module):
@@ -61,9 +58,7 @@ class Adapter(nn.Module):
         self._orders: dict[str, list[int] | None] = {}
         for each in [name] if isinstance(name, str) else name:
             if each not in scored:
-                advice = did_you_mean(
-                    each, scored, f"expected one of {', '.join(scored) or 'none'}"
-                )
+                advice = did_you_mean(each, scored, f"expected {', '.join(scored) or 'none'}")
                 raise Error(f"`{each}` is not an input that a network scores{advice}")
             declared = kb._program.inputs[each]
             self._orders[each] = None if classes is None else _order(declared, list(classes))
@@ -91,21 +86,14 @@ class Adapter(nn.Module):
 
             args, kwargs = tuple(map(merged, args)), {key: merged(v) for key, v in kwargs.items()}
         result = self.module(*args, **kwargs)
-        output = (
-            result.get("logits")
-            if isinstance(result, Mapping)
-            else getattr(result, "logits", result)
-        )
+        named = result if isinstance(result, Mapping) else {}
+        output = named.get("logits", getattr(result, "logits", result))
         if not isinstance(output, Tensor):
-            raise Error(
-                f"`{name}`: expected the module to return a tensor, got {type(result).__name__}"
-            )
+            raise Error(f"`{name}`: expected a tensor from the module, got {type(result).__name__}")
         if lead:
             if output.shape[:1] != (math.prod(lead),):
-                raise Error(
-                    f"`{name}`: expected {math.prod(lead)} rows from the module, "
-                    f"got {list(output.shape)}"
-                )
+                expected = f"expected {math.prod(lead)} rows from the module"
+                raise Error(f"`{name}`: {expected}, got {list(output.shape)}")
             output = output.unflatten(0, lead)
         return self._as_declared(declared, output)
 
@@ -118,15 +106,10 @@ class Adapter(nn.Module):
             for axis, size in zip(declared.axes, shape[1:], strict=False)
         )
         if self._per_index and len(shape) < count:
-            raise Error(
-                f"`{declared.name}`: "
-                f"expected a batch axis and {count - 1} index axes, got {list(shape)}"
-            )
-        return (
-            shape[:count]
-            if count > 1 and (fits if self._per_index is None else self._per_index)
-            else ()
-        )
+            expected = f"expected a batch axis and {count - 1} index axes"
+            raise Error(f"`{declared.name}`: {expected}, got {list(shape)}")
+        per_index = fits if self._per_index is None else self._per_index
+        return shape[:count] if count > 1 and per_index else ()
 
     def _as_declared(self, declared: Input, output: Tensor) -> Tensor:
         name, order, rank = declared.name, self._orders[declared.name], 1 + len(declared.axes)
@@ -134,20 +117,16 @@ class Adapter(nn.Module):
             output = output[..., 0]
         is_single = declared.classes is None and output.dim() == rank
         if not is_single and output.dim() != rank + 1:
-            raise Error(
-                f"`{name}`: expected {expected_shape(declared)} from the module, "
-                f"got {list(output.shape)}"
-            )
+            expected = f"expected {arrays.expected_shape(declared)} from the module"
+            raise Error(f"`{name}`: {expected}, got {list(output.shape)}")
         width = self._width or declared.width
         if not is_single and output.shape[-1] != width:
-            raise Error(
-                f"`{name}`: expected {width} classes from the module, got {output.shape[-1]}"
-            )
+            got = output.shape[-1]
+            raise Error(f"`{name}`: expected {width} classes from the module, got {got}")
         if self._kind == "probabilities":
             if output.is_cpu and ((output < 0) | (output > 1 + 1e-3)).any():
-                raise Error(
-                    f'`{name}`: expected probabilities from 0 to 1; for logits use kind="logits"'
-                )
+                expected = "expected probabilities from 0 to 1"
+                raise Error(f'`{name}`: {expected}; for logits use kind="logits"')
             output = _log(output) - _log(1 - output) if is_single else _log(output)
         if is_single:
             return output
@@ -170,9 +149,8 @@ def _order(declared: Input, labels: list[Any]) -> list[int]:
     for value in map(str, wanted):
         texts, key = (exactly, value) if value in exactly else (loosely, value.casefold())
         if texts.count(key) != 1:
-            problem = (
-                "is listed twice" if key in texts else f"is missing{did_you_mean(value, exactly)}"
-            )
+            missing = f"is missing{did_you_mean(value, exactly)}"
+            problem = "is listed twice" if key in texts else missing
             raise Error(
                 f"`{declared.name}`: expected `classes` to hold each of {show_some(wanted, 12)}, "
                 f"got {show_some(labels, 12)}: `{value}` {problem}"

@@ -1,6 +1,7 @@
 """The answers of one batch, and their probabilities."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,12 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._diagnostics import Error
-from .._model.labels import all_answers, root_numbers
-from .._values import Answer
-from ._batch import Batch
+from .. import Error
+from .._engine.plugin import Answer, Numbers, labels, sole_answers
+from ._batch import Batch, Group
 from ._eager import eager
-from ._group import Group, Numbers
 from ._posterior import Posterior
 
 
@@ -34,13 +33,10 @@ class Answers:
     def log_prob(self, y: Any, *, only: bool = False) -> Tensor:
         """Return log P(y | evidence), `[batch]`. With `only`, y must be the sole answer."""
         batch = self._batch.sized_for(y)
-        if only and batch.model.inference != "exact":
-            raise Error('`only=True` negates the other answers, so it needs inference="exact"')
         if y is None:
             raise Error("expected `y` as a list or a tensor of labels, got None")
-        kind = "only" if only else "answers"
         parts = [
-            _conditional(group, numbers[:, None], kind).squeeze(1)
+            _conditional(group, numbers[:, None], only).squeeze(1)
             for group, numbers in zip(batch.groups, batch.numbers(y), strict=True)
         ]
         return batch.joined(parts)
@@ -49,7 +45,7 @@ class Answers:
     @eager
     def log_evidence(self) -> Tensor:
         """log P(the evidence, `observed`, and no `never` broken), `[batch]`."""
-        return self._batch.joined([_evidence(group).squeeze(1) for group in self._batch.groups])
+        return self._batch.log_values(self._batch.numbers(None))
 
     @property
     def values(self) -> list[Answer]:
@@ -59,16 +55,17 @@ class Answers:
     @cached_property
     @eager
     def _values(self) -> list[Answer]:
-        return all_answers([group.case for group in self._batch.groups])
+        return labels.all_answers([group.inference for group in self._batch.groups])
 
     @property
     @eager
     def log_probs(self) -> Tensor:
         """The log probability of each of `values`, `[batch, len(values)]`."""
-        parts = []
-        for group in self._batch.groups:
-            alone = len(self._batch.groups) == 1
-            own = range(1, len(self.values) + 1) if alone else root_numbers(group.case, self.values)
+        parts, groups = [], self._batch.groups
+        for group in groups:
+            own: Sequence[int] = range(1, len(self.values) + 1)
+            if len(groups) > 1:
+                own = labels.root_numbers(group.inference, self.values)
             parts.append(_conditional(group, _for_each_sample(group, own)))
         return self._batch.joined(parts)
 
@@ -78,16 +75,15 @@ class Answers:
         """Return each sample's most probable answer (the first on a tie), or None."""
         predictions: list[Answer | None] = [None] * self._batch.size
         for group in self._batch.groups:
-            answers = group.case.compiled.answers
+            answers = group.inference.answers
             if not answers:
                 continue
             scores = group.log_values(_for_each_sample(group, range(1, len(answers) + 1)))
             top = scores.amax(1, keepdim=True)
             # Equal probabilities summed in another order may differ in their last bits.
             rounding = 4 * torch.finfo(scores.dtype).eps * (1 + top.abs())
-            first = (
-                (scores >= top - rounding).byte().argmax(1).masked_fill(top[:, 0].isneginf(), -1)
-            )
+            first = (scores >= top - rounding).byte().argmax(1)
+            first = first.masked_fill(top[:, 0].isneginf(), -1)
             for row, place in zip(group.own(range(self._batch.size)), first.tolist(), strict=True):
                 predictions[row] = answers[place] if place >= 0 else None
         return predictions
@@ -99,16 +95,18 @@ class Answers:
         return Posterior(batch, batch.numbers(y))
 
 
-def _for_each_sample(group: Group, numbers: range | list[int]) -> Numbers:
-    return np.tile(np.array(numbers, np.int32), (len(group.logits), 1))
+def _for_each_sample(group: Group, numbers: Sequence[int]) -> Numbers:
+    return np.tile(np.array(numbers, np.int32), (len(group.backend.logits), 1))
 
 
-def _evidence(group: Group) -> Tensor:
-    return group.log_values(_for_each_sample(group, [0]))
-
-
-def _conditional(group: Group, numbers: Numbers, kind: str = "answers") -> Tensor:
-    joint = group.log_values(numbers, kind)
-    if not group.is_conditioned:
+def _conditional(group: Group, numbers: Numbers, only: bool = False) -> Tensor:
+    inference, _, backend = group
+    if only:
+        group.posterior("`only=True`")
+        joint = backend.log_values(inference.derived(sole_answers), numbers)
+    else:
+        joint = inference.log_values(backend, numbers)
+    if backend.allowed is None and not inference.question.goals.evidence:
         return joint
-    return (joint - _evidence(group)).masked_fill(joint.isneginf(), -math.inf)
+    evidence = group.log_values(_for_each_sample(group, [0]))
+    return (joint - evidence).masked_fill(joint.isneginf(), -math.inf)

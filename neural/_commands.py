@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from .._diagnostics import Error, did_you_mean, printable
-from .._values import show
+from .. import Error
+from .._engine.plugin import did_you_mean, printable, show
 from ._tasks.addition import addition
 from ._tasks.formula import formula
 from ._tasks.kinship import kinship
@@ -63,18 +63,16 @@ def train_command(arguments: list[str]) -> int:
         given.digits = given.digits or 1
     options = {name: value for name in _TASK_OPTIONS if (value := getattr(given, name))}
     task = _make_task(given.task, given.method, options)
-    options |= task._options
+    options |= task.recorded_options
     epochs = given.epochs or task.epochs
-    settings = Settings(
-        given.task, options, given.method, given.plr, given.seed, epochs, given.patience
-    )
+    method = given.method
+    settings = Settings(given.task, options, method, given.plr, given.seed, epochs, given.patience)
     with ranks.joined():
         out = ranks.gathered(given.out or _default_folder(given.task, given.resume))[0]
         started = ranks.gathered((out / checkpoint.NAME).exists())[0]
         if started and not given.resume:
-            raise Error(
-                f"{out} already holds a run; add --resume to continue it, or choose another --out"
-            )
+            advice = "add --resume to continue it, or choose another --out"
+            raise Error(f"{out} already holds a run; {advice}")
         if out.exists() and not out.is_dir():
             raise Error(f"--out {out}: expected a folder")
         run = Run(task, settings, given.data, out)
@@ -105,30 +103,25 @@ def _show_results(run: Run, metrics: dict[str, Any]) -> None:
 def predict_command(arguments: list[str]) -> int:
     """answer with a trained run, and show the proof"""
     parser = argparse.ArgumentParser("ruleengine predict", description=predict_command.__doc__)
-    parser.add_argument("run", type=Path, metavar="RUN", help="the folder that train wrote")
-    parser.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help="a text, or one image for each symbol in order"
-    )
-    parser.add_argument(
-        "--query", nargs="+", metavar="NAME", help="text: the two to ask about, or their chain"
-    )
-    parser.add_argument(
-        "--task", metavar="MODULE:NAME", help="your own task, as it was given to train"
-    )
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="the folder that train wrote")
+    add("inputs", nargs="+", metavar="INPUT", help="a text, or one image for each symbol in order")
+    add("--query", nargs="+", metavar="NAME", help="text: the two to ask about, or their chain")
+    add("--task", metavar="MODULE:NAME", help="your own task, as it was given to train")
     given = parser.parse_intermixed_args(arguments)
     saved = checkpoint.load(given.run)
     settings = Settings(**saved["settings"])
     if settings.task not in _TASKS and given.task is None:
         # A checkpoint must not choose which code is imported.
-        raise Error(
-            printable(f"{given.run} is of your own task; to import it, add --task {settings.task}")
-        )
+        advice = printable(f"to import it, add --task {settings.task}")
+        raise Error(f"{given.run} is of your own task; {advice}")
     if settings.method == "end-to-end":
         raise Error(f"{given.run} is an end-to-end baseline, which uses no rules and has no proof")
     task = _make_task(given.task or settings.task, settings.method, settings.options)
     learner = learner_for(task, settings.method, settings.plr)
     checkpoint.restore(learner, saved["progress"]["best_weights"], given.run)
-    _show_prediction(learner, task._read(given.inputs, given.query))
+    x = task.read_query(given.inputs, given.query) if given.query else task.read(given.inputs)
+    _show_prediction(learner, x)
     return 0
 
 
@@ -161,9 +154,8 @@ def _imported(name: str) -> Any:
     except ModuleNotFoundError as error:
         raise Error(f"cannot import the task {name}: {error}") from None
     if not callable(found.get(attribute)):
-        raise Error(
-            f"the module {module} has no task `{attribute}`{did_you_mean(attribute, found)}"
-        )
+        advice = did_you_mean(attribute, found)
+        raise Error(f"the module {module} has no task `{attribute}`{advice}")
     return found[attribute]
 
 

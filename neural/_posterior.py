@@ -1,19 +1,17 @@
 """The distribution over worlds, given an answer and the evidence."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .._diagnostics import Error
-from .._model.explain import explain
-from .._proof_tree import Proof
-from ._batch import Batch
+from .. import Error, Proof
+from .._engine.plugin import Note, Numbers, explain, require_count
+from ._backends.numba import NumbaBackend
+from ._batch import Batch, Group
 from ._eager import eager
-from ._group import Group, Numbers, on_host
 
 
 class Posterior:
@@ -27,35 +25,26 @@ class Posterior:
     def _parts(self) -> Iterator[tuple[Group, Numbers]]:
         return zip(self._batch.groups, self._numbers, strict=True)
 
-    def _exact_parts(self, what: str) -> Iterator[tuple[Group, Numbers]]:
-        if (inference := self._batch.model.inference) != "exact":
-            raise Error(f'{what} needs whole worlds: expected inference="exact", got "{inference}"')
-        return self._parts()
-
-    def _log_weight(self) -> Tensor:
-        """log P(y and the evidence), `[batch]`."""
-        parts = [group.log_values(numbers[:, None]).squeeze(1) for group, numbers in self._parts()]
-        return self._batch.joined(parts)
-
     @property
     @eager
     @torch.no_grad()
     def feasible(self) -> Tensor:
         """Whether any world fits, `[batch]`."""
-        return self._log_weight() > -math.inf
+        return self._batch.log_values(self._numbers) > -math.inf
 
     @property
     @eager
     def marginals(self) -> dict[str, Tensor]:
         """Probabilities shaped as the logits, and differentiable; 0 where padded or infeasible."""
         batch = self._batch
-        flows = [(g.case, g.marginals(numbers)) for g, numbers in self._exact_parts("`marginals`")]
+        flows = [
+            (g.inference, g.backend.marginals(g.posterior("`marginals`"), n))
+            for g, n in self._parts()
+        ]
         found = {}
         for name in batch.scored:
-            declared = batch.model.program.inputs[name]
-            parts = [
-                f[:, case.columns(name)].unflatten(1, (-1, declared.width)) for case, f in flows
-            ]
+            declared = batch.goals.program.inputs[name]
+            parts = [f[:, i.columns(name)].unflatten(1, (-1, declared.width)) for i, f in flows]
             padded = batch.padded(name, parts, 0.0)
             found[name] = padded[..., 1] if declared.classes is None else padded
         return found
@@ -63,60 +52,49 @@ class Posterior:
     @eager
     def mode(self) -> dict[str, Tensor]:
         """Return the most probable world as class indices; -100 where padded or infeasible."""
-        worlds = [group.worlds(numbers, None) for group, numbers in self._exact_parts("`mode`")]
+        worlds = [group.mode(numbers, "`mode`") for group, numbers in self._parts()]
         return {name: classes[0] for name, classes in self._batch.as_classes(worlds).items()}
 
     @eager
     def sample(self, count: int, *, generator: torch.Generator | None = None) -> dict[str, Tensor]:
         """Return exact, independent draws, shaped as `mode()` after a first axis of `count`."""
         require_count("count", count)
-        parts = self._exact_parts("`sample`")
-        return self._batch.as_classes([g.worlds(numbers, count, generator) for g, numbers in parts])
+        parts, draws = self._parts(), (count, generator)
+        worlds = [g.backend.worlds(g.posterior("`sample`"), n, draws) for g, n in parts]
+        return self._batch.as_classes(worlds)
 
     @eager
     def entropy(self) -> Tensor:
         """Return the entropy over worlds in nats, `[batch]`; differentiable; 0 where infeasible."""
         parts = []
-        for group, numbers in self._exact_parts("`entropy`"):
-            if group.on_numba:
-                # The two terms below nearly cancel.
-                group = replace(
-                    group, logits=group.logits.cpu().double(), allowed=_on_cpu(group.allowed)
-                )
-            log_weights = group.differentiable_log_weights()
+        for group, numbers in self._parts():
+            circuit, backend = group.posterior("`entropy`"), group.backend
+            if isinstance(backend, NumbaBackend):
+                # The two terms below nearly cancel, so they need double precision.
+                allowed = None if backend.allowed is None else backend.allowed.cpu()
+                group = group.with_backend(logits=backend.logits.cpu().double(), allowed=allowed)
             total = group.log_values(numbers[:, None]).squeeze(1)
-            expected = (group.marginals(numbers) * log_weights.nan_to_num(neginf=0.0)).sum(1)
+            log_weights = group.log_weights().nan_to_num(neginf=0.0)
+            expected = (group.backend.marginals(circuit, numbers) * log_weights).sum(1)
             parts.append((total - expected).masked_fill(total.isneginf(), 0.0).clamp(min=0.0))
-        return self._batch.joined(parts).to(self._batch.groups[0].logits.device)
+        return self._batch.joined(parts).to(backend.logits.device)
 
     @eager
-    def explain(self, sample: int) -> Proof:
-        """Return the proof of one sample's answer in its most probable world."""
-        return self._explain(sample, lambda name, index: "")
+    def explain(self, sample: int, *, note: Note | None = None) -> Proof:
+        """Return the proof of one sample's answer in its most probable world.
 
-    @torch.no_grad()
-    def _explain(self, sample: int, note: Callable[[str, int], str]) -> Proof:
+        Args:
+            note: Returns a remark to print beside an input's atom, such as the words that it was
+                read from. It gets the input's name and the index's position, counted row by row.
+        """
         size = self._batch.size
         if not isinstance(sample, int | np.integer) or not -size <= sample < size:
             raise Error(f"expected a sample's position from 0 to {size - 1}, got {sample!r}")
-        group, numbers = next(
-            (g, n) for g, n in self._parts() if sample % size in g.own(range(size))
-        )
+        group, numbers = next(p for p in self._parts() if sample % size in p[0].own(range(size)))
         row = group.own(range(size)).index(sample % size)
-        allowed = None if group.allowed is None else group.allowed[row : row + 1]
-        weights = replace(group, logits=group.logits[row : row + 1], allowed=allowed).log_weights()
-        proof = explain(group.case, weights[0], int(on_host(numbers)[row]), note)
-        if proof is None:
-            raise Error(
-                f"sample {sample} has no proof: no world derives its answer; see `feasible`"
-            )
-        return proof
-
-
-def _on_cpu(tensor: Tensor | None) -> Tensor | None:
-    return None if tensor is None else tensor.cpu()
-
-
-def require_count(name: str, count: object) -> None:
-    if not isinstance(count, int | np.integer) or count < 1:
-        raise Error(f"expected a whole number from 1 up for `{name}`, got {count!r}")
+        weights, number = group.backend.log_weights()[row], int(numbers[row])
+        proofs, output = explain(group.inference, weights, number, note), self._batch.goals.output
+        if proofs is None:
+            cause = "no world derives its answer"
+            raise Error(f"sample {sample} has no proof: {cause}; see `feasible`")
+        return proofs[0] if proofs else Proof(f"\\+ {output and output.predicate.name}", None)

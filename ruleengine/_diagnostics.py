@@ -4,7 +4,8 @@ import difflib
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from numbers import Integral
+from typing import Literal, NamedTuple
 
 from ._source import Span
 
@@ -77,19 +78,33 @@ class RulesError(Error):
 
     def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
         self.diagnostics = list(diagnostics)
-        self._limit: str | None = None  # the field of `Limits` that was passed
+        self._overrun: Overrun | None = None
         super().__init__(self.diagnostics)
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.diagnostics))
 
 
-def diagnose(
-    code: str,
-    span: Span,
-    message: str,
-    related: Iterable[tuple[Span, str]] = (),
-) -> Diagnostic:
+class Overrun(NamedTuple):
+    """The parts of a `too-large` error, for the callers that add to its cause or its advice."""
+
+    span: Span
+    stage: Literal["grounding", "compiling"]
+    limit: str  # the field of `Limits` that was passed
+    cause: str
+    advice: str
+
+    def error(self) -> RulesError:
+        advice = f"{self.advice}, or raise `Limits({self.limit}=...)`"
+        error = mistake("too-large", self.span, f"{self.cause}; {advice}")
+        error._overrun = self
+        return error
+
+
+Related = Iterable[tuple[Span, str]]
+
+
+def diagnose(code: str, span: Span, message: str, related: Related = ()) -> Diagnostic:
     return Diagnostic(
         code,
         "error" if code in ERROR_CODES else "note" if code == CUT_SHORT else "warning",
@@ -102,16 +117,8 @@ def diagnose(
     )
 
 
-def mistake(
-    code: str,
-    span: Span,
-    message: str,
-    related: Iterable[tuple[Span, str]] = (),
-    limit: str | None = None,
-) -> RulesError:
-    error = RulesError([diagnose(code, span, message, related)])
-    error._limit = limit
-    return error
+def mistake(code: str, span: Span, message: str, related: Related = ()) -> RulesError:
+    return RulesError([diagnose(code, span, message, related)])
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
@@ -121,6 +128,18 @@ def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
     if close:
         return f"; did you mean `{by_folded[close[0]]}`?"
     return f"; {otherwise}" if otherwise else ""
+
+
+def require_one_of(name: str, value: object, options: Iterable[str]) -> None:
+    if value not in list(options):
+        listed = ", ".join(f'"{option}"' for option in options)
+        advice = did_you_mean(str(value), options)
+        raise Error(f"expected `{name}` to be one of {listed}, got {value!r}{advice}")
+
+
+def require_count(name: str, count: object) -> None:
+    if not isinstance(count, Integral) or int(count) < 1:
+        raise Error(f"expected a whole number from 1 up for `{name}`, got {count!r}")
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,7 @@
 """Rule text and places in it."""
 
 from bisect import bisect_right
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -9,6 +10,9 @@ from typing import NamedTuple
 
 class Source:
     """The text of one file, under the name that messages use for it."""
+
+    # In rules generated from a `.pl` file: how that file wrote each learnable head.
+    head_labels: Mapping[str, str] = {}
 
     def __init__(self, name: str, text: str, path: Path | None = None) -> None:
         self.name = name

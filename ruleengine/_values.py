@@ -91,6 +91,10 @@ def show_some(values: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + rest
 
 
+def as_answer(row: Row) -> Answer:
+    return row[0] if len(row) == 1 else row
+
+
 def sort_key(value: object) -> tuple[object, ...]:
     """Order numbers before names, and tuples by their members."""
     if isinstance(value, tuple):

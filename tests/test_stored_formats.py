@@ -2,7 +2,10 @@
 
 import json
 import pickle
+import pickletools
 import shutil
+import subprocess
+import sys
 from fractions import Fraction
 from pathlib import Path
 
@@ -18,7 +21,7 @@ INFERENCES = ["exact", "proofs", "best", "top-k"]
 
 
 def test_circuits_version_1(monkeypatch):
-    monkeypatch.setattr("ruleengine._compile.exact.run_job", None)
+    monkeypatch.setattr("ruleengine._circuit.exact.run_job", None)
     answers = Reasoner.load(STORED / "version1.circuits")(d=torch.zeros(1, 1, 2), by=[[(3,)]])
     assert answers.values == [Fraction(1, 3), Fraction(2, 3)]
     assert answers.log_probs.exp()[0].tolist() == pytest.approx([0.4, 0.4])
@@ -71,6 +74,26 @@ def test_pickles(release):
         assert found["problog"].query() == pytest.approx({"lit([a])": 0.4})
         answers = found["reasoner"](**found["adapter"](torch.zeros(1, 2, 3)))
         assert found["loss"](answers, [2]) > 0 and found["limits"].seconds == 5
+
+
+def test_new_pickles_name_public_paths_only(release):
+    again = pickle.dumps(pickle.loads(Path("objects.pickle").read_bytes()), protocol=2)
+    named = {name for code, name, _ in pickletools.genops(again) if code.name == "GLOBAL"}
+    ours = {name.split()[0] for name in named if name.startswith("ruleengine")}
+    assert ours == {"ruleengine", "ruleengine.neural"}
+
+
+def test_a_pickle_opens_before_ruleengine_is_imported():
+    old = b"cruleengine._model.knowledge\n_from_texts\n."
+    subprocess.run([sys.executable, "-c", f"import pickle; pickle.loads({old!r})"], check=True)
+
+
+def test_the_heads_of_a_grounded_pl_file_keep_their_labels():
+    text = "t(0.3)::'it\\'s(X) '(_I); t(_)::'b #7'(_I) :- _I in 0..1."
+    sources = [{"name": "a.pl (ground)", "text": text, "imports": {}}]
+    kb = sys.modules["ruleengine._model.knowledge"]._from_texts(sources)
+    for each in (kb, pickle.loads(pickle.dumps(kb))):
+        assert list(Reasoner(each).probabilities()) == ["it's(X)", "b"]
 
 
 def test_a_run_predicts_and_resumes(release, cli):

@@ -10,21 +10,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._compile.circuit import ZERO
-from ..._diagnostics import Error
-from ..._evaluate.cpu import ALL_ALLOWED
-from ..._evaluate.plain import Floats
-from ..._evaluate.search import proposal_chance, propose_by_rules, run_chains
-from ..._evaluate.worlds import NO_CLASS, accepted
-from ..._ground.arrays import Ints
-from ..._model.batch import cropped, named_arrays
-from .. import _numba_backend
+from ... import Error
+from ..._engine.plugin import (
+    UNKNOWN,
+    ZERO,
+    Floats,
+    Ints,
+    Numbers,
+    arrays,
+    evaluator,
+    require_count,
+    require_one_of,
+    search,
+    worlds,
+)
 from .._answers import Answers
-from .._batch import Batch
+from .._backends.protocol import doubles, uniform
+from .._batch import Batch, Group
 from .._eager import eager
-from .._group import Group, Numbers, on_host
-from .._posterior import require_count
-from .._reasoner import require_one_of
+from .terms import batch_of
 
 Score = Callable[[dict[str, Tensor]], Tensor]
 
@@ -73,10 +77,8 @@ class BackSearch:
                 the logits. It is called once, with the first z and every proposal.
         """
         batch = batch_of(answers, y)
-        worlds = self._worlds(batch, batch.numbers(y), generator, start, score)
-        found = batch.as_classes(
-            [on_device(g, w[None]) for g, w in zip(batch.groups, worlds, strict=True)]
-        )
+        ends = self._worlds(batch, batch.numbers(y), generator, start, score)
+        found = _as_classes(batch, [each[None] for each in ends])
         return {name: classes[0] for name, classes in found.items()}
 
     @torch.no_grad()
@@ -88,27 +90,32 @@ class BackSearch:
         start: Mapping[str, Tensor] | None = None,
         score: Score | None = None,
     ) -> list[Ints]:
-        require_worlds(batch, "BackSearch")
-        first = named_arrays("start", start, batch.scored)
+        first = arrays.named_arrays("start", start, batch.scored)
         for name, classes in first.items():
-            wanted = batch.inputs[name].shape[: 1 + len(batch.model.program.inputs[name].axes)]
+            wanted = batch.inputs[name].shape[: 1 + len(batch.goals.program.inputs[name].axes)]
             if not isinstance(classes, Tensor) or classes.shape != wanted:
                 raise Error(f"`start` of `{name}`: expected class indices of shape {list(wanted)}")
         chains = [
-            _Chains(self, group, on_host(own), first, generator)
+            _Chains(self, group, group.backend.on_host(own), first, generator)
             for group, own in zip(batch.groups, numbers, strict=True)
         ]
         if score is None:
             return [chain.run(chain.log_p()) for chain in chains]
-        scores = score(batch.as_classes([on_device(chain.group, chain.worlds) for chain in chains]))
+        scores = score(_as_classes(batch, [chain.worlds for chain in chains]))
         wanted = torch.Size([1 + self.steps * self.draws, batch.size])
         if not isinstance(scores, Tensor) or scores.shape != wanted or scores.isnan().any():
             raise Error(f"expected `score` to return log probabilities of shape {list(wanted)}")
-        logs = _numba_backend.doubles(scores.double())
+        logs = doubles(scores.double())
         return [
-            chain.run(logs[:, chain.group.own(range(batch.size))] + chain.log_p(draws_only=True))
+            chain.run(logs[:, chain.group.own(range(batch.size))] + chain.log_p(choices_only=True))
             for chain in chains
         ]
+
+
+def _as_classes(batch: Batch, found: list[Ints]) -> dict[str, Tensor]:
+    return batch.as_classes(
+        [g.backend.on_device(w) for g, w in zip(batch.groups, found, strict=True)]
+    )
 
 
 class _Chains:
@@ -116,38 +123,38 @@ class _Chains:
 
     def __init__(
         self,
-        search: BackSearch,
+        settings: BackSearch,
         group: Group,
         numbers: Ints,
         start: Mapping[str, Tensor],
         generator: torch.Generator | None,
     ) -> None:
-        self.search, self.group, self.generator = search, group, generator
-        self.circuit = circuit = group.case.compiled.circuit
-        self.log_weights = group.log_weights()
-        self.roots = group.slots(numbers)
+        self.settings, self.group, self.generator = settings, group, generator
+        posterior = group.posterior("`BackSearch`")
+        self.circuit = circuit = posterior.circuit
+        self.log_weights, self.roots = group.backend.log_weights(), posterior.slots[numbers]
         first = self._first_world(start)
-        self.holds = accepted(circuit, self.roots, first[None])[0] & (
+        self.holds = worlds.accepted(circuit, self.roots, first[None])[0] & (
             self._log_p(first) > -math.inf
         )
-        self.wanted = np.where(self.holds & search.shortcut, np.int32(ZERO), self.roots)
-        count = search.steps * search.draws
+        self.wanted = np.where(self.holds & settings.shortcut, np.int32(ZERO), self.roots)
+        count = settings.steps * settings.draws
         log_q = np.zeros(len(first))
-        if search.proposal == "circuit":
+        if settings.proposal == "circuit":
             proposals = self._uniform(self.wanted, count)
             chances = np.where((proposals < 0).any(-1) | (self.wanted == ZERO), -math.inf, 0.0)
         else:
-            rules, starts = group.case.rules, circuit.column_starts
-            goals = np.where(self.wanted == ZERO, np.int32(-1), group.case.literals[numbers])
-            seed = int(_numba_backend.dice((1,), generator)[0] * 2**32)
-            proposals, chances = propose_by_rules(
+            rules, starts = group.inference.rules, circuit.column_starts
+            goals = np.where(self.wanted == ZERO, np.int32(-1), group.inference.literals[numbers])
+            seed = int(uniform((1,), generator)[0] * 2**32)
+            proposals, chances = search.propose_by_rules(
                 rules, starts, self.log_weights, goals, count, seed
             )
             # Negations and evidence are not searched for, only checked.
-            chances[~accepted(circuit, self.wanted, proposals)] = -math.inf
+            chances[~worlds.accepted(circuit, self.wanted, proposals)] = -math.inf
             if start:
-                holding = np.where(self.holds[:, None], first, np.int32(NO_CLASS))
-                log_q = proposal_chance(rules, starts, self.log_weights, holding, goals)
+                holding = np.where(self.holds[:, None], first, np.int32(UNKNOWN))
+                log_q = search.proposal_chance(rules, starts, self.log_weights, holding, goals)
         log_q[~self.holds | (not start)] = -math.inf
         self.log_q = np.concatenate([log_q[None], chances])
         # An empty proposal repeats the first z, so that `score` sees only real classes.
@@ -155,57 +162,41 @@ class _Chains:
         self.worlds: Ints = np.concatenate([first[None], proposals])
 
     def _first_world(self, start: Mapping[str, Tensor]) -> Ints:
-        case, starts = self.group.case, self.circuit.column_starts
+        inference, starts = self.group.inference, self.circuit.column_starts
         world = np.empty((len(self.roots), len(starts) - 1), np.int32)
         for variable, (low, high) in enumerate(pairwise(starts.tolist())):
             world[:, variable] = self.log_weights[:, low:high].argmax(1)
         for name, classes in start.items():
-            run = world[:, case.variables[name]]
-            stated = on_host(cropped(classes, self.group.rows, case.shapes[name])).reshape(
-                run.shape
-            )
-            width = case.model.program.inputs[name].width
-            if ((stated >= width) | ((stated < 0) & (stated != NO_CLASS))).any():
+            run = world[:, inference.variables[name]]
+            own = arrays.cropped(classes, self.group.rows, inference.shapes[name])
+            stated = self.group.backend.on_host(own).reshape(run.shape)
+            width = inference.question.goals.program.inputs[name].width
+            if ((stated >= width) | ((stated < 0) & (stated != UNKNOWN))).any():
                 raise Error(f"`start` of `{name}`: expected class indices from 0 to {width - 1}")
-            run[:] = np.where(stated == NO_CLASS, run, stated)
+            run[:] = np.where(stated == UNKNOWN, run, stated)
         return world
 
     def _uniform(self, roots: Ints, count: int) -> Ints:
         """Walk down the circuit by its model counts, among the classes that are possible."""
         level = np.where(self.log_weights > -math.inf, 0.0, -math.inf)
-        evaluator = self.group.evaluator()
-        return _numba_backend.worlds(evaluator, level, ALL_ALLOWED, roots, count, self.generator)
+        dice = uniform((count, len(roots), len(self.circuit.column_starts) - 1, 2), self.generator)
+        return worlds.walk_down(self.circuit, level, evaluator.ALL_ALLOWED, roots, dice)
 
-    def _log_p(self, worlds: Ints, first: int = 0) -> Floats:
-        columns = (worlds + self.circuit.column_starts[:-1])[..., first:]
+    def _log_p(self, classes: Ints, first: int = 0) -> Floats:
+        columns = (classes + self.circuit.column_starts[:-1])[..., first:]
         total: Floats = self.log_weights[np.arange(len(self.roots))[:, None], columns].sum(-1)
         return total
 
-    def log_p(self, draws_only: bool = False) -> Floats:
-        return self._log_p(self.worlds, self.group.case.input_count if draws_only else 0)
+    def log_p(self, choices_only: bool = False) -> Floats:
+        return self._log_p(self.worlds, self.group.inference.input_count if choices_only else 0)
 
     def run(self, log_p: Floats) -> Ints:
-        dice = _numba_backend.dice((self.search.steps, len(self.roots), 2), self.generator)
-        ends = run_chains(
-            np.ascontiguousarray(log_p), self.log_q, dice, self.search.proposal == "circuit"
+        dice = uniform((self.settings.steps, len(self.roots), 2), self.generator)
+        ends = search.run_chains(
+            np.ascontiguousarray(log_p), self.log_q, dice, self.settings.proposal == "circuit"
         )
         found: Ints = self.worlds[ends.clip(min=0), np.arange(len(ends))]
         if (lost := (ends < 0) & ~self.holds).any():
             # Every proposal was a dead end, or there is no world at all.
             found[lost] = self._uniform(np.where(lost, self.roots, np.int32(ZERO)), 1)[0, lost]
         return found
-
-
-def batch_of(answers: object, y: Any) -> Batch:
-    if not isinstance(answers, Answers):
-        raise Error(f"expected what a Reasoner returned, got {type(answers).__name__}")
-    return answers._batch.sized_for(y)
-
-
-def require_worlds(batch: Batch, what: str) -> None:
-    if batch.model.inference != "exact":
-        raise Error(f'{what} needs whole worlds: expected inference="exact"')
-
-
-def on_device(group: Group, indices: Ints) -> Tensor:
-    return torch.from_numpy(indices).to(group.logits.device, torch.long)

@@ -1,46 +1,28 @@
-"""What is learnt from one world z: its cross-entropy, and the probabilistic logic regulariser."""
+"""One world z for each sample, taken as its label."""
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ..._evaluate.search import trace
-from ..._ground.arrays import Ints
-from ..._model.bodies import scored_bodies
-from .._group import Group, Numbers, on_host
-from .back_search import on_device
+from ..._engine.plugin import ZERO, Ints, Numbers, search
+from .._batch import Batch, Group
+from .terms import Terms
 
 
 class PseudoLabels:
-    """Worlds `[samples, variables]` with their proofs. A sample of negative classes has none."""
+    """Worlds `[samples, variables]` with their proofs. Where none was found, all are -100."""
 
     def __init__(self, group: Group, numbers: Numbers, worlds: Ints) -> None:
-        self.group, self.worlds = group, worlds
-        case, numbers = group.case, on_host(numbers)
-        goals = np.empty((len(worlds), 2), np.int32)
-        goals[:, 0], goals[:, 1] = case.literals[numbers], case.grounded.consistent
-        self.proofs, self.used = trace(case.rules, worlds, goals)
-        found = (worlds >= 0).all(1) & (group.slots(numbers) != 0)
-        self.found = torch.from_numpy(found).to(group.logits.device)
-        self.log_weights = group.differentiable_log_weights()
+        inference, _, backend = self.group = group
+        numbers, goals = backend.on_host(numbers), np.empty((len(worlds), 2), np.int32)
+        goals[:, 0], goals[:, 1] = inference.literals[numbers], inference.ground.evidence
+        self.proofs, used = search.trace(inference.rules, worlds, goals)
+        found = (worlds >= 0).all(1) & (inference.evaluation.slots[numbers] != ZERO)
+        self.found, self.log_weights = backend.on_device(found).bool(), group.log_weights()
+        columns = backend.on_device(worlds.clip(min=0) + inference.column_starts[:-1])
+        # Only the variables that the proof uses count in log p(z).
+        chosen = self.log_weights.gather(1, columns)
+        self.log_p = torch.where(backend.on_device(used).bool(), chosen, 0.0).sum(1)
 
-    def cross_entropy(self) -> Tensor:
-        """Return -log p(z) of each sample, over the variables that its proof uses."""
-        group = self.group
-        columns = self.worlds.clip(min=0) + group.case.compiled.circuit.column_starts[:-1]
-        chosen = self.log_weights.gather(1, on_device(group, columns))
-        return -chosen.masked_fill(torch.from_numpy(~self.used).to(chosen.device), 0.0).sum(1)
 
-    def regulariser(self) -> Tensor:
-        """Return the sum of (P(body) - p(head))² over the proof's `reasoned` heads."""
-        group, case = self.group, self.group.case
-        bodies = case.attached(scored_bodies, lambda: scored_bodies(case))
-        place = (scored_bodies, group.on_numba, group.logits.device)
-        runner = case.attached(place, lambda: group.runner(bodies.circuit))
-        rules = self.proofs[:, bodies.heads]
-        samples, heads = np.nonzero(rules >= 0)
-        rows = on_device(group, samples.astype(np.int32))
-        roots = bodies.roots[rules[samples, heads]][:, None]
-        body = group.other_circuit(group.logits[rows], runner, roots).squeeze(1).exp()
-        head = self.log_weights[rows, on_device(group, bodies.columns[heads])].exp()
-        return body.new_zeros(len(self.worlds)).index_add(0, rows, (body - head) ** 2)
+def cross_entropy(batch: Batch, labels: list[PseudoLabels]) -> Terms:
+    return -batch.joined([z.log_p for z in labels]), batch.joined([z.found for z in labels])

@@ -1,18 +1,20 @@
 """Adding handwritten numbers, labelled only with their sum."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ..._diagnostics import Error
+from ... import Error, load
+from .._data.mnist import Digits, load_mnist
+from .._data.pictures import read_symbols
+from .._networks.vision import DirectReader, symbol_reader
 from .._reasoner import Reasoner
+from .._training.learners import Learner
 from .._training.task import Example, Task
-from .mnist import Digits, load_mnist
-from .pictures import read_symbols
-from .vision import DirectReader, symbol_reader
 
 _MAX_DIGITS = 500
 _WARM_UP_EXAMPLES = 10_000
@@ -59,7 +61,7 @@ class MnistAddition(Task):
     def network(self) -> nn.Module:
         return symbol_reader(self.side, self.distortion, 10)
 
-    def _direct_network(self, answers: int) -> nn.Module:
+    def end_to_end_network(self, answers: int) -> nn.Module:
         return DirectReader(self.side, self.distortion, answers)
 
     def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
@@ -80,7 +82,7 @@ class SmallAddition(MnistAddition):
     epochs = 8
     side, distortion = 8, 0.1
 
-    def _splits(self, data: Path | None) -> tuple[Sequence[Example], ...]:
+    def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
         """Split the pictures before pairing them, since each is used in several sums."""
         from sklearn.datasets import load_digits
 
@@ -107,15 +109,14 @@ class LongAddition(MnistAddition):
     def __init__(self, digits: int) -> None:
         self.digits = digits
         self.batch_size = max(1, 64 // digits)
-        self._adder: Reasoner | None = None
 
-    def _warm_up(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
+    def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
         """Begin with the leading digits of each sum.
 
         The other columns show sums only modulo 10, which reading every d as d + 5 also fits.
         """
         leading = [
-            # A column that ends in 4 carries half the time.
+            # The label's last digit is 4, since a column with that digit carries half the time.
             Example(_LeadingColumn(e.x[:: self.digits]), e.y // 10 ** (self.digits - 1) * 10 + 4)
             for e in train[:_WARM_UP_EXAMPLES]
         ]
@@ -133,16 +134,24 @@ class LongAddition(MnistAddition):
             left, right = network(xs).chunk(2, 1)
         return {"left": left.flip(1), "right": right.flip(1)}
 
-    def _labelled(self, inputs: dict[str, Any], ys: list[Any]) -> tuple[dict[str, Any], list[Any]]:
-        places = inputs["left"].shape[1] + 1
-        total = torch.tensor([list(map(int, f"{y:0{places}}"[::-1])) for y in ys])
-        return inputs | {"total": total}, [True] * len(ys)
-
-    def _predictions(self, reasoner: Reasoner, inputs: dict[str, Any]) -> list[Any]:
-        self._adder = self._adder or Reasoner(reasoner._kb, output="sum/1")
-        return [total for (total,) in self._adder.decode(**inputs)]
+    def make_learner(self, method: str, plr: float) -> Learner | None:
+        return None if method == "gsm" else _ColumnLearner(self, method, plr)
 
     def read(self, arguments: Sequence[str]) -> Tensor:
         if len(arguments) % 2:
             raise Error("expected the pictures of two numbers of equal length, one for each digit")
         return self._pictures(arguments)
+
+
+class _ColumnLearner(Learner):
+    def labelled(self, inputs: dict[str, Any], ys: list[Any]) -> tuple[dict[str, Any], list[Any]]:
+        places = inputs["left"].shape[1] + 1
+        total = torch.tensor([list(map(int, f"{y:0{places}}"[::-1])) for y in ys])
+        return inputs | {"total": total}, [True] * len(ys)
+
+    def predictions(self, inputs: dict[str, Any]) -> list[Any]:
+        return [total for (total,) in self._adder.decode(**inputs)]
+
+    @cached_property
+    def _adder(self) -> Reasoner:
+        return Reasoner(load(self.task.rules), output="sum/1")

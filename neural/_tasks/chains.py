@@ -8,17 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..._diagnostics import Error
-from ..._model.knowledge import load
-from ..._proof_tree import Proof
+from ... import Error, Proof, load
 from .._methods.back_search import BackSearch
-from .._methods.losses import Terms
-from .._reasoner import Reasoner
-from .._text.decoders import Chain, Classifier, TwoDecoders
-from .._text.text import Text
-from .._text.writer import RuleWriter
+from .._methods.gsm import gsm_terms, terms_of
+from .._methods.terms import Terms
+from .._networks.decoders import Chain, Classifier, TwoDecoders
+from .._networks.text import Text
+from .._networks.writer import RuleWriter
 from .._training.learners import Learner
-from .._training.task import Example, without_reasoned
+from .._training.task import Example
 from .reading import TextTask
 
 
@@ -29,15 +27,15 @@ class ChainTask(TextTask):
 
     @cached_property
     def _widths(self) -> tuple[int, int, int]:
-        inputs = load(self.rules)._program.inputs
-        return inputs["hop"].width, inputs["step"].width, inputs[self.trait or "hop"].width
+        classes = load(self.rules).classes
+        return len(classes("hop")), len(classes("step")), len(classes(self.trait or "hop"))
 
     def network(self) -> nn.Module:
         if self.method == "gsm":
-            return RuleWriter(self.encoding, self._converses(), *self._widths[1:])
+            return RuleWriter(self.encoding, self.converses(), *self._widths[1:])
         return TwoDecoders(replace(self.encoding, roles=not self.gives_path), *self._widths)
 
-    def _direct_network(self, answers: int) -> nn.Module:
+    def end_to_end_network(self, answers: int) -> nn.Module:
         return Classifier(replace(self.encoding, roles=True), answers)
 
     def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
@@ -48,12 +46,7 @@ class ChainTask(TextTask):
         traits = {self.trait: chain.traits} if self.trait else {}
         return {"hop": chain.hops, "step": chain.steps, **traits, "lengths": lengths}
 
-    def _perceived(self, reasoner: Reasoner, inputs: dict[str, Any]) -> dict[str, Any]:
-        """A rule may have several heads, and the reasoning decoder picks among them."""
-        untrained = self.method in ("ngs", "deepproblog")
-        return without_reasoned(reasoner, inputs) if untrained else inputs
-
-    def _learner(self, method: str, plr: float) -> Any:
+    def make_learner(self, method: str, plr: float) -> Learner:
         return (Generative if method == "gsm" else ChainLearner)(self, method, plr)
 
 
@@ -61,12 +54,16 @@ class ChainLearner(Learner):
     task: ChainTask
     search = BackSearch(draws=30, shortcut=False)
 
+    def perceived(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """A rule may have several heads, and the reasoning decoder picks among them."""
+        return super().perceived(inputs) if self.method in ("ngs", "deepproblog") else inputs
+
     @torch.no_grad()
-    def _start(self, inputs: dict[str, Any], ys: list[Any]) -> dict[str, Tensor]:
+    def first_world(self, inputs: dict[str, Any], ys: list[Any]) -> dict[str, Tensor]:
         """Draw WS-NeSyL's z here; it derives the label, so the loss takes it as it is.
 
-        While warming up, each class is divided by its mean probability. Else a rare one, such as
-        pibling, dies out before it is learnt, and "sibling" stands in for it.
+        While warming up, each class is divided by its mean probability. Without that, a rare class
+        such as pibling is never drawn, and the network learns to read it as "sibling".
         """
         if self.warming_up:
             logs = inputs["hop"].log_softmax(-1)
@@ -77,7 +74,7 @@ class ChainLearner(Learner):
 
     def shown(self, x: Text) -> tuple[Any, float, Proof]:
         chain = self.network([x])
-        answers = self.reasoner(**self.task._perceived(self.reasoner, self.task.arguments(chain)))
+        answers = self.reasoner(**self.perceived(self.task.arguments(chain)))
         if (predicted := answers.predict()) == [None]:
             raise Error("the rules derive no answer from this text")
 
@@ -88,7 +85,7 @@ class ChainLearner(Learner):
                 return x.quote_about(*x.path[index : index + 2])
             return self._quote(x, chain.sources[0, index])
 
-        proof = answers.given(predicted)._explain(0, note)
+        proof = answers.given(predicted).explain(0, note=note)
         return predicted[0], answers.log_prob(predicted).exp().item(), proof
 
     def _quote(self, x: Text, source: Tensor) -> str:
@@ -96,10 +93,9 @@ class ChainLearner(Learner):
 
 
 class Generative(ChainLearner):
-    """GSM: cross-entropy on the rules that back search finds, starting from a sample."""
+    """GSM on a chain of hops."""
 
     network: RuleWriter
-    from_sample = BackSearch(steps=50, draws=1, proposal="rules", shortcut=False)
 
     def forward(self, examples: Sequence[Example]) -> Terms:
         writer, trait = self.network, self.task.trait
@@ -116,12 +112,9 @@ class Generative(ChainLearner):
 
         inputs, ys = self.task.arguments(chain), [example.y for example in examples]
         if self.warming_up:
-            z = self._start(inputs, ys)
-        else:
-            start = {"hop": first.hops[:, 0], "step": first.steps[:, 0]}
-            z = self.from_sample(self.reasoner(**inputs), ys, start=start, score=score)
-        losses = -score({name: classes[None] for name, classes in z.items()})[0]
-        return losses, z["hop"][:, 0] >= 0
+            return terms_of(self.first_world(inputs, ys), score)
+        start = {"hop": first.hops[:, 0], "step": first.steps[:, 0]}
+        return gsm_terms(self.reasoner(**inputs), ys, start, score)
 
     def _quote(self, x: Text, source: Tensor) -> str:
         return x.quote_about(*source.tolist())

@@ -7,12 +7,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..._diagnostics import Error
+from ... import Error
+from .._data.hwf import BOX, SIDE, STROKE, SYMBOLS, Written, load_hwf, pools
+from .._data.pictures import read_symbols
 from .._methods.back_search import BackSearch
+from .._networks.vision import DirectReader, symbol_reader
 from .._training.task import Example, Task
-from .hwf import BOX, SIDE, STROKE, SYMBOLS, Written, load_hwf, pools
-from .pictures import read_symbols
-from .vision import DirectReader, symbol_reader
 
 
 class Formula(Task):
@@ -32,7 +32,7 @@ class Formula(Task):
     def network(self) -> nn.Module:
         return symbol_reader(SIDE, self.distortion, len(SYMBOLS))
 
-    def _direct_network(self, answers: int) -> nn.Module:
+    def end_to_end_network(self, answers: int) -> nn.Module:
         return DirectReader(SIDE, self.distortion, answers)
 
     def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def as_examples(pictures: Tensor, formulas: list[Written]) -> list[Example]:
 class DisjointFormula(Formula):
     """The same formulas, rewritten so that training, validation and test share no picture."""
 
-    def _splits(self, data: Path | None) -> tuple[Sequence[Example], ...]:
+    def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
         pictures, train, test = load_hwf(data)
         dice = random.Random(0)
         shuffled = [dice.sample(rows, len(rows)) for rows in pools(train + test)]

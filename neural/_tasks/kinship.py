@@ -9,15 +9,12 @@ from typing import Any
 
 from torch import nn
 
-from ..._diagnostics import Error
-from ..._model.knowledge import load
-from .._text.brackets import read_marked
-from .._text.encoder import BILSTM
-from .._text.pairs import PairReader
-from .._text.text import Text
+from ... import Error, load
+from .._data.clutrr import Row, load_clutrr
+from .._networks.encoder import BILSTM
+from .._networks.pairs import PairReader
 from .._training.task import Example
 from .chains import ChainTask
-from .clutrr import Row, load_clutrr
 from .reading import ROBERTA, TextTask, beside, values_of
 from .story import StoryLearner
 
@@ -26,8 +23,7 @@ _HELD_WORDINGS = 0.03
 
 @cache
 def _stated() -> list[str]:
-    classes = load(beside("kinship_story.rules"))._program.inputs["link"].classes or ()
-    return [str(name) for name in classes[:-1]]
+    return list(map(str, load(beside("kinship_story.rules")).classes("link")[:-1]))
 
 
 @cache
@@ -37,6 +33,8 @@ def _gender_free() -> dict[str, str]:
 
 
 class Kinship(TextTask):
+    hides_names = True
+
     def examples(self, data: Path | None) -> tuple[Sequence[Example], Sequence[Example]]:
         train, test = load_clutrr(data, list(_gender_free()))
         return list(map(self._example, train)), list(map(self._example, test))
@@ -51,16 +49,13 @@ class Kinship(TextTask):
         hops = [_stated().index(r) for r in relations] if set(relations) <= {*_stated()} else []
         symbols = {"hop": hops, "link": hops, "people": row.path}
         text = replace(row.text, path=row.path) if self.gives_path else row.text
-        return Example(text, row.answer, len(row.hops), symbols, _part=row.file)
+        return Example(text, row.answer, len(row.hops), symbols, part=row.file)
 
-    def _converses(self) -> list[int]:
+    def converses(self) -> list[int]:
         opposite = dict(values_of(load(Story.rules), "opposite(R, S)"))
         return [_stated().index(opposite[relation]) for relation in _stated()]
 
-    def _read(self, arguments: Sequence[str], query: Sequence[str] | None) -> Text:
-        return read_marked(" ".join(arguments), self.checked_query(query), hide_names=True)
-
-    def _splits(self, data: Path | None) -> tuple[Sequence[Example], ...]:
+    def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
         """Validate on the stories with a sentence that training never sees, as the tests are."""
         examples, test = self.examples(data)
 
@@ -70,7 +65,7 @@ class Kinship(TextTask):
 
         held = list(map(is_held, examples))
         if all(held) or not any(held) or not test:
-            return super()._splits(data)
+            return super().split_examples(data)
         train = [example for example, out in zip(examples, held, strict=True) if not out]
         return train, [example for example, out in zip(examples, held, strict=True) if out], test
 
@@ -80,9 +75,9 @@ class Story(Kinship):
     epochs, curriculum = 8, (2,)
 
     def network(self) -> nn.Module:
-        return PairReader(self.encoding, self._converses(), 2)
+        return PairReader(self.encoding, self.converses(), 2)
 
-    def _learner(self, method: str, plr: float) -> Any:
+    def make_learner(self, method: str, plr: float) -> Any:
         if plr:
             raise Error("--plr needs a reasoning decoder: add --input path, or --method ws-nesyl")
         return StoryLearner(self)
@@ -109,5 +104,5 @@ def kinship(
         kind = WrittenKinship if method == "gsm" else KinshipChain
         task = kind(method, encoder or BILSTM, tune)
     task.gives_path = input == "path"
-    task._options = {**task._options, "input": input}
+    task.recorded_options = {**task.recorded_options, "input": input}
     return task

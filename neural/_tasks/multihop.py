@@ -10,10 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from .._data.hwf import SIDE, SYMBOLS, Written, load_hwf, pools
+from .._methods.terms import Terms
+from .._networks.vision import FEATURES, SymbolEncoder
+from .._training.learners import Learner
 from .._training.task import Example
 from .formula import Formula, as_examples
-from .hwf import SIDE, SYMBOLS, Written, load_hwf, pools
-from .vision import FEATURES, SymbolEncoder
 
 _VALUES = 100
 _TRAINING_HOPS, _TEST_HOPS = range(2, 5), range(2, 11)
@@ -25,8 +27,6 @@ class MultihopFormula(Formula):
     epochs = 6
     curriculum = (5, 5, 5)
     lengths = range(3, 43, 2)
-    # Even the shortest formulas have five symbols, too many for one-symbol repairs to start on.
-    _ngs_starts_exact = True
 
     def examples(self, data: Path | None) -> tuple[Sequence[Example], Sequence[Example]]:
         """Make as many formulas as the official lists have, each side from its own pictures."""
@@ -43,10 +43,21 @@ class MultihopFormula(Formula):
     def network(self) -> nn.Module:
         return TwoDecoders(self.distortion)
 
+    def make_learner(self, method: str, plr: float) -> Learner | None:
+        return _LateRepairs(self, method, plr) if method == "ngs" else None
+
     def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
         symbols, steps = network(xs)
         lengths = {"symbol": list(map(len, xs)), "step": [len(x) // 2 for x in xs]}
         return {"symbol": symbols, "step": steps, "lengths": lengths}
+
+
+class _LateRepairs(Learner):
+    """The shortest formulas have five symbols, too many for one-symbol repairs to start on."""
+
+    def forward(self, examples: Sequence[Example]) -> Terms:
+        self.method = "deepproblog" if self.warming_up else "ngs"
+        return super().forward(examples)
 
 
 def _random_formula(dice: random.Random, rows: list[list[int]], hops: int) -> Written:

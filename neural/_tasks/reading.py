@@ -7,8 +7,10 @@ from typing import Any
 
 from torch import nn
 
-from ..._diagnostics import Error
-from .._text.encoder import BILSTM, Encoding, encoders_in
+from ... import Error
+from .._networks.brackets import read_marked
+from .._networks.encoder import BILSTM, Encoding, encoders_in
+from .._networks.text import Text
 from .._training.task import Example, Task
 
 ROBERTA = "FacebookAI/roberta-base"
@@ -17,7 +19,7 @@ _POOL = 8
 
 
 class TextTask(Task, ABC):
-    gives_path = True
+    gives_path, hides_names = True, False
 
     def __init__(self, method: str, encoder: str, tune: bool) -> None:
         if method == "pretrained":
@@ -29,28 +31,31 @@ class TextTask(Task, ABC):
         elif Path(encoder).is_dir():
             encoder = str(Path(encoder).resolve())
         self.method, self.encoding = method, Encoding(encoder, tune)
-        self._options = {"encoder": encoder}
+        self.recorded_options = {"encoder": encoder}
 
-    def _prepare(self, learner: nn.Module, splits: Sequence[Sequence[Example]]) -> None:
+    def prepare_network(self, network: nn.Module, splits: Sequence[Sequence[Example]]) -> None:
         train, *others = ([example.x for example in split] for split in splits)
-        for encoder in encoders_in(learner):
+        for encoder in encoders_in(network):
             encoder.prepare(train, [text for split in others for text in split])
 
     @abstractmethod
-    def _converses(self) -> list[int]:
+    def converses(self) -> list[int]:
         """Return the class that each hop becomes when its two ends change places."""
 
-    def checked_query(self, query: Sequence[str] | None) -> Sequence[str]:
-        if self.gives_path and len(query or ()) < 3:
-            raise Error("this run follows a given chain; name 3 or more in order: --query A B C")
-        if not query or (not self.gives_path and len(query) != 2):
-            raise Error("expected two names: --query A B asks what B is to A")
-        return query
+    def read(self, arguments: Sequence[str]) -> Text:
+        return self.read_query(arguments, [])
 
-    def _in_batches(self, shuffled: list[Example], size: int) -> list[Sequence[Example]]:
+    def read_query(self, arguments: Sequence[str], query: Sequence[str]) -> Text:
+        if self.gives_path and len(query) < 3:
+            raise Error("this run follows a given chain; name 3 or more in order: --query A B C")
+        if not self.gives_path and len(query) != 2:
+            raise Error("expected two names: --query A B asks what B is to A")
+        return read_marked(" ".join(arguments), query, hide_names=self.hides_names)
+
+    def batch_examples(self, shuffled: list[Example], size: int) -> list[Sequence[Example]]:
         batches: list[Sequence[Example]] = []
-        for pool in super()._in_batches(shuffled, _POOL * size):
-            batches += super()._in_batches(sorted(pool, key=lambda e: len(e.x)), size)
+        for pool in super().batch_examples(shuffled, _POOL * size):
+            batches += super().batch_examples(sorted(pool, key=lambda e: len(e.x)), size)
         return batches
 
 

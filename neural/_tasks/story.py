@@ -10,22 +10,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._diagnostics import Error
-from ..._proof_tree import Proof
-from .._methods.losses import Terms
+from ... import Error, Proof, load
+from .._methods.terms import Terms
+from .._networks.pairs import Links, PairReader
+from .._networks.text import Text, padded
 from .._reasoner import Reasoner
-from .._text.pairs import Links, PairReader
-from .._text.text import Text, padded
-from .._training.learners import Learner
-from .._training.task import Example, Reading, Task
+from .._training.learners import Learner, Reading
+from .._training.task import Example, Task
 
-# The score of "no answer". It makes a weak proof lose, where a share alone would accept it.
+# The score of "no answer", which competes with the answers. Without it, a very weak proof would
+# get the whole share whenever it is the only proof.
 _NO_ANSWER = 0.1
-# The cost of each link that is read, so that people whom no answer joins stay unrelated.
+# The loss for each link that is read. It teaches "none" for the pairs that no proof needs.
 _LINK_COST = 0.02
 # `predict` shows no proof with a link that the reader finds less likely than this.
 _LEAST_LINK = 0.05
-# No link is surer than this, so that the best proof takes no detour through sure ones.
+# The least probability of "none". Each link then costs something, so shorter proofs are preferred.
 _LEAST_DOUBT = 0.01
 _LOOK_UPS = ("opposite(", "called(")
 
@@ -37,8 +37,8 @@ class StoryLearner(Learner):
     certainty = "score"
 
     def __init__(self, task: Task) -> None:
-        super().__init__(task, "exact", 0.0)
-        kb = self.reasoner._kb
+        super().__init__(task)
+        kb = load(task.rules)
         self.reasoner = Reasoner(kb, inference="best")
         self.near = Reasoner(kb, output="near_answer(answer)", inference="proofs")
 
@@ -61,12 +61,8 @@ class StoryLearner(Learner):
         classes = links.logits.argmax(-1)
         turned = torch.cat([self.network.converses, torch.tensor([len(self.network.converses)])])
         classes = classes.triu() + turned[classes].triu(1).mT
-        hops = [
-            torch.tensor(
-                [own[hop] for hop in pairwise(example.symbols["people"])], dtype=torch.long
-            )
-            for own, example in zip(classes, examples, strict=True)
-        ]
+        paths = (pairwise(example.symbols["people"]) for example in examples)
+        hops = [c.new_tensor([c[h] for h in path]) for c, path in zip(classes, paths, strict=True)]
         return Reading(predictions, chances.tolist(), {"link": padded(hops)})
 
     def shown(self, x: Text) -> tuple[Any, float, Proof]:
@@ -87,7 +83,7 @@ class StoryLearner(Learner):
                 return f"of {x.names[1]}"
             return _source(links, x, *divmod(index, len(x.names)))
 
-        proof = _retold(answers.given(predicted)._explain(0, note), x.names)
+        proof = _retold(answers.given(predicted).explain(0, note=note), x.names)
         return predicted[0], answers.log_prob(predicted).exp().item(), proof
 
 

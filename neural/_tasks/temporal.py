@@ -7,19 +7,16 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ..._diagnostics import Error
-from ..._model.knowledge import load
-from ..._proof_tree import Proof
+from ... import Error, Proof, load
 from .._answers import Answers
-from .._methods.losses import Terms
-from .._text.brackets import read_marked
-from .._text.events import EventReader
-from .._text.text import Text
-from .._training.learners import Learner
-from .._training.task import Example, Reading
+from .._data.timebank import load_timebank
+from .._methods.terms import Terms
+from .._networks.events import EventReader
+from .._networks.text import Text
+from .._training.learners import Learner, Reading
+from .._training.task import Example
 from .chains import ChainTask
 from .reading import ROBERTA, TextTask, beside
-from .timebank import load_timebank
 
 _CONVERSES = {
     "before": "after",
@@ -34,21 +31,18 @@ class Temporal(TextTask):
     epochs = 6
 
     def _relations(self) -> list[str]:
-        return list(map(str, load(self.rules)._program.inputs["hop"].classes or ()))
+        return list(map(str, load(self.rules).classes("hop")))
 
-    def _converses(self) -> list[int]:
+    def converses(self) -> list[int]:
         relations = self._relations()
         return [relations.index(_CONVERSES[relation]) for relation in relations]
 
-    def _splits(self, data: Path | None) -> tuple[Sequence[Example], ...]:
+    def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
         number = self._relations().index
         return tuple(
             [Example(x, y, len(hops), {"hop": list(map(number, hops))}) for x, hops, y in split]
             for split in load_timebank(data)
         )
-
-    def _read(self, arguments: Sequence[str], query: Sequence[str] | None) -> Text:
-        return read_marked(" ".join(arguments), self.checked_query(query), hide_names=False)
 
 
 class TemporalChain(Temporal, ChainTask):
@@ -59,13 +53,13 @@ class Events(Temporal):
     rules = beside("temporal_events.rules")
 
     def network(self) -> nn.Module:
-        return EventReader(self.encoding, self._converses())
+        return EventReader(self.encoding, self.converses())
 
     def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
         whole, hops = network(xs)
         return {"whole": whole, "hop": hops, "lengths": {"hop": [len(x.path) - 1 for x in xs]}}
 
-    def _learner(self, method: str, plr: float) -> Any:
+    def make_learner(self, method: str, plr: float) -> Any:
         if plr:
             raise Error("--plr needs a reasoning decoder: add --method ws-nesyl")
         return EventLearner(self, method, plr)
@@ -92,7 +86,7 @@ class EventLearner(Learner):
         def note(name: str, index: int) -> str:
             return x.quote_about(*(x.path[index : index + 2] if name == "hop" else (0, 1)))
 
-        proof = answers.given(predicted)._explain(0, note)
+        proof = answers.given(predicted).explain(0, note=note)
         return predicted[0], _log_shares(answers, predicted).exp().item(), proof
 
 

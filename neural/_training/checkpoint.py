@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from ..._diagnostics import Error
-from ..._files import replacing
+from ... import Error
+from ..._engine.plugin import replacing
 
 NAME = "checkpoint.pt"
 _FORMAT, _VERSION = "ruleengine-checkpoint", 1
@@ -32,10 +32,8 @@ def load(run: Path) -> dict[str, Any]:
         raise Error(f"{path} is damaged, or is not a checkpoint; train again") from None
     if not isinstance(contents, dict) or contents.get("format") != _FORMAT:
         raise Error(f"{path} is not a ruleengine checkpoint")
-    if contents.get("version") != _VERSION:
-        raise Error(
-            f"{path} has format version {contents.get('version')}; upgrade ruleengine to read it"
-        )
+    if (version := contents.get("version")) != _VERSION:
+        raise Error(f"{path} has format version {version}; upgrade ruleengine to read it")
     return contents
 
 
@@ -43,6 +41,5 @@ def restore(module: torch.nn.Module, weights: dict[str, Any], run: Path) -> None
     try:
         module.load_state_dict(weights)
     except RuntimeError:
-        raise Error(
-            f"the weights in {run} do not fit the task's network; has it changed?"
-        ) from None
+        cause = "do not fit the task's network"
+        raise Error(f"the weights in {run} {cause}; has it changed?") from None

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..._model.labels import TOLERANCE
+from ..._engine.plugin import labels
 from . import ranks
 from .learners import DirectLearner, Learner
 from .task import Example
@@ -57,9 +57,8 @@ class Scores:
         return _shares(self.symbols_right)
 
     def accuracy_over(self, sizes: Sequence[int]) -> float | None:
-        return (
-            sum(self.right[s] for s in sizes) / sum(self.seen[s] for s in sizes) if sizes else None
-        )
+        seen = sum(self.seen[size] for size in sizes)
+        return sum(self.right[size] for size in sizes) / seen if sizes else None
 
 
 @torch.no_grad()
@@ -76,7 +75,7 @@ def evaluate(
             scores.seen[example.size] += 1
             right = _same(example.y, predicted)
             scores.right[example.size] += right
-            scores.parts_right[example._part, right] += 1
+            scores.parts_right[example.part, right] += 1
             scores.answers[example.y, example.y if right else predicted] += 1
             for name, classes in reading.symbols.items():
                 pairs = zip(example.symbols[name], classes[row].flatten().tolist(), strict=False)
@@ -97,5 +96,5 @@ def _shares(counts: Counter[tuple[Any, bool]]) -> dict[Any, float]:
 
 def _same(label: Any, predicted: Any) -> bool:
     if isinstance(label, float) and not isinstance(predicted, str | tuple | None):
-        return bool(abs(label - predicted) <= TOLERANCE)
+        return bool(abs(label - predicted) <= labels.TOLERANCE)
     return bool(label == predicted)

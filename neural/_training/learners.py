@@ -1,92 +1,132 @@
 """A task's network with one method: its loss on a batch, and what it predicts."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ..._diagnostics import Error
-from ..._model.batch import UNKNOWN
-from ..._model.knowledge import load
-from ..._proof_tree import Proof
-from ..._values import sort_key
-from .._methods.losses import NGS, Exact, Terms, WSNeSyL
+from ... import Error, Proof, load
+from ..._engine.plugin import UNKNOWN, sort_key
+from .._methods.exact import Exact
+from .._methods.ngs import NGS
+from .._methods.terms import Terms
+from .._methods.ws_nesyl import WSNeSyL
 from .._reasoner import Reasoner
-from .task import Example, Reading, Task, without_reasoned
+from .task import Example, Task
 
 METHODS = ("exact", "ws-nesyl", "gsm", "ngs", "deepproblog", "end-to-end", "pretrained")
 # The `pretrained` baseline sees the symbols of this many examples.
 LABELLED_EXAMPLES = 50
 
 
-class Learner(nn.Module):
-    """Learns through the rules. Calling it gives each example's loss, and whether it counts."""
+class Reading(NamedTuple):
+    """What `Learner.read` makes of some examples.
 
+    Attributes:
+        predictions: The answer to each example.
+        chances: The probability of each example's own answer. The best epoch is chosen by it.
+        symbols: The most probable classes by input, to compare with `Example.symbols`.
+    """
+
+    predictions: list[Any]
+    chances: list[float]
+    symbols: dict[str, Tensor]
+
+
+class Learner(nn.Module):
+    """Trains a task's network through its rules. To change how, see `Task.make_learner`.
+
+    Attributes:
+        network: What `Task.network` returned.
+        reasoner: A `Reasoner` on the task's rules.
+        warming_up: True during `Task.warm_up_passes`.
+        certainty: What `predict` calls the number that `shown` returns.
+    """
+
+    __module__ = "ruleengine.neural"
     certainty = "probability"
 
-    def __init__(self, task: Task, method: str, plr: float) -> None:
+    def __init__(self, task: Task, method: str = "exact", plr: float = 0.0) -> None:
         super().__init__()
-        self.task, self.method, self.plr = task, method, plr
-        self.warming_up = False
+        self.task, self.method, self.plr, self.warming_up = task, method, plr, False
         self.network = task.network()
         self.reasoner = Reasoner(load(task.rules))
 
     def forward(self, examples: Sequence[Example]) -> Terms:
+        """Return each example's loss, and whether it counts."""
         inputs = self.task.inputs(self.network, [example.x for example in examples])
         if self.method == "pretrained":
             return _supervised(inputs, examples)
         if self.method in ("ngs", "deepproblog"):
-            inputs = without_reasoned(self.reasoner, inputs)
-        inputs, ys = self.task._labelled(inputs, [example.y for example in examples])
+            inputs = Learner.perceived(self, inputs)
+        inputs, ys = self.labelled(inputs, [example.y for example in examples])
         answers = self.reasoner(**inputs)
         if self.method == "ws-nesyl":
-            return WSNeSyL(self.plr, self.task.search)._terms(
-                answers, ys, start=self._start(inputs, ys)
-            )
-        repairs = self.method == "ngs" and not (self.warming_up and self.task._ngs_starts_exact)
-        return (NGS() if repairs else Exact(self.plr))._terms(answers, ys)
+            loss = WSNeSyL(self.plr, self.task.search)
+            return loss._terms(answers, ys, start=self.first_world(inputs, ys))
+        return (NGS() if self.method == "ngs" else Exact(self.plr))._terms(answers, ys)
+
+    def read(self, examples: Sequence[Example]) -> Reading:
+        """Answer some validation or test examples."""
+        inputs = self.task.inputs(self.network, [example.x for example in examples])
+        symbols = {n: self._classes(n, inputs) for n in examples[0].symbols if n in inputs}
+        labelled, ys = self.labelled(inputs := self.perceived(inputs), [e.y for e in examples])
+        chances = self.reasoner(**labelled).log_prob(ys).exp().tolist()
+        return Reading(self.predictions(inputs), chances, symbols)
+
+    def shown(self, x: Any) -> tuple[Any, float, Proof]:
+        """Return the answer to one sample, how sure it is, and its proof."""
+        inputs = self.perceived(self.task.inputs(self.network, [x]))
+        [answer] = self.predictions(inputs)
+        if answer is None:
+            raise Error("the rules derive no answer from this input")
+        inputs, labels = self.labelled(inputs, [answer])
+        answers = self.reasoner(**inputs)
+        return answer, answers.log_prob(labels).exp().item(), answers.given(labels).explain(0)
+
+    def labelled(self, inputs: dict[str, Any], ys: list[Any]) -> tuple[dict[str, Any], list[Any]]:
+        """Return the reasoner's arguments and labels for these answers; by default, as they are."""
+        return inputs, ys
+
+    def perceived(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments to predict with; by default, all but the `reasoned` inputs."""
+        reasoned = self._inputs("reasoned", inputs)
+        kept = {name: value for name, value in inputs.items() if name not in reasoned}
+        lengths = {n: v for n, v in inputs.get("lengths", {}).items() if n not in reasoned}
+        return kept | {"lengths": lengths}
+
+    def predictions(self, inputs: dict[str, Any]) -> list[Any]:
+        """Return the answer to each sample; by default the most probable."""
+        return list(self.reasoner(**inputs).predict())
 
     @torch.no_grad()
-    def _start(self, inputs: dict[str, Any], ys: list[Any]) -> dict[str, Tensor] | None:
-        """Start from the perceived classes and the best conclusions that the rules allow for them.
+    def first_world(self, inputs: dict[str, Any], ys: list[Any]) -> dict[str, Tensor] | None:
+        """Return where back search starts: the perceived classes, with their best conclusions.
 
-        Else a right reading is thrown away for as long as the reasoning decoder is untrained.
+        An untrained decoder's own conclusions are wrong, and would make it reject a right reading.
         """
-        kinds = {
-            name: i.kind for name, i in self.reasoner._kb._program.inputs.items() if name in inputs
-        }
-        if "reasoned" not in kinds.values():
+        if not self._inputs("reasoned", inputs):
             return None
-        perceived = {name: self._classes(name, inputs) for name in kinds if kinds[name] == "neural"}
+        perceived = {name: self._classes(name, inputs) for name in self._inputs("neural", inputs)}
         return dict(self.reasoner(**inputs, observed=perceived).given(ys).mode())
+
+    def _inputs(self, kind: str, inputs: dict[str, Any]) -> list[str]:
+        declared = self.reasoner._kb._program.inputs
+        return [name for name, i in declared.items() if i.kind == kind and name in inputs]
 
     def _classes(self, name: str, inputs: dict[str, Any]) -> Tensor:
         logits: Tensor = inputs[name]
         is_boolean = self.reasoner._kb._program.inputs[name].classes is None
         return (logits > 0).long() if is_boolean else logits.argmax(-1)
 
-    def read(self, examples: Sequence[Example]) -> Reading:
-        task, reasoner = self.task, self.reasoner
-        inputs = task.inputs(self.network, [example.x for example in examples])
-        symbols = {
-            name: self._classes(name, inputs) for name in examples[0].symbols if name in inputs
-        }
-        inputs = task._perceived(reasoner, inputs)
-        labelled, ys = task._labelled(inputs, [example.y for example in examples])
-        chances = reasoner(**labelled).log_prob(ys).exp().tolist()
-        return Reading(task._predictions(reasoner, inputs), chances, symbols)
-
-    def shown(self, x: Any) -> tuple[Any, float, Proof]:
-        """Return the answer to one sample, how sure it is, and its proof."""
-        inputs = self.task._perceived(self.reasoner, self.task.inputs(self.network, [x]))
-        return self.task._shown(self.reasoner, inputs, x)
-
 
 def learner_for(task: Task, method: str, plr: float) -> Learner:
-    own: Learner | None = task._learner(method, plr)
+    own = task.make_learner(method, plr)
     if own is None and method == "gsm":
         raise Error("`--method gsm` reads text, so it applies to the tasks kinship and temporal")
+    if not isinstance(own, Learner | None):
+        raise Error(f"expected a Learner from `make_learner`, got {type(own).__name__}")
     return own or Learner(task, method, plr)
 
 
@@ -97,7 +137,7 @@ class DirectLearner(nn.Module):
         super().__init__()
         self.answers = sorted({example.y for example in examples}, key=sort_key)
         self.numbers = {answer: number for number, answer in enumerate(self.answers)}
-        self.network = task._direct_network(len(self.answers))
+        self.network = task.end_to_end_network(len(self.answers))
 
     def forward(self, examples: Sequence[Example]) -> Terms:
         logits = self.network([example.x for example in examples])

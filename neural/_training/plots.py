@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..._files import replacing
+from ..._engine.plugin import replacing
 
 _MAX_CLASSES = 30
 

@@ -14,9 +14,8 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from ..._diagnostics import Error
-from ..._files import write_text
-from ..._values import sort_key
+from ... import Error
+from ..._engine.plugin import sort_key, write_text
 from . import checkpoint, plots, ranks
 from .evaluation import Scores, evaluate
 from .learners import LABELLED_EXAMPLES, DirectLearner, Learner, learner_for
@@ -51,7 +50,7 @@ class Progress:
 class Run:
     def __init__(self, task: Task, settings: Settings, data: Path | None, out: Path) -> None:
         self.task, self.settings, self.out = task, settings, out
-        self.train, self.validation, self.test = task._splits(data)
+        self.train, self.validation, self.test = task.split_examples(data)
         if settings.method == "pretrained":
             self.train = list(self.train[:LABELLED_EXAMPLES]) * 20
         self._uses_rules = settings.method not in ("pretrained", "end-to-end")
@@ -61,7 +60,7 @@ class Run:
             if settings.method == "end-to-end"
             else learner_for(task, settings.method, settings.plr)
         )
-        task._prepare(self.learner, [self.train, self.validation, self.test])
+        task.prepare_network(self.learner.network, [self.train, self.validation, self.test])
         self._rates = _by_learning_rate(self.learner, task.learning_rate)
         groups = [{"params": parameters} for parameters in self._rates.values()]
         self.optimiser = torch.optim.AdamW(groups, fused=True)
@@ -70,11 +69,9 @@ class Run:
     def resume(self) -> None:
         saved = checkpoint.load(self.out)
         for name, value in asdict(self.settings).items():
-            if saved["settings"].get(name) != value:
-                was = saved["settings"].get(name)
-                raise Error(
-                    f"{self.out} was trained with {name} {was}, not {value}; resume with the same"
-                )
+            if (was := saved["settings"].get(name)) != value:
+                cause = f"was trained with {name} {was}, not {value}"
+                raise Error(f"{self.out} {cause}; resume with the same")
         checkpoint.restore(self.learner, saved["weights"], self.out)
         self.optimiser.load_state_dict(saved["optimiser"])
         self.progress = Progress(**saved["progress"])
@@ -91,35 +88,28 @@ class Run:
             loss, left_out = self._train_epoch(model, epoch, total_steps)
             ranks.agree_on_buffers(self.learner)
             scores = evaluate(self.learner, self.validation, self.task.batch_size)
-            entry = {
-                "validation_accuracy": scores.accuracy,
-                "validation_probability": scores.mean_chance,
-            }
+            entry = {"validation_accuracy": scores.accuracy}
+            entry["validation_probability"] = scores.mean_chance
             progress.history.append({"epoch": epoch, "loss": loss, "left_out": left_out, **entry})
             # The probability of the answers is a steadier guide than accuracy on a small split.
             if all(scores.mean_chance > e["validation_probability"] for e in progress.history[:-1]):
                 progress.best_epoch = epoch
                 progress.best_weights = copy.deepcopy(self.learner.state_dict())
             progress.seconds += time.perf_counter() - started
-            skipped = (
-                f"; {left_out:,} examples left out, with no world found for their label"
-                * bool(left_out)
-            )
-            say(
-                f"epoch {epoch}: loss {loss:.4f}, "
-                f"validation accuracy {scores.accuracy:.1%}{skipped}"
-            )
+            report = f"epoch {epoch}: loss {loss:.4f}, validation accuracy {scores.accuracy:.1%}"
+            skipped = f"; {left_out:,} examples left out, with no world found for their label"
+            say(report + skipped * bool(left_out))
             self._save()
         self.learner.load_state_dict(progress.best_weights)
 
     def _batches(self, epoch: int) -> list[Sequence[Example]]:
         """Shuffle by seed and epoch alone, so that a resumed run repeats an unbroken one."""
         generator = torch.Generator().manual_seed(self.settings.seed * 100_003 + epoch)
-        passes = self.task._warm_up(self.train) if epoch == 1 and self._uses_rules else []
+        passes = self.task.warm_up_passes(self.train) if epoch == 1 and self._uses_rules else []
         batches: list[Sequence[Example]] = []
         for examples, size in [*passes, (self.train, self.task.batch_size)]:
             order = torch.randperm(len(examples), generator=generator).tolist()
-            batches += self.task._in_batches([examples[place] for place in order], size)
+            batches += self.task.batch_examples([examples[place] for place in order], size)
         return batches
 
     def _train_epoch(
@@ -149,12 +139,9 @@ class Run:
 
     def _save(self) -> None:
         if ranks.rank() == 0:
-            contents = {
-                "settings": asdict(self.settings),
-                "weights": self.learner.state_dict(),
-                "optimiser": self.optimiser.state_dict(),
-                "progress": vars(self.progress),
-            }
+            contents = {"settings": asdict(self.settings), "progress": vars(self.progress)}
+            contents["weights"] = self.learner.state_dict()
+            contents["optimiser"] = self.optimiser.state_dict()
             checkpoint.save(self.out, contents)
 
     def report(self) -> dict[str, Any]:
@@ -187,31 +174,19 @@ class Run:
 
     def _confusions(self, scores: Scores) -> tuple[str, Counter[tuple[Any, Any]], Sequence[Any]]:
         if not scores.symbols or isinstance(self.learner, DirectLearner):
-            return (
-                "test answers",
-                scores.answers,
-                sorted({true for true, _ in scores.answers}, key=sort_key),
-            )
-        inputs = self.learner.reasoner._kb._program.inputs
-        classes = {name: inputs[name].classes or (False, True) for name, _, _ in scores.symbols}
+            labels = sorted({true for true, _ in scores.answers}, key=sort_key)
+            return "test answers", scores.answers, labels
+        classes = {name: self.learner.reasoner._kb.classes(name) for name, _, _ in scores.symbols}
         counts = Counter[tuple[Any, Any]]()
         for (name, true, read), count in scores.symbols.items():
             counts[classes[name][true], classes[name][read]] += count
-        return (
-            "test symbols",
-            counts,
-            list(dict.fromkeys(v for own in classes.values() for v in own)),
-        )
+        return "test symbols", counts, list({v: None for own in classes.values() for v in own})
 
 
 def _by_learning_rate(learner: torch.nn.Module, rate: float) -> dict[float, list[torch.Tensor]]:
-    """A pretrained model is tuned more gently than the layers above it."""
-    gentle = {
-        parameter: module._learning_rate
-        for module in learner.modules()
-        if hasattr(module, "_learning_rate")
-        for parameter in module.parameters()
-    }
+    """A pretrained model has a lower learning rate than the layers above it."""
+    tuned = (module for module in learner.modules() if hasattr(module, "_learning_rate"))
+    gentle = {p: module._learning_rate for module in tuned for p in module.parameters()}
     groups: dict[Any, list[torch.Tensor]] = {}
     for parameter in learner.parameters():
         groups.setdefault(gentle.get(parameter, rate), []).append(parameter)

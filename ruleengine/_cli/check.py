@@ -5,11 +5,11 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from .._check.program import Program
 from .._diagnostics import Diagnostic, Error, did_you_mean
 from .._lint.checker import check_file
 from .._lint.settings import Settings, known_codes, settings_for
-from .._model.sizes import Sizes, parse_sizes
+from .._rules.program import Program
+from .._rules.sizes import Sizes, parse_sizes
 from .main import UsageError, add_python_option, add_size_option, new_parser
 from .paths import rule_files
 from .reports import FORMATS
@@ -36,19 +36,15 @@ def run(arguments: list[str]) -> int:
             for diagnostic in _check(file, settings, sized_inputs, given.allow_python):
                 found[diagnostic] = diagnostic.severity in ("error", "warning" * settings.strict)
         for name in () if any(found.values()) else parse_sizes(given.size).keys() - sized_inputs:
-            raise Error(
-                f"--size: no input `{name}` has an `int` index{did_you_mean(name, sized_inputs)}"
-            )
+            advice = did_you_mean(name, sized_inputs)
+            raise Error(f"--size: no input `{name}` has an `int` index{advice}")
     except Error as error:
         raise UsageError(str(error)) from None
     sys.stdout.write(FORMATS[given.format](list(found)))
     if given.format in ("full", "concise"):
         errors, warnings = (sum(d.severity == kind for d in found) for kind in ("error", "warning"))
-        summary = (
-            f"{_count(errors, 'error')}, {_count(warnings, 'warning')}"
-            if errors or warnings
-            else "no mistakes"
-        )
+        counts = f"{_count(errors, 'error')}, {_count(warnings, 'warning')}"
+        summary = counts if errors or warnings else "no mistakes"
         print(
             f"Checked {_count(len(files), 'file')}: {summary}.",
             file=sys.stdout if given.format == "full" else sys.stderr,

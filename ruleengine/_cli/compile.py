@@ -3,14 +3,17 @@
 import time
 from pathlib import Path
 
-from .._compile.exact import compile_exact
+from .._circuit.exact import compile_exact
 from .._diagnostics import Error
+from .._engine import saved
+from .._engine.knowledge import load
+from .._ground.grounder import ground
+from .._ground.question import Goals, Question
+from .._inference.protocol import Settings
+from .._inference.table import INFERENCES, inference_named, prepare
+from .._interop.writers import exported
 from .._limits import Limits
-from .._model import storage
-from .._model.case import CaseKey, Model
-from .._model.knowledge import load
-from .._model.question import question
-from .._model.sizes import describe, parse_sizes, shapes_at
+from .._rules.sizes import describe, parse_sizes, shapes_at
 from .main import UsageError, add_size_option, new_parser
 from .paths import existing, other_than_sources
 
@@ -19,7 +22,7 @@ def run(arguments: list[str]) -> int:
     parser = new_parser("compile")
     parser.add_argument("file", metavar="FILE", help="a path or a bundled name")
     add_size_option(parser)
-    parser.add_argument("--inference", choices=("exact", "proofs", "best"), default="exact")
+    parser.add_argument("--inference", choices=INFERENCES, default="exact")
     parser.add_argument(
         "--out", type=Path, metavar="F", help="save the circuit for `Reasoner.load`"
     )
@@ -32,26 +35,26 @@ def run(arguments: list[str]) -> int:
         raise UsageError(str(error)) from None
     started = time.perf_counter()
     if program.output or (program.evidence and program.inputs):
-        model = Model(program, program.output, given.inference, Limits())
-        case = model.case(CaseKey(tuple(shapes.items())))
-        ground, grounded = case.grounded.program, time.perf_counter()
-        circuit = case.compiled.circuit
-    elif given.out or given.inference != "exact":
+        question = Question(Goals(program, program.output), tuple(shapes.items()))
+        kind = inference_named(given.inference, question.goals)
+        found, grounded = ground(question, Limits()), time.perf_counter()
+        inference = prepare(kind, question, Settings(), found)
+        circuit = inference.compiled.circuit
+    elif given.out or given.inference != parser.get_default("inference"):
         raise Error(f"{given.file} has no `output`, which --out and --inference need")
     else:
-        ground, asked, consistent = question(kb, (), parse_sizes(given.size))
-        grounded = time.perf_counter()
-        circuit = compile_exact(ground, [consistent, *asked.values()], Limits(), smooth=False)
-    seconds = time.perf_counter() - grounded
+        found, grounded = exported(kb, (), parse_sizes(given.size)), time.perf_counter()
+        circuit = compile_exact(found, [found.evidence, *found.asked.values()], Limits())
+    seconds, instances = time.perf_counter() - grounded, sum(found.instances.values())
     print(
         f"{given.file}{describe(program, shapes)}: "
-        f"{len(circuit.roots) - 1:,} answers, {len(ground.widths):,} variables\n"
-        f"ground program: {len(ground.rows):,} atoms, {ground.instances.total():,} rule instances, "
+        f"{len(circuit.roots) - 1:,} answers, {len(found.widths):,} variables\n"
+        f"ground program: {len(found.rows):,} atoms, {instances:,} rule instances, "
         f"in {grounded - started:.2f} s\n"
         f"circuit: {circuit.node_count:,} nodes, {len(circuit.left):,} edges, in {seconds:.2f} s"
     )
     if given.out:
         out = other_than_sources(given.out, program)
-        storage.save(out, kb, {"inference": given.inference}, [case])
+        saved.save(out, program.parsed, {"inference": given.inference}, [inference])
         print(f"saved to {out}")
     return 0

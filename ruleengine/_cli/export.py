@@ -3,11 +3,10 @@
 import sys
 from pathlib import Path
 
+from .._engine.knowledge import load
 from .._files import write_text
 from .._interop import pictures, writers
-from .._model.knowledge import load
-from .._model.question import question
-from .._model.sizes import parse_sizes
+from .._rules.sizes import parse_sizes
 from .main import UsageError, add_python_option, add_size_option, new_parser
 from .paths import existing, other_than_sources
 
@@ -32,16 +31,14 @@ def run(arguments: list[str]) -> int:
             kb._program
         )
     else:
-        asked = question(kb, given.atoms, parse_sizes(given.size))
+        asked = writers.exported(kb, given.atoms, parse_sizes(given.size))
         if given.to == "sdd":
             text, vtree = writers.sdd_files(asked)
             write_text(out.with_name(f"{out.name.removesuffix('.sdd')}.vtree"), vtree)
+        elif given.to == "dimacs":
+            text = writers.dimacs_text(asked)
         else:
-            text = (
-                writers.dimacs_text(asked)
-                if given.to == "dimacs"
-                else writers.problog_text(asked)[0]
-            )
+            text, _ = writers.problog_text(asked)
     if out:
         write_text(out, text)
     else:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .._diagnostics import RulesError, printable
 from .._files import write_text
-from .._model.knowledge import is_problog
+from .._problog.reader import is_problog
 from .._syntax.formatter import formatted
 from .._syntax.imports import open_source
 from .main import UsageError, new_parser

@@ -77,9 +77,8 @@ def _command(name: str) -> Command:
             return cast("Command", plugins[name].load())
         except ModuleNotFoundError as error:
             extra = plugins[name].module.split(".")[1]
-            raise Error(
-                f"`{name}` needs the package {error.name}; install the `{extra}` extra"
-            ) from None
+            advice = f"install the `{extra}` extra"
+            raise Error(f"`{name}` needs the package {error.name}; {advice}") from None
     rows = [f"  {each:<9}{text}" for each, text in _COMMANDS.items()]
     rows.append(f"\nand, with their own --help: {', '.join(sorted(plugins.names))}")
     usage = "usage: ruleengine COMMAND ...\n\n" + "\n".join(rows)

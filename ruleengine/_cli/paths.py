@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from .._check.program import Program
 from .._diagnostics import Error
+from .._rules.program import Program
 from .._syntax.imports import files_in, find_source
 from .main import UsageError
 

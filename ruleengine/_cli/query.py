@@ -5,8 +5,8 @@ import math
 import sys
 
 from .._diagnostics import printable
-from .._model.knowledge import load
-from .._model.queries import Result
+from .._engine.knowledge import load
+from .._engine.queries import Result
 from .main import UsageError, add_python_option, new_parser
 from .paths import existing
 

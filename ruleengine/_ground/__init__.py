@@ -1,1 +1,1 @@
-"""Stage 3: typed rules to a ground program, and proofs read from it."""
+"""A Question to a ground program, and proofs read from it."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._values import Row, Value, exact
 from .meter import Meter
-from .program import FALSE, TRUE, GroundBody, GroundProgram, atom_of
+from .program import FALSE, TRUE, Draft, GroundBody, atom_of
 
 _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
     "count": operator.add,
@@ -17,7 +17,7 @@ _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def expand(
-    ground: GroundProgram, meter: Meter, function: str, found: list[tuple[Row, GroundBody]]
+    ground: Draft, meter: Meter, function: str, found: list[tuple[Row, GroundBody]]
 ) -> list[tuple[Value, int]]:
     """Return each possible result with the literal that holds when it is the result."""
     elements: dict[Row, list[GroundBody]] = {}

@@ -1,5 +1,6 @@
 """The needed part of a ground program as flat arrays, and its truth in one world."""
 
+import math
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from .program import GroundProgram
 
 Ints = NDArray[np.int32]
+Floats = NDArray[np.float64]
 NO_RULE = -1
 HOLDS_ITSELF = -2
 
@@ -48,6 +50,19 @@ def rule_arrays(ground: GroundProgram, groups: list[list[int]]) -> RuleArrays:
         variable,
         value,
     )
+
+
+def prior_log_weights(ground: GroundProgram) -> Floats:
+    """Return the log probability of every column, with an input's classes equally likely."""
+    logs = [-math.log(width) for width in ground.widths[: ground.input_count] for _ in range(width)]
+    for choice in ground.choices:
+        # By numerator and denominator, since a fraction may be smaller than any float.
+        total = math.log(sum(choice.probabilities))
+        logs += [
+            math.log(p.numerator) - math.log(p.denominator) - total if p else -math.inf
+            for p in choice.probabilities
+        ]
+    return np.array(logs)
 
 
 def derive(rules: RuleArrays, world: Ints, reason: Ints) -> None:

@@ -2,64 +2,43 @@
 
 import gc
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import product
 from operator import itemgetter
 from typing import Any
 
-from .._check.lotteries import distribution
-from .._check.program import (
-    SIZE,
-    Aggregate,
-    Choice,
-    Input,
-    Lottery,
-    Negation,
-    Predicate,
-    Role,
-    Rule,
-)
 from .._diagnostics import mistake
 from .._limits import Limits
-from .._values import InexactPowerError, Row, Value, arithmetic_problem
+from .._rules.disjunctions import distribution
+from .._rules.program import SIZE, Aggregate, Input, Negation, Outcome, Predicate, Role, Rule
+from .._values import InexactPowerError, Row, Value, arithmetic_problem, sort_key
 from . import aggregates
+from .finish import finish
 from .joins import Join, Lookup
 from .meter import Meter, too_large
-from .plan import Plan, Step
-from .program import FALSE, TRUE, Draw, GroundBody, GroundProgram
+from .plan import Step
+from .program import FALSE, TRUE, Choice, Draft, GroundBody, GroundProgram
+from .question import Question
 
-Shapes = Mapping[str, tuple[int, ...]]
 Found = list[tuple[Row, GroundBody]]
 Entries = list[tuple[Row, int]]
+Decide = Callable[[Choice], int]
 
 
-@dataclass(frozen=True)
-class Scenario:
-    """What is known of the inputs when grounding.
-
-    An input with a shape becomes variables, unless `rows` lists its true atoms, as it does for
-    `facts`. With `decide`, each draw takes the outcome that it returns, and nothing is uncertain.
-    """
-
-    shapes: Shapes = field(default_factory=dict)
-    rows: Mapping[Predicate, Collection[Row]] = field(default_factory=dict)
-    decide: Callable[[Draw], int] | None = None
-
-
-def ground(plan: Plan, scenario: Scenario, limits: Limits) -> GroundProgram:
-    grounder = _Grounder(plan, scenario, limits)
+def ground(question: Question, limits: Limits, decide: Decide | None = None) -> GroundProgram:
+    """With `decide`, each choice takes the outcome that it returns, instead of being a variable."""
+    grounder = _Grounder(question, limits, decide)
     with collector_paused():
         try:
-            grounder.add_inputs()
-            for steps in plan.strata:
+            grounder.add_inputs(question)
+            for steps in grounder.plan.strata:
                 grounder.run_stratum(steps)
         except (OverflowError, InexactPowerError) as error:
             code, message = arithmetic_problem(error)
             raise mistake(code, grounder.meter.rule.span, message) from None
-    return grounder.ground
+        return finish(grounder.ground, question.goals)
 
 
 def index_rows(declared: Input, shape: tuple[int, ...]) -> Iterator[Row]:
@@ -80,23 +59,22 @@ def collector_paused() -> Iterator[None]:
 
 
 class _Grounder:
-    def __init__(self, plan: Plan, scenario: Scenario, limits: Limits) -> None:
-        self.plan, self.scenario = plan, scenario
-        self.ground = GroundProgram()
+    def __init__(self, question: Question, limits: Limits, decide: Decide | None) -> None:
+        self.plan = question.goals.plan(frozenset(name for name, _ in question.shapes))
+        self.ground, self.decide = Draft(), decide
         self.meter = Meter(limits, self.ground)
         self.indexes: dict[Predicate, dict[tuple[int, ...], dict[Any, Entries]]] = {}
-        self.outcomes: dict[tuple[Lottery, Row], list[int | None]] = {}
+        self.outcomes: dict[object, list[int | None]] = {}  # by disjunction and binding
 
-    def add_inputs(self) -> None:
-        ground, scenario = self.ground, self.scenario
-        for predicate, rows in scenario.rows.items():
-            self._add_facts(predicate, rows)
-        for name, declared in self.plan.program.inputs.items():
-            if name not in scenario.shapes:
-                continue
-            shape = scenario.shapes[name]
+    def add_inputs(self, question: Question) -> None:
+        ground, program, stated = self.ground, self.plan.program, dict(question.facts)
+        for name, rows in stated.items():
+            predicate = program.facts.get(name) or program.inputs[name].predicate
+            self._add_facts(predicate, sorted(rows, key=sort_key))
+        for name, shape in question.shapes:
+            declared = program.inputs[name]
             self._add_facts(SIZE, [(name, axis, size) for axis, size in enumerate(shape)])
-            if declared.predicate in scenario.rows:
+            if name in stated:
                 continue
             if math.prod(shape) * declared.width + len(ground.rows) > self.meter.limits.atoms:
                 cause = f"`{name}` has the shape {list(shape)}"
@@ -174,7 +152,7 @@ class _Grounder:
             else:
                 bodies[atom].append(body)
                 origins[atom].append(rule)
-        ground.predicates += [predicate] * len(new)
+        ground.predicates.extend([predicate] * len(new))
         self.meter.record(rule, len(found))
         if new:
             deltas.setdefault(predicate, []).extend(new)
@@ -198,7 +176,7 @@ class _Grounder:
             case Negation() | Aggregate():
                 runners = [self._bind(join) for join in self.plan.inner_joins(resource)]
                 return cache(partial(self._nested, resource, runners))
-            case Choice():
+            case Outcome():
                 return partial(self._choose, resource)
         return resource
 
@@ -215,26 +193,26 @@ class _Grounder:
         holds = self.ground.define([body for _, body in found], self.meter.rule)
         return None if holds in self.ground.certain else TRUE if holds == FALSE else ~holds
 
-    def _choose(self, choice: Choice, binding: Row, weights: Row) -> int | None:
-        key = (choice.lottery, binding)
+    def _choose(self, literal: Outcome, binding: Row, weights: Row) -> int | None:
+        key = (literal.disjunction, binding)
         if key not in self.outcomes:
-            probabilities = distribution(weights, choice.lottery.span)
-            self.outcomes[key] = self._outcomes(Draw(choice.lottery, probabilities))
-        return self.outcomes[key][choice.outcome]
+            probabilities = distribution(weights, literal.disjunction.span)
+            self.outcomes[key] = self._outcomes(Choice(literal.disjunction, probabilities))
+        return self.outcomes[key][literal.outcome]
 
-    def _outcomes(self, draw: Draw) -> list[int | None]:
-        ground, heads = self.ground, range(len(draw.lottery.weights))
-        if self.scenario.decide:
-            decided = self.scenario.decide(draw)
+    def _outcomes(self, choice: Choice) -> list[int | None]:
+        ground, heads = self.ground, range(len(choice.disjunction.weights))
+        if self.decide:
+            decided = self.decide(choice)
             return [TRUE if head == decided else None for head in heads]
         atoms: list[int | None] = []
         for head in heads:
             atoms.append(None)
-            if draw.probabilities[head]:
+            if choice.probabilities[head]:
                 atoms[head] = atom = ground.add(Predicate("#", 0, Role.CHOICE), (), [], None)
                 ground.leaves[atom] = (len(ground.widths), head)
-        ground.widths.append(len(draw.probabilities))
-        ground.draws.append(draw)
+        ground.widths.append(len(choice.probabilities))
+        ground.choices.append(choice)
         return atoms
 
 

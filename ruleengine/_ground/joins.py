@@ -8,21 +8,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .._check.binding import schedule
-from .._check.program import (
-    Aggregate,
-    Atom,
-    Body,
-    Call,
-    Choice,
-    Comparison,
-    Expression,
-    Member,
-    Negation,
-    Predicate,
-    Range,
-    Var,
-)
+from .._rules import program as core
+from .._rules.binding import schedule
 from .._values import FUNCTIONS, exact
 
 # Python allows 20 nested blocks; a longer join is cut into stages.
@@ -35,14 +22,14 @@ _EQUALITIES = {"=": "==", "==": "==", "\\=": "!=", "\\==": "!="}
 class Lookup(NamedTuple):
     """An index of a predicate on some positions. With all of them, it maps a row to its atom."""
 
-    predicate: Predicate
+    predicate: core.Predicate
     positions: tuple[int, ...] | None
 
 
 class Join(NamedTuple):
     """`run(resources, meter, out, delta, first_new, *given)` appends (row, ground body) to `out`.
 
-    The grounder turns each `Lookup`, `Negation`, `Aggregate` and `Choice` among the
+    The grounder turns each `Lookup`, `Negation`, `Aggregate` and `Outcome` among the
     resources into a function; the rest are constants.
     """
 
@@ -51,8 +38,8 @@ class Join(NamedTuple):
 
 
 def build_join(
-    body: Body,
-    results: Sequence[Expression],
+    body: core.Body,
+    results: Sequence[core.Expression],
     given: Sequence[str] = (),
     delta: int | None = None,
     recursive: Sequence[int] = (),
@@ -63,13 +50,13 @@ def build_join(
     for position in order:
         writer.make_room()
         match literal := body[position]:
-            case Atom():
+            case core.Atom():
                 writer.atom(literal, position, position == delta)
                 if delta is not None and position < delta and position in recursive:
                     writer.line(f"if a{position} >= first_new: continue")
-            case Comparison():
+            case core.Comparison():
                 writer.comparison(literal)
-            case Member():
+            case core.Member():
                 writer.member(literal)
             case _:
                 writer.nested(literal, position)
@@ -135,18 +122,18 @@ class _Writer:
             self.depth = 1
             self.loop(live, stage)
 
-    def is_free(self, expression: Expression) -> bool:
-        return isinstance(expression, Var) and expression.name not in self.bound
+    def is_free(self, expression: core.Expression) -> bool:
+        return isinstance(expression, core.Var) and expression.name not in self.bound
 
-    def bind(self, variable: Expression, local: str) -> str:
-        assert isinstance(variable, Var)
+    def bind(self, variable: core.Expression, local: str) -> str:
+        assert isinstance(variable, core.Var)
         self.bound[variable.name] = local
         return local
 
-    def value(self, expression: Expression) -> str:
-        if isinstance(expression, Var):
+    def value(self, expression: core.Expression) -> str:
+        if isinstance(expression, core.Var):
             return self.bound[expression.name]
-        if not isinstance(expression, Call):
+        if not isinstance(expression, core.Call):
             return self.resource(expression)
         args, result = [self.number(arg) for arg in expression.args], self.fresh()
         if len(args) == 2 and expression.function in _INFIX:
@@ -158,18 +145,16 @@ class _Writer:
         self.numbers.add(result)
         return result
 
-    def number(self, expression: Expression) -> str:
+    def number(self, expression: core.Expression) -> str:
         local = self.value(expression)
-        if isinstance(expression, Var) and local not in self.numbers:
+        if isinstance(expression, core.Var) and local not in self.numbers:
             self.line(f"if type({local}) is str: continue")
             self.numbers.add(local)
         return local
 
-    def atom(self, atom: Atom, position: int, over_delta: bool) -> None:
+    def atom(self, atom: core.Atom, position: int, over_delta: bool) -> None:
         self.atoms.append(position)
-        known = (
-            () if over_delta else tuple(i for i, a in enumerate(atom.args) if not self.is_free(a))
-        )
+        known = tuple(i for i, a in enumerate(atom.args) if not (over_delta or self.is_free(a)))
         key = [self.value(atom.args[i]) for i in known]
         if len(known) == len(atom.args) and not over_delta:
             self.line(f"a{position} = {self.resource(Lookup(atom.predicate, None))}({_tuple(key)})")
@@ -190,7 +175,7 @@ class _Writer:
         for check in checks:
             self.line(check)
 
-    def comparison(self, test: Comparison) -> None:
+    def comparison(self, test: core.Comparison) -> None:
         read = self.value if test.operator in _EQUALITIES else self.number
         if self.is_free(test.left):
             self.bind(test.left, read(test.right))
@@ -200,12 +185,12 @@ class _Writer:
             left, right = read(test.left), read(test.right)
             self.line(f"if not {left} {(_TESTS | _EQUALITIES)[test.operator]} {right}: continue")
 
-    def member(self, member: Member) -> None:
+    def member(self, member: core.Member) -> None:
         parts = []
         for part in member.parts:
-            if isinstance(part, Range):
+            if isinstance(part, core.Range):
                 parts.append(f"meter.between({self.number(part.low)}, {self.number(part.high)})")
-            elif any(isinstance(item, Var | Call) for item in part):
+            elif any(isinstance(item, core.Var | core.Call) for item in part):
                 parts.append(f"dict.fromkeys({_tuple([self.value(item) for item in part])})")
             else:
                 parts.append(self.resource(dict.fromkeys(part)))
@@ -216,22 +201,23 @@ class _Writer:
         # `in` would walk a whole range to look for a name or a fraction.
         tests = [
             f"(type({item}) is int and {item} in {code})"
-            if isinstance(part, Range)
+            if isinstance(part, core.Range)
             else f"{item} in {code}"
             for part, code in zip(member.parts, parts, strict=True)
         ]
         self.line(f"if not ({' or '.join(tests)}): continue")
 
-    def nested(self, literal: Negation | Aggregate | Choice, position: int) -> None:
+    def nested(self, literal: core.Negation | core.Aggregate | core.Outcome, position: int) -> None:
         self.atoms.append(position)
-        if isinstance(literal, Choice):
+        if isinstance(literal, core.Outcome):
             args = [
-                [self.value(e) for e in part] for part in (literal.binding, literal.lottery.weights)
+                [self.value(e) for e in part]
+                for part in (literal.binding, literal.disjunction.weights)
             ]
         else:
             args = [[self.bound[name] for name in literal.shared]]
         call = f"{self.resource(literal)}{_tuple([_tuple(arg) for arg in args])}"
-        if not isinstance(literal, Aggregate):
+        if not isinstance(literal, core.Aggregate):
             self.line(f"a{position} = {call}")
             self.line(f"if a{position} is None: continue")
         elif self.is_free(literal.result):

@@ -5,18 +5,18 @@ import time
 from collections.abc import Collection, Sequence
 from itertools import chain
 
-from .._check.program import Rule
-from .._diagnostics import RulesError, mistake
+from .._diagnostics import Overrun, RulesError
 from .._limits import Limits
+from .._rules.program import Rule
 from .._source import Span
 from .._values import Number, Value
-from .program import GroundProgram
+from .program import Draft
 
 _STEPS_BETWEEN_CHECKS = 100_000
 
 
 class Meter:
-    def __init__(self, limits: Limits, ground: GroundProgram) -> None:
+    def __init__(self, limits: Limits, ground: Draft) -> None:
         self.limits = limits
         self.atoms = ground.rows
         self.deadline = time.monotonic() + limits.seconds
@@ -43,7 +43,7 @@ class Meter:
         self.made[self.rule] += pending
         rule = self.made.most_common(1)[0][0]
         if limit == "seconds" and self.instances < _STEPS_BETWEEN_CHECKS:
-            rule = self.rule  # the time went into a search that finds little
+            rule = self.rule  # few instances were made, so the running rule used the time
         grown = f"{rule.span.quote} made {self.made[rule]:,} instances"
         return too_large(rule.span, self.limits, limit, unit, grown)
 
@@ -59,8 +59,6 @@ class Meter:
 
 
 def too_large(span: Span, limits: Limits, limit: str, unit: str, cause: str) -> RulesError:
-    message = (
-        f"grounding passed the limit of {getattr(limits, limit):,} {unit}: {cause}; bound its "
-        f"variables (such as `X < 100`), use smaller inputs, or raise `Limits({limit}=...)`"
-    )
-    return mistake("too-large", span, message, limit=limit)
+    cause = f"grounding passed the limit of {getattr(limits, limit):,} {unit}: {cause}"
+    advice = "bound its variables (such as `X < 100`), use smaller inputs"
+    return Overrun(span, "grounding", limit, cause, advice).error()

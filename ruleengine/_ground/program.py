@@ -1,14 +1,15 @@
 """The ground program: numbered atoms, the rule instances that derive them, and the variables."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from typing import NamedTuple
 
-from .._check.program import Lottery, Predicate, Role, Rule
 from .._graphs import components
-from .._values import Row, show_atom
+from .._rules.program import AnnotatedDisjunction, Predicate, Role, Rule
+from .._values import Answer, Row, show_atom
 
 # A literal is an atom's number, or `~number` for its negation.
 GroundBody = tuple[int, ...]
@@ -17,36 +18,88 @@ FALSE = ~TRUE
 UNNAMED = Predicate("#", 0, Role.BODY)
 
 
-class Draw(NamedTuple):
+class Choice(NamedTuple):
     """One instance of a probabilistic clause: a variable whose classes are its heads, then none."""
 
-    lottery: Lottery
+    disjunction: AnnotatedDisjunction
     probabilities: list[Fraction]
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class GroundProgram:
-    """Each list has an entry for every atom. An atom's first body uses only earlier atoms.
+    """The first four fields have an entry for every atom. Its first body uses only earlier atoms.
 
-    Variables are the inputs' indices, in declared and row-major order, and then the draws.
+    Variables are the inputs' indices, in declared and row-major order, and then the choices.
+    To add atoms, take a `draft`.
     """
+
+    predicates: Sequence[Predicate]
+    rows: Sequence[Row]
+    bodies: Sequence[Sequence[GroundBody]]
+    origins: Sequence[Sequence[Rule | None]]
+    certain: frozenset[int] | set[int]  # true in every world; each keeps one body, for proofs
+    leaves: Mapping[int, tuple[int, int]]  # atoms that say "this variable takes this class"
+    widths: Sequence[int]
+    choices: Sequence[Choice]
+    tables: Mapping[Predicate, Mapping[Row, int]]
+    instances: Mapping[Rule, int]
+    # The literals that the question is about.
+    answers: Mapping[Answer, int] = field(default_factory=dict)  # of the output
+    asked: Mapping[str, int] = field(default_factory=dict)  # of the queries, by the atom's text
+    matched: frozenset[str] = frozenset()  # the asked atoms that only a pattern matched
+    evidence: int = TRUE  # holds when no evidence is broken
+
+    @property
+    def input_count(self) -> int:
+        return len(self.widths) - len(self.choices)
+
+    def draft(self) -> "Draft":
+        return Draft(**{each.name: copy(getattr(self, each.name)) for each in fields(self)})
+
+    def with_evidence(self, literals: Sequence[int]) -> tuple["GroundProgram", Sequence[int]]:
+        """Return a program with, for each literal, one that holds when it and the evidence do."""
+        if self.evidence in self.certain:
+            return self, literals
+        draft = self.draft()
+        return draft, [draft.define([(literal, self.evidence)]) for literal in literals]
+
+    def find(self, predicate: Predicate, row: Row = ()) -> int:
+        return self.tables.get(predicate, {}).get(row, FALSE)
+
+    def children(self, atom: int) -> set[int]:
+        if atom in self.certain:
+            return set()
+        literals = set[int]().union(*self.bodies[atom])
+        return set(map(atom_of, literals)) if literals and min(literals) < 0 else literals
+
+    def needed(self, literals: Iterable[int]) -> list[list[int]]:
+        """Return the atoms that decide the literals, in groups that are single or cyclic.
+
+        Each group comes after those it uses, and is in order of derivation.
+        """
+        groups = components(map(atom_of, literals), self.children)
+        for group in groups:
+            group.sort()
+        return groups
+
+    def label(self, atom: int) -> str:
+        return show_atom(self.predicates[atom].name, self.rows[atom])
+
+
+@dataclass(frozen=True, eq=False)
+class Draft(GroundProgram):
+    """A ground program that can still take new atoms."""
 
     predicates: list[Predicate] = field(default_factory=lambda: [UNNAMED])
     rows: list[Row] = field(default_factory=lambda: [()])
     bodies: list[list[GroundBody]] = field(default_factory=lambda: [[()]])
     origins: list[list[Rule | None]] = field(default_factory=lambda: [[None]])
-    # True in every world. Such an atom keeps one body, for proofs alone.
     certain: set[int] = field(default_factory=lambda: {TRUE})
-    # Atoms that say "this variable takes this class".
     leaves: dict[int, tuple[int, int]] = field(default_factory=dict)
     widths: list[int] = field(default_factory=list)
-    draws: list[Draw] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
     tables: dict[Predicate, dict[Row, int]] = field(default_factory=dict)
     instances: Counter[Rule] = field(default_factory=Counter)
-
-    @property
-    def input_count(self) -> int:
-        return len(self.widths) - len(self.draws)
 
     def add(
         self, predicate: Predicate, row: Row, bodies: list[GroundBody], origin: Rule | None
@@ -70,39 +123,16 @@ class GroundProgram:
             return possible[0][0]
         return self.add(UNNAMED, (), possible, origin) if possible else FALSE
 
-    def find(self, predicate: Predicate, row: Row = ()) -> int:
-        return self.tables.get(predicate, {}).get(row, FALSE)
-
-    def children(self, atom: int) -> set[int]:
-        if atom in self.certain:
-            return set()
-        literals = set[int]().union(*self.bodies[atom])
-        return set(map(atom_of, literals)) if literals and min(literals) < 0 else literals
-
-    def needed(self, literals: Iterable[int]) -> list[list[int]]:
-        """Return the atoms that decide the literals, in groups that are single or cyclic.
-
-        Each group comes after those it uses, and is in order of derivation.
-        """
-        groups = components(map(atom_of, literals), self.children)
-        for group in groups:
-            group.sort()
-        return groups
-
-    def drop_unneeded_draws(self, goals: Sequence[int]) -> None:
-        """Forget the draws that the goals do not depend on. Only the goals stay usable."""
-        if not self.draws:
-            return
-        first = self.input_count
-        atoms = (atom for group in self.needed(goals) for atom in group if atom in self.leaves)
-        kept = sorted({self.leaves[atom][0] for atom in atoms} - set(range(first)))
-        number = {old: new for new, old in enumerate([*range(first), *kept])}
-        self.leaves = {a: (number[v], k) for a, (v, k) in self.leaves.items() if v in number}
-        self.draws = [self.draws[variable - first] for variable in kept]
-        self.widths = [self.widths[variable] for variable in number]
-
-    def label(self, atom: int) -> str:
-        return show_atom(self.predicates[atom].name, self.rows[atom])
+    def at_least(self, count: int, literals: Iterable[int]) -> int:
+        """Return a literal that holds when at least one, or two, of the literals do."""
+        layer = [(literal, FALSE) for literal in literals] or [(FALSE, FALSE)]
+        while len(layer) > 1:
+            merged = [
+                (self.define([(a,), (b,)]), self.define([(a, b), (a_two,), (b_two,)]))
+                for (a, a_two), (b, b_two) in zip(layer[::2], layer[1::2], strict=False)
+            ]
+            layer = merged + layer[2 * len(merged) :]
+        return layer[0][count - 1]
 
 
 def atom_of(literal: int) -> int:

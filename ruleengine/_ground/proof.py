@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .._check.program import Role
 from .._proof_tree import Proof
+from .._rules.program import Role
 from .._values import show_atom
-from .arrays import RuleArrays, derive, ints
+from .arrays import Floats, RuleArrays, derive, ints
 from .program import TRUE, GroundProgram
 
 
@@ -17,16 +16,15 @@ def prove(
     rules: RuleArrays,
     world: Sequence[int],
     goal: int,
-    probability_of: Callable[[int, int], float],
-    note: Callable[[int], str] = lambda variable: "",
+    chosen: Floats,
+    note: Callable[[int], str],
 ) -> list[Proof]:
     """Return the proofs of a literal that holds in the world; a hidden one gives its premises.
 
-    `probability_of` takes a variable and a class; `note` remarks on an input's variable.
+    `chosen` is the probability of each variable's class; `note` remarks on an input's variable.
     """
     reason = np.empty(len(ground.rows), np.int32)
     derive(rules, ints(world), reason)
-    chosen = np.array([probability_of(variable, value) for variable, value in enumerate(world)])
     # For each literal: what it shows its user, and the variables under it as bits.
     done: dict[int, tuple[list[Proof], int]] = {TRUE: ([], 0)}
     pending = [goal]
@@ -41,9 +39,8 @@ def prove(
             leaf = Proof(ground.label(literal), float(chosen[variable]), _note=note(variable))
             done[literal] = [leaf] * (ground.predicates[literal].role is Role.PLAIN), 1 << variable
         else:
-            number = (
-                0 if literal in ground.certain else reason[literal] - rules.rule_starts[literal]
-            )
+            number = reason[literal] - rules.rule_starts[literal]
+            number = 0 if literal in ground.certain else number
             body, origin = ground.bodies[literal][number], ground.origins[literal][number]
             if missing := [premise for premise in body if premise not in done]:
                 pending += missing
@@ -66,7 +63,7 @@ def prove(
     return done[goal][0]
 
 
-def _product(probabilities: NDArray[np.float64], variables: int) -> float:
+def _product(probabilities: Floats, variables: int) -> float:
     packed = np.frombuffer(variables.to_bytes(len(probabilities) // 8 + 1, "little"), np.uint8)
     bits = np.unpackbits(packed, bitorder="little")[: len(probabilities)]
     return float(probabilities[bits == 1].prod())

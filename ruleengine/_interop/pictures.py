@@ -2,9 +2,9 @@
 
 from html import escape
 
-from .._check.program import Predicate, Program, Role, atoms_of, by_head
 from .._diagnostics import Error
-from .._lint.tables import Table, tables
+from .._rules.program import Predicate, Program, Role, atoms_of, by_head
+from .._rules.relations import Table, tables
 
 _WRITTEN = (Role.PLAIN, Role.STATED)
 _STYLE = """
@@ -68,9 +68,8 @@ def _quoted(text: str) -> str:
 def composition_page(program: Program) -> str:
     found, name = tables(program), program.parsed.main.name
     if not found:
-        raise Error(
-            f"{name} has no `relations` type with rules such as `c(X, Z) :- a(X, Y), b(Y, Z).`"
-        )
+        example = "c(X, Z) :- a(X, Y), b(Y, Z)."
+        raise Error(f"{name} has no `relations` type with rules such as `{example}`")
     return (
         f'<!DOCTYPE html>\n<html lang="en">\n'
         f'<meta charset="utf-8">\n<title>{escape(name)}</title>\n'

@@ -2,24 +2,46 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate, combinations, pairwise
 
-from .._check.program import Role
-from .._compile.circuit import FIRST_LEAF, ONE, ZERO
-from .._compile.exact import compile_exact, sdd_text
+from .._circuit.circuit import FIRST_LEAF, ONE, ZERO
+from .._circuit.exact import compile_exact, sdd_text
 from .._diagnostics import Error
-from .._ground.program import GroundProgram
+from .._engine.knowledge import KnowledgeBase
+from .._ground.grounder import ground
+from .._ground.program import TRUE, GroundProgram
+from .._ground.question import Question
 from .._limits import Limits
-from .._model.question import Question
-from .._values import Value
+from .._rules.program import Role
+from .._rules.sizes import Sizes, shapes_at
+from .._values import Value, sort_key
+
+
+def exported(kb: KnowledgeBase, atoms: Sequence[str], sizes: Sizes) -> GroundProgram:
+    """Ground the atoms, or else the file's queries and its output, whose answers count as asked."""
+    goals = kb._goals(atoms)
+    program = goals.program
+    for name in program.facts:
+        raise Error(f"`{name}` differs by sample; for this, state its facts instead")
+    shapes, goals = (
+        shapes_at(program, sizes),
+        replace(goals, output=None if atoms else program.output),
+    )
+    if not goals.predicates:
+        raise Error(f"{program.parsed.main.name} has no `query` or `output`; add one")
+    found = ground(Question(goals, tuple(shapes.items())), Limits())
+    table = found.tables.get(goals.output.predicate, {}) if goals.output else {}
+    answers = {found.label(table[row]): table[row] for row in sorted(table, key=sort_key)}
+    return replace(found, asked={**found.asked, **answers})
 
 
 def _distributions(grounded: GroundProgram) -> list[list[Fraction]]:
     """Each variable's probabilities. An input's classes are equally likely."""
     inputs = [[Fraction(1, width)] * width for width in grounded.widths[: grounded.input_count]]
     return inputs + [
-        [p / sum(draw.probabilities) for p in draw.probabilities] for draw in grounded.draws
+        [p / sum(choice.probabilities) for p in choice.probabilities] for choice in grounded.choices
     ]
 
 
@@ -46,9 +68,8 @@ _RESERVED = re.findall(
 )
 
 
-def problog_text(asked: Question) -> tuple[str, dict[str, str]]:
+def problog_text(grounded: GroundProgram) -> tuple[str, dict[str, str]]:
     """Return the program, and ProbLog's spelling of each atom asked about."""
-    grounded = asked.ground
     taken = {predicate.name for predicate in grounded.tables}
     hidden = min({"aux" + "_" * n for n in range(len(taken) + 1)} - taken)
 
@@ -68,16 +89,16 @@ def problog_text(asked: Question) -> tuple[str, dict[str, str]]:
         heads.setdefault(variable, []).append(f"{float(chances[variable][value])!r}::{spelt(atom)}")
     lines += [f"{'; '.join(options)}." for options in heads.values()]
     for atom in (
-        a for group in grounded.needed([*asked.asked.values(), asked.consistent]) for a in group
+        a for group in grounded.needed([*grounded.asked.values(), grounded.evidence]) for a in group
     ):
         bodies = [()] if atom in grounded.certain else grounded.bodies[atom]
         lines += [
             spelt(atom) + f" :- {', '.join(map(spelt, body))}" * bool(body) + "." for body in bodies
         ]
-    if asked.consistent not in grounded.certain:
-        lines.append(f"evidence({spelt(asked.consistent)}).")
+    if grounded.evidence not in grounded.certain:
+        lines.append(f"evidence({spelt(grounded.evidence)}).")
     spellings = {}
-    for label, literal in asked.asked.items():
+    for label, literal in grounded.asked.items():
         spellings[label] = spelt(literal) if literal > 0 else _underivable(label, hidden)
         lines += [f"{spellings[label]} :- fail."] * (literal <= 0) + [f"query({spellings[label]})."]
     return "".join(f"{line}\n" for line in lines), spellings
@@ -95,17 +116,14 @@ def _class_labels(grounded: GroundProgram) -> dict[tuple[int, int], str]:
         if variable < grounded.input_count:
             labels[variable, value] = grounded.label(atom)
         else:
-            lottery = grounded.draws[variable - grounded.input_count].lottery
-            labels[variable, value] = f"{lottery.labels[value]} at line {lottery.span.line}"
+            disjunction = grounded.choices[variable - grounded.input_count].disjunction
+            labels[variable, value] = f"{disjunction.labels[value]} at line {disjunction.span.line}"
     return {key: ascii(label)[1:-1] for key, label in labels.items()}
 
 
-def dimacs_text(asked: Question) -> str:
+def dimacs_text(grounded: GroundProgram) -> str:
     """Define a variable for each slot of the circuit, so that cycles are already resolved."""
-    grounded = asked.ground
-    circuit = compile_exact(
-        grounded, [asked.consistent, *asked.asked.values()], Limits(), smooth=False
-    )
+    circuit = compile_exact(grounded, [grounded.evidence, *grounded.asked.values()], Limits())
     starts = circuit.column_starts.tolist()
     slot_base = starts[-1] + 1
     edge_base = slot_base + circuit.first_node + circuit.node_count
@@ -126,7 +144,7 @@ def dimacs_text(asked: Question) -> str:
     lines = ["c t wmc", f"p cnf {edge_base + len(circuit.left) - 1} {len(clauses)}"]
     lines += [
         f"c query {slot_base + root} {ascii(atom)[1:-1]}"
-        for atom, root in zip(asked.asked, circuit.roots[1:], strict=True)
+        for atom, root in zip(grounded.asked, circuit.roots[1:], strict=True)
     ]
     lines += [
         f"c class {starts[v] + k + 1} {label}" for (v, k), label in _class_labels(grounded).items()
@@ -138,13 +156,13 @@ def dimacs_text(asked: Question) -> str:
     )
 
 
-def sdd_files(asked: Question) -> tuple[str, str]:
+def sdd_files(grounded: GroundProgram) -> tuple[str, str]:
     """Return the SDD of the one atom together with the evidence, and its vtree."""
-    if len(asked.asked) > 1:
-        raise Error(f"an SDD file has one root; give one atom, such as '{next(iter(asked.asked))}'")
-    grounded = asked.ground
-    root = grounded.define([(*asked.asked.values(), asked.consistent)])
-    order, vtree, sdd = sdd_text(grounded, root, Limits())
+    if len(grounded.asked) > 1:
+        first = next(iter(grounded.asked))
+        raise Error(f"an SDD file has one root; give one atom, such as '{first}'")
+    joined, [root] = grounded.with_evidence([next(iter(grounded.asked.values()), TRUE)])
+    order, vtree, sdd = sdd_text(joined, root, Limits())
     labels, chances = _class_labels(grounded), _distributions(grounded)
     bits = accumulate((max(1, (grounded.widths[v] - 1).bit_length()) for v in order), initial=1)
     lines = [

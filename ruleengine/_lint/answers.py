@@ -4,40 +4,36 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from .._check.program import Role
 from .._diagnostics import Diagnostic, RulesError, diagnose
-from .._model.sizes import describe
+from .._ground.question import Goals, Question
+from .._rules.sizes import describe
 from .._values import Answer, show, show_atom
 from .registry import OutOfTimeError, Subject, reports
-from .trials import reported, trials_of
+from .trials import compiled, reported, trials_of
 
 if TYPE_CHECKING:
-    from .._compile.circuit import Circuit
-    from .._model.case import Case
+    from .._inference.protocol import Inference
 
 
 @lru_cache(maxsize=1)
-def compiled_cases(subject: Subject) -> tuple[list["Case"], list[Diagnostic], bool]:
-    """Return the cases that compiled, the errors, and whether those are all the sizes to try."""
+def compiled_trials(subject: Subject) -> tuple[list["Inference"], list[Diagnostic], bool]:
+    """Return the sizes that compiled, the errors, and whether those are all the sizes to try."""
     program, trials = subject.program, trials_of(subject)
     if program.facts or not (program.output or (program.evidence and program.inputs)):
         return [], [], False
-    # Imported here, so that a file with no output is checked without NumPy.
-    from .._model.case import CaseKey, Model
-
-    cases = []
+    goals, prepared = Goals(program, program.output), []
     for trial in trials.done:
         try:
-            model = Model(program, program.output, "exact", subject.limits())
-            case = model.case(CaseKey(tuple(trial.shapes.items())))
-            if case.compiled.circuit.roots[0]:
-                cases.append(case)
+            inference = compiled(Question(goals, trial.question.shapes), subject.limits())
+            if inference.evaluation.slots[0]:
+                prepared.append(inference)
         except OutOfTimeError:
             subject.cut_short[f"the checks of meaning{trial.label}"] = ""
-            return cases, [], False
+            return prepared, [], False
         except RulesError as error:
-            return cases, list(reported(subject, error, trial.shapes, bool(subject.sizes))), False
-    return cases, [], trials.complete
+            errors = reported(subject, error, trial.question, bool(subject.sizes))
+            return prepared, list(errors), False
+    return prepared, [], trials.complete
 
 
 @reports("overlapping-answers")
@@ -59,40 +55,25 @@ def overlapping_answers(subject: Subject) -> Iterator[Diagnostic]:
     output = subject.program.output
     if output is None or not output.predicate.arity or not subject.is_own(output.span):
         return
-    for case in compiled_cases(subject)[0] if subject.program.inputs else ():
-        case.model.limits = subject.limits()
-        circuit = case.exact([case.at_least(2)])
-        if circuit.roots[0]:
-            answers, leaves = _witness(case, circuit)
+    for inference in compiled_trials(subject)[0] if subject.program.inputs else ():
+        from .._circuit.exact import compile_smooth
+        from .._circuit.walk import best_world
+        from .._ground.arrays import prior_log_weights
+        from .._inference.explain import answers_in, inputs_in
+
+        draft = inference.ground.draft()
+        several = draft.at_least(2, draft.answers.values())
+        circuit = compile_smooth(*draft.with_evidence([several]), subject.limits())
+        if (world := best_world(circuit, prior_log_weights(draft), circuit.roots[0])) is not None:
+            one, other, *_ = map(draft.label, answers_in(inference, world))
+            leaves = list(map(draft.label, inputs_in(inference, world)))
+            witness = ", ".join(leaves[:20]) + ", ..." * (len(leaves) > 20) or "any input"
             message = (
-                f"with {leaves or 'any input'}{describe(subject.program, case.shapes)}, both "
-                f"`{answers[0]}` and `{answers[1]}` are derived; make the rules exclusive"
+                f"with {witness}{describe(subject.program, inference.shapes)}, both "
+                f"`{one}` and `{other}` are derived; make the rules exclusive"
             )
             yield diagnose("overlapping-answers", output.span, message)
             return
-
-
-def _witness(case: "Case", circuit: "Circuit") -> tuple[list[str], str]:
-    """Return the answers of a world under the circuit's root, and its input atoms."""
-    import numpy as np
-
-    from .._evaluate.plain import best_world
-    from .._ground.arrays import NO_RULE, derive, ints
-    from .._model.queries import prior_log_weights
-
-    ground, answers, _ = case.grounded
-    world = best_world(circuit, prior_log_weights(ground), circuit.roots[0])
-    reason = np.empty(len(ground.rows), np.int32)
-    derive(case.rules, ints(world), reason)
-    derived = [
-        ground.label(atom) for atom in answers.values() if atom >= 0 and reason[atom] != NO_RULE
-    ]
-    leaves = [
-        ground.label(atom)
-        for atom, (variable, value) in ground.leaves.items()
-        if world[variable] == value and ground.predicates[atom].role is Role.PLAIN
-    ]
-    return derived, ", ".join(leaves[:20]) + ", ..." * (len(leaves) > 20)
 
 
 @reports("unreachable-answer")
@@ -112,18 +93,14 @@ def unreachable_answers(subject: Subject) -> Iterator[Diagnostic]:
     output = subject.program.output
     if output is None or not subject.is_own(output.span):
         return
-    cases, _, complete = compiled_cases(subject)
-    if not (cases and complete):
+    prepared, _, complete = compiled_trials(subject)
+    if not (prepared and complete):
         return
-    reached: set[Answer] = {False}
-    if output.predicate.arity:
-        reached = set()
-    for case in cases:
-        answers, circuit = case.compiled[:2]
-        reached.update(
-            answer for answer, root in zip(answers, circuit.roots[1:], strict=True) if root
-        )
-    missing = [answer for answer in cases[0].model.declared_answers or () if answer not in reached]
+    reached: set[Answer] = set() if output.predicate.arity else {False}
+    for inference in prepared:
+        roots = inference.compiled.circuit.roots[1:]
+        reached.update(a for a, root in zip(inference.answers, roots, strict=True) if root)
+    missing = [a for a in prepared[0].question.goals.declared_answers or () if a not in reached]
     name, label = output.predicate.name, trials_of(subject).label
     if missing and output.types:
         shown = [show_atom(name, a if isinstance(a, tuple) else (a,)) for a in missing]
@@ -152,14 +129,13 @@ def reasoning_shortcuts(subject: Subject) -> Iterator[Diagnostic]:
     """
     program = subject.program
     neural = [i for i in program.inputs.values() if i.kind == "neural" and i.width > 1]
-    cases, _, complete = (
-        compiled_cases(subject) if any(subject.is_own(i.span) for i in neural) else ([], [], False)
-    )
-    if not (cases and complete):
+    is_own = any(subject.is_own(declared.span) for declared in neural)
+    prepared, _, complete = compiled_trials(subject) if is_own else ([], [], False)
+    if not (prepared and complete):
         return
     from .symmetry import relabelling
 
-    reached = cases[0].model.plan(()).predicates
+    reached = prepared[0].question.goals.plan().predicates
     alike: dict[object, list[str]] = {}
     for declared in neural:
         if declared.predicate in reached:
@@ -168,20 +144,13 @@ def reasoning_shortcuts(subject: Subject) -> Iterator[Diagnostic]:
         # One network often feeds all the inputs with the same classes.
         for together in [*([name] for name in names), *[names] * (len(names) > 1)]:
             declared = program.inputs[together[0]]
-            order = relabelling(cases, together, declared.width, subject.time_left)
+            order = relabelling(prepared, together, declared.width, subject.time_left)
             if order is None:
                 continue
             classes = declared.classes or ("false", "true")
-            moved = [
-                (show(classes[old]), show(classes[new]))
-                for old, new in enumerate(order)
-                if old != new
-            ]
-            change = (
-                "reading "
-                + ", ".join(f"{old} as {new}" for old, new in moved[:12])
-                + ", ..." * (len(moved) > 12)
-            )
+            moved = [(show(classes[a]), show(classes[b])) for a, b in enumerate(order) if a != b]
+            listed = ", ".join(f"{old} as {new}" for old, new in moved[:12])
+            change = f"reading {listed}" + ", ..." * (len(moved) > 12)
             if len(moved) == 2:
                 change = f"swapping {moved[0][0]} and {moved[0][1]}"
             message = (

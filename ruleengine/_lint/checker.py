@@ -5,12 +5,13 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator
 
-from .._check.checker import check_program, in_reading_order
-from .._check.program import Program
 from .._diagnostics import CODES, CUT_SHORT, Diagnostic, RulesError, diagnose
+from .._engine.knowledge import load
 from .._limits import Limits
-from .._model.knowledge import is_problog, load
-from .._model.sizes import Sizes, checked_sizes
+from .._problog.reader import is_problog
+from .._rules.checker import check_program, in_reading_order
+from .._rules.program import Program
+from .._rules.sizes import Sizes, checked_sizes
 from .._source import Source, Span
 from .._syntax.imports import Parsed, open_source, parse_with_imports
 from . import answers, firing, inline_tests, redundancy, style, tables  # noqa: F401
@@ -48,8 +49,8 @@ def check_file(
     try:
         if not is_problog(source):
             return check_parsed(parse_with_imports(open_source(source)), sizes_for, codes)[1]
-        grounded, _ = load(source, allow_python=allow_python)._asking(())
-        return list(grounding_errors(Subject(grounded._program, {})))
+        program = load(source, allow_python=allow_python)._goals(()).program
+        return list(grounding_errors(Subject(program, {})))
     except RulesError as error:
         return error.diagnostics
 
@@ -67,12 +68,8 @@ def check_parsed(
     subject = Subject(program, sizes, Limits().seconds if sizes else BUDGET_SECONDS)
 
     def run(names: tuple[str, ...]) -> list[Diagnostic]:
-        return [
-            d
-            for name in names
-            if name in codes
-            for d in _within_budget(subject, name, CHECKS[name])
-        ]
+        chosen = (name for name in names if name in codes)
+        return [d for name in chosen for d in _within_budget(subject, name, CHECKS[name])]
 
     warnings = run(_OF_THE_TEXT)
     if not broken:
@@ -81,13 +78,13 @@ def check_parsed(
         try:
             found += _within_budget(subject, "the evidence and the queries", grounding_errors)
             if not any(problem.code == "too-large" for problem in found):
-                found += answers.compiled_cases(subject)[1]
+                found += answers.compiled_trials(subject)[1]
                 subject.restart_clock()
                 warnings += [] if found else run(_OF_MEANING)
                 found += run(("failed-test",))
         finally:
             trials_of.cache_clear()
-            answers.compiled_cases.cache_clear()
+            answers.compiled_trials.cache_clear()
     found += _without_noise(subject, warnings, broken) + _note(subject)
     # A file that cannot be parsed must never pass.
     return program, in_reading_order(d for d in found if d.code in codes or d.code == "syntax")
@@ -99,7 +96,7 @@ def _within_budget(subject: Subject, what: str, check: Check) -> Iterator[Diagno
     except OutOfTimeError:
         subject.cut_short[what] = ""
     except RulesError as error:
-        if error._limit is None:
+        if error._overrun is None:
             raise
         subject.cut_short[what] = ""
 
@@ -108,9 +105,8 @@ def _note(subject: Subject) -> list[Diagnostic]:
     if not subject.cut_short:
         return []
     parts = [f"{what}, where {why}" if why else what for what, why in subject.cut_short.items()]
-    message = (
-        f"out of time after {subject.seconds:g} s, so these were cut short: {'; '.join(parts)}"
-    )
+    listed = "; ".join(parts)
+    message = f"out of time after {subject.seconds:g} s, so these were cut short: {listed}"
     return [diagnose(CUT_SHORT, Span(subject.program.parsed.main, 0, 0), message)]
 
 

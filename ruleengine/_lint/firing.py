@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from .._check.bodies import ALWAYS_FALSE
-from .._check.program import Atom, Predicate, Role, Rule, atoms_of, by_head, used_by
 from .._diagnostics import Diagnostic, diagnose
+from .._engine.queries import log_weights_of
 from .._graphs import components
 from .._ground.program import GroundBody, GroundProgram
-from .._model.queries import log_weights_of
+from .._rules.bodies import ALWAYS_FALSE
+from .._rules.program import Atom, Predicate, Role, Rule, atoms_of, by_head, used_by
 from .._source import Span
 from .registry import Subject, reports
 from .trials import trials_of
@@ -54,11 +54,7 @@ def rules_that_never_fire(subject: Subject) -> Iterator[Diagnostic]:
         if any(ALWAYS_FALSE in rule.body or excused(rule) for rule in rules):
             continue
         atoms = _positive(rules[0])
-        empty = [
-            atom
-            for atom in atoms
-            if atom.predicate not in filled and atom.predicate.role is Role.PLAIN
-        ]
+        empty = [a for a in atoms if a.predicate not in filled and a.predicate.role is Role.PLAIN]
         cause = "no values meet all its conditions"
         if span in instantiated:
             cause = "its conditions contradict each other in every world"
@@ -80,11 +76,11 @@ def _satisfiable(subject: Subject, ground: GroundProgram, spans: set[Span]) -> s
                 and ground.predicates[atom].name != "#"
             ):
                 bodies[rule.span].append(body)
-    doubted = [span for span in spans if bodies[span]]
+    doubted, draft = [span for span in spans if bodies[span]], ground.draft()
     # The first instance nearly always settles it, and is far cheaper than all of them.
     for most in (1, None):
-        literals = [ground.define(bodies[span][:most]) for span in doubted]
-        logs = log_weights_of(ground, literals, subject.limits()) if literals else []
+        literals = [draft.define(bodies[span][:most]) for span in doubted]
+        logs = log_weights_of(draft, literals, subject.limits()) if literals else []
         doubted = [span for span, log in zip(doubted, logs, strict=True) if log == -math.inf]
     return spans - set(doubted)
 

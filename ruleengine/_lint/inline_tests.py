@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from .._check.program import Atom, Predicate, Program, Test
 from .._diagnostics import Diagnostic, RulesError, diagnose, mistake
-from .._ground.grounder import Scenario, ground
-from .._ground.plan import Plan
+from .._engine.queries import results
+from .._ground.grounder import ground
 from .._ground.program import GroundProgram
+from .._ground.question import Goals, Question
 from .._limits import Limits
-from .._model.queries import log_probabilities
+from .._rules.program import Atom, Predicate, Program, Query, Test
 from .._values import Row, show_atom
 from .registry import Subject, reports
 
@@ -46,12 +46,11 @@ def failed_tests(subject: Subject) -> Iterator[Diagnostic]:
 
 
 def _run(program: Program, test: Test) -> Iterator[Diagnostic]:
-    evidence = program.evidence + test.evidence
-    goals = [expectation.holds for expectation in test.expectations] + [e.broken for e in evidence]
-    grounded = ground(Plan(program, goals, test.rules), _scenario(program, test), Limits())
-    literals = [grounded.find(expectation.holds) for expectation in test.expectations]
-    logs = log_probabilities(grounded, literals, evidence, Limits())
-    for expectation, log in zip(test.expectations, logs, strict=True):
+    question = _question(program, test)
+    grounded = ground(question, Limits())
+    logs = {atom: log for atom, log, _ in results(question, grounded, Limits())}
+    for expectation in test.expectations:
+        log = logs.get(show_atom(expectation.holds.name, ()), -math.inf)
         wanted, found = expectation.probability, math.exp(log)
         if log == -math.inf if wanted == 0 else abs(found - wanted) <= expectation.tolerance:
             continue
@@ -74,30 +73,30 @@ def _instead(grounded: GroundProgram, predicate: Predicate) -> str:
     return f"; the rules give {listed or f'no `{predicate}` at all'}"
 
 
-def _scenario(program: Program, test: Test) -> Scenario:
+def _question(program: Program, test: Test) -> Question:
     perceived = {name: i for name, i in program.inputs.items() if i.kind != "reasoned"}
-    rows: dict[Predicate, dict[Row, None]] = {i.predicate: {} for i in perceived.values()}
+    rows: dict[str, set[Row]] = {name: set() for name in perceived}
     stated: dict[tuple[str, Row], Atom] = {}
     for atom in test.input_facts:
         row: Row = atom.args  # type: ignore[assignment]
-        rows.setdefault(atom.predicate, {})[row] = None
+        rows.setdefault(atom.predicate.name, set()).add(row)
         declared = perceived.get(atom.predicate.name)
         if (
             declared
             and (first := stated.setdefault((declared.name, row[: len(declared.axes)]), atom))
             != atom
         ):
-            message = (
-                f"an index has one class, but {first.span.quote} already gives this one another"
-            )
+            message = f"an index has one class, but {first.span.quote} already gives it another"
             raise mistake("wrong-type", atom.span, message, [(first.span, "stated here")])
     shapes = {
         name: tuple(
-            1 + max((int(row[axis]) for row in rows[declared.predicate]), default=-1)
+            1 + max((int(row[axis]) for row in rows[name]), default=-1)
             if members is None
             else len(members)
             for axis, members in enumerate(declared.axes)
         )
         for name, declared in perceived.items()
     }
-    return Scenario(shapes, rows)
+    queries = tuple(Query(each.holds, each.holds, pattern=False) for each in test.expectations)
+    goals = Goals(program, None, queries, tuple(test.rules), tuple(test.evidence))
+    return Question(goals, tuple(shapes.items()), tuple((n, frozenset(r)) for n, r in rows.items()))

@@ -4,23 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from .._check.program import (
-    Aggregate,
-    Atom,
-    Call,
-    Choice,
-    Comparison,
-    Expression,
-    Literal,
-    Member,
-    Negation,
-    Range,
-    Role,
-    Rule,
-    Var,
-    expressions_of,
-)
 from .._diagnostics import Diagnostic, diagnose
+from .._rules import program as core
 from .._source import Span
 from .._syntax import tree
 from .._values import show
@@ -94,8 +79,8 @@ def subsumed_rules(subject: Subject) -> Iterator[Diagnostic]:
         rule
         for rule in subject.program.rules
         if not rule.silent
-        and rule.head.predicate.role in (Role.PLAIN, Role.STATED)
-        and not any(isinstance(literal, Choice) for literal in rule.body)
+        and rule.head.predicate.role in (core.Role.PLAIN, core.Role.STATED)
+        and not any(isinstance(literal, core.Outcome) for literal in rule.body)
     ]
     with_bodies = {rule.head.predicate for rule in rules if rule.body}
     rules = [rule for rule in rules if rule.head.predicate in with_bodies]
@@ -126,9 +111,9 @@ def subsumed_rules(subject: Subject) -> Iterator[Diagnostic]:
                 yield _repeats(narrow.span, general.span)
 
 
-def _covered(narrow: Rule, general: Rule, binding: dict[Var, Shape]) -> Diagnostic:
+def _covered(narrow: core.Rule, general: core.Rule, binding: dict[core.Var, Shape]) -> Diagnostic:
     changes = [
-        f"{variable.name} = {value.name if isinstance(value, Var) else show(value)}"
+        f"{variable.name} = {value.name if isinstance(value, core.Var) else show(value)}"
         for variable, value in binding.items()
         if value != variable and not isinstance(value, tuple) and "#" not in f"{variable}{value}"
     ]
@@ -140,58 +125,58 @@ def _covered(narrow: Rule, general: Rule, binding: dict[Var, Shape]) -> Diagnost
     return diagnose("subsumed-rule", narrow.span, message, [(general.span, "the general rule")])
 
 
-def _features(rule: Rule) -> set[object]:
+def _features(rule: core.Rule) -> set[object]:
     found: set[object] = set()
     for place, literal in [("head", rule.head), *(("body", literal) for literal in rule.body)]:
         kind = rule.head.predicate, place, getattr(literal, "predicate", type(literal))
-        args = enumerate(expressions_of(literal))
+        args = enumerate(core.expressions_of(literal))
         found.add(kind)
-        found.update((kind, i, arg) for i, arg in args if not isinstance(arg, Var | Call))
+        found.update((kind, i, arg) for i, arg in args if not isinstance(arg, core.Var | core.Call))
     return found
 
 
 def _shape(
-    part: Literal | Expression | Range | tuple[Any, ...], own: dict[str, Shape] | None = None
+    part: core.Literal | core.Expression | core.Range | tuple[Any, ...],
+    own: dict[str, Shape] | None = None,
 ) -> Shape:
     """`own` renames variables inside a negation or aggregate; its own ones become constants."""
     match part:
-        case Var():
+        case core.Var():
             return part if own is None else own.setdefault(part.name, ("own", len(own)))
         case tuple():
             return tuple(_shape(item, own) for item in part)
-        case Atom():
+        case core.Atom():
             return part.predicate, _shape(part.args, own)
-        case Call():
+        case core.Call():
             return part.function, _shape(part.args, own)
-        case Comparison():
+        case core.Comparison():
             return part.operator, _shape((part.left, part.right), own)
-        case Range():
-            return Range, _shape((part.low, part.high), own)
-        case Member():
-            return Member, _shape((part.item, part.parts), own)
-        case Negation() | Aggregate():
-            inner = {name: _shape(Var(name), own) for name in part.shared}
-            if isinstance(part, Negation):
-                return Negation, _shape(part.branches, inner)
-            return (
-                part.function,
-                _shape(part.result, own),
-                _shape((part.terms, part.branches), inner),
-            )
+        case core.Range():
+            return core.Range, _shape((part.low, part.high), own)
+        case core.Member():
+            return core.Member, _shape((part.item, part.parts), own)
+        case core.Negation() | core.Aggregate():
+            inner = {name: _shape(core.Var(name), own) for name in part.shared}
+            if isinstance(part, core.Negation):
+                return core.Negation, _shape(part.branches, inner)
+            inside = _shape((part.terms, part.branches), inner)
+            return part.function, _shape(part.result, own), inside
     return part
 
 
-def _match(pattern: Shape, target: Shape, binding: dict[Var, Shape]) -> bool:
-    if isinstance(pattern, Var):
+def _match(pattern: Shape, target: Shape, binding: dict[core.Var, Shape]) -> bool:
+    if isinstance(pattern, core.Var):
         return bool(binding.setdefault(pattern, target) == target)
     if isinstance(pattern, tuple) and isinstance(target, tuple) and len(pattern) == len(target):
         return all(_match(one, other, binding) for one, other in zip(pattern, target, strict=True))
     return bool(pattern == target)
 
 
-def _subsumes(subject: Subject, general: Rule, narrow: Rule) -> dict[Var, Shape] | None:
+def _subsumes(
+    subject: Subject, general: core.Rule, narrow: core.Rule
+) -> dict[core.Var, Shape] | None:
     """Return values for the general rule's variables that make it a part of the narrow one."""
-    binding: dict[Var, Shape] = {}
+    binding: dict[core.Var, Shape] = {}
     if not _match(_shape(general.head), _shape(narrow.head), binding):
         return None
     patterns, targets = _shape(general.body), _shape(narrow.body)

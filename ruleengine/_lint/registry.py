@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from .._check.program import Program
 from .._diagnostics import Diagnostic
 from .._limits import Limits
+from .._rules.program import Program
 from .._source import Span
 
 BUDGET_SECONDS = 3.0

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._check.program import Program
 from .._diagnostics import CODES, Error, did_you_mean
-from .._model.sizes import Sizes
+from .._rules.program import Program
+from .._rules.sizes import Sizes
 
 
 @dataclass(frozen=True)

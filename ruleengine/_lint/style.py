@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from .._check.declarations import DIRECTIVES
-from .._check.program import SIZE, atoms_of
 from .._diagnostics import Diagnostic, diagnose, did_you_mean
-from .._ground.plan import Plan
+from .._ground.question import Goals
+from .._rules.declarations import DIRECTIVES
+from .._rules.program import SIZE, atoms_of
 from .._syntax import tree
 from .registry import Subject, reports
 
@@ -45,9 +45,7 @@ def singleton_variables(subject: Subject) -> Iterator[Diagnostic]:
                 }
                 advice = did_you_mean(name, counts, f"if any value will do, write `_` or `_{name}`")
                 if (lowered := name[0].lower() + name[1:]) in constants:
-                    advice = (
-                        f"; `{lowered}` in this rule is a constant, so did you mean `{name}` there?"
-                    )
+                    advice = f"; `{lowered}` here is a constant, so did you mean `{name}` there?"
                 yield diagnose(
                     "singleton-variable", variable.span, f"`{name}` appears only once{advice}"
                 )
@@ -72,12 +70,14 @@ def unused_inputs(subject: Subject) -> Iterator[Diagnostic]:
     declared |= {name: program.definitions[name][p.arity] for name, p in program.facts.items()}
     if not declared:
         return
-    goals = [item.broken for item in program.evidence] + [query.rows for query in program.queries]
-    goals += [query.predicate for query in program.queries]
-    goals += [program.output.predicate] if program.output else []
-    users = "the output nor the evidence depends" if goals else "a rule nor an output depends"
-    goals = goals or [rule.head.predicate for rule in program.rules]
-    plan = Plan(program, goals, scored=program.inputs)
+    goals = Goals(program, program.output, tuple(program.queries))
+    users = "the output nor the evidence depends"
+    if not goals.predicates:
+        goals = Goals(
+            program, extra_predicates=tuple(rule.head.predicate for rule in program.rules)
+        )
+        users = "a rule nor an output depends"
+    plan = goals.plan(frozenset(program.inputs))
     measured = {
         a.args[0] for rule in program.rules for a, _ in atoms_of(rule.body) if a.predicate == SIZE
     }

@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations
 
-from .._compile.circuit import FIRST_LEAF, ZERO
-from .._model.case import Case
+from .._circuit.circuit import FIRST_LEAF, ZERO
+from .._inference.protocol import Inference
 
 
 class _Diagram:
     """A smooth circuit as a table: for each node, its variable and the child for each class."""
 
-    def __init__(self, case: Case, names: Sequence[str]) -> None:
-        self.circuit = case.compiled.circuit
-        runs = [case.variables[name] for name in names]
+    def __init__(self, inference: Inference, names: Sequence[str]) -> None:
+        self.circuit = inference.compiled.circuit
+        runs = [inference.variables[name] for name in names]
         self.relabelled = {variable for run in runs for variable in range(run.start, run.stop)}
         self.branches = cache(self._branches)
 
@@ -53,13 +53,16 @@ class _Diagram:
 
 
 def relabelling(
-    cases: Sequence[Case], names: Sequence[str], width: int, check_time: Callable[[], object]
+    prepared: Sequence[Inference],
+    names: Sequence[str],
+    width: int,
+    check_time: Callable[[], object],
 ) -> list[int] | None:
     """Return what each class can become, preferring a swap of two; None if only itself."""
-    diagrams = [_Diagram(case, names) for case in cases]
+    diagrams = [_Diagram(inference, names) for inference in prepared]
     if (
-        not any(root for case in cases for root in case.compiled.circuit.roots[1:])
-        and cases[0].model.output
+        not any(root for inference in prepared for root in inference.compiled.circuit.roots[1:])
+        and prepared[0].question.goals.output
     ):
         return None
 

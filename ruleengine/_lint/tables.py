@@ -1,41 +1,12 @@
 """Warnings about the composition table of a `relations` type."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import product
 
-from .._check.program import Program
-from .._check.relations import compositions
 from .._diagnostics import Diagnostic, diagnose
+from .._rules.relations import Table, tables
 from .._source import Span
 from .registry import Subject, reports
-
-
-@dataclass
-class Table:
-    """For each pair of members, the results that each clause gives it."""
-
-    name: str
-    members: list[str]
-    cells: dict[tuple[str, str], dict[Span, list[str]]] = field(default_factory=dict)
-
-    def results(self, first: str, second: str) -> list[str]:
-        clauses = self.cells.get((first, second), {})
-        return list(dict.fromkeys(result for results in clauses.values() for result in results))
-
-    def conflicts(self, first: str, second: str) -> list[tuple[Span, list[str]]]:
-        """Return the clauses that disagree with the pair's first one."""
-        clauses = list(self.cells.get((first, second), {}).items())
-        return [(span, results) for span, results in clauses if set(results) != set(clauses[0][1])]
-
-
-def tables(program: Program) -> list[Table]:
-    found: dict[str, Table] = {}
-    for name, first, second, result, span in compositions(program):
-        if name not in found:
-            found[name] = Table(name, list(map(str, program.types[name])))
-        found[name].cells.setdefault((first, second), {}).setdefault(span, []).append(result)
-    return list(found.values())
 
 
 def _own_tables(subject: Subject) -> Iterator[tuple[Table, Span]]:
@@ -117,14 +88,10 @@ def bracketing(subject: Subject) -> Iterator[Diagnostic]:
         for (one, other), middles in results.items():
             subject.time_left()
             for middle, member in product(middles, table.members):
-                if (middle, member) in results:
-                    from_left.setdefault((one, other, member), set()).update(
-                        results[middle, member]
-                    )
-                if (member, middle) in results:
-                    from_right.setdefault((member, one, other), set()).update(
-                        results[member, middle]
-                    )
+                if then := results.get((middle, member)):
+                    from_left.setdefault((one, other, member), set()).update(then)
+                if then := results.get((member, middle)):
+                    from_right.setdefault((member, one, other), set()).update(then)
         differing = [
             hops for hops in from_left | from_right if from_left.get(hops) != from_right.get(hops)
         ]
@@ -132,15 +99,11 @@ def bracketing(subject: Subject) -> Iterator[Diagnostic]:
             hops = min(
                 differing, key=lambda hops: (hops not in from_left or hops not in from_right, hops)
             )
-            left, right = (
-                _either(sorted(side.get(hops, ())), "d") for side in (from_left, from_right)
-            )
+            left, right = (_either(sorted(s.get(hops, ())), "d") for s in (from_left, from_right))
             message = (
-                f"`{hops[0]}(a, b), {hops[1]}(b, c), "
-                f"{hops[2]}(c, d)` gives {left} from the left, but "
-                f"{right} from the right; "
-                f"{len(differing):,} such chains of three in `{table.name}` "
-                "need a rule added or corrected"
+                f"`{hops[0]}(a, b), {hops[1]}(b, c), {hops[2]}(c, d)` gives {left} from the left, "
+                f"but {right} from the right; {len(differing):,} such chains of three in "
+                f"`{table.name}` need a rule added or corrected"
             )
             yield diagnose("bracketing", span, message)
 

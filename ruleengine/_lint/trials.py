@@ -1,26 +1,30 @@
 """Grounds a program at a few small sizes, for the checks of meaning and the errors it shows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
+from typing import TYPE_CHECKING
 
-from .._check.program import Program, Rule, atoms_of
-from .._diagnostics import Diagnostic, RulesError, diagnose
-from .._ground.grounder import Scenario, Shapes, ground
-from .._ground.plan import Plan
+from .._diagnostics import Diagnostic, Overrun, RulesError
+from .._engine.queries import results
+from .._ground.grounder import ground
 from .._ground.program import GroundProgram
+from .._ground.question import Goals, Question, Shapes
 from .._limits import Limits
-from .._model.queries import asked_atoms, log_probabilities
-from .._model.sizes import describe, shape_at
+from .._rules.program import Program, atoms_of
+from .._rules.sizes import describe, shape_at
 from .registry import OutOfTimeError, Subject
+
+if TYPE_CHECKING:
+    from .._inference.protocol import Inference
 
 _LARGEST_ALONE, _LARGEST_TOGETHER, _LARGEST_INDEX = 5, 3, 64
 
 
 @dataclass(frozen=True)
 class Trial:
-    shapes: Shapes
+    question: Question
     ground: GroundProgram  # of every predicate
     label: str  # such as " at hop=3"; empty if no size is free
 
@@ -43,11 +47,8 @@ def small_shapes(subject: Subject) -> list[Shapes]:
     program = subject.program
     inputs = {n: i for n, i in program.inputs.items() if i.kind != "reasoned" or n in subject.sizes}
     free = [name for name, i in inputs.items() if None in i.axes and name not in subject.sizes]
-    largest = (
-        _LARGEST_ALONE
-        if len(free) == 1 and inputs[free[0]].axes.count(None) == 1
-        else _LARGEST_TOGETHER
-    )
+    is_alone = len(free) == 1 and inputs[free[0]].axes.count(None) == 1
+    largest = _LARGEST_ALONE if is_alone else _LARGEST_TOGETHER
     asked = max((max(sizes) for sizes in subject.sizes.values()), default=None)
     if asked is not None:
         # Other inputs are most often as long as the one asked for, give or take one.
@@ -55,15 +56,10 @@ def small_shapes(subject: Subject) -> list[Shapes]:
     else:
         ranges = [range(least := _least_size(program, name), least + largest) for name in free]
     combinations = list(product(*ranges)) if len(free) <= 3 else list(zip(*ranges, strict=True))
+    stated = (dict(zip(free, zip(sizes), strict=True)) for sizes in sorted(combinations, key=sum))
     return [
-        {
-            name: shape_at(
-                declared,
-                subject.sizes.get(name) or (dict(zip(free, sizes, strict=True)).get(name, 0),),
-            )
-            for name, declared in inputs.items()
-        }
-        for sizes in sorted(combinations, key=sum)
+        tuple((n, shape_at(i, subject.sizes.get(n) or sizes.get(n, ()))) for n, i in inputs.items())
+        for sizes in stated
     ]
 
 
@@ -85,87 +81,84 @@ def _least_size(program: Program, name: str) -> int:
 def trials_of(subject: Subject) -> Trials:
     """What is asked of the program must work at its smallest size, and at any size asked for."""
     program, trials = subject.program, Trials([], [])
-    goals = [item.broken for item in program.evidence]
-    goals += [goal for query in program.queries for goal in (query.rows, query.predicate)]
-    goals += [program.output.predicate] if program.output else []
-    heads = [rule.head.predicate for rule in program.rules]
-    all_shapes = small_shapes(subject)
-    required = Plan(program, goals, scored=all_shapes[0])
-    covers_all = all(
-        rule.silent or not rule.body or rule.head.predicate in required.predicates
-        for rule in program.rules
+    required, all_shapes = (
+        Goals(program, program.output, tuple(program.queries)),
+        small_shapes(subject),
     )
-    whole = required if covers_all else Plan(program, goals + heads, scored=all_shapes[0])
+    planned = required.plan(frozenset(dict(all_shapes[0]))).predicates
+    covers_all = all(r.silent or not r.body or r.head.predicate in planned for r in program.rules)
+    heads = {rule.head.predicate: None for rule in program.rules}
+    whole = replace(
+        required, extra_predicates=tuple(p for p in heads if not covers_all or p in planned)
+    )
     for shapes in all_shapes:
-        label, is_required = describe(program, shapes), bool(subject.sizes) or not trials.done
+        question, label = Question(whole, shapes), describe(program, dict(shapes))
+        is_required = bool(subject.sizes) or not trials.done
         try:
             if is_required:
-                grounded = ground(required, Scenario(shapes), Limits())
+                grounded = ground(question if covers_all else Question(required, shapes), Limits())
                 subject.restart_clock()
+            if not (is_required and covers_all):
                 is_required = False
-                if covers_all:
-                    trials.done.append(Trial(shapes, grounded, label))
-                    continue
-            trials.done.append(
-                Trial(shapes, ground(whole, Scenario(shapes), subject.limits()), label)
-            )
+                grounded = ground(question, subject.limits())
+            trials.done.append(Trial(question, grounded, label))
         except OutOfTimeError:
             subject.cut_short[f"grounding{label}"] = ""
             trials.complete = False
             break
         except RulesError as error:
             trials.complete = False
-            trials.errors += reported(subject, error, shapes, is_required)
+            trials.errors += reported(subject, error, question, is_required)
             break
     return trials
 
 
+def compiled(question: Question, limits: Limits) -> "Inference":
+    # Imported here, so that a file with no output is checked without NumPy.
+    from .._inference.protocol import Settings
+    from .._inference.table import INFERENCES, prepare
+
+    return prepare(INFERENCES["exact"], question, Settings(limits))
+
+
 def reported(
-    subject: Subject, error: RulesError, shapes: Shapes, is_required: bool
+    subject: Subject, error: RulesError, question: Question, is_required: bool
 ) -> Iterator[Diagnostic]:
     """Yield an error met at some sizes, unless it only ends the budget of an optional check."""
-    problem, label = error.diagnostics[0], describe(subject.program, shapes)
-    if error._limit is None:
-        yield problem
-    elif error._limit == "seconds" and not is_required:
-        growth = _growth(subject, problem, shapes)
-        subject.cut_short[f"the checks of meaning{label}"] = (
-            f"{problem._span.quote} ({problem._span.place}) took the time{growth}"
-        )
+    overrun, label = error._overrun, describe(subject.program, dict(question.shapes))
+    if overrun is None:
+        yield error.diagnostics[0]
+        return
+    growth = _growth(subject.program, overrun, question.shapes)
+    if overrun.limit == "seconds" and not is_required:
+        why = f"{overrun.span.quote} ({overrun.span.place}) took the time{growth}"
+        subject.cut_short[f"the checks of meaning{label}"] = why
     else:
-        cause, _, ways_out = problem.message.rpartition("; ")
         where = f"{label.strip()}, " if label else ""
-        message = f"{where}{cause}{_growth(subject, problem, shapes)}; {ways_out}"
-        yield diagnose(problem.code, problem._span, message)
+        yield from overrun._replace(cause=f"{where}{overrun.cause}{growth}").error().diagnostics
 
 
-def _growth(subject: Subject, problem: Diagnostic, shapes: Shapes) -> str:
+def _growth(program: Program, overrun: Overrun, shapes: Shapes) -> str:
     """Say how the rule's instances, or the circuit, grow over the sizes that run quickly."""
-    from .._model.case import CaseKey, Model
-
-    program = subject.program
-    free = {name: shape for name, shape in shapes.items() if None in program.inputs[name].axes}
-    if not free:
-        return ""
-    model = Model(program, program.output, "exact", Limits(seconds=1))
-    clock = Subject(program, {}, seconds=2)
+    largest = max((max(s) for name, s in shapes if None in program.inputs[name].axes), default=0)
+    goals, clock = Goals(program, program.output), Subject(program, {}, seconds=2)
     counts: list[tuple[int, int]] = []
-    unit = "circuit edges" if problem.message.startswith("compiling") else "instances"
-    largest = max(map(max, free.values()))
     for size in range(1, largest):
         smaller = {
             name: tuple(
                 n if members else max(0, n - largest + size)
                 for n, members in zip(shape, program.inputs[name].axes, strict=True)
             )
-            for name, shape in shapes.items()
+            for name, shape in shapes
         }
+        question, limits = Question(goals, tuple(smaller.items())), Limits(seconds=1)
         try:
             clock.time_left()
-            case = model.case(CaseKey(tuple(smaller.items())))
-            made: dict[Rule, int] = case.grounded.program.instances
-            count = sum(n for rule, n in made.items() if rule.span == problem._span)
-            count = count if unit == "instances" else len(case.compiled.circuit.left)
+            if overrun.stage == "compiling":
+                count = len(compiled(question, limits).compiled.circuit.left)
+            else:
+                made = ground(question, limits).instances
+                count = sum(n for rule, n in made.items() if rule.span == overrun.span)
         except (OutOfTimeError, RulesError):
             break
         if count > (counts[-1][1] if counts else 0):
@@ -173,6 +166,7 @@ def _growth(subject: Subject, problem: Diagnostic, shapes: Shapes) -> str:
     if len(counts) < 2:
         return ""
     (size, count), (following, more) = counts[-2:]
+    unit = "circuit edges" if overrun.stage == "compiling" else "instances"
     return (
         f" (from {count:,} {unit} at size {size} to {more:,} at size {following}, "
         f"{more / count:.3g} times as many)"
@@ -184,14 +178,14 @@ def grounding_errors(subject: Subject) -> Iterator[Diagnostic]:
     program, trials = subject.program, trials_of(subject)
     yield from trials.errors
     impossible = []
+    queries = Goals(program, queries=tuple(program.queries))
     for trial in trials.done if program.evidence or program.queries else ():
-        asked = [literal for literal, _ in asked_atoms(trial.ground, program.queries).values()]
         try:
-            log_probabilities(trial.ground, asked, program.evidence, subject.limits())
+            results(Question(queries, trial.question.shapes), trial.ground, subject.limits())
             return
         except RulesError as error:
-            if error._limit:
-                yield from reported(subject, error, trial.shapes, bool(subject.sizes))
+            if error._overrun:
+                yield from reported(subject, error, trial.question, bool(subject.sizes))
                 return
             impossible += error.diagnostics
     if not program.facts and trials.complete:

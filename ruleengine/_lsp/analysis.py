@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from .._check.checker import check_program
-from .._check.expressions import AGGREGATES
 from .._diagnostics import Error
+from .._rules.checker import check_program
+from .._rules.expressions import AGGREGATES
 from .._source import Source, Span
 from .._syntax import tree
 from .._syntax.habits import KEYWORDS
@@ -91,11 +91,8 @@ class Analysis:
         for statement in program.parsed.statements:
             span = statement.span
             if span.source is self.source and span.start <= offset <= span.end:
-                words |= {
-                    w: ("variable", "variable")
-                    for w in re.findall(r"[^\W\d]\w*", span.text)
-                    if is_variable(w)
-                }
+                written = filter(is_variable, re.findall(r"[^\W\d]\w*", span.text))
+                words |= dict.fromkeys(written, ("variable", "variable"))
         return dict.fromkeys(_KEYWORDS, ("keyword", "built in")) | words
 
     def check_new_name(self, symbol: Symbol, name: str) -> None:

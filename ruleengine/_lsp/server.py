@@ -90,11 +90,8 @@ class RulesServer(LanguageServer):
         paths = {*unsaved, *(path.resolve() for path in (files_in(Path(root)) if root else ()))}
         for path in sorted(paths - {analysis.source.path}):
             with contextlib.suppress(Error):
-                source = (
-                    Source(path.name, unsaved[path], path)
-                    if path in unsaved
-                    else read(path, path.name)
-                )
+                name = path.name
+                source = Source(name, unsaved[path], path) if path in unsaved else read(path, name)
                 if re.search(r'\bimport\s*"', source.text):
                     other = Analysis(source, unsaved)
                     if homes & {imported.path for imported in other.program.parsed.imports}:
@@ -201,11 +198,8 @@ def references(params: types.ReferenceParams) -> list[types.Location]:
     analysis, offset = server.analysis_at(params.text_document.uri, params.position)
     mention = analysis.at(offset)
     found = _all_mentions(list(server.everywhere(analysis, mention)), mention) if mention else []
-    return [
-        server.location(m.span)
-        for m in found
-        if params.context.include_declaration or not m.defines
-    ]
+    wanted = params.context.include_declaration
+    return [server.location(m.span) for m in found if wanted or not m.defines]
 
 
 @server.feature(types.TEXT_DOCUMENT_COMPLETION)

@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from .._check.declarations import DIRECTIVES
-from .._check.program import Program
+from .._rules.declarations import DIRECTIVES
+from .._rules.program import Program
 from .._source import Span
 from .._syntax import tree
 
@@ -33,11 +33,8 @@ def mentions(program: Program) -> list[Mention]:
             for term in tree.walk(tree.terms_of(statement)):
                 if isinstance(term, tree.Variable) and term.name != "_":
                     scope = statement.span.source.name, statement.span.start
-                    found.append(
-                        Mention(
-                            Symbol("variable", term.name, scope), term.span, term.name not in seen
-                        )
-                    )
+                    symbol = Symbol("variable", term.name, scope)
+                    found.append(Mention(symbol, term.span, term.name not in seen))
                     seen.add(term.name)
     return found
 
@@ -53,9 +50,8 @@ class _Finder:
             return
         heads = 2 if isinstance(statement, tree.Equivalence) else isinstance(statement, tree.Clause)
         for place, term in enumerate(tree.terms_of(statement)):
-            is_chance = (
-                isinstance(statement, tree.Expectation) and getattr(term, "operator", "") == "="
-            )
+            is_equation = getattr(term, "operator", "") == "="
+            is_chance = is_equation and isinstance(statement, tree.Expectation)
             yield from self._goal(term.args[0] if is_chance else term, place < heads)
 
     def _declaration(self, declaration: tree.Declaration) -> Iterator[Mention]:
@@ -70,9 +66,8 @@ class _Finder:
 
     def _type(self, name: str) -> Symbol:
         """A `relations` type and its three-place predicate share their name."""
-        return (
-            Symbol("predicate", name, 3) if name in self.program.relations else Symbol("type", name)
-        )
+        is_relations = name in self.program.relations
+        return Symbol("predicate", name, 3) if is_relations else Symbol("type", name)
 
     def _domain(self, domain: tree.Term, defines: bool = False) -> Iterator[Mention]:
         for part in tree.operands(domain, "|"):

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from .._diagnostics import Diagnostic, Error, RulesError, diagnose, did_you_mean, mistake
 from .._limits import MAX_FILE_BYTES
+from .._migrations import head_labels
 from .._source import Source, Span
 from . import tree
 from .parser import parse
@@ -143,3 +145,27 @@ def locate(statement: tree.Import) -> tuple[Path, str]:
     if os.path.isfile(folder / f"{target}.rules"):
         advice = f"; did you mean `{target}.rules`?"
     raise Error(f"cannot find {statement.target_span.quote}{advice}")
+
+
+def to_texts(parsed: Parsed) -> list[dict[str, Any]]:
+    """Return the sources as plain data, which `from_texts` reads without touching a file."""
+    return [
+        {
+            "name": source.name,
+            "text": source.text,
+            "imports": {target: found.name for target, found in imported.items()},
+            "head_labels": dict(source.head_labels),
+        }
+        for source, imported in parsed.imports.items()
+    ]
+
+
+def from_texts(texts: list[dict[str, Any]]) -> Parsed:
+    sources = {item["name"]: Source(item["name"], item["text"]) for item in texts}
+    imports = {item["name"]: item["imports"] for item in texts}
+    for item in texts:
+        sources[item["name"]].head_labels = head_labels(item)
+    return parse_with_imports(
+        sources[texts[0]["name"]],
+        lambda statement: sources[imports[statement.span.source.name][statement.target]],
+    )

@@ -8,7 +8,7 @@ import torch
 from programs import RandomProgram
 
 import ruleengine
-from ruleengine._evaluate.search import run_chains
+from ruleengine._kernels.search import run_chains
 from ruleengine.neural import NGS, BackSearch, Exact, Reasoner, WSNeSyL
 
 PROPOSALS = pytest.mark.parametrize("proposal", ["circuit", "rules"])

@@ -133,7 +133,7 @@ def test_labels_in_every_form():
 def test_labels_on_a_device_match_those_on_the_host():
     batch = bundled("formula")(symbol=torch.randn(4, 3, 13))._batch
     y = torch.tensor([1 / 3, 81, 1000, -8])
-    assert _device_numbers(batch.groups[0].case, y).tolist() == batch.numbers(y)[0].tolist()
+    assert _device_numbers(batch.groups[0].inference, y).tolist() == batch.numbers(y)[0].tolist()
 
 
 def test_a_step_on_another_device_never_reads_a_value_back():
@@ -192,7 +192,7 @@ def test_threads_change_nothing():
 def test_decode_needs_no_circuit():
     reasoner = bundled("formula")
     assert reasoner.decode(symbol=certain([[1] + [9, 1] * 40, [9] * 81], 13)) == [[82], []]
-    assert not any(case.is_compiled for case in reasoner._model.cases.values())
+    assert not reasoner._questions.prepared
 
 
 def test_reasoned_atoms_need_their_pick_only_with_a_tensor():
@@ -332,7 +332,7 @@ def test_saved_circuits_load_without_compiling(cli, write, monkeypatch):
     symbol = torch.randn(2, 3, 13)
     expected = bundled("formula")(symbol=symbol)
     assert cli("compile", "arithmetic/formula", "--size", "symbol=3", "--out", "f.circuit")[0] == 0
-    monkeypatch.setattr("ruleengine._compile.exact.run_job", None)
+    monkeypatch.setattr("ruleengine._circuit.exact.run_job", None)
     Reasoner.load("f.circuit").save("again.circuit")
     answers = Reasoner.load("again.circuit")(symbol=symbol)
     assert answers.values == expected.values
@@ -356,8 +356,8 @@ def test_damaged_stale_and_newer_circuits_are_named(write):
         Reasoner.load("newer")
     reasoner = bundled("addition")
     reasoner(digit=torch.zeros(1, 2, 10))
-    [case] = reasoner._model.cases.values()
-    left = case.compiled.circuit.left
+    [inference] = reasoner._questions.prepared.values()
+    left = inference.compiled.circuit.left
     for slot in (10**6, left[-1]):  # out of bounds, and a leaf of another level's variable
         left[0] = slot
         reasoner.save("forged")
@@ -377,7 +377,7 @@ def test_processes_share_a_cache_and_mend_it(tmp_path, monkeypatch):
     assert [worker.exitcode for worker in workers] == [0, 0, 0]
     [file] = tmp_path.iterdir()
     with monkeypatch.context() as patch:
-        patch.setattr("ruleengine._compile.exact.run_job", None)
+        patch.setattr("ruleengine._circuit.exact.run_job", None)
         cached = log_probs()
     file.write_bytes(file.read_bytes()[:-9])
     with pytest.warns(UserWarning, match=file.name):

@@ -14,10 +14,10 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from ruleengine import Error
-from ruleengine.neural._tasks import mnist
+from ruleengine.neural._data import mnist
+from ruleengine.neural._data.hwf import SYMBOLS, load_hwf
 from ruleengine.neural._tasks.addition import addition
 from ruleengine.neural._tasks.formula import DisjointFormula
-from ruleengine.neural._tasks.hwf import SYMBOLS, load_hwf
 from ruleengine.neural._tasks.multihop import MultihopFormula
 
 IDX_NAMES = [
@@ -125,7 +125,8 @@ def test_each_mnist_picture_is_in_one_sum():
 
 def test_the_disjoint_split_shares_no_picture(hwf):
     train, validation, test = (
-        {p.numpy().tobytes() for e in part for p in e.x} for part in DisjointFormula()._splits(hwf)
+        {p.numpy().tobytes() for e in part for p in e.x}
+        for part in DisjointFormula().split_examples(hwf)
     )
     assert not train & test and not train & validation and not validation & test
 

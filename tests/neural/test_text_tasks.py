@@ -7,10 +7,10 @@ import transformers
 from stories import write_clutrr, write_timebank
 
 from ruleengine._cli.main import main
-from ruleengine.neural._text.brackets import read_marked
-from ruleengine.neural._text.encoder import Encoding
-from ruleengine.neural._text.pretrained import Frozen, Tuned
-from ruleengine.neural._text.writer import RuleWriter
+from ruleengine.neural._networks.brackets import read_marked
+from ruleengine.neural._networks.encoder import Encoding
+from ruleengine.neural._networks.pretrained import Frozen, Tuned
+from ruleengine.neural._networks.writer import RuleWriter
 
 STORY = "[Bo] called his mother [Ann]. [Ann] and her mother [Cy] baked bread."
 

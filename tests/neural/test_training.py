@@ -34,6 +34,7 @@ def test_the_demo_learns_and_reads_a_users_pictures(cli):
     zero, seven = Image.new("RGB", (640, 480), "ivory"), Image.new("L", (60, 90), 0)
     ImageDraw.Draw(zero).ellipse((100, 50, 300, 400), outline="navy", width=14)
     ImageDraw.Draw(seven).line([(10, 10), (50, 10), (25, 80)], 255, 5)
+    ImageDraw.Draw(seven).line([(15, 45), (58, 45)], 255, 5)  # the training sevens are crossed
     zero.save("zero.JPG")
     seven.save("seven.png")
     out = cli("predict", "runs/addition", "zero.JPG", "seven.png")[1]

@@ -1,0 +1,1 @@
+"""The back ends, which evaluate circuits on tensors."""

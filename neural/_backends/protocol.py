@@ -1,0 +1,63 @@
+"""What a back end does for the samples that share one question."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from ..._engine.plugin import Evaluation, Flags, Floats, Ints, Numbers, evaluator, ints, scalar
+
+Draws = tuple[int, Generator | None]  # how many, and the source of randomness
+
+
+@dataclass(frozen=True, slots=True)
+class Backend(ABC):
+    column_starts: Ints
+    logits: Tensor  # [samples, columns]
+    allowed: Tensor | None = None  # the columns that `observed` leaves
+
+    @abstractmethod
+    def log_values(self, evaluation: Evaluation, numbers: Numbers) -> Tensor:
+        """Return the log values of the roots `[samples, n]`."""
+
+    @abstractmethod
+    def marginals(self, evaluation: Evaluation, numbers: Numbers) -> Tensor:
+        """Return each column's probability under each sample's root of a smooth circuit."""
+
+    @abstractmethod
+    def worlds(self, evaluation: Evaluation, numbers: Numbers, draws: Draws | None) -> Tensor:
+        """Return worlds `[draws, samples, variables]`; with no `draws`, the most probable one."""
+
+    def log_weights(self) -> Floats:
+        return scalar.all_log_weights(self.column_starts, doubles(self.logits), flags(self.allowed))
+
+    def complement(self, log_values: Tensor, where: Numbers) -> Tensor:
+        has_rest = log_values < 0
+        rest = (-torch.where(has_rest, log_values, -1.0).expm1()).log()
+        where = torch.as_tensor(where, device=log_values.device)
+        return torch.where(where, rest.masked_fill(~has_rest, -math.inf), log_values)
+
+    @staticmethod
+    def on_host(numbers: Numbers) -> Ints:
+        return ints(numbers.cpu()) if isinstance(numbers, Tensor) else numbers
+
+    def on_device(self, indices: Numbers) -> Tensor:
+        return torch.as_tensor(indices, dtype=torch.long, device=self.logits.device)
+
+
+def uniform(shape: tuple[int, ...], generator: Generator | None) -> Floats:
+    device = generator.device if generator else "cpu"
+    return doubles(torch.rand(shape, dtype=torch.float64, generator=generator, device=device))
+
+
+def doubles(tensor: Tensor) -> Floats:
+    return np.ascontiguousarray(tensor.numpy(force=True), np.float64)
+
+
+def flags(allowed: Tensor | None) -> Flags:
+    if allowed is None:
+        return evaluator.ALL_ALLOWED
+    return np.ascontiguousarray(allowed.numpy(force=True))

@@ -1,0 +1,102 @@
+"""Reads the CSV files of one CLUTRR set."""
+
+import ast
+import csv
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ... import Error
+from ..._engine.plugin import did_you_mean
+from .._networks.brackets import read_marked
+from .._networks.text import Text
+from .downloads import fetched
+from .files import files_in, read_text
+
+URL = (
+    "https://raw.githubusercontent.com/uclnlp/ctp/8cd7e639024f2aa28bdae4783e940cad784580ae"
+    "/data/clutrr-emnlp/data_089907f8/"
+)
+SHA256 = {
+    "1.2,1.3_train.csv": "07246f613f87db1eb410fcb5fcb5264b0fefc9a98410283a73520b681a0dc416",
+    "1.2_test.csv": "9f4a950fc5122a64af75fb80e628feabfaa2ddb606019163f4f0a8ed739acadd",
+    "1.3_test.csv": "9eef7ddbe865a83fcc9b53e2ec4248bed35bf43681007f9ade1072539d723918",
+    "1.4_test.csv": "91b7162d45daa69efee31372280f86d2140863bbe464c39c85c1157e642ceca5",
+    "1.5_test.csv": "54ce4fe99250bb26f2d2bc327f0e021d86fdb426a887374f0257a71541df9f93",
+    "1.6_test.csv": "500100329e9c21b26865d558cb9481c4579f9f96a825f358e50e2ed1b4429393",
+    "1.7_test.csv": "ddbe49064976fbca203f069b0faab519d5f290f57c8b39ebc4d81587ef02b2ca",
+    "1.8_test.csv": "c8550c7f90fb18ff2788b48e65c3324c475246fb5de49826328af65383a216fe",
+    "1.9_test.csv": "815b4a37ecd95670ddfa9a698300649b33d92bf0111c814263668b6df899fed4",
+    "1.10_test.csv": "4df345af503330e22b4070a8bf4c27be2ee01281b8b340cecb901c25d95d5290",
+}
+
+
+class Row(NamedTuple):
+    text: Text
+    answer: str
+    path: tuple[int, ...]  # empty where the file does not say
+    hops: tuple[str, ...]  # the labels along it, for reports alone
+    file: str
+
+
+def load_clutrr(data: Path | None, relations: Sequence[str]) -> tuple[list[Row], list[Row]]:
+    """Return the training and the test rows. Every label must be one of `relations`."""
+    if data is None:
+        paths = [fetched(URL + name, sha256) for name, sha256 in SHA256.items()]
+        files = {path.name: path for path in paths}
+    else:
+        files = files_in(data)
+    parts = []
+    for split in ("train", "test"):
+        own = {name: path for name, path in files.items() if name.endswith(f"_{split}.csv")}
+        if not own:
+            raise Error(f"{data}: no *_{split}.csv; expected the folder of one CLUTRR set")
+        parts.append([row for name in own for row in _rows(own[name], name, relations)])
+    return parts[0], parts[1]
+
+
+def _rows(path: Path, name: str, relations: Sequence[str]) -> Iterator[Row]:
+    text = read_text(path)
+    # Spreadsheets save with semicolons or tabs too, and no column's name holds one.
+    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    lines = csv.reader(io.StringIO(text), delimiter=separator)
+    try:
+        filled = (cells for cells in lines if any(map(str.strip, cells)))
+        header = ["_".join(cell.lower().split()) for cell in next(filled, [])]
+        for column in ("story", "query", "target"):
+            if column not in header:
+                raise Error(f"no column `{column}`; expected the header in the first row")
+        for cells in filled:
+            if len(cells) != len(header):
+                raise Error(f"expected {len(header)} columns, got {len(cells)}")
+            row = dict(zip(header, cells, strict=True))
+            yield _row(row, name.rpartition("_")[0], relations)
+    except (Error, csv.Error) as error:
+        raise Error(f"{path}:{max(lines.line_num, 1)}: {error}") from None
+
+
+def _row(cells: Mapping[str, str], file: str, relations: Sequence[str]) -> Row:
+    def relation(label: str) -> str:
+        name = label.strip().lower().replace("-", "_")
+        if name not in relations:
+            raise Error(f"unknown relation `{label}`{did_you_mean(name, relations)}")
+        return name
+
+    column, example = "query", "('Ann', 'Bo')"
+    try:
+        first, second = ast.literal_eval(cells["query"].strip())
+        text = read_marked(cells["story"], [first.strip(), second.strip()], hide_names=True)
+        if not all(cells.get(name) for name in ("edge_types", "story_edges", "genders")):
+            return Row(text, relation(cells["target"]), (), (), file)
+        column, example = "edge_types", "['son', 'wife']"
+        hops = tuple(map(relation, ast.literal_eval(cells[column].strip())))
+        people = [entry.split(":")[0].strip() for entry in cells["genders"].split(",")]
+        column, example = "story_edges", "[(0, 1), (1, 2)], joining the query's people in `genders`"
+        edges = ast.literal_eval(cells[column].strip())[: len(hops)]
+        path = tuple(text.names.index(people[n]) for n in (edges[0][0], *(end for _, end in edges)))
+        if (path[0], path[-1], len(path)) != (0, 1, len(hops) + 1):
+            raise ValueError
+    except (ValueError, SyntaxError, TypeError, AttributeError, LookupError, RecursionError):
+        raise Error(f"expected `{column}` such as {example}, got {cells[column][:60]!r}") from None
+    return Row(text, relation(cells["target"]), path, hops, file)

@@ -1,0 +1,42 @@
+"""The exact loss: the negative log-likelihood of the label."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from .._answers import Answers
+from .._eager import eager
+from .plr import check_weight, regularised
+from .pseudo_labels import PseudoLabels
+from .terms import Terms, batch_of, mean
+
+
+@dataclass(frozen=True)
+class Exact:
+    """The loss -log P(y and the evidence), from the circuit, as a mean over the feasible samples.
+
+    Attributes:
+        plr: The weight λ of the probabilistic logic regulariser, taken at the posterior's mode.
+    """
+
+    __module__ = "ruleengine.neural"
+
+    plr: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_weight(self.plr)
+
+    @eager
+    def __call__(self, answers: Answers, y: Any = None) -> Tensor:
+        return mean(self._terms(answers, y), answers, y)
+
+    def _terms(self, answers: Answers, y: Any) -> Terms:
+        batch = batch_of(answers, y)
+        losses = -batch.log_values(numbers := batch.numbers(y))
+        if self.plr:
+            parts = zip(batch.groups, numbers, strict=True)
+            modes = [PseudoLabels(g, n, g.backend.on_host(g.mode(n, "PLR")[0])) for g, n in parts]
+            losses = regularised(losses, batch, modes, self.plr)
+        return losses, losses < math.inf

@@ -1,0 +1,61 @@
+"""PLR, the probabilistic logic regulariser: a rule's head should be as probable as its body."""
+
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor
+
+from ... import Error
+from ..._engine.plugin import Evaluation, Inference, Role, compile_exact, ints
+from .._batch import Batch
+from .pseudo_labels import PseudoLabels
+
+
+def check_weight(plr: object) -> None:
+    if not isinstance(plr, int | float) or not 0 <= plr < 1:
+        raise Error(f"expected `plr` from 0 up to, but not including, 1, got {plr!r}")
+
+
+def regularised(losses: Tensor, batch: Batch, labels: list[PseudoLabels], weight: float) -> Tensor:
+    if not any(batch.goals.program.inputs[name].kind == "reasoned" for name in batch.inputs):
+        raise Error("expected a tensor for a `reasoned` input, since `plr` is above 0")
+    return (1 - weight) * losses + weight * batch.joined(list(map(_penalty, labels)))
+
+
+def _penalty(labels: PseudoLabels) -> Tensor:
+    """Return the sum of (P(body) - p(head))² over the proof's `reasoned` heads."""
+    inference, _, backend = labels.group
+    bodies = inference.derived(_Bodies)
+    rules = labels.proofs[:, bodies.heads]
+    samples, heads = np.nonzero(rules >= 0)
+    rows, numbers = backend.on_device(samples), bodies.numbers[rules[samples, heads]]
+    unobserved = replace(backend, logits=backend.logits[rows], allowed=None)
+    body = unobserved.log_values(bodies.evaluation, numbers[:, None]).squeeze(1).exp()
+    head = labels.log_weights[rows, backend.on_device(bodies.columns[heads])].exp()
+    return body.new_zeros(len(rules)).index_add(0, rows, (body - head) ** 2)
+
+
+class _Bodies:
+    """A circuit with a root for the body of each rule instance whose head a network scores."""
+
+    def __init__(self, inference: Inference) -> None:
+        draft, rules = inference.ground.draft(), inference.rules
+        picks = {
+            atom: literal
+            for atom in rules.order.tolist()
+            if atom not in draft.certain
+            for body in draft.bodies[atom][:1]
+            for literal in body
+            if literal >= 0 and draft.predicates[literal].role is Role.PICK
+        }
+        literals = {}
+        for atom, pick in picks.items():
+            for rule, body in enumerate(draft.bodies[atom], rules.rule_starts[atom]):
+                literals[rule] = draft.define([tuple(x for x in body if x != pick)])
+            draft.bodies[atom] = [(pick,)]  # in a body, it stands for the network's pick alone
+        circuit = compile_exact(draft, list(literals.values()), inference.settings.limits)
+        self.evaluation, self.heads = Evaluation(circuit), ints(list(picks))
+        self.numbers = np.zeros(len(rules.literal_starts), np.int32)  # by rule: its body's root
+        self.numbers[ints(list(literals))] = np.arange(len(literals))
+        leaves = (draft.leaves[pick] for pick in picks.values())
+        self.columns = ints([inference.column_starts[variable] + k for variable, k in leaves])

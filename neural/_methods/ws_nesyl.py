@@ -1,0 +1,59 @@
+"""WS-NeSyL: cross-entropy on the world that back search finds, with PLR."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Generator, Tensor
+
+from ... import Error
+from .._answers import Answers
+from .._eager import eager
+from .back_search import BackSearch
+from .plr import check_weight, regularised
+from .pseudo_labels import PseudoLabels, cross_entropy
+from .terms import Terms, batch_of, mean
+
+
+@dataclass(frozen=True)
+class WSNeSyL:
+    """The loss (1 - λ) · cross-entropy(z) + λ · PLR(z), for the z that back search finds.
+
+    Attributes:
+        plr: The weight λ. Above 0, a `reasoned` input needs a tensor.
+        search: The sampler.
+    """
+
+    __module__ = "ruleengine.neural"
+
+    plr: float = 0.0
+    search: BackSearch = field(default_factory=BackSearch)
+
+    def __post_init__(self) -> None:
+        check_weight(self.plr)
+        if not isinstance(self.search, BackSearch):
+            raise Error(f"expected `search` as a BackSearch, got {self.search!r}")
+
+    @eager
+    def __call__(
+        self,
+        answers: Answers,
+        y: Any = None,
+        *,
+        generator: Generator | None = None,
+        start: Mapping[str, Tensor] | None = None,
+    ) -> Tensor:
+        return mean(self._terms(answers, y, generator, start), answers, y)
+
+    def _terms(
+        self,
+        answers: Answers,
+        y: Any,
+        generator: Generator | None = None,
+        start: Mapping[str, Tensor] | None = None,
+    ) -> Terms:
+        batch = batch_of(answers, y)
+        worlds = self.search._worlds(batch, numbers := batch.numbers(y), generator, start)
+        labels = list(map(PseudoLabels, batch.groups, numbers, worlds))
+        losses, found = cross_entropy(batch, labels)
+        return regularised(losses, batch, labels, self.plr) if self.plr else losses, found

@@ -1,0 +1,1 @@
+"""Networks that read pictures and text. None of them knows a domain."""

@@ -1,1 +1,0 @@
-"""Networks that read text. None of them knows a domain."""

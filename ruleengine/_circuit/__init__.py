@@ -1,0 +1,1 @@
+"""Variable order, SDDs, circuits and their file format."""

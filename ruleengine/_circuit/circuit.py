@@ -1,0 +1,103 @@
+"""The one kind of circuit: sums of products of two slots, held in arrays."""
+
+from collections.abc import Sequence
+from enum import Enum
+from itertools import accumulate
+from typing import NamedTuple, NewType
+
+import numpy as np
+
+from .._ground.arrays import Ints, ints
+
+ZERO, ONE = 0, 1
+FIRST_LEAF = 2
+
+
+class Circuit(NamedTuple):
+    """Slots are ZERO, ONE, the leaves and then the nodes, level by level from the bottom.
+
+    A column is one class of one variable. A leaf sums some columns of one variable. A node sums
+    `left * right` over its edges. In a `smooth` circuit each level decides one variable: `left`
+    is a leaf of that variable, `right` a node of the level below, and all roots are on top.
+    A `cyclic` circuit has a single level, whose value is its least fixed point.
+    """
+
+    column_starts: Ints  # by variable
+    leaf_variable: Ints
+    leaf_starts: Ints
+    leaf_columns: Ints
+    level_starts: Ints  # counted in nodes
+    edge_starts: Ints  # by node
+    left: Ints
+    right: Ints
+    roots: Ints
+    smooth: bool
+    cyclic: bool
+
+    @property
+    def first_node(self) -> int:
+        return FIRST_LEAF + len(self.leaf_variable)
+
+    @property
+    def node_count(self) -> int:
+        return len(self.edge_starts) - 1
+
+
+# Deterministic: no world lies under two edges of a node, so its sums are probabilities.
+DeterministicCircuit = NewType("DeterministicCircuit", Circuit)
+# Smooth as well: every path decides every variable, so it also holds whole worlds.
+SmoothCircuit = NewType("SmoothCircuit", DeterministicCircuit)
+
+
+class Semiring(Enum):
+    """How the log values of a node's edges are added. They are always multiplied with `+`."""
+
+    SUM = np.logaddexp
+    MAX = np.maximum
+
+
+class Sketch(NamedTuple):
+    """A circuit as it is built: nodes in any order, numbered from 2; leaf n is written `~n`."""
+
+    leaves: Sequence[tuple[int, int]]  # a variable, and its classes as bits
+    levels: Sequence[int]
+    edge_counts: Sequence[int]
+    left: Sequence[int]
+    right: Sequence[int]
+    roots: Sequence[int]
+
+
+def assemble(sketch: Sketch, widths: Sequence[int], smooth: bool, cyclic: bool = False) -> Circuit:
+    column_starts = [0, *accumulate(widths)]
+    columns = [
+        [column_starts[variable] + k for k in set_bits(classes)]
+        for variable, classes in sketch.leaves
+    ]
+    levels, counts = ints(sketch.levels), ints(sketch.edge_counts)
+    order = np.argsort(levels, kind="stable")
+    # Leaves sit at the end, where their negative numbers index them.
+    slots = np.arange(FIRST_LEAF + len(order) + len(columns), dtype=np.int32)
+    slots[FIRST_LEAF + order] = FIRST_LEAF + len(columns) + np.arange(len(order))
+    slots[FIRST_LEAF + len(order) :] = FIRST_LEAF + np.arange(len(columns))[::-1]
+    edges = np.argsort(
+        np.repeat(slots[FIRST_LEAF : FIRST_LEAF + len(order)], counts), kind="stable"
+    )
+    return Circuit(
+        ints(column_starts),
+        ints([variable for variable, _ in sketch.leaves]),
+        ints([0, *accumulate(map(len, columns))]),
+        ints([column for leaf in columns for column in leaf]),
+        ints([0, *np.cumsum(np.unique(levels, return_counts=True)[1])]),
+        ints(np.concatenate([[0], np.cumsum(counts[order])])),
+        slots[ints(sketch.left)[edges]],
+        slots[ints(sketch.right)[edges]],
+        slots[ints(sketch.roots)],
+        smooth,
+        cyclic,
+    )
+
+
+def set_bits(bits: int) -> list[int]:
+    if bits.bit_count() == 1:
+        return [bits.bit_length() - 1]
+    return [position for position, bit in enumerate(reversed(f"{bits:b}")) if bit == "1"]

@@ -1,0 +1,42 @@
+"""Evaluates a circuit for one sample with NumPy alone, for commands that must start quickly."""
+
+import numpy as np
+
+from .._ground.arrays import Floats
+from .circuit import FIRST_LEAF, ONE, Circuit, Semiring, SmoothCircuit
+
+
+def slot_values(circuit: Circuit, log_weights: Floats, semiring: Semiring = Semiring.SUM) -> Floats:
+    """Return the log value of every slot of a circuit without cycles."""
+    add: np.ufunc = semiring.value
+    first = circuit.first_node
+    values = np.full(first + circuit.node_count, -np.inf)
+    values[ONE] = 0.0
+    if first > FIRST_LEAF:
+        members = log_weights[circuit.leaf_columns]
+        values[FIRST_LEAF:first] = add.reduceat(members, circuit.leaf_starts[:-1])
+    for low, high in zip(circuit.level_starts[:-1], circuit.level_starts[1:], strict=True):
+        starts = circuit.edge_starts[low : high + 1]
+        edges = slice(starts[0], starts[-1])
+        products = values[circuit.left[edges]] + values[circuit.right[edges]]
+        values[first + low : first + high] = add.reduceat(products, starts[:-1] - starts[0])
+    return values
+
+
+def best_world(circuit: SmoothCircuit, log_weights: Floats, root: int) -> list[int] | None:
+    """Return the most probable class of each variable under a root, or None if it is impossible."""
+    values = slot_values(circuit, log_weights, Semiring.MAX)
+    if values[root] == -np.inf:
+        return None
+    world = [0] * (len(circuit.column_starts) - 1)
+    while root != ONE:
+        node = root - circuit.first_node
+        edges = slice(circuit.edge_starts[node], circuit.edge_starts[node + 1])
+        left, right = circuit.left[edges], circuit.right[edges]
+        best = np.argmax(values[left] + values[right])
+        leaf, root = left[best] - FIRST_LEAF, right[best]
+        columns = circuit.leaf_columns[circuit.leaf_starts[leaf] : circuit.leaf_starts[leaf + 1]]
+        variable = circuit.leaf_variable[leaf]
+        column = columns[np.argmax(log_weights[columns])]
+        world[variable] = int(column - circuit.column_starts[variable])
+    return world

@@ -1,0 +1,291 @@
+"""The child process that builds SDDs and sends them back as arrays.
+
+PySDD cannot be interrupted, exits when memory runs out and recurses deeply, so it runs here.
+This file is run as a script and imports nothing of ours, to start quickly.
+"""
+
+import contextlib
+import gc
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import threading
+from array import array
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+_STACK_BYTES = 512 << 20
+_BYTES_PER_NODE = 400
+_BASE_BYTES = 2 << 30
+
+Sdd = Any
+Send = Callable[[tuple[str, Any]], None]
+
+
+class _TooManyNodesError(Exception):
+    pass
+
+
+class _Encoding:
+    """Codes each variable in binary, in its own subtree along a spine with the last on top.
+
+    Spare codes all mean the last class, so no constraint is needed to rule them out.
+    """
+
+    def __init__(self, widths: list[int]) -> None:
+        from pysdd.sdd import SddManager, Vtree
+
+        self.widths = widths
+        self.bits: list[range] = []
+        for width in widths or [1]:
+            first = self.bits[-1].stop if self.bits else 1
+            self.bits.append(range(first, first + max(1, (width - 1).bit_length())))
+        # By a vtree node's in-order position: its level, and whether it is on the spine.
+        self.places = [
+            (level, position == 2 * len(bits) - 1)
+            for level, bits in reversed(list(enumerate(self.bits)))
+            for position in range(2 * len(bits))
+        ]
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "vtree")
+            path.write_text(self._vtree_text())
+            self.manager = SddManager.from_vtree(Vtree.from_file(bytes(path)))
+
+    def _vtree_text(self) -> str:
+        lines: list[str] = []
+
+        def add(kind: str, *fields: int) -> int:
+            lines.append(" ".join(map(str, [kind, len(lines), *fields])))
+            return len(lines) - 1
+
+        spine = -1
+        for bits in self.bits:
+            subtree = add("L", bits[-1])
+            for bit in reversed(bits[:-1]):
+                subtree = add("I", add("L", bit), subtree)
+            spine = subtree if spine < 0 else add("I", subtree, spine)
+        return "\n".join([f"vtree {len(lines)}", *lines, ""])
+
+    def takes(self, level: int, value: int) -> Sdd:
+        """The variable takes the class. A variable's first bit is the most significant."""
+        manager, result = self.manager, self.manager.true()
+        is_last = value == self.widths[level] - 1
+        for place, bit in enumerate(reversed(self.bits[level])):
+            if value >> place & 1:
+                result = manager.conjoin(manager.literal(bit), result)
+            elif is_last:
+                result = manager.disjoin(manager.literal(bit), result)
+            else:
+                result = manager.conjoin(manager.literal(-bit), result)
+        return result
+
+    def classes_with(self, level: int, literal: int) -> int:
+        place = self.bits[level][-1] - abs(literal)
+        values = reversed(range(self.widths[level]))
+        return int("".join("01"[(value >> place & 1) == (literal > 0)] for value in values), 2)
+
+
+class _Formulas(dict[int, Sdd]):
+    """The SDD of each literal."""
+
+    def __init__(self, job: dict[str, Any], send: Send) -> None:
+        self.encoding = _Encoding(job["widths"])
+        self.manager = self.encoding.manager
+        self.max_nodes = job["max_nodes"]
+        self.height: dict[int, int] = {}
+        for atom in job["certain"]:
+            self._set(atom, self.manager.true())
+        for atom, (level, value) in job["leaves"].items():
+            self._set(atom, self.encoding.takes(level, value))
+        reported = None
+        for rule, group in job["groups"]:
+            if rule != reported:
+                send(("at", reported := rule))
+            self._solve(group)
+
+    def __missing__(self, literal: int) -> Sdd:
+        return self.manager.negate(self[~literal])
+
+    def _set(self, atom: int, formula: Sdd) -> None:
+        self[atom] = formula
+        level = -1
+        if formula.is_decision() or formula.is_literal():
+            level = self.encoding.places[formula.vtree().position()][0]
+        self.height[atom] = self.height[~atom] = level
+
+    def _solve(self, group: dict[int, list[tuple[int, ...]]]) -> None:
+        """Find the least fixed point of atoms that may depend on each other."""
+        users: dict[int, list[int]] = {atom: [] for atom in group}
+        for atom, bodies in group.items():
+            self._set(atom, self.manager.false())
+            for premise in set[int]().union(*bodies) & users.keys() if len(group) > 1 else ():
+                users[premise].append(atom)
+        pending, queued = deque(group), set(group)
+        while pending:
+            queued.remove(atom := pending.popleft())
+            formula = self._any_body(group[atom])
+            if formula.id != self[atom].id:
+                self._set(atom, formula)
+                stale = [user for user in users[atom] if user not in queued]
+                pending += stale
+                queued.update(stale)
+
+    def _any_body(self, bodies: list[tuple[int, ...]]) -> Sdd:
+        """Conjoin from the bottom up, and factor out the top literal that bodies share."""
+        conjoin, height = self.manager.conjoin, self.height.__getitem__
+        under_top: dict[int, list[Sdd]] = {}
+        for body in bodies:
+            *lower, top = sorted(body, key=height)
+            formula = self[lower[0]] if lower else self.manager.true()
+            for literal in lower[1:]:
+                formula = conjoin(self[literal], formula)
+                if len(lower) > 8:
+                    self._check_size()
+            under_top.setdefault(top, []).append(formula)
+        tops = sorted(under_top, key=height)
+        self._check_size()
+        return self._any([conjoin(self[top], self._any(under_top[top])) for top in tops])
+
+    def _any(self, layer: list[Sdd]) -> Sdd:
+        disjoin = self.manager.disjoin
+        while len(layer) > 1:
+            self._check_size()
+            layer = [*map(disjoin, layer[::2], layer[1::2]), *layer[len(layer) & ~1 :]]
+        return layer[0]
+
+    def _check_size(self) -> None:
+        if self.manager.count() > self.max_nodes:
+            raise _TooManyNodesError
+
+
+class _Flattener:
+    """Folds each variable's subtree into leaves, and writes the spine as circuit nodes."""
+
+    def __init__(self, encoding: _Encoding, smooth: bool, max_nodes: int) -> None:
+        self.encoding, self.smooth, self.max_nodes = encoding, smooth, max_nodes
+        self.leaves: dict[tuple[int, int], int] = {}
+        self.levels, self.edge_counts = array("i"), array("i")
+        self.left, self.right = array("i"), array("i")
+        self.classes: dict[int, int] = {}
+        # By SDD id: its level, its node, and then that node's copies on each higher level.
+        self.towers: dict[int, tuple[int, list[int]]] = {}
+
+    def node(self, sdd: Sdd, level: int) -> int:
+        """Return the circuit node of an SDD; in a smooth circuit, on that level."""
+        base, tower = self.towers.get(sdd.id) or self._convert(sdd)
+        if base == level or not self.smooth or tower[0] == 0:
+            return tower[0]
+        while base + len(tower) <= level:
+            above = base + len(tower)
+            everything = (1 << self.encoding.widths[above]) - 1
+            tower.append(self._add(above, [(everything, tower[-1])]))
+        return tower[level - base]
+
+    def _convert(self, sdd: Sdd) -> tuple[int, list[int]]:
+        if sdd.is_true() or sdd.is_false():
+            level, number = -1, int(sdd.is_true())
+        else:
+            level, on_spine = self.encoding.places[sdd.vtree().position()]
+            elements = sdd.elements() if on_spine else [(sdd, self.encoding.manager.true())]
+            known = self.classes.get
+            edges = [
+                (known(prime.id) or self._classes(prime, level), self.node(sub, level - 1))
+                for prime, sub in elements
+                if not sub.is_false()
+            ]
+            number = self._add(level, edges)
+        self.towers[sdd.id] = found = level, [number]
+        return found
+
+    def _add(self, level: int, edges: list[tuple[int, int]]) -> int:
+        for classes, child in edges:
+            self.left.append(~self.leaves.setdefault((level, classes), len(self.leaves)))
+            self.right.append(child)
+        self.levels.append(level)
+        self.edge_counts.append(len(edges))
+        if len(self.levels) > self.max_nodes:
+            raise _TooManyNodesError
+        return len(self.levels) + 1
+
+    def _classes(self, sdd: Sdd, level: int) -> int:
+        classes = self.classes.get(sdd.id)
+        if classes is not None:
+            return classes
+        if sdd.is_true():
+            return -1
+        classes = 0
+        if sdd.is_literal():
+            classes = self.encoding.classes_with(level, sdd.literal)
+        elif sdd.is_decision():
+            for prime, sub in sdd.elements():
+                classes |= self._classes(prime, level) & self._classes(sub, level)
+        self.classes[sdd.id] = classes
+        return classes
+
+
+def _compile(job: dict[str, Any], send: Send) -> None:
+    _limit_memory(_BASE_BYTES + _BYTES_PER_NODE * job["max_nodes"])
+    formulas = _Formulas(job, send)
+    if job["as_text"]:
+        with tempfile.TemporaryDirectory() as folder:
+            paths = [Path(folder, "vtree"), Path(folder, "sdd")]
+            formulas.manager.vtree().save(bytes(paths[0]))
+            formulas.manager.save(bytes(paths[1]), formulas[job["roots"][0]])
+            send(("done", [path.read_text() for path in paths]))
+        return
+    flat = _Flattener(formulas.encoding, job["smooth"], job["max_nodes"])
+    roots = [flat.node(formulas[root], len(job["widths"]) - 1) for root in job["roots"]]
+    send(("done", (list(flat.leaves), flat.levels, flat.edge_counts, flat.left, flat.right, roots)))
+
+
+def _limit_memory(size: int) -> None:
+    with contextlib.suppress(ImportError, ValueError, OSError, OverflowError):
+        import resource
+
+        resource.setrlimit(
+            resource.RLIMIT_AS, (int(size), resource.getrlimit(resource.RLIMIT_AS)[1])
+        )
+
+
+def _serve() -> None:
+    # The SDD library prints its complaints to standard output, so replies get a copy of it.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+
+    def send(message: tuple[str, Any]) -> None:
+        pickle.dump(message, replies)
+        replies.flush()
+
+    while True:
+        try:
+            job = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        # The alarm ends this process even if the parent is killed before it can stop it.
+        if hasattr(signal, "alarm"):
+            signal.alarm(int(min(job["seconds"], 10**8)) + 5)
+        try:
+            _compile(job, send)
+        except (_TooManyNodesError, MemoryError):
+            send(("too-large", None))
+        except Exception as error:
+            send(("failed", repr(error)))
+        if hasattr(signal, "alarm"):
+            signal.alarm(0)
+        gc.collect()
+
+
+if __name__ == "__main__":
+    sys.path[:] = pickle.load(sys.stdin.buffer)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    sys.setrecursionlimit(10**6)
+    gc.disable()
+    # Imported before the first job comes. That job reports it if this fails.
+    with contextlib.suppress(Exception):
+        __import__("pysdd.sdd")
+    threading.stack_size(_STACK_BYTES if os.name == "posix" else 255 << 20)
+    threading.Thread(target=_serve).start()

@@ -1,1 +1,0 @@
-"""Stage 4: a ground program to circuits."""

@@ -1,0 +1,1 @@
+"""`KnowledgeBase`, the cache of prepared questions, and the names that `neural/` uses."""

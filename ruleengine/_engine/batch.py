@@ -1,0 +1,195 @@
+"""Checks a batch of inputs, splits it by size, and lays each part out in columns.
+
+Arrays may be NumPy's or PyTorch's; `xp` is the module that they belong to.
+"""
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from .._diagnostics import Error, did_you_mean
+from .._ground.question import Goals, Question
+from .._rules.program import Input, Predicate
+from .._values import Row, Value, exact
+
+Array = Any
+UNKNOWN = -100
+
+
+def check_names(goals: Goals, given: Mapping[str, object]) -> None:
+    program = goals.program
+    known = [*program.inputs, *program.facts]
+    for name in given:
+        if name not in known:
+            advice = did_you_mean(name, known, f"expected {', '.join(known) or 'no inputs'}")
+            raise Error(f"`{name}` is not an input of {program.parsed.main.name}{advice}")
+    for name in goals.plan().inputs:
+        declared = program.inputs.get(name)
+        if name not in given:
+            what = expected_shape(declared) if declared else "one list of tuples for each sample"
+            raise Error(f"missing the input `{name}`: expected {what}")
+
+
+def expected_shape(declared: Input) -> str:
+    free = iter("nmpqrstuvw" * len(declared.axes))
+    axes = ["batch", *(next(free) if axis is None else str(len(axis)) for axis in declared.axes)]
+    if declared.kind == "given":
+        kind = "booleans" if declared.classes is None else "class indices"
+        return f"{kind} of shape [{', '.join(axes)}]"
+    classes = [] if declared.classes is None else [str(declared.width)]
+    return f"logits of shape [{', '.join(axes + classes)}]"
+
+
+def index_shape(declared: Input, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Check an array's shape, and return the part that is neither batch nor classes."""
+    wanted = [None if axis is None else len(axis) for axis in declared.axes]
+    if declared.kind != "given" and declared.classes is not None:
+        wanted.append(declared.width)
+    if len(shape) != 1 + len(wanted) or any(
+        size is not None and size != found for size, found in zip(wanted, shape[1:], strict=True)
+    ):
+        hint = "; add a batch axis" if len(shape) == len(wanted) else ""
+        expected = expected_shape(declared)
+        raise Error(f"`{declared.name}`: expected {expected}, got {list(shape)}{hint}")
+    return tuple(shape[1 : 1 + len(declared.axes)])
+
+
+def split(
+    goals: Goals, inputs: Mapping[str, Array], lengths: Mapping[str, Array] | None
+) -> tuple[int, list[tuple[Question, list[int] | None]]]:
+    """Return the batch size, and each question with its samples, or None for all of them."""
+    program = goals.program
+    with_arrays = (declared for name, declared in program.inputs.items() if name in inputs)
+    shapes = {each.name: index_shape(each, inputs[each.name].shape) for each in with_arrays}
+    facts = {
+        name: _fact_sets(p, inputs[name]) for name, p in program.facts.items() if name in inputs
+    }
+    sizes = {name: len(inputs[name]) for name in shapes} | {n: len(f) for n, f in facts.items()}
+    size = next(iter(sizes.values()), 1)
+    if any(other != size for other in sizes.values()):
+        listed = ", ".join(f"`{name}` has {count}" for name, count in sizes.items())
+        raise Error(f"expected the same batch size in every input, but {listed}")
+    if not (lengths or facts) or size == 0:
+        no_facts = tuple((name, frozenset[Row]()) for name in facts)
+        return size, [(Question(goals, tuple(shapes.items()), no_facts), None)]
+    columns: list[Sequence[Any]] = [[shape] * size for shape in shapes.values()]
+    for name, stated in named_arrays("lengths", lengths, shapes).items():
+        place = list(shapes).index(name)
+        columns[place] = _own_shapes(program.inputs[name], shapes[name], stated, size)
+    samples: dict[tuple[Any, ...], list[int]] = {}
+    for sample, parts in enumerate(zip(*columns, *facts.values(), strict=True)):
+        samples.setdefault(parts, []).append(sample)
+    groups: list[tuple[Question, list[int] | None]] = []
+    for parts, rows in samples.items():
+        named = tuple(zip([*shapes, *facts], parts, strict=True))
+        question = Question(goals, named[: len(shapes)], named[len(shapes) :])
+        groups.append((question, rows if len(samples) > 1 else None))
+    return size, groups
+
+
+def named_arrays(what: str, arrays: object, known: Iterable[str]) -> Mapping[str, Array]:
+    if arrays is None:
+        return {}
+    if not isinstance(arrays, Mapping):
+        example = f'{{"{next(iter(known), "name")}": ...}}'
+        raise Error(f"expected `{what}` as a dict such as {example}, got {type(arrays).__name__}")
+    for name in arrays:
+        if name not in known:
+            raise Error(f"`{what}` names `{name}`; expected one of {', '.join(known) or 'none'}")
+    return arrays
+
+
+def _own_shapes(
+    declared: Input, padded: tuple[int, ...], stated: Array, size: int
+) -> list[tuple[int, ...]]:
+    free = [axis for axis, members in enumerate(declared.axes) if members is None]
+    where = f"`lengths` of `{declared.name}`"
+    if not free:
+        raise Error(f"{where}: expected an input with an `int` index, but its sizes are fixed")
+    lengths = stated.tolist() if hasattr(stated, "tolist") else stated
+    if not isinstance(lengths, list | tuple) or len(lengths) != size:
+        raise Error(f"{where}: expected one length for each of the {size} samples")
+    known: dict[object, tuple[int, ...]] = {}
+    shapes = []
+    for length in lengths:
+        key = tuple(length) if isinstance(length, list | tuple) else (length,) * len(free)
+        if not all(isinstance(n, numbers.Integral) for n in key):
+            raise Error(f"{where}: expected whole numbers, got {length!r}")
+        if key not in known:
+            shape = list(padded)
+            axes = free if len(key) == len(free) else range(len(padded))
+            for axis, n in zip(axes, key, strict=False):
+                shape[axis] = int(n)
+            if len(key) != len(axes) or any(
+                not (0 <= n <= padded[axis] if axis in free else n == padded[axis])
+                for axis, n in enumerate(shape)
+            ):
+                raise Error(f"{where}: expected sizes from 0 up to {list(padded)}, got {length}")
+            known[key] = tuple(shape)
+        shapes.append(known[key])
+    return shapes
+
+
+def _fact_sets(predicate: Predicate, samples: object) -> list[frozenset[Row]]:
+    expected = f"`{predicate.name}`: expected a list of {predicate.arity}-tuples for each sample"
+    sets = []
+    if not isinstance(samples, list | tuple):
+        raise Error(f"{expected}, got {type(samples).__name__}")
+    for sample in samples:
+        rows = sample.tolist() if hasattr(sample, "tolist") else sample
+        if not isinstance(rows, list | tuple | set | frozenset):
+            raise Error(f"{expected}, got {sample!r}")
+        tuples = [row if isinstance(row, list | tuple) else (row,) for row in rows]
+        for row in tuples:
+            if len(row) != predicate.arity:
+                raise Error(f"{expected}, got {tuple(row)!r}")
+        sets.append(frozenset(tuple(_value(item, expected) for item in row) for row in tuples))
+    return sets
+
+
+def _value(item: Any, expected: str) -> Value:
+    if type(item) is int or type(item) is str:
+        return item
+    try:
+        plain = item.item() if hasattr(item, "item") else item
+        return str(plain) if isinstance(plain, str) else exact(Fraction(str(plain)))
+    except (ValueError, OverflowError, RuntimeError):
+        raise Error(f"{expected}, holding numbers and names; got {item!r}") from None
+
+
+def cropped(array: Array, rows: Array | None, shape: tuple[int, ...]) -> Array:
+    """Take some samples, without their padding."""
+    if array.shape[1 : 1 + len(shape)] != shape:
+        array = array[(slice(None), *map(slice, shape))]
+    return array if rows is None else array[rows]
+
+
+def as_columns(xp: Any, declared: Input, array: Array, dtype: Any) -> Array:
+    """Return logits `[batch, columns]`, with a column for each class of each index."""
+    if declared.kind == "given":
+        flat = array.reshape(-1)
+        logits = xp.full((len(flat), declared.width), -math.inf, dtype=dtype, device=array.device)
+        logits[xp.arange(len(flat), device=array.device), flat] = 0.0
+        array = logits.reshape(*array.shape, declared.width)
+    elif declared.classes is None:
+        array = xp.stack([xp.zeros_like(array), array], -1)
+    return array.reshape(len(array), math.prod(array.shape[1:]))
+
+
+def check_classes(what: str, declared: Input, array: Array, may_be_unknown: bool) -> None:
+    """Refuse class indices out of range. Call it on the CPU only, since it reads the values."""
+    wrong = (array < 0) | (array >= declared.width)
+    if may_be_unknown:
+        wrong = wrong & (array != UNKNOWN)
+    if wrong.any():
+        unknown = f", or {UNKNOWN} where unknown" if may_be_unknown else ""
+        raise Error(
+            f"{what}: expected class indices from 0 to {declared.width - 1}{unknown}, "
+            f"got {int(array[wrong][0])}"
+        )
+
+
+def not_a_number(name: str) -> Error:
+    return Error(f"`{name}`: expected logits, but some are NaN; the network may have diverged")

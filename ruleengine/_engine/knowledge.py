@@ -1,0 +1,169 @@
+"""Loading rules, and the knowledge base that holds them."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._diagnostics import Error, RulesError, require_one_of
+from .._ground.grounder import ground
+from .._ground.question import Goals, Question
+from .._limits import Limits, or_default
+from .._problog.reader import ProbLogFile, is_problog
+from .._proof_tree import Proof
+from .._rules.checker import check_program, check_queries
+from .._source import Source
+from .._syntax.imports import (
+    Parsed,
+    from_texts,
+    open_source,
+    parse_with_imports,
+    refuse_oversized,
+    to_texts,
+)
+from .._values import Answer, Value, show
+from .queries import Result, results
+
+if TYPE_CHECKING:
+    from .cache import InferenceCache
+
+_PICKLE_VERSION = 1
+
+
+class KnowledgeBase:
+    """Checked rules, with all that they import. Made by `load` and `loads`."""
+
+    __module__ = "ruleengine"
+
+    def __init__(self, parsed: Parsed, _problog: ProbLogFile | None = None) -> None:
+        # Of a `.pl` file, the program holds only the networks' declarations.
+        self._problog = _problog
+        self._program, errors = check_program(parsed)
+        if errors:
+            raise RulesError(errors)
+
+    def query(self, *atoms: str, limits: Limits | None = None) -> dict[str, float]:
+        """Return the probability of each atom given the evidence; with none, of the file's queries.
+
+        An atom with variables, such as `path(a, X)`, stands for each instance that can hold.
+        """
+        return {r.atom: math.exp(r.log_probability) for r in self._results(atoms, limits)}
+
+    def explain(self, atom: str, *, limits: Limits | None = None) -> Proof:
+        """Return an atom's proof in its most probable world; of a pattern, the likeliest."""
+        proved = [result for result in self._results([atom], limits, explain=True) if result.proofs]
+        if not proved:
+            raise Error(f"`{atom}` has no proof: no world derives it")
+        return max(proved, key=lambda result: result.log_probability).proofs[0]
+
+    def answers(
+        self, *, lengths: Mapping[str, Any] | None = None, **inputs: Any
+    ) -> list[dict[Answer, float]]:
+        """Return, for each sample, every answer's probability given the evidence, without PyTorch.
+
+        The inputs and `lengths` are those of a `Reasoner`, as NumPy arrays.
+        """
+        from .numpy_backend import answer_probabilities
+
+        return answer_probabilities(self._cache, inputs, lengths)
+
+    def classes(self, name: str) -> list[Value | bool]:
+        """Return an input's classes, in the order of its logits."""
+        require_one_of("name", name, self._program.inputs)
+        return list(self._program.inputs[name].classes or (False, True))
+
+    @cached_property
+    def _cache(self) -> "InferenceCache":
+        from .._inference.protocol import Settings
+        from .cache import InferenceCache
+
+        if self._program.output is None:
+            raise Error(f"{self._program.parsed.main.name} has no `output`, so it has no answers")
+        return InferenceCache(Goals(self._program, self._program.output), "exact", Settings())
+
+    def _goals(self, atoms: Sequence[str], limits: Limits | None = None) -> Goals:
+        """Return the goals that ask about these atoms or, with none, the file's queries."""
+        if self._problog:
+            rules = self._problog.with_queries(atoms, or_default(limits))
+            return KnowledgeBase(parse_with_imports(rules))._goals(())
+        asked = check_queries(self._program, atoms)
+        queries = tuple(asked.queries or self._program.queries)
+        return Goals(self._program, queries=queries, extra_rules=tuple(asked.rules))
+
+    def _results(
+        self, atoms: Sequence[str], limits: Limits | None = None, explain: bool = False
+    ) -> list[Result]:
+        question, limits = Question(self._goals(atoms, limits)), or_default(limits)
+        if inputs := question.goals.plan().inputs:
+            raise Error(
+                f"{self._program.parsed.main.name}: the answer depends on the input `{inputs[0]}`; "
+                "pass it to a `Reasoner`" + ", or state its atoms in a `test`" * (not self._problog)
+            )
+        found = results(question, ground(question, limits), limits, explain)
+        if not self._problog:
+            return found
+        names = {
+            show(query.predicate.name): query.predicate.name for query in question.goals.queries
+        }
+        return [result._replace(atom=names[result.atom]) for result in found]
+
+    def _for_output(self, output: str | None, limits: Limits) -> tuple["KnowledgeBase", str | None]:
+        """Return the rules to reason with for an output, and its name in them."""
+        if self._problog:
+            return KnowledgeBase(
+                parse_with_imports(self._problog.with_output(output, limits))
+            ), None
+        return self, output
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._problog:
+            s, allow_python = self._problog
+            return {"version": _PICKLE_VERSION, "problog": (s.name, s.text, s.path, allow_python)}
+        return {"version": _PICKLE_VERSION, "sources": to_texts(self._program.parsed)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(from_state(state)))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "KnowledgeBase":
+        return self
+
+    def __repr__(self) -> str:
+        return f"<KnowledgeBase {self._program.parsed.main.name}>"
+
+
+def from_state(state: dict[str, Any]) -> KnowledgeBase:
+    if state["version"] > _PICKLE_VERSION:
+        raise Error(f"this pickle has format version {state['version']}; upgrade ruleengine")
+    if "sources" in state:
+        return KnowledgeBase(from_texts(state["sources"]))
+    *source, allow_python = state["problog"]
+    return _from_problog(ProbLogFile(Source(*source), allow_python))
+
+
+def _from_problog(file: ProbLogFile) -> KnowledgeBase:
+    return KnowledgeBase(parse_with_imports(file.declarations()), file)
+
+
+def load(source: str | os.PathLike[str], *, allow_python: bool = False) -> KnowledgeBase:
+    """Read a `.rules` file, by path or bundled name, or a ProbLog or DeepProbLog `.pl` file.
+
+    Raises `RulesError` if it has errors.
+
+    Args:
+        allow_python: Let a `.pl` file run the Python modules that it names in `use_module`.
+    """
+    text = open_source(source)
+    if is_problog(text.name):
+        return _from_problog(ProbLogFile(text, allow_python))
+    return KnowledgeBase(parse_with_imports(text))
+
+
+def loads(text: str) -> KnowledgeBase:
+    """Read rules from text. Imports are found from the working directory."""
+    if not isinstance(text, str):
+        hint = "; for a file use `load`" if isinstance(text, Path) else ""
+        raise Error(f"expected rules as text, got {type(text).__name__}{hint}")
+    refuse_oversized("<string>", len(text))
+    return KnowledgeBase(parse_with_imports(Source("<string>", text)))

@@ -1,0 +1,141 @@
+"""Matches labels to the answers of a inference."""
+
+import math
+import warnings
+from bisect import bisect_left
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+from .._diagnostics import Error, did_you_mean
+from .._ground.question import Goals
+from .._inference.protocol import UNDERIVABLE, Inference
+from .._values import Answer, Row, sort_key
+from .batch import UNKNOWN
+
+TOLERANCE = 1e-6
+_PLAIN = {int, str, bool, Fraction, type(None)}
+
+
+class Near(float):
+    """A float from a single-precision array, which may be off by more than TOLERANCE."""
+
+
+def read_labels(inference: Inference, y: Any, size: int) -> Sequence[Any]:
+    """Return `y` as a list of Python values, one for each sample."""
+    goals = inference.question.goals
+    if hasattr(y, "tolist") and hasattr(y, "shape"):
+        y = _from_array(inference, y)
+    if not isinstance(y, list | tuple | range):
+        raise Error(f"expected `y` as a list or a tensor with {size} labels, got {y!r}")
+    if len(y) != size:
+        raise Error(f"expected {size} labels in `y`, one for each sample, got {len(y)}")
+    if goals.output is None and any(label is not None for label in y):
+        name = goals.program.parsed.main.name
+        raise Error(f"expected no labels, since {name} has no `output`; use `log_evidence`")
+    return y if _PLAIN.issuperset(map(type, y)) else [_plain(label) for label in y]
+
+
+def name_types(goals: Goals) -> list[Row | None]:
+    """For each argument of the output: its members if a tensor holds indices, else None."""
+    if goals.output is None or goals.output.types is None:
+        return [None] * (goals.output.predicate.arity if goals.output else 0)
+    return [t if any(isinstance(member, str) for member in t) else None for t in goals.output.types]
+
+
+def _from_array(inference: Inference, y: Any) -> Any:
+    goals, answers = inference.question.goals, inference.answers
+    types, labels = name_types(goals), y.tolist()
+    if len(types) > 1 and len(y.shape) == 2 and y.shape[1] == len(types):
+        columns = [_from_column(y[:, i], members) for i, members in enumerate(types)]
+        return [None if None in row else row for row in zip(*columns, strict=True)]
+    if len(y.shape) != 1 or len(types) > 1:
+        wanted = f"[batch, {len(types)}]" if len(types) > 1 else "[batch]"
+        raise Error(f"expected `y` of shape {wanted}, got {list(y.shape)}")
+    if labels and isinstance(labels[0], str):
+        return labels
+    if goals.output and goals.output.types is None and answers and isinstance(answers[0], str):
+        raise Error(
+            "expected `y` as a list of names; a tensor of indices needs a typed output, "
+            f"such as `output {goals.output.predicate.name}(kind).`"
+        )
+    return _from_column(y, types[0] if types else None)
+
+
+def _from_column(y: Any, members: Row | None) -> list[Any]:
+    labels: list[Any] = y.tolist()
+    if members is None:
+        is_rough = labels and type(labels[0]) is float and y.dtype.itemsize < 8
+        return list(map(Near, labels)) if is_rough else labels
+    for index in labels:
+        if type(index) is not int or not (0 <= index < len(members) or index == UNKNOWN):
+            raise Error(f"expected `y` to hold indices from 0 to {len(members) - 1}, got {index}")
+    return [None if index == UNKNOWN else members[index] for index in labels]
+
+
+def _plain(label: Any) -> Any:
+    if hasattr(label, "tolist"):
+        label = label.tolist()
+    if isinstance(label, list | tuple):
+        return tuple(map(_plain, label))
+    if isinstance(label, float) and math.isnan(label):
+        raise Error("expected an answer in `y`, got NaN; use None for an unlabelled sample")
+    if label is None or isinstance(label, int | float | str | Fraction):
+        return label
+    raise Error(f"expected an int, Fraction, float, str, tuple, bool or None in `y`, got {label!r}")
+
+
+def root_numbers(inference: Inference, labels: Sequence[Any]) -> list[int]:
+    """Return each label's root: 0 for None, which asks for the evidence alone, or UNDERIVABLE."""
+    known = inference.root_numbers
+    numbers = [known.get(label, UNDERIVABLE) for label in labels]
+    if UNDERIVABLE in numbers:
+        numbers = [
+            _nearest(inference, label) if number == UNDERIVABLE else number
+            for label, number in zip(labels, numbers, strict=True)
+        ]
+    return numbers
+
+
+def numeric_answers(inference: Inference) -> list[tuple[float, int]]:
+    """Return the numeric answers in rising order, each with its root."""
+    return sorted(
+        (float(answer), number)
+        for answer, number in inference.root_numbers.items()
+        if isinstance(answer, int | Fraction) and -1e300 < answer < 1e300
+    )
+
+
+def _nearest(inference: Inference, label: Any) -> int:
+    declared = inference.question.goals.declared_answers
+    if isinstance(label, str) and declared:
+        advice = did_you_mean(label, [answer for answer in declared if isinstance(answer, str)])
+        warnings.warn(f"the label `{label}` is not in the output's type{advice}", stacklevel=5)
+    if isinstance(label, float):
+        answers = inference.derived(numeric_answers)
+        place = bisect_left(answers, (label, 0))
+        around = answers[max(0, place - 1) : place + 1]
+        value, number = min(around, key=lambda a: abs(a[0] - label), default=(math.inf, 0))
+        return number if _matches(label, value) else UNDERIVABLE
+    if isinstance(label, tuple) and any(isinstance(part, float) for part in label):
+        for answer, number in inference.root_numbers.items():
+            if (
+                isinstance(answer, tuple)
+                and len(answer) == len(label)
+                and all(map(_matches, label, answer))
+            ):
+                return number
+    return UNDERIVABLE
+
+
+def _matches(label: Any, answer: Any) -> bool:
+    if not isinstance(label, float) or isinstance(answer, str) or math.isinf(label):
+        return bool(label == answer != math.inf)
+    slack = abs(label) * 2**-23 if isinstance(label, Near) else 0.0
+    return bool(abs(label - answer) <= max(TOLERANCE, slack))
+
+
+def all_answers(prepared: Sequence[Inference]) -> list[Answer]:
+    if len(prepared) == 1 or prepared[0].question.goals.declared_answers is not None:
+        return list(prepared[0].answers)
+    return sorted({answer for inference in prepared for answer in inference.answers}, key=sort_key)

@@ -1,0 +1,70 @@
+"""The back end without PyTorch, for `KnowledgeBase.query` and `answers`."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._circuit.walk import slot_values
+from .._diagnostics import Error
+from .._ground.arrays import Floats, Ints
+from .._inference.protocol import Evaluation
+from .._values import Answer
+from .batch import as_columns, check_classes, check_names, cropped, not_a_number, split
+from .cache import InferenceCache
+
+
+class NumPyBackend(NamedTuple):
+    logs: Floats  # the log probability of every column, `[samples, columns]`
+
+    def log_weights(self) -> Floats:
+        return self.logs
+
+    def on_host(self, numbers: Ints) -> Ints:
+        return numbers
+
+    def log_values(self, evaluation: Evaluation, numbers: Ints) -> Floats:
+        circuit, slots = evaluation.circuit, evaluation.slots[numbers]
+        if not (circuit.smooth or circuit.cyclic):
+            # Loading Numba would take longer than a query does.
+            return slot_values(circuit, self.logs[0], evaluation.semiring)[slots]
+        return evaluation.evaluator(self.logs, slots)[0]
+
+    def complement(self, log_values: Floats, where: Ints) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.where(where, np.log(-np.expm1(log_values.clip(max=0))), log_values)
+
+
+def answer_probabilities(
+    cache: InferenceCache, inputs: Mapping[str, Any], lengths: Mapping[str, Any] | None
+) -> list[dict[Answer, float]]:
+    check_names(cache.goals, inputs)
+    declared = {name: i for name, i in cache.program.inputs.items() if name in inputs}
+    arrays = {name: _numbers(name, inputs[name], i.kind == "given") for name, i in declared.items()}
+    size, questions = split(cache.goals, {**inputs, **arrays}, lengths)
+    found: list[dict[Answer, float]] = [{} for _ in range(size)]
+    for question, rows in questions:
+        inference, samples, parts = cache[question], range(size) if rows is None else rows, []
+        for name, array in arrays.items():
+            own = cropped(array, rows, inference.shapes[name])
+            if declared[name].kind == "given":
+                check_classes(f"`{name}`", declared[name], own, may_be_unknown=False)
+            elif np.isnan(own).any():
+                raise not_a_number(name)
+            parts.append(as_columns(np, declared[name], own, np.float64))
+        parts.append(np.tile(inference.compiled.choice_logits, (len(samples), 1)))
+        numbers = np.tile(np.arange(len(inference.answers) + 1), (len(samples), 1))
+        # The circuit is smooth, so the kernels evaluate it, and they normalise the logits.
+        logs = inference.log_values(NumPyBackend(np.ascontiguousarray(np.hstack(parts))), numbers)
+        chances = np.exp(logs[:, 1:] - np.nan_to_num(logs[:, :1], neginf=0.0))
+        for sample, row in zip(samples, chances.tolist(), strict=True):
+            found[sample] = dict(zip(inference.answers, row, strict=True))
+    return found
+
+
+def _numbers(name: str, stated: Any, is_given: bool) -> Any:
+    try:
+        return np.asarray(stated).astype(np.int64 if is_given else np.float64, casting="same_kind")
+    except (TypeError, ValueError, RuntimeError):
+        what = "class indices" if is_given else "logits"
+        raise Error(f"`{name}`: expected an array of {what}") from None

@@ -1,1 +1,0 @@
-"""Stage 5: circuits to probabilities, gradients and worlds. Only `plain` avoids Numba."""

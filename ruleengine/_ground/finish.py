@@ -1,0 +1,43 @@
+"""Ends grounding: finds the literals that a question is about, and freezes the program."""
+
+from dataclasses import replace
+from itertools import product
+
+from .._values import Answer, as_answer, show_atom, sort_key
+from .program import FALSE, Draft, GroundProgram
+from .question import Goals
+
+
+def finish(draft: Draft, goals: Goals) -> GroundProgram:
+    answers: dict[Answer, int] = {}
+    if (output := goals.output) and output.predicate.arity:
+        table = draft.tables.get(output.predicate, {})
+        rows = product(*output.types) if output.types else sorted(table, key=sort_key)
+        answers = {as_answer(row): table.get(row, FALSE) for row in rows}
+    elif output:
+        answers = {False: ~draft.find(output.predicate), True: draft.find(output.predicate)}
+    asked, named = dict[str, int](), set[str]()
+    for query in goals.queries:
+        for row in sorted(draft.tables.get(query.rows, ()), key=sort_key):
+            asked[atom := show_atom(query.predicate.name, row)] = draft.find(query.predicate, row)
+            named.update(() if query.pattern else [atom])
+    unbroken = tuple(~draft.find(item.broken) for item in goals.evidence)
+    evidence, matched = draft.define([unbroken]), frozenset(asked.keys() - named)
+    whole = GroundProgram(**vars(draft))
+    whole = replace(whole, answers=answers, asked=asked, matched=matched, evidence=evidence)
+    if not whole.choices or goals.extra_predicates:
+        return whole
+    return _without_unneeded_choices(whole, [*answers.values(), *asked.values(), *unbroken])
+
+
+def _without_unneeded_choices(ground: GroundProgram, goals: list[int]) -> GroundProgram:
+    first, leaves = ground.input_count, ground.leaves
+    atoms = (atom for group in ground.needed(goals) for atom in group if atom in leaves)
+    kept = sorted({leaves[atom][0] for atom in atoms} - set(range(first)))
+    number = {old: new for new, old in enumerate([*range(first), *kept])}
+    return replace(
+        ground,
+        leaves={atom: (number[v], k) for atom, (v, k) in leaves.items() if v in number},
+        choices=[ground.choices[variable - first] for variable in kept],
+        widths=[ground.widths[variable] for variable in number],
+    )

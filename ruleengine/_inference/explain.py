@@ -1,0 +1,58 @@
+"""Proves a root in the world that its inference finds most probable."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .._ground.arrays import NO_RULE, Floats, derive, ints
+from .._ground.proof import prove
+from .._proof_tree import Proof
+from .._rules.program import Role
+from .protocol import UNDERIVABLE, Inference
+
+# Remarks on one index of an input, given the input's name and the index's row-major position.
+Note = Callable[[str, int], str]
+
+
+def explain(
+    inference: Inference, log_weights: Floats, number: int, note: Note | None = None
+) -> list[Proof] | None:
+    """Return None if no world has the root. For root 0, prove the answer of the best world."""
+    world = None if number == UNDERIVABLE else inference.best_world(log_weights, number)
+    if world is None:
+        return None
+    ground, literal = inference.ground, int(inference.literals[number])
+    chances = np.exp(log_weights[inference.column_starts[:-1] + ints(world)])
+
+    def remark(variable: int) -> str:
+        runs = inference.variables.items()
+        own = (
+            note(n, variable - r.start) for n, r in runs if note and r.start <= variable < r.stop
+        )
+        return next(own, "")
+
+    if number == 0 and not (derived := answers_in(inference, world)):
+        leaves = [
+            Proof(ground.label(atom), float(chances[variable]), _note=remark(variable))
+            for atom, variable in inputs_in(inference, world).items()
+        ]
+        return [Proof("evidence", math.prod(chances.tolist()), None, leaves)]
+    return prove(ground, inference.rules, world, literal if number else derived[0], chances, remark)
+
+
+def answers_in(inference: Inference, world: list[int]) -> list[int]:
+    """Return the atoms of the answers that a world derives."""
+    reason = np.empty(len(inference.ground.rows), np.int32)
+    derive(inference.rules, ints(world), reason)
+    return [a for a in inference.literals[1:].tolist() if a >= 0 and reason[a] != NO_RULE]
+
+
+def inputs_in(inference: Inference, world: list[int]) -> dict[int, int]:
+    """Return the input atoms that hold in a world, each with its variable."""
+    ground = inference.ground
+    return {
+        atom: variable
+        for atom, (variable, value) in ground.leaves.items()
+        if world[variable] == value and ground.predicates[atom].role is Role.PLAIN
+    }

@@ -1,0 +1,180 @@
+"""What every way of inference declares and does, and what it needs of a back end."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from enum import Enum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, TypeVarTuple
+
+import numpy as np
+
+from .._circuit.circuit import ZERO, Circuit, Semiring
+from .._ground.arrays import Floats, Ints, RuleArrays, ints, prior_log_weights, rule_arrays
+from .._ground.grounder import ground
+from .._ground.program import TRUE, GroundProgram
+from .._ground.question import Question
+from .._limits import Limits
+from .._values import Answer
+
+if TYPE_CHECKING:
+    from .._kernels.evaluator import Evaluator
+
+Array = TypeVar("Array")
+Made = TypeVar("Made")
+Arguments = TypeVarTuple("Arguments")
+# Roots by number: 0 is the evidence, n is the nth answer, and -1 is a label that nothing derives.
+# They are a NumPy array, or a tensor on the device where the labels were.
+Numbers = Any
+UNDERIVABLE = -1
+
+
+class Gives(Enum):
+    EXACT = "the probability"
+    LOWER_BOUND = "a lower bound"
+    SCORE = "a score"
+
+
+class Ability(Enum):
+    """What an inference may accept in a program, or offer beyond its values."""
+
+    EVIDENCE = "evidence, `never` and `observed`"
+    NEGATION = "negated or aggregated derived atoms"
+    POSTERIOR = "marginals, entropy, draws and `only`"
+
+
+class Settings(NamedTuple):
+    limits: Limits = Limits()
+    k: int = 3
+    once: bool = False  # one sample will be evaluated, so preparing for batches does not pay
+
+
+class Compiled(NamedTuple):
+    """What is saved of an inference. The circuit's roots are in the order of their numbers."""
+
+    answers: list[Answer]
+    circuit: Circuit
+    choice_logits: Floats  # the columns after the inputs'
+    choice_disjunctions: list[int]  # for each choice, its place among the program's disjunctions
+
+
+class Memo:
+    """Keeps what is derived from an object for as long as that object is kept."""
+
+    @cached_property
+    def _derived(self) -> dict[object, Any]:
+        return {}
+
+    def derived(self, make: Callable[[Self, *Arguments], Made], *arguments: *Arguments) -> Made:
+        if (key := (make, arguments)) not in self._derived:
+            self._derived[key] = make(self, *arguments)
+        made: Made = self._derived[key]
+        return made
+
+
+class Evaluation(Memo):
+    """A circuit read in a semiring. Each back end keeps its own form of it here."""
+
+    def __init__(self, circuit: Circuit, semiring: Semiring = Semiring.SUM) -> None:
+        self.circuit, self.semiring = circuit, semiring
+        self.slots: Ints = np.append(circuit.roots, np.int32(ZERO))  # by root number
+
+    @cached_property
+    def evaluator(self) -> "Evaluator":
+        from .._kernels.evaluator import Evaluator  # here, so that queries start without Numba
+
+        return Evaluator(self.circuit, self.semiring)
+
+
+class Backend(Protocol[Array]):
+    """Evaluates circuits on the logits of some samples."""
+
+    def log_weights(self) -> Floats:
+        """Return the log probability of every column, `[samples, columns]`, on the host."""
+
+    def on_host(self, numbers: Numbers) -> Ints: ...
+
+    def log_values(self, evaluation: Evaluation, numbers: Numbers) -> Array:
+        """Return the log values of the roots `[samples, n]`."""
+
+    def complement(self, log_values: Array, where: Numbers) -> Array:
+        """Return log(1 - value) where the mask is set, and the log value elsewhere."""
+
+
+class Inference(Memo, ABC):
+    """One question, prepared for one way of inference.
+
+    An inference restored from a file is given `compiled`, and grounds only if it must explain.
+    """
+
+    gives: ClassVar[Gives]
+    abilities: ClassVar[frozenset[Ability]] = frozenset()
+    semiring: ClassVar[Semiring] = Semiring.SUM
+
+    def __init__(
+        self,
+        question: Question,
+        settings: Settings,
+        grounded: GroundProgram | None = None,
+        compiled: Compiled | None = None,
+    ) -> None:
+        self.question, self.settings, self._grounded = question, settings, grounded
+        self.shapes, self.variables = dict(question.shapes), question.variables()
+        self.input_count = max((run.stop for run in self.variables.values()), default=0)
+        self.compiled = compiled or self._prepare()
+        self.answers, self.column_starts = (
+            self.compiled.answers,
+            self.compiled.circuit.column_starts,
+        )
+        self.evaluation = Evaluation(self.compiled.circuit, self.semiring)
+
+    @abstractmethod
+    def compile(self) -> Circuit:
+        """Return a circuit with a root for the evidence, and one for each of `goal_literals`."""
+
+    @abstractmethod
+    def best_world(self, log_weights: Floats, number: int) -> list[int] | None:
+        """Return the class of each variable in which to prove a root, or None if there is none."""
+
+    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
+        """Return the log weight of the roots `[samples, n]`, each together with the evidence."""
+        return backend.log_values(self.evaluation, numbers)
+
+    def _prepare(self) -> Compiled:
+        circuit, goals = self.compile(), self.question.goals
+        answers = list(self.goal_literals)
+        if goals.declared_answers is None:
+            possible = circuit.roots != ZERO
+            answers = [answer for answer, keep in zip(answers, possible[1:], strict=True) if keep]
+            possible[0] = True
+            circuit = circuit._replace(roots=circuit.roots[possible])
+        logits = prior_log_weights(self.ground)[circuit.column_starts[self.input_count] :]
+        places = {each: place for place, each in enumerate(goals.program.disjunctions)}
+        choices = [places.get(choice.disjunction, -1) for choice in self.ground.choices]
+        return Compiled(answers, circuit, logits, choices)
+
+    @cached_property
+    def ground(self) -> GroundProgram:
+        return self._grounded or ground(self.question, self.settings.limits)
+
+    @property
+    def goal_literals(self) -> Mapping[Any, int]:
+        """The literal of each of the output's answers or, with no output, of each asked atom."""
+        return self.ground.answers if self.question.goals.output else self.ground.asked
+
+    @cached_property
+    def root_numbers(self) -> dict[Answer | None, int]:
+        return {answer: number for number, answer in enumerate([None, *self.answers])}
+
+    @cached_property
+    def literals(self) -> Ints:
+        """The ground literal behind each root, apart from the evidence."""
+        return ints([TRUE, *map(self.goal_literals.__getitem__, self.answers)])
+
+    @cached_property
+    def rules(self) -> RuleArrays:
+        goals = [*self.goal_literals.values(), self.ground.evidence]
+        return rule_arrays(self.ground, self.ground.needed(goals))
+
+    def columns(self, name: str) -> slice:
+        run = self.variables[name]
+        return slice(int(self.column_starts[run.start]), int(self.column_starts[run.stop]))

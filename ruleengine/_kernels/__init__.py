@@ -1,0 +1,1 @@
+"""The tuned loops, compiled by Numba."""

@@ -1,0 +1,87 @@
+"""Kernels that draw, maximise and test whole worlds in a smooth circuit."""
+
+import math
+
+import numpy as np
+
+from .._circuit.circuit import FIRST_LEAF, ONE, ZERO, Circuit
+from .._ground.arrays import Floats, Ints
+from .jit import Flags, kernel
+from .scalar import cone, cone_scratch, log_leaves, log_nodes, log_weights_of
+
+NO_CLASS = -100
+
+
+@kernel
+def walk_down(circuit: Circuit, logits: Floats, allowed: Flags, roots: Ints, dice: Floats) -> Ints:
+    """Draw worlds `[draws, sample, variable]` under each sample's root.
+
+    `dice` holds two uniform numbers for each of those. With no draws, return the best world.
+    """
+    column_starts, leaf_variable, leaf_starts, leaf_columns = circuit[:4]
+    edge_starts, left, right = circuit[5:8]
+    first, maximise = FIRST_LEAF + len(leaf_variable), len(dice) == 0
+    worlds = np.full((max(1, len(dice)), len(roots), len(column_starts) - 1), NO_CLASS, np.int32)
+    seen, order = cone_scratch(circuit)
+    values, best = np.empty(len(seen)), np.empty(len(seen), np.int32)
+    for sample, root in enumerate(roots):
+        log_weights = log_weights_of(column_starts, logits, allowed, sample)
+        count = cone(circuit, roots[sample : sample + 1], seen, order)
+        log_leaves(circuit, log_weights, maximise, values)
+        log_nodes(circuit, order[:count], maximise, values, best)
+        for draw in range(len(worlds) if values[root] > -math.inf else 0):
+            slot = root
+            while slot != ONE:
+                edge = best[slot]
+                variable = leaf_variable[left[edge] - FIRST_LEAF]
+                if not maximise:
+                    remaining = dice[draw, sample, variable, 0]
+                    for option in range(edge_starts[slot - first], edge_starts[slot - first + 1]):
+                        product = values[left[option]] + values[right[option]]
+                        remaining -= math.exp(product - values[slot])
+                        if remaining < 0.0:
+                            edge = option
+                            break
+                leaf = left[edge] - FIRST_LEAF
+                members = leaf_columns[leaf_starts[leaf] : leaf_starts[leaf + 1]]
+                chosen = members[0]
+                for column in members:
+                    chosen = column if log_weights[column] > log_weights[chosen] else chosen
+                if not maximise and len(members) > 1:
+                    remaining = dice[draw, sample, variable, 1]
+                    for column in members:
+                        remaining -= math.exp(log_weights[column] - values[left[edge]])
+                        if remaining < 0.0:
+                            chosen = column
+                            break
+                worlds[draw, sample, variable] = chosen - column_starts[variable]
+                slot = right[edge]
+    return worlds
+
+
+@kernel
+def accepts(circuit: Circuit, root: int, world: Ints) -> bool:
+    """Tell whether a world lies under a root."""
+    first, slot = FIRST_LEAF + len(circuit.leaf_variable), np.int64(root)
+    while slot >= first:
+        node, slot = slot - first, np.int64(ZERO)
+        for edge in range(circuit.edge_starts[node], circuit.edge_starts[node + 1]):
+            leaf = circuit.left[edge] - FIRST_LEAF
+            variable = circuit.leaf_variable[leaf]
+            column = circuit.column_starts[variable] + world[variable]
+            for member in range(circuit.leaf_starts[leaf], circuit.leaf_starts[leaf + 1]):
+                if circuit.leaf_columns[member] == column:
+                    slot = np.int64(circuit.right[edge])
+            if slot != ZERO:
+                break
+    return bool(slot == ONE)
+
+
+@kernel
+def accepted(circuit: Circuit, roots: Ints, worlds: Ints) -> Flags:
+    """Test worlds `[draws, sample, variable]` against each sample's root."""
+    verdicts = np.empty((len(worlds), len(roots)), np.bool_)
+    for draw in range(len(worlds)):
+        for sample, root in enumerate(roots):
+            verdicts[draw, sample] = accepts(circuit, root, worlds[draw, sample])
+    return verdicts

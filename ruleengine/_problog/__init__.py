@@ -1,0 +1,1 @@
+"""ProbLog and DeepProbLog files to the text of ground rules."""

@@ -1,0 +1,84 @@
+"""Runs the checks of a whole program in order, and of text that refers to one."""
+
+from collections.abc import Iterable
+
+from .._diagnostics import Diagnostic, Error, RulesError, did_you_mean
+from .._source import Source
+from .._syntax import tree
+from .._syntax.imports import Parsed
+from .._syntax.parser import parse
+from .clauses import Lowered, ask, lower
+from .declarations import Names, declare
+from .kinds import type_errors
+from .program import Output, Predicate, Program
+from .relations import relation_rules
+from .strata import negative_cycles
+
+
+def check_program(parsed: Parsed) -> tuple[Program, list[Diagnostic]]:
+    """Return the program, less any statement with an error, and all the errors."""
+    program = Program(parsed)
+    names = Names(program)
+    declare(names)
+    lowered = Lowered(
+        program.rules, program.disjunctions, program.queries, program.evidence, program.tests
+    )
+    for statement in parsed.statements:
+        if not isinstance(statement, tree.Test) or statement.span.source is parsed.main:
+            lower(names, statement, lowered)
+    program.rules += relation_rules(program)
+    errors = [*parsed.errors, *names.errors, *negative_cycles(program.rules)]
+    if not errors:
+        # A rule lost to an error would make the inferred kinds too narrow.
+        errors += type_errors(names, program.rules)
+    for test in program.tests:
+        if any(rule.body and rule.head.predicate.name[0] != "#" for rule in test.rules):
+            errors += negative_cycles(program.rules + test.rules)
+    return program, in_reading_order(errors)
+
+
+def in_reading_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return sorted(dict.fromkeys(diagnostics), key=lambda d: (d.file, d.line, d.column))
+
+
+def check_queries(program: Program, texts: Iterable[str]) -> Lowered:
+    """Lower queries given as text, such as `path(a, X)`."""
+    names, lowered = Names(program), Lowered()
+    for text in texts:
+        if not isinstance(text, str):
+            raise Error(f'expected an atom as text, such as "path(a, X)", got {text!r}')
+        statement = _one_statement("<query>", text)
+        if not isinstance(statement, tree.Clause) or statement.body is not None:
+            raise Error(f'expected one atom, such as "path(a, X)", got {text!r}')
+        with names.gathering():
+            ask(names, statement.head, statement.span, lowered)
+    if names.errors:
+        raise RulesError(names.errors)
+    return lowered
+
+
+def check_output(program: Program, text: str | None) -> Output | None:
+    """Return the output named as `sum`, `sum/1` or `answer(kin)`, or else the file's."""
+    declared = program.output
+    if text is None or (declared and text in (declared.predicate.name, str(declared.predicate))):
+        return declared
+    if not isinstance(text, str):
+        raise Error(f'expected an output such as "sum/1", got {text!r}')
+    if "/" not in text and "(" not in text:
+        arities = program.definitions.get(text, {})
+        if len(arities) != 1:
+            advice = did_you_mean(text, program.definitions, 'give its arity too, as in "sum/1"')
+            raise Error(f"expected the name of one predicate as the output, got `{text}`{advice}")
+        [(arity, span)] = arities.items()
+        return Output(Predicate(text, arity), None, span)
+    statement = _one_statement("<output>", f"output {text}")
+    if not isinstance(statement, tree.Declaration):
+        raise Error(f'expected an output such as "sum/1", got {text!r}')
+    return Names(program).output(statement)
+
+
+def _one_statement(name: str, text: str) -> tree.Statement | None:
+    statements, errors = parse(Source(name, text.strip().removesuffix(".") + "."))
+    if errors:
+        raise RulesError(errors)
+    return statements[0] if len(statements) == 1 else None

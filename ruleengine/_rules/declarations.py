@@ -1,0 +1,259 @@
+"""Reads types, inputs and the output, and records which predicates exist."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .._diagnostics import Diagnostic, RulesError, diagnose, did_you_mean, mistake
+from .._graphs import components
+from .._limits import MAX_TYPE_MEMBERS
+from .._source import Span
+from .._syntax import tree
+from .._values import Row, Value, show
+from .expressions import constant
+from .program import Input, Output, Predicate, Program
+
+DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
+
+
+class Names:
+    """Resolves names against a program, and gathers the errors of checking it."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.errors: list[Diagnostic] = []
+        # Words whose definition may be lost in an earlier error: their uses are not reported.
+        self.doubtful: set[str] = set()
+        self.local: dict[str, dict[int, Span]] = {}
+        self._suggestions: dict[str, str] = {}
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        try:
+            yield
+        except RulesError as error:
+            self.errors += error.diagnostics
+
+    def doubt(self, span: Span) -> None:
+        self.doubtful.update(word.lower() for word in re.findall(r"\w+", span.text))
+
+    def arities(self, name: str) -> dict[int, Span]:
+        known = self.program.definitions.get(name, {})
+        return known | self.local[name] if name in self.local else known
+
+    def is_doubtful(self, name: str) -> bool:
+        return name.lower() in self.doubtful or not self.program.parsed.has_all_imports
+
+    def predicate(self, name: str, arity: int, span: Span) -> Predicate:
+        arities = self.arities(name)
+        if arity in arities or self.is_doubtful(name):
+            return Predicate(name, arity)
+        if arities:
+            counts = " or ".join(map(str, sorted(arities)))
+            message = f"`{name}` takes {counts} argument{'s' * (counts != '1')}, not {arity}"
+            related = [(place, "defined here") for place in arities.values()]
+            raise mistake("wrong-arity", span, message, related)
+        if name not in self._suggestions:
+            # Each search reads every name, so a file full of mistakes gets only the first hundred.
+            known = [*self.program.definitions, "between", "size", "composes", "true"]
+            otherwise = "give it a fact or a rule, or declare it as an input"
+            if name in self.program.types:
+                known, otherwise = [], f"it is a type, so write `X in {name}`"
+            affordable = len(self._suggestions) < 100
+            self._suggestions[name] = did_you_mean(name, known if affordable else [], otherwise)
+        message = f"`{name}/{arity}` is not defined{self._suggestions[name]}"
+        raise mistake("undefined-predicate", span, message)
+
+    def named_type(self, term: tree.Compound) -> Row:
+        if term.name in self.program.types:
+            return self.program.types[term.name]
+        if term.name == "int":
+            advice = "give a range such as `0..9`"
+            message = f"`int` has no end, so it is only for an input's index; {advice}"
+        else:
+            advice = did_you_mean(term.name, self.program.types, "declare it with `type`")
+            message = f"unknown type `{term.name}`{advice}"
+        if self.is_doubtful(term.name):
+            raise RulesError([])
+        raise mistake("wrong-type", term.span, message)
+
+    def domain(self, term: tree.Term) -> Row:
+        """Return the members of a type expression, in order."""
+        members: dict[Value, None] = {}
+        for part in tree.operands(term, "|"):
+            members.update(dict.fromkeys(self._part(part)))
+            _refuse_large_type(len(members), term.span)
+        if not members:
+            raise mistake("wrong-type", term.span, f"{term.span.quote} has no members")
+        return tuple(members)
+
+    def _part(self, part: tree.Term) -> Row:
+        match part:
+            case tree.Compound(args=()):
+                return self.named_type(part)
+            case tree.Operation(operator="..", args=(first, last)):
+                low, high = constant(first), constant(last)
+                if not isinstance(low, int) or not isinstance(high, int):
+                    raise mistake("wrong-type", part.span, "a range runs between whole numbers")
+                _refuse_large_type(high - low + 1, part.span)
+                return tuple(range(low, high + 1))
+            case tree.Operation(operator="{}"):
+                places: dict[Value, Span] = {}
+                for member in part.args:
+                    value = constant(member)
+                    if value in places:
+                        self.errors.append(_duplicate(show(value), member.span, places[value]))
+                    places[value] = member.span
+                return tuple(places)
+        raise not_a_type(part)
+
+    def output(self, declaration: tree.Declaration) -> Output:
+        name, arity = declaration.name, declaration.arity
+        types = None if arity is not None else tuple(map(self.domain, declaration.axes))
+        _refuse_large_type(math.prod(map(len, types or ())), declaration.span)
+        arity = len(declaration.axes) if arity is None else arity
+        return Output(self.predicate(name.name, arity, name.span), types, declaration.span)
+
+
+def not_a_type(term: tree.Term) -> RulesError:
+    message = f"expected a type's name, a range `0..9` or a set `{{a, b}}`, found {term.span.quote}"
+    return mistake("wrong-type", term.span, message)
+
+
+def declare(names: Names) -> None:
+    """Fill in everything of the program but its rules."""
+    program = names.program
+    declarations = []
+    for statement in program.parsed.statements:
+        if isinstance(statement, tree.Declaration):
+            declarations.append(statement)
+        elif isinstance(statement, tree.Unreadable):
+            names.doubt(statement.span)
+    _declare_types(names, _unique(names, declarations, "type", "relations"))
+    for declaration in _unique(
+        names, declarations, "neural", "given", "reasoned", "facts"
+    ).values():
+        name = declaration.name.name
+        with names.gathering():
+            _declare_input(names, declaration)
+        if name not in program.inputs and name not in program.facts:
+            names.doubtful.add(name)
+    for statement in program.parsed.statements:
+        define_heads(statement, program.definitions, names)
+    _declare_output(names, [d for d in declarations if d.keyword == "output"])
+
+
+def define_heads(
+    statement: tree.Statement, definitions: dict[str, dict[int, Span]], names: Names
+) -> None:
+    heads = []
+    if isinstance(statement, tree.Clause):
+        heads = [statement.head]
+    elif isinstance(statement, tree.Equivalence):
+        heads = [statement.left, statement.right]
+    while heads:
+        head = heads.pop()
+        if isinstance(head, tree.Operation) and head.operator in (",", ";", "::"):
+            heads += head.args[1:] if head.operator == "::" else head.args
+        elif not isinstance(head, tree.Compound):
+            names.doubt(head.span)
+        elif (head.name, len(head.args)) not in DIRECTIVES:
+            definitions.setdefault(head.name, {}).setdefault(len(head.args), head.name_span)
+
+
+def _duplicate(what: str, again: Span, first: Span) -> Diagnostic:
+    message = f"`{what}` is already declared at {first.place}; remove or rename one"
+    return diagnose("duplicate-declaration", again, message, [(first, "first declared here")])
+
+
+def _unique(
+    names: Names, declarations: list[tree.Declaration], *keywords: str
+) -> dict[str, tree.Declaration]:
+    found: dict[str, tree.Declaration] = {}
+    for declaration in declarations:
+        name = declaration.name
+        if declaration.keyword in keywords:
+            first = found.setdefault(name.name, declaration)
+            if first is not declaration:
+                names.errors.append(_duplicate(name.name, name.span, first.name.span))
+                names.doubt(declaration.span)
+    return found
+
+
+def _declare_types(names: Names, declared: dict[str, tree.Declaration]) -> None:
+    program = names.program
+
+    def mentioned(name: str) -> list[str]:
+        domain = declared[name].domain
+        parts = tree.operands(domain, "|") if domain else []
+        return [p.name for p in parts if isinstance(p, tree.Compound) and p.name in declared]
+
+    for name, *cycle in components(declared, mentioned):
+        declaration = declared[name]
+        span = declaration.name.span
+        with names.gathering():
+            assert declaration.domain is not None
+            if name == "int":
+                raise mistake(
+                    "duplicate-declaration", span, "`int` is built in; choose another name"
+                )
+            if cycle or name in mentioned(name):
+                raise mistake("wrong-type", span, f"the type `{name}` is defined by itself")
+            members = names.domain(declaration.domain)
+            if declaration.keyword == "relations":
+                _declare_relations(program, declaration, members)
+            program.types[name] = members
+        if name not in program.types:
+            names.doubt(declaration.span)
+            names.doubtful.update(cycle)
+
+
+def _declare_relations(program: Program, declaration: tree.Declaration, members: Row) -> None:
+    name = declaration.name
+    written = tree.walk(tree.terms_of(declaration))
+    places = {term.name: term.span for term in written if isinstance(term, tree.Compound)}
+    for member in members:
+        if not isinstance(member, str):
+            message = f"the members of `{name.name}` are predicates, so {member} cannot be one"
+            raise mistake("wrong-type", declaration.span, message)
+        program.definitions.setdefault(member, {}).setdefault(2, places.get(member, name.span))
+    program.relations[name.name] = declaration.span
+    program.definitions.setdefault(name.name, {})[3] = name.span
+
+
+def _declare_input(names: Names, declaration: tree.Declaration) -> None:
+    program, name = names.program, declaration.name
+    arity = declaration.arity
+    if arity is None:
+        arity = len(declaration.axes) + (declaration.domain is not None)
+    if arity in program.definitions.get(name.name, {}):
+        first = program.definitions[name.name][arity]
+        raise RulesError([_duplicate(name.name, name.span, first)])
+    if declaration.keyword == "facts":
+        program.facts[name.name] = Predicate(name.name, arity)
+    else:
+        axes = tuple(
+            None if axis.span.text == "int" else names.domain(axis) for axis in declaration.axes
+        )
+        classes = None if declaration.domain is None else names.domain(declaration.domain)
+        kind = declaration.keyword
+        program.inputs[name.name] = Input(name.name, kind, axes, classes, declaration.span)
+    program.definitions.setdefault(name.name, {})[arity] = name.span
+
+
+def _declare_output(names: Names, declarations: list[tree.Declaration]) -> None:
+    """Take the main file's output, or else the only imported one."""
+    own = [d for d in declarations if d.span.source is names.program.parsed.main]
+    candidates = own or declarations
+    for again in candidates[1:]:
+        names.errors.append(_duplicate("output", again.span, candidates[0].span))
+    for declaration in candidates[:1]:
+        with names.gathering():
+            names.program.output = names.output(declaration)
+
+
+def _refuse_large_type(size: int, span: Span) -> None:
+    if size > MAX_TYPE_MEMBERS:
+        message = f"this passes the limit of {MAX_TYPE_MEMBERS:,} members in a type"
+        raise mistake("too-large", span, message)

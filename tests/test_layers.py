@@ -1,0 +1,72 @@
+"""A module imports only from its own folder and from the layers listed before it."""
+
+import ast
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+ENGINE = """_source _diagnostics _limits _values _graphs _files _proof_tree _migrations
+_syntax _problog _rules _ground _circuit _kernels _inference _engine _lint _interop _lsp _cli
+__init__ __main__"""
+NEURAL = """_eager _backends _weights _batch _posterior _answers _reasoner _adapter
+_methods _networks _data _training _tasks _commands __init__"""
+LAYERS = ENGINE.split() + [f"neural.{name}" for name in NEURAL.split()]
+MODULES = {
+    ".".join([*package, *path.relative_to(ROOT / package[-1]).with_suffix("").parts]): path
+    for package in (["ruleengine"], ["ruleengine", "neural"])
+    for path in (ROOT / package[-1]).rglob("*.py")
+}
+
+
+def imports(module):
+    """Yield every import, those in functions and for type checking too."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+            for alias in node.names:
+                options = [f"{base}.{alias.name}", f"{base}.__init__"]
+                yield next((option for option in options if option in MODULES), base)
+
+
+GRAPH = {module: set(imports(module)) for module in MODULES}
+OURS = {module: used & MODULES.keys() for module, used in GRAPH.items()}
+
+
+def layer(module):
+    parts = module.split(".")[1:]
+    return LAYERS.index(".".join(parts[: 1 + (parts[0] == "neural")]))
+
+
+def test_imports_only_go_down():
+    assert not [(a, b) for a, used in OURS.items() for b in used if layer(b) > layer(a)]
+
+
+def test_no_modules_import_each_other():
+    assert len(list(TopologicalSorter(OURS).static_order())) == len(MODULES)
+
+
+def test_neural_reaches_the_engine_through_one_module():
+    used = {b for a in OURS if ".neural." in a for b in OURS[a] if ".neural." not in b}
+    assert used == {"ruleengine.__init__", "ruleengine._engine.plugin"}
+
+
+def test_the_engine_never_imports_torch():
+    used = {b.split(".")[0] for a in GRAPH if ".neural." not in a for b in GRAPH[a]}
+    assert "numpy" in used and "torch" not in used
+
+
+def test_tasks_use_only_public_hooks():
+    for module in (m for m in MODULES if "._tasks." in m):
+        for node in ast.walk(ast.parse(MODULES[module].read_text())):
+            if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[1] != "_":
+                is_own = ast.unparse(node.value) == "self" or node.attr == "_replace"
+                assert is_own, (module, node.lineno)
+    for name in ("task", "learners"):
+        tree = ast.parse(MODULES[f"ruleengine.neural._training.{name}"].read_text())
+        private = {n.name for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)}
+        private = {name for name in private if name[0] == "_" and name[1] != "_"}
+        for module in (m for m in MODULES if "._tasks." in m):
+            assert not [name for name in private if f".{name}(" in MODULES[module].read_text()]
