@@ -1,4 +1,4 @@
-"""Learns handwritten digits from solved Sudokus, in which only one cell in 50 is labelled."""
+"""Learns handwritten digits from solved Sudokus, in which only one cell in 10 is labelled."""
 
 import torch
 from common import handwritten, rules, share, small_network, train
@@ -15,7 +15,7 @@ def main(steps: int = 150) -> dict[str, float]:
 
     def loss() -> torch.Tensor:
         board = boards(32)
-        known = board.masked_fill(torch.rand(board.shape) > 0.02, -100)
+        known = board.masked_fill(torch.rand(board.shape) > 0.1, -100)
         return Exact()(reasoner(**model(handwritten(board + 1)), observed={"cell": known}))
 
     train(model.parameters(), loss, steps)

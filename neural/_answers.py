@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import Answer, Numbers, labels, sole_answers
+from .._engine.plugin import Answer, Gives, Numbers, labels, sole_answers
+from ._backends.host import like
 from ._batch import Batch, Group
 from ._eager import eager
 from ._posterior import Posterior
@@ -35,10 +36,29 @@ class Answers:
         batch = self._batch.sized_for(y)
         if y is None:
             raise Error("expected `y` as a list or a tensor of labels, got None")
+        numbers = [own[:, None] for own in batch.numbers(y)]
+        return batch.joined([part.squeeze(1) for part in _conditional(batch, numbers, only)])
+
+    @property
+    def is_exact(self) -> Tensor:
+        """Whether each sample's values are exact probabilities, `[batch]`."""
         parts = [
-            _conditional(group, numbers[:, None], only).squeeze(1)
-            for group, numbers in zip(batch.groups, batch.numbers(y), strict=True)
+            backend.logits.new_full(
+                [len(backend.logits)], each.gives is Gives.EXACT, dtype=torch.bool
+            )
+            for each, _, backend in self._batch.groups
         ]
+        return self._batch.joined(parts)
+
+    @eager
+    @torch.no_grad()
+    def standard_error(self, y: Any) -> Tensor:
+        """Return the standard error of P(y | evidence), `[batch]`: 0 where it is exact."""
+        batch, parts = self._batch.sized_for(y), []
+        for group, numbers in zip(batch.groups, batch.numbers(y), strict=True):
+            inference, _, backend = group.given_observed()[0]
+            errors = inference.standard_errors(backend, backend.on_host(numbers)[:, None])
+            parts.append(like(errors[:, 0], backend.logits))
         return batch.joined(parts)
 
     @property
@@ -61,24 +81,24 @@ class Answers:
     @eager
     def log_probs(self) -> Tensor:
         """The log probability of each of `values`, `[batch, len(values)]`."""
-        parts, groups = [], self._batch.groups
+        numbers, groups = [], self._batch.groups
         for group in groups:
             own: Sequence[int] = range(1, len(self.values) + 1)
             if len(groups) > 1:
                 own = labels.root_numbers(group.inference, self.values)
-            parts.append(_conditional(group, _for_each_sample(group, own)))
-        return self._batch.joined(parts)
+            numbers.append(_for_each_sample(group, own))
+        return self._batch.joined(_conditional(self._batch, numbers))
 
     @eager
     @torch.no_grad()
     def predict(self) -> list[Answer | None]:
         """Return each sample's most probable answer (the first on a tie), or None."""
         predictions: list[Answer | None] = [None] * self._batch.size
-        for group in self._batch.groups:
-            answers = group.inference.answers
-            if not answers:
+        groups = self._batch.groups
+        numbers = [_for_each_sample(g, range(1, len(g.inference.answers) + 1)) for g in groups]
+        for group, scores in zip(groups, self._batch.values_by_group(numbers), strict=True):
+            if not (answers := group.inference.answers):
                 continue
-            scores = group.log_values(_for_each_sample(group, range(1, len(answers) + 1)))
             top = scores.amax(1, keepdim=True)
             # Equal probabilities summed in another order may differ in their last bits.
             rounding = 4 * torch.finfo(scores.dtype).eps * (1 + top.abs())
@@ -99,14 +119,18 @@ def _for_each_sample(group: Group, numbers: Sequence[int]) -> Numbers:
     return np.tile(np.array(numbers, np.int32), (len(group.backend.logits), 1))
 
 
-def _conditional(group: Group, numbers: Numbers, only: bool = False) -> Tensor:
-    inference, _, backend = group
+def _conditional(batch: Batch, numbers: list[Numbers], only: bool = False) -> list[Tensor]:
     if only:
-        group.posterior("`only=True`")
-        joint = backend.log_values(inference.derived(sole_answers), numbers)
+        joints = []
+        for group, own in zip(batch.groups, numbers, strict=True):
+            group.posterior("`only=True`")
+            joints.append(group.backend.log_values(group.inference.derived(sole_answers), own))
     else:
-        joint = inference.log_values(backend, numbers)
-    if backend.allowed is None and not inference.question.goals.evidence:
-        return joint
-    evidence = group.log_values(_for_each_sample(group, [0]))
-    return (joint - evidence).masked_fill(joint.isneginf(), -math.inf)
+        joints = batch.values_by_group(numbers)
+    if batch.groups[0].backend.allowed is None and not batch.goals.evidence:
+        return joints
+    totals = batch.values_by_group([_for_each_sample(group, [0]) for group in batch.groups])
+    return [
+        (joint - total).masked_fill(joint.isneginf(), -math.inf)
+        for joint, total in zip(joints, totals, strict=True)
+    ]

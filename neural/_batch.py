@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from .. import Error
 from .._engine.plugin import (
     UNDERIVABLE,
     UNKNOWN,
     Ability,
     Evaluation,
+    Gives,
     Goals,
     Inference,
     Numbers,
-    Question,
-    arrays,
     labels,
     require,
+    side_by_side,
 )
 from ._backends.protocol import Backend
 from ._backends.torch import LogSoftmax
@@ -38,15 +38,46 @@ class Group(NamedTuple):
         return items if self.rows is None else [items[row] for row in self.rows]
 
     def log_values(self, numbers: Numbers) -> Tensor:
-        return self.inference.log_values(self.backend, numbers)
+        if self.backend.allowed is None or self.inference.gives is Gives.EXACT:
+            return self.inference.log_values(self.backend, numbers)
+        fixed, log_observed = self.given_observed()
+        return fixed.log_values(numbers) + log_observed
+
+    def given_observed(self) -> tuple["Group", Tensor | float]:
+        """Return this group with its observed classes certain, and their log probability."""
+        if (allowed := self.backend.allowed) is None:
+            return self, 0.0
+        fixed = self.with_backend(
+            logits=self.backend.logits.where(allowed, -math.inf), allowed=None
+        )
+        variable = self.inference.evaluation.derived(LogSoftmax, allowed.device).variable
+        ruled_out = allowed.new_zeros(len(allowed), len(self.inference.column_starts) - 1)
+        is_observed = ruled_out.index_add(1, variable, ~allowed)[:, variable] & allowed
+        return fixed, self.log_weights().where(is_observed, 0.0).sum(1, keepdim=True)
 
     def posterior(self, what: str) -> Evaluation:
         """Return the smooth circuit of whole worlds, or refuse `what` for the lack of one."""
         require(type(self.inference), Ability.POSTERIOR, what)
         return self.inference.evaluation
 
-    def mode(self, numbers: Numbers, what: str) -> Tensor:
-        return self.backend.worlds(self.posterior(what), numbers, None)
+    def mode(self, numbers: Numbers) -> Tensor:
+        """Return the most probable world under each root, `[1, samples, variables]`."""
+        inference, _, backend = self
+        if Ability.POSTERIOR in inference.abilities:
+            return backend.worlds(inference.evaluation, numbers, None)
+        worlds, _ = inference.worlds.best(backend.log_weights(), backend.on_host(numbers))
+        return backend.on_device(worlds[None])
+
+    def feasible(self, numbers: Numbers) -> Tensor:
+        inference, _, backend = self
+        found = self.log_values(numbers[:, None]).squeeze(1) > -math.inf
+        if inference.zero_means_impossible:
+            return found
+        # A drawn world is a witness, but a score is not.
+        verdicts = found.numpy(force=True) & (inference.gives is Gives.ESTIMATE)
+        level = np.where(backend.log_weights() > -math.inf, 0.0, -math.inf)[~verdicts]
+        verdicts[~verdicts] = inference.worlds.best(level, backend.on_host(numbers)[~verdicts])[1]
+        return backend.on_device(verdicts).bool()
 
     def log_weights(self) -> Tensor:
         """Return the log probability of every column, with gradients."""
@@ -93,8 +124,14 @@ class Batch:
 
     def log_values(self, numbers: list[Numbers]) -> Tensor:
         """Return the log weight of one root for each sample, together with the evidence."""
-        parts = zip(self.groups, numbers, strict=True)
-        return self.joined([group.log_values(own[:, None]).squeeze(1) for group, own in parts])
+        parts = self.values_by_group([own[:, None] for own in numbers])
+        return self.joined([part.squeeze(1) for part in parts])
+
+    def values_by_group(self, numbers: list[Numbers]) -> list[Tensor]:
+        """Return the log weights of each group's roots `[samples, n]`."""
+        if len(self.groups) > 1 and self.groups[0].inference.joins_circuits:
+            return _in_one_call(self.groups, numbers)
+        return [group.log_values(own) for group, own in zip(self.groups, numbers, strict=True)]
 
     def joined(self, parts: Sequence[Tensor]) -> Tensor:
         """Put the groups' results, with samples on the first axis, in the batch's order."""
@@ -113,9 +150,7 @@ class Batch:
             shape, rest = group.inference.shapes[name], part.shape[2:]
             missing = [n for size, own in zip(full, shape, strict=True) for n in (size - own, 0)]
             padding = [0, 0] * len(rest) + missing[::-1]
-            shaped.append(
-                torch.nn.functional.pad(part.reshape(len(part), *shape, *rest), padding, value=fill)
-            )
+            shaped.append(pad(part.reshape(len(part), *shape, *rest), padding, value=fill))
         return self.joined(shaped)
 
     def as_classes(self, worlds: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -128,87 +163,22 @@ class Batch:
         return found
 
 
-def checked_tensors(goals: Goals, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
-    tensors = {}
-    for name, declared in goals.program.inputs.items():
-        if name not in inputs:
-            continue
-        tensor = inputs[name]
-        if declared.kind == "given":
-            tensors[name] = _indices(f"`{name}`", tensor)
-        elif isinstance(tensor, Tensor) and tensor.is_floating_point():
-            tensors[name] = tensor
-        else:
-            found = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
-            raise Error(f"`{name}`: expected a floating-point tensor of logits, got {found}")
-    return tensors
-
-
-def checked_observations(
-    goals: Goals, tensors: Mapping[str, Tensor], observed: object
-) -> dict[str, Tensor]:
-    if observed is None:
-        return {}
-    declared = goals.program.inputs
-    scored = [name for name in tensors if declared[name].kind != "given"]
-    known = {}
-    for name, stated in arrays.named_arrays("observed", observed, scored).items():
-        what = f"`observed` of `{name}`"
-        known[name] = _indices(what, stated).to(tensors[name].device)
-        wanted = tensors[name].shape[: 1 + len(declared[name].axes)]
-        if known[name].shape != wanted:
-            raise Error(f"{what}: expected the shape {list(wanted)}, got {list(known[name].shape)}")
-        if known[name].is_cpu:
-            arrays.check_classes(what, declared[name], known[name], may_be_unknown=True)
-    return known
-
-
-def _indices(what: str, stated: Any) -> Tensor:
-    try:
-        tensor = torch.as_tensor(stated)
-    except (TypeError, ValueError, RuntimeError):
-        raise Error(f"{what}: expected a tensor of class indices or booleans") from None
-    if tensor.is_floating_point() and tensor.numel():
-        raise Error(f"{what}: expected class indices or booleans, got {tensor.dtype}")
-    return tensor.long()
-
-
-def columns_of(
-    question: Question, rows: list[int] | None, tensors: Mapping[str, Tensor], like: Tensor
-) -> list[Tensor]:
-    """Return each input's logits as columns, in the type and on the device of `like`."""
-    parts = []
-    for name, shape in question.shapes:
-        declared = question.goals.program.inputs[name]
-        own = arrays.cropped(tensors[name], rows, shape)
-        if declared.kind == "given":
-            if own.is_cpu:
-                arrays.check_classes(f"`{name}`", declared, own.numpy(), may_be_unknown=False)
-            own = own.to(like.device)
-        elif own.device != like.device:
-            expected = f"expected a tensor on {like.device}, as the others"
-            raise Error(f"`{name}`: {expected}, got {own.device}")
-        else:
-            own = own if own.dtype == like.dtype else own.to(like.dtype)
-            if own.is_cpu and np.isnan(own.numpy(force=True)).any():
-                raise arrays.not_a_number(name)
-        parts.append(arrays.as_columns(torch, declared, own, like.dtype))
-    return parts
-
-
-def allowed_columns(
-    inference: Inference, rows: list[int] | None, observed: Mapping[str, Tensor], logits: Tensor
-) -> Tensor | None:
-    if not observed:
-        return None
-    allowed = torch.ones_like(logits, dtype=torch.bool)
-    for name, known in observed.items():
-        own = arrays.cropped(known, rows, inference.shapes[name])[..., None]
-        classes = torch.arange(
-            inference.question.goals.program.inputs[name].width, device=own.device
-        )
-        allowed[:, inference.columns(name)] = ((own == classes) | (own == UNKNOWN)).flatten(1)
-    return allowed
+def _in_one_call(groups: list[Group], numbers: list[Numbers]) -> list[Tensor]:
+    """Evaluate the groups' circuits side by side. Row n has the nth sample of every group."""
+    fixed, log_observed = zip(*(group.given_observed() for group in groups), strict=True)
+    circuits = [group.inference.compiled.circuit for group in groups]
+    height, widths = max(map(len, numbers)), [own.shape[1] for own in numbers]
+    blocks, logits, first_root = [], [], 0
+    for (_, _, backend), circuit, own in zip(fixed, circuits, numbers, strict=True):
+        block, wanted = np.full((height, own.shape[1]), UNDERIVABLE, np.int32), backend.on_host(own)
+        block[: len(own)] = np.where(wanted == UNDERIVABLE, UNDERIVABLE, wanted + first_root)
+        blocks.append(block)
+        first_root, missing = first_root + len(circuit.roots), height - len(own)
+        logits.append(pad(backend.logits, [0, 0, 0, missing]) if missing else backend.logits)
+    evaluation = Evaluation(side_by_side(circuits), groups[0].inference.semiring)
+    backend = type(backend)(evaluation.circuit.column_starts, torch.cat(logits, 1))
+    parts = backend.log_values(evaluation, np.hstack(blocks)).split(widths, 1)
+    return [p[: len(own)] + log for p, own, log in zip(parts, numbers, log_observed, strict=True)]
 
 
 def _label_table(inference: Inference, device: torch.device) -> Tensor:

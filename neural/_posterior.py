@@ -1,6 +1,5 @@
 """The distribution over worlds, given an answer and the evidence."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -30,7 +29,7 @@ class Posterior:
     @torch.no_grad()
     def feasible(self) -> Tensor:
         """Whether any world fits, `[batch]`."""
-        return self._batch.log_values(self._numbers) > -math.inf
+        return self._batch.joined([group.feasible(numbers) for group, numbers in self._parts()])
 
     @property
     @eager
@@ -52,7 +51,7 @@ class Posterior:
     @eager
     def mode(self) -> dict[str, Tensor]:
         """Return the most probable world as class indices; -100 where padded or infeasible."""
-        worlds = [group.mode(numbers, "`mode`") for group, numbers in self._parts()]
+        worlds = [group.mode(numbers) for group, numbers in self._parts()]
         return {name: classes[0] for name, classes in self._batch.as_classes(worlds).items()}
 
     @eager

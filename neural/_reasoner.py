@@ -16,6 +16,7 @@ from .._engine.plugin import (
     Ability,
     Answer,
     Choice,
+    Gives,
     Goals,
     InferenceCache,
     Settings,
@@ -32,11 +33,13 @@ from ._answers import Answers
 from ._backends.numba import NumbaBackend, while_numba_loads
 from ._backends.protocol import Backend
 from ._backends.torch import TorchBackend
-from ._batch import Batch, Group, allowed_columns, checked_observations, checked_tensors, columns_of
+from ._batch import Batch, Group
 from ._eager import eager
+from ._inputs import allowed_columns, checked_observations, checked_tensors, columns_of
 from ._weights import Weights
 
 BACKENDS: dict[str, type[Backend]] = {"numba": NumbaBackend, "torch": TorchBackend}
+_SAVED_SETTINGS = ("output", "inference", "k", "draws")
 
 
 class Reasoner(nn.Module):
@@ -47,15 +50,17 @@ class Reasoner(nn.Module):
         output: A predicate to answer with instead of the file's: `"sum"`, `"sum/1"` or
             `"answer(kin)"`. For a `.pl` file, the query, such as `"addition(0, 1, Z)"`: its
             variables are the answer, and a network's arguments are positions in its logits.
-        inference: `"exact"`; or, for scores that need no SDD, `"proofs"` (their sum) or `"best"`
-            (the most probable); or `"top-k"`, the probability of the `k` best proofs.
+        inference: `"exact"`, or for programs that no circuit holds `"auto"`, `"sample"`, `"fuzzy"`,
+            `"proofs"`, `"best"` or `"top-k"`. The page on inference compares them.
         k: The number of proofs for `"top-k"`.
+        draws: The number of worlds that `"sample"` and `"auto"` draw for each sample.
         backend: `"numba"`, `"torch"`, or `"auto"`: Numba on the CPU and torch elsewhere.
         limits: Where grounding and compiling stop.
         cache: A folder in which to keep compiled circuits. Processes may share it.
     """
 
     __module__ = "ruleengine.neural"
+    _draws = 1024  # for pickles from release 0.1
 
     def __init__(
         self,
@@ -64,6 +69,7 @@ class Reasoner(nn.Module):
         output: str | None = None,
         inference: str = "exact",
         k: int = 3,
+        draws: int = 1024,
         backend: str = "auto",
         limits: Limits | None = None,
         cache: str | os.PathLike[str] | None = None,
@@ -72,12 +78,13 @@ class Reasoner(nn.Module):
         require_knowledge_base(kb)
         require_one_of("backend", backend, ["auto", *BACKENDS])
         require_count("k", k)
+        require_count("draws", draws)
         limits = or_default(limits)
         kb, output = kb._for_output(output, limits)
         for reserved in {"lengths", "observed", "self"} & {*kb._program.inputs, *kb._program.facts}:
             raise Error(f"`{reserved}` is an argument of the Reasoner; rename that input")
         self._kb, self._output, self._inference, self._k = kb, output, inference, k
-        self._backend, self._limits = backend, limits
+        self._backend, self._limits, self._draws = backend, limits, int(draws)
         self._cache = None if cache is None else Path(cache)
         self._start()
         self._unexamined = set(kb._program.inputs)
@@ -87,7 +94,8 @@ class Reasoner(nn.Module):
 
     def _start(self) -> None:
         """Make what is not pickled."""
-        program, settings = self._kb._program, Settings(self._limits, self._k)
+        program = self._kb._program
+        settings = Settings(self._limits, self._k, self._draws, is_chosen=True)
         goals = Goals(program, check_output(program, self._output))
         self._questions = InferenceCache(goals, self._inference, settings, self._cache)
         self._weights = Weights(program.disjunctions)
@@ -138,7 +146,13 @@ class Reasoner(nn.Module):
                 parts.append(self._weights.choice_logits(inference, like).expand(count, -1))
             logits = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
             allowed = allowed_columns(inference, rows, known, logits)
-            groups.append(Group(inference, rows, backend(inference.column_starts, logits, allowed)))
+            seed = (
+                int(torch.randint(2**62, (), device="cpu"))
+                if inference.gives is Gives.ESTIMATE
+                else 0
+            )
+            own = backend(inference.column_starts, logits, allowed, seed)
+            groups.append(Group(inference, rows, own))
         return Answers(Batch(cache.goals, size, groups, tensors, dtype))
 
     def _read(
@@ -213,7 +227,7 @@ class Reasoner(nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the rules, the settings, the learnt weights and every circuit compiled so far."""
-        settings = {"output": self._output, "inference": self._inference, "k": self._k}
+        settings = {name: getattr(self, f"_{name}") for name in _SAVED_SETTINGS}
         weights = [logits.tolist() for logits in self._weights.logits]
         prepared = list(self._questions.prepared.values())
         saved.save(Path(path), self._kb._program.parsed, {**settings, "weights": weights}, prepared)
@@ -236,7 +250,7 @@ class Reasoner(nn.Module):
             if kb._problog:
                 raise Error(f"{path} holds a `.pl` file already grounded; load it without `kb`")
         file = saved.read(Path(path), kb._program.parsed if kb else None)
-        options = {n: v for n, v in file.settings.items() if n in ("output", "inference", "k")}
+        options = {n: v for n, v in file.settings.items() if n in _SAVED_SETTINGS}
         reasoner = cls(kb or KnowledgeBase(file.parsed), backend=backend, limits=limits, **options)
         weights = file.settings.get("weights", ())
         for logits, learnt in zip(reasoner._weights.logits, weights, strict=False):

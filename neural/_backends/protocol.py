@@ -8,7 +8,18 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from ..._engine.plugin import Evaluation, Flags, Floats, Ints, Numbers, evaluator, ints, scalar
+from ..._engine.plugin import (
+    Evaluation,
+    Flags,
+    Floats,
+    Ints,
+    Kernel,
+    Numbers,
+    evaluator,
+    ints,
+    scalar,
+)
+from .host import doubles, through
 
 Draws = tuple[int, Generator | None]  # how many, and the source of randomness
 
@@ -18,6 +29,7 @@ class Backend(ABC):
     column_starts: Ints
     logits: Tensor  # [samples, columns]
     allowed: Tensor | None = None  # the columns that `observed` leaves
+    seed: int = 0  # the same for every call, so that a label and the evidence share their draws
 
     @abstractmethod
     def log_values(self, evaluation: Evaluation, numbers: Numbers) -> Tensor:
@@ -30,6 +42,9 @@ class Backend(ABC):
     @abstractmethod
     def worlds(self, evaluation: Evaluation, numbers: Numbers, draws: Draws | None) -> Tensor:
         """Return worlds `[draws, samples, variables]`; with no `draws`, the most probable one."""
+
+    def through(self, kernel: Kernel, roots: Ints) -> Tensor:
+        return through(self.logits, kernel, roots)
 
     def log_weights(self) -> Floats:
         return scalar.all_log_weights(self.column_starts, doubles(self.logits), flags(self.allowed))
@@ -51,10 +66,6 @@ class Backend(ABC):
 def uniform(shape: tuple[int, ...], generator: Generator | None) -> Floats:
     device = generator.device if generator else "cpu"
     return doubles(torch.rand(shape, dtype=torch.float64, generator=generator, device=device))
-
-
-def doubles(tensor: Tensor) -> Floats:
-    return np.ascontiguousarray(tensor.numpy(force=True), np.float64)
 
 
 def flags(allowed: Tensor | None) -> Flags:

@@ -143,6 +143,7 @@ class Layers:
     def __init__(self, evaluation: Evaluation, device: torch.device) -> None:
         self.circuit = circuit = evaluation.circuit
         self.device, self.maximise = device, evaluation.semiring is Semiring.MAX
+        self.is_fuzzy = evaluation.semiring is Semiring.FUZZY
         self.log_weights = evaluation.derived(LogSoftmax, device)
         self.leaf_columns = self.tensor(circuit.leaf_columns)
         self.leaf_of_member = self.tensor(_segments(circuit.leaf_starts))
@@ -194,7 +195,11 @@ class Layers:
 
     def _level(self, layer: _Layer, inputs: Tensor, maximise: bool) -> Tensor:
         products = inputs.index_select(0, layer.left) + inputs.index_select(0, layer.right)
-        return _log_sums(products, layer.parent, layer.size, maximise)
+        sums = _log_sums(products, layer.parent, layer.size, maximise)
+        if not self.is_fuzzy:
+            return sums
+        pairs = torch.arange(layer.size, device=self.device) // 2
+        return sums - _log_sums(sums, pairs, layer.size // 2).nan_to_num(neginf=0.0)[pairs]
 
     def _fixed_point(self, layer: _Layer, own: Tensor) -> Tensor:
         values = own.new_full((layer.size, own.shape[1]), -math.inf)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,10 @@ from torch import Tensor
 
 from ... import Error
 from ..._engine.plugin import (
+    UNDERIVABLE,
     UNKNOWN,
     ZERO,
+    Ability,
     Floats,
     Ints,
     Numbers,
@@ -22,10 +23,12 @@ from ..._engine.plugin import (
     require_count,
     require_one_of,
     search,
+    top_classes,
     worlds,
 )
 from .._answers import Answers
-from .._backends.protocol import doubles, uniform
+from .._backends.host import doubles
+from .._backends.protocol import uniform
 from .._batch import Batch, Group
 from .._eager import eager
 from .terms import batch_of
@@ -43,6 +46,7 @@ class BackSearch:
         proposal: `"circuit"` draws uniformly from the worlds that derive y, and its chain tends
             to the posterior. `"rules"` picks a rule instance at each head, as the paper does; its
             chain tends to the posterior only with `draws=1` and one proof for each world.
+            It needs no circuit, so it is the proposal wherever the inference has none.
         shortcut: Return the first z at once if it derives y. That is no posterior draw.
     """
 
@@ -68,7 +72,7 @@ class BackSearch:
         start: Mapping[str, Tensor] | None = None,
         score: Score | None = None,
     ) -> dict[str, Tensor]:
-        """Return z, shaped as `Posterior.mode()`: -100 where padded or where nothing derives y.
+        """Return z, shaped as `Posterior.mode()`: -100 where padded or where none was found.
 
         Args:
             start: The first z, instead of the most probable classes. The chain leaves one that
@@ -130,28 +134,30 @@ class _Chains:
         generator: torch.Generator | None,
     ) -> None:
         self.settings, self.group, self.generator = settings, group, generator
-        posterior = group.posterior("`BackSearch`")
-        self.circuit = circuit = posterior.circuit
-        self.log_weights, self.roots = group.backend.log_weights(), posterior.slots[numbers]
+        inference = group.inference
+        self.numbers, self.log_weights = numbers, group.backend.log_weights()
+        self.starts = starts = inference.column_starts
+        self.has_circuit = Ability.POSTERIOR in inference.abilities
+        self.by_circuit = settings.proposal == "circuit" and self.has_circuit
         first = self._first_world(start)
-        self.holds = worlds.accepted(circuit, self.roots, first[None])[0] & (
+        self.holds = inference.worlds.hold(first[None], numbers)[0] & (
             self._log_p(first) > -math.inf
         )
-        self.wanted = np.where(self.holds & settings.shortcut, np.int32(ZERO), self.roots)
+        wanted = np.where(self.holds & settings.shortcut, np.int32(UNDERIVABLE), numbers)
         count = settings.steps * settings.draws
         log_q = np.zeros(len(first))
-        if settings.proposal == "circuit":
-            proposals = self._uniform(self.wanted, count)
-            chances = np.where((proposals < 0).any(-1) | (self.wanted == ZERO), -math.inf, 0.0)
+        if self.by_circuit:
+            proposals = self._uniform(wanted, count)
+            is_empty = (proposals < 0).any(-1) | (inference.evaluation.slots[wanted] == ZERO)
+            chances = np.where(is_empty, -math.inf, 0.0)
         else:
-            rules, starts = group.inference.rules, circuit.column_starts
-            goals = np.where(self.wanted == ZERO, np.int32(-1), group.inference.literals[numbers])
+            rules, goals = inference.rules, inference.rule_worlds.literals[wanted]
             seed = int(uniform((1,), generator)[0] * 2**32)
             proposals, chances = search.propose_by_rules(
                 rules, starts, self.log_weights, goals, count, seed
             )
-            # Negations and evidence are not searched for, only checked.
-            chances[~worlds.accepted(circuit, self.wanted, proposals)] = -math.inf
+            # Evidence and the negation of a derived atom are not searched for, only checked.
+            chances[~inference.worlds.hold(proposals, wanted)] = -math.inf
             if start:
                 holding = np.where(self.holds[:, None], first, np.int32(UNKNOWN))
                 log_q = search.proposal_chance(rules, starts, self.log_weights, holding, goals)
@@ -162,10 +168,7 @@ class _Chains:
         self.worlds: Ints = np.concatenate([first[None], proposals])
 
     def _first_world(self, start: Mapping[str, Tensor]) -> Ints:
-        inference, starts = self.group.inference, self.circuit.column_starts
-        world = np.empty((len(self.roots), len(starts) - 1), np.int32)
-        for variable, (low, high) in enumerate(pairwise(starts.tolist())):
-            world[:, variable] = self.log_weights[:, low:high].argmax(1)
+        inference, world = self.group.inference, top_classes(self.starts, self.log_weights)
         for name, classes in start.items():
             run = world[:, inference.variables[name]]
             own = arrays.cropped(classes, self.group.rows, inference.shapes[name])
@@ -176,27 +179,29 @@ class _Chains:
             run[:] = np.where(stated == UNKNOWN, run, stated)
         return world
 
-    def _uniform(self, roots: Ints, count: int) -> Ints:
+    def _uniform(self, numbers: Ints, count: int) -> Ints:
         """Walk down the circuit by its model counts, among the classes that are possible."""
         level = np.where(self.log_weights > -math.inf, 0.0, -math.inf)
-        dice = uniform((count, len(roots), len(self.circuit.column_starts) - 1, 2), self.generator)
-        return worlds.walk_down(self.circuit, level, evaluator.ALL_ALLOWED, roots, dice)
+        dice = uniform((count, len(numbers), len(self.starts) - 1, 2), self.generator)
+        posterior = self.group.inference.evaluation
+        roots = posterior.slots[numbers]
+        return worlds.walk_down(posterior.circuit, level, evaluator.ALL_ALLOWED, roots, dice)
 
     def _log_p(self, classes: Ints, first: int = 0) -> Floats:
-        columns = (classes + self.circuit.column_starts[:-1])[..., first:]
-        total: Floats = self.log_weights[np.arange(len(self.roots))[:, None], columns].sum(-1)
+        columns = (classes + self.starts[:-1])[..., first:]
+        total: Floats = self.log_weights[np.arange(len(self.numbers))[:, None], columns].sum(-1)
         return total
 
     def log_p(self, choices_only: bool = False) -> Floats:
         return self._log_p(self.worlds, self.group.inference.input_count if choices_only else 0)
 
     def run(self, log_p: Floats) -> Ints:
-        dice = uniform((self.settings.steps, len(self.roots), 2), self.generator)
-        ends = search.run_chains(
-            np.ascontiguousarray(log_p), self.log_q, dice, self.settings.proposal == "circuit"
-        )
+        dice = uniform((self.settings.steps, len(self.numbers), 2), self.generator)
+        ends = search.run_chains(np.ascontiguousarray(log_p), self.log_q, dice, self.by_circuit)
         found: Ints = self.worlds[ends.clip(min=0), np.arange(len(ends))]
-        if (lost := (ends < 0) & ~self.holds).any():
-            # Every proposal was a dead end, or there is no world at all.
-            found[lost] = self._uniform(np.where(lost, self.roots, np.int32(ZERO)), 1)[0, lost]
+        # Every proposal was a dead end, or there is no world at all.
+        found[lost := (ends < 0) & ~self.holds] = UNKNOWN
+        if self.has_circuit and lost.any():
+            wanted = np.where(lost, self.numbers, np.int32(UNDERIVABLE))
+            found[lost] = self._uniform(wanted, 1)[0, lost]
         return found

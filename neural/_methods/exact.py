@@ -12,10 +12,17 @@ from .plr import check_weight, regularised
 from .pseudo_labels import PseudoLabels
 from .terms import Terms, batch_of, mean
 
+_WITHOUT_A_DRAW = (
+    "no draw derives some labels, so they are left out; use more `draws`, "
+    'inference="fuzzy", or back search (`WSNeSyL`)'
+)
+
 
 @dataclass(frozen=True)
 class Exact:
-    """The loss -log P(y and the evidence), from the circuit, as a mean over the feasible samples.
+    """The loss -log P(y and the evidence), as a mean over the samples where it is finite.
+
+    P is whatever the Reasoner's inference gives.
 
     Attributes:
         plr: The weight λ of the probabilistic logic regulariser, taken at the posterior's mode.
@@ -30,13 +37,13 @@ class Exact:
 
     @eager
     def __call__(self, answers: Answers, y: Any = None) -> Tensor:
-        return mean(self._terms(answers, y), answers, y)
+        return mean(self._terms(answers, y), answers, y, _WITHOUT_A_DRAW)
 
     def _terms(self, answers: Answers, y: Any) -> Terms:
         batch = batch_of(answers, y)
         losses = -batch.log_values(numbers := batch.numbers(y))
         if self.plr:
             parts = zip(batch.groups, numbers, strict=True)
-            modes = [PseudoLabels(g, n, g.backend.on_host(g.mode(n, "PLR")[0])) for g, n in parts]
+            modes = [PseudoLabels(g, n, g.backend.on_host(g.mode(n)[0])) for g, n in parts]
             losses = regularised(losses, batch, modes, self.plr)
         return losses, losses < math.inf

@@ -1,17 +1,21 @@
 """NGS, the neural-grammar-symbolic baseline."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Generator, Tensor
 
-from ..._engine.plugin import any_answer, require_count, search
+from ..._engine.plugin import TRUE, UNKNOWN, Floats, Inference, Ints, Worlds, require_count
 from .._answers import Answers
 from .._backends.protocol import uniform
 from .._eager import eager
 from .pseudo_labels import PseudoLabels, cross_entropy
 from .terms import Terms, batch_of, mean
+
+Rows = NDArray[np.intp]
+_CLASSES_AT_ONCE = 4_000_000  # bounds the memory of the worlds that are tried together
 
 
 @dataclass(frozen=True)
@@ -36,17 +40,71 @@ class NGS:
     def __call__(
         self, answers: Answers, y: Any = None, *, generator: Generator | None = None
     ) -> Tensor:
-        return mean(self._terms(answers, y, generator), answers, y)
+        return mean(self._terms(answers, y, generator), answers, y, searched=True)
 
     def _terms(self, answers: Answers, y: Any, generator: Generator | None = None) -> Terms:
         batch = batch_of(answers, y)
         labels = []
         for group, numbers in zip(batch.groups, batch.numbers(y), strict=True):
-            backend, posterior = group.backend, group.posterior("`NGS`")
-            formed, weights = group.inference.derived(any_answer), backend.log_weights()
-            world = backend.on_host(backend.worlds(formed, np.zeros(len(weights), int), None)[0])
-            roots = posterior.slots[backend.on_host(numbers)]
-            dice = uniform((self.steps, len(world), 3), generator)
-            search.repair(posterior.circuit, roots, formed.circuit, weights, world, dice)
-            labels.append(PseudoLabels(group, numbers, world))
+            inference, _, backend = group
+            formed, weights = inference.derived(_with_any_answer), backend.log_weights()
+            worlds, exist = formed.best(weights, np.zeros(len(weights), np.int32))
+            dice = uniform((self.steps, len(worlds), 3), generator)
+            rows = np.flatnonzero(exist & bool(worlds.shape[1]))
+            search = _Repair(inference, formed, weights, backend.on_host(numbers), worlds)
+            for step in range(self.steps + 1):
+                if len(rows := search.unrepaired(rows)) and step < self.steps:
+                    search.walk(rows, dice[step, rows])
+            worlds[rows] = UNKNOWN
+            labels.append(PseudoLabels(group, numbers, worlds))
         return cross_entropy(batch, labels)
+
+
+def _with_any_answer(inference: Inference) -> Worlds:
+    draft = inference.ground.draft()
+    literal = draft.at_least(1, draft.answers.values()) if inference.question.goals.output else TRUE
+    return inference.worlds_under(draft, literal)
+
+
+class _Repair(NamedTuple):
+    """Changes `worlds` in place. Each method works on some of the rows."""
+
+    inference: Inference
+    formed: Worlds
+    log_weights: Floats
+    numbers: Ints
+    worlds: Ints
+
+    def unrepaired(self, rows: Rows) -> Rows:
+        """Make the most probable change of one variable that derives the label. Return the rest."""
+        starts, under = self.inference.column_starts, self.inference.worlds
+        rows = np.compress(~under.hold(self.worlds[rows][None], self.numbers[rows])[0], rows)
+        if not len(rows):
+            return rows
+        worlds, weights = self.worlds[rows], self.log_weights[rows]
+        variables = np.arange(len(starts) - 1).repeat(np.diff(starts))
+        gains = weights - np.take_along_axis(weights, worlds + starts[:-1], 1)[:, variables]
+        size = max(1, _CLASSES_AT_ONCE // worlds.size)
+        for low in range(0, len(variables), size):
+            columns = np.arange(low, min(low + size, len(variables)))
+            changed, own = np.tile(worlds, (len(columns), 1, 1)), variables[columns]
+            changed[np.arange(len(columns)), :, own] = (columns - starts[own])[:, None]
+            gains[:, columns] += np.where(under.hold(changed, self.numbers[rows]).T, 0, -np.inf)
+        best, found = gains.argmax(1), gains.max(1) > -np.inf
+        self.worlds[rows[found], variables[best][found]] = (best - starts[variables[best]])[found]
+        return np.compress(~found, rows)
+
+    def walk(self, rows: Rows, dice: Floats) -> None:
+        """Take a Metropolis step that changes one variable, among the worlds with any answer."""
+        starts, places = self.inference.column_starts, np.arange(len(rows))
+        variables = (dice[:, 0] * (len(starts) - 1)).astype(int)
+        old, widths = self.worlds[rows, variables], np.diff(starts)[variables]
+        classes = np.arange(widths.max())[:, None]
+        changed = np.tile(self.worlds[rows], (len(classes), 1, 1))
+        changed[:, places, variables] = classes % widths
+        fits = self.formed.hold(changed, np.zeros(len(rows), np.int32))
+        fits &= (classes < widths) & (classes != old)
+        new = (fits.cumsum(0) > dice[:, 1] * fits.sum(0)).argmax(0)
+        gains = np.diff(self.log_weights[rows, starts[variables] + np.stack([old, new])], axis=0)[0]
+        moves = fits.any(0) & (dice[:, 2] < np.exp(gains.clip(max=0)))
+        self.worlds[rows, variables] = np.where(moves, new, old)

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from ... import Error
-from ..._engine.plugin import Evaluation, Inference, Role, compile_exact, ints
+from ..._engine.plugin import Inference, Role, evaluation_for, ints
 from .._batch import Batch
 from .pseudo_labels import PseudoLabels
 
@@ -53,8 +53,8 @@ class _Bodies:
             for rule, body in enumerate(draft.bodies[atom], rules.rule_starts[atom]):
                 literals[rule] = draft.define([tuple(x for x in body if x != pick)])
             draft.bodies[atom] = [(pick,)]  # in a body, it stands for the network's pick alone
-        circuit = compile_exact(draft, list(literals.values()), inference.settings.limits)
-        self.evaluation, self.heads = Evaluation(circuit), ints(list(picks))
+        self.evaluation = evaluation_for(inference, draft, list(literals.values()))
+        self.heads = ints(list(picks))
         self.numbers = np.zeros(len(rules.literal_starts), np.int32)  # by rule: its body's root
         self.numbers[ints(list(literals))] = np.arange(len(literals))
         leaves = (draft.leaves[pick] for pick in picks.values())

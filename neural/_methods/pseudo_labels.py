@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from ..._engine.plugin import ZERO, Ints, Numbers, search
+from ..._engine.plugin import Ints, Numbers, search
 from .._batch import Batch, Group
 from .terms import Terms
 
@@ -16,7 +16,9 @@ class PseudoLabels:
         numbers, goals = backend.on_host(numbers), np.empty((len(worlds), 2), np.int32)
         goals[:, 0], goals[:, 1] = inference.literals[numbers], inference.ground.evidence
         self.proofs, used = search.trace(inference.rules, worlds, goals)
-        found = (worlds >= 0).all(1) & (inference.evaluation.slots[numbers] != ZERO)
+        found = (worlds >= 0).all(1)
+        if worlds.shape[1] == 0:
+            found = inference.worlds.hold(worlds[None], numbers)[0]
         self.found, self.log_weights = backend.on_device(found).bool(), group.log_weights()
         columns = backend.on_device(worlds.clip(min=0) + inference.column_starts[:-1])
         # Only the variables that the proof uses count in log p(z).

@@ -3,11 +3,13 @@
 import warnings
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ... import Error
+from ..._engine.plugin import FALSE, Gives, Numbers
 from .._answers import Answers
-from .._batch import Batch
+from .._batch import Batch, Group
 
 # Each sample's loss, and whether it counts.
 Terms = tuple[Tensor, Tensor]
@@ -19,10 +21,28 @@ def batch_of(answers: object, y: Any) -> Batch:
     return answers._batch.sized_for(y)
 
 
-def mean(terms: Terms, answers: Answers, y: Any) -> Tensor:
+def mean(
+    terms: Terms, answers: Answers, y: Any, unfound: str | None = None, searched: bool = False
+) -> Tensor:
+    """`unfound` is the warning for labels that were left out, but may well have a world."""
     losses, counted = terms
     # Reading `counted` on another device would make the host wait for it.
-    if counted.is_cpu and not counted.all() and not answers.given(y).feasible.all():
-        cause = "no world derives some labels, so they are left out"
-        warnings.warn(f"{cause}; see answers.given(y).feasible", stacklevel=4)
+    if counted.is_cpu and not counted.all():
+        batch = batch_of(answers, y)
+        parts = zip(batch.groups, batch.numbers(y), strict=True)
+        impossible = batch.joined([_is_impossible(group, own, searched) for group, own in parts])
+        if impossible.any():
+            cause = "no world derives some labels, so they are left out"
+            warnings.warn(f"{cause}; see answers.given(y).feasible", stacklevel=4)
+        if unfound and not (counted | impossible).all():
+            warnings.warn(unfound, stacklevel=4)
     return losses.masked_fill(~counted, 0.0).sum() / counted.sum().clamp(min=1)
+
+
+@torch.no_grad()
+def _is_impossible(group: Group, numbers: Numbers, searched: bool) -> Tensor:
+    """Tell which labels are known to have no world, without a search."""
+    inference, _, backend = group
+    if inference.gives is Gives.EXACT or not (searched or inference.gives is Gives.ESTIMATE):
+        return group.log_values(numbers[:, None]).squeeze(1).isneginf()
+    return backend.on_device(inference.rule_worlds.literals[backend.on_host(numbers)]) == FALSE

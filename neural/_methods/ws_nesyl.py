@@ -14,6 +14,11 @@ from .plr import check_weight, regularised
 from .pseudo_labels import PseudoLabels, cross_entropy
 from .terms import Terms, batch_of, mean
 
+_WITHOUT_A_WORLD = (
+    "back search found no world for some labels, so they are left out; "
+    'use more `steps` or `draws`, or the `Exact` loss with inference="fuzzy"'
+)
+
 
 @dataclass(frozen=True)
 class WSNeSyL:
@@ -43,7 +48,8 @@ class WSNeSyL:
         generator: Generator | None = None,
         start: Mapping[str, Tensor] | None = None,
     ) -> Tensor:
-        return mean(self._terms(answers, y, generator, start), answers, y)
+        terms = self._terms(answers, y, generator, start)
+        return mean(terms, answers, y, _WITHOUT_A_WORLD, searched=True)
 
     def _terms(
         self,

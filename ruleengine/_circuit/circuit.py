@@ -1,8 +1,8 @@
 """The one kind of circuit: sums of products of two slots, held in arrays."""
 
-from collections.abc import Sequence
-from enum import Enum
-from itertools import accumulate
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+from itertools import accumulate, pairwise
 from typing import NamedTuple, NewType
 
 import numpy as np
@@ -52,8 +52,10 @@ SmoothCircuit = NewType("SmoothCircuit", DeterministicCircuit)
 class Semiring(Enum):
     """How the log values of a node's edges are added. They are always multiplied with `+`."""
 
-    SUM = np.logaddexp
-    MAX = np.maximum
+    SUM = auto()
+    MAX = auto()
+    # As SUM, and each pair of nodes is scaled to sum to 1, or rounding would grow with the depth.
+    FUZZY = auto()
 
 
 class Sketch(NamedTuple):
@@ -101,3 +103,47 @@ def set_bits(bits: int) -> list[int]:
     if bits.bit_count() == 1:
         return [bits.bit_length() - 1]
     return [position for position, bit in enumerate(reversed(f"{bits:b}")) if bit == "1"]
+
+
+def side_by_side(circuits: Sequence[Circuit]) -> Circuit:
+    """Join circuits without cycles into one, with their variables and their roots in turn."""
+
+    def joined(arrays: Iterable[Ints], offsets: Iterable[int]) -> Ints:
+        return np.concatenate([a + offset for a, offset in zip(arrays, offsets, strict=False)])
+
+    def starts(runs: Iterable[Ints]) -> Ints:
+        return ints(np.cumsum(np.concatenate([[0], *(each[1:] - each[:-1] for each in runs)])))
+
+    def before(counts: Iterable[int]) -> list[int]:
+        return [0, *accumulate(map(int, counts))]
+
+    depths = [np.arange(len(c.level_starts) - 1).repeat(np.diff(c.level_starts)) for c in circuits]
+    order = np.argsort(levels := np.concatenate(depths), kind="stable")
+    leaves, nodes = before(len(c.leaf_variable) for c in circuits), before(map(len, depths))
+    node_slots = FIRST_LEAF + leaves[-1] + np.argsort(order)
+    slots = [
+        np.concatenate([[ZERO, ONE], FIRST_LEAF + np.arange(*own_leaves), node_slots[low:high]])
+        for own_leaves, (low, high) in zip(pairwise(leaves), pairwise(nodes), strict=True)
+    ]
+    counts = np.diff(starts(c.edge_starts for c in circuits))
+    edges = np.argsort(levels.repeat(counts), kind="stable")
+    left, right, roots = (
+        ints(
+            np.concatenate([new[getattr(c, name)] for new, c in zip(slots, circuits, strict=True)])
+        )
+        for name in ("left", "right", "roots")
+    )
+    variables = before(len(c.column_starts) - 1 for c in circuits)
+    return Circuit(
+        starts(c.column_starts for c in circuits),
+        joined((c.leaf_variable for c in circuits), variables),
+        starts(c.leaf_starts for c in circuits),
+        joined((c.leaf_columns for c in circuits), before(c.column_starts[-1] for c in circuits)),
+        ints([0, *np.cumsum(np.bincount(levels))]),
+        ints(np.concatenate([[0], np.cumsum(counts[order])])),
+        left[edges],
+        right[edges],
+        roots,
+        smooth=False,
+        cyclic=False,
+    )

@@ -1,6 +1,7 @@
 """Compiles literals of a ground program to an exact circuit, by way of an SDD."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from .._diagnostics import Error, Overrun
@@ -8,8 +9,12 @@ from .._ground.grounder import collector_paused
 from .._ground.program import GroundProgram
 from .._limits import Limits
 from .circuit import Circuit, DeterministicCircuit, Sketch, SmoothCircuit, assemble
-from .order import variable_order
+from .order import variable_orders
 from .process import OverBudgetError, run_job
+
+
+class TooLargeError(Error):
+    """Compiling passed a limit, and no rule can be named for it."""
 
 
 def compile_exact(
@@ -39,11 +44,10 @@ def _run(
     ground: GroundProgram, roots: Sequence[int], limits: Limits, smooth: bool, as_text: bool
 ) -> tuple[list[int], Any]:
     groups = ground.needed(roots)
-    order = variable_order(ground, groups, roots)
-    if smooth:
-        # At the bottom, the unused variables are one chain that all roots share.
-        order = [*sorted(set(range(len(ground.widths))) - set(order)), *order]
-    level = {variable: place for place, variable in enumerate(order)}
+    first = next(orders := variable_orders(ground, groups, roots))
+    # At the bottom, the unused variables are one chain that all roots share.
+    unused = sorted(set(range(len(ground.widths))) - set(first)) if smooth else []
+    order = [*unused, *first]
     certain, leaves, derived = [], {}, []
     tags: dict[int, int] = {}
     tag = 0
@@ -52,15 +56,15 @@ def _run(
         if atom in ground.certain:
             certain.append(atom)
         elif atom in ground.leaves:
-            variable, value = ground.leaves[atom]
-            leaves[atom] = level[variable], value
+            leaves[atom] = ground.leaves[atom]
         else:
             # A tag is an atom that stands for its rule in the compiler's progress reports.
             origin = ground.origins[group[-1]][-1]
             tag = tags.setdefault(id(origin), group[-1]) if origin else tag
             derived.append((tag, {atom: ground.bodies[atom] for atom in group}))
     job = {
-        "widths": [ground.widths[variable] for variable in order],
+        "widths": list(ground.widths),
+        "order": order,
         "certain": certain,
         "leaves": leaves,
         "groups": derived,
@@ -70,13 +74,19 @@ def _run(
         "max_nodes": limits.nodes,
         "seconds": limits.seconds,
     }
+
+    @cache
+    def rivals() -> list[list[int]]:
+        return [[*unused, *rival] for rival in orders]
+
     try:
-        return order, run_job(job)
+        order, result = run_job(job, rivals)
+        return order, result
     except OverBudgetError as passed:
         rule = ground.origins[passed.tag or next(iter(tags.values()), 0)][-1]
         reached = f"compiling passed the limit of {getattr(limits, passed.limit):,} {passed.limit}"
         if rule is None:
-            raise Error(f"{reached}; use smaller inputs, or raise that limit") from None
+            raise TooLargeError(f"{reached}; use smaller inputs, or raise that limit") from None
         cause = f"{reached} at {rule.span.quote}, over {len(order):,} variables"
         raise Overrun(
             rule.span, "compiling", passed.limit, cause, "use smaller inputs"

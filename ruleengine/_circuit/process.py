@@ -4,14 +4,20 @@ import atexit
 import contextlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from .._diagnostics import Error
+
+Rivals = Callable[[], list[list[int]]]
+_STALLED = -signal.SIGVTALRM if hasattr(signal, "SIGVTALRM") else None
 
 
 class OverBudgetError(Exception):
@@ -19,6 +25,12 @@ class OverBudgetError(Exception):
 
     def __init__(self, limit: str, tag: int) -> None:
         self.limit, self.tag = limit, tag
+
+
+@dataclass
+class _Progress:
+    furthest: tuple[int, int] = (0, 0)  # the groups that some order has solved, and the next's tag
+    turn: tuple[int, int] = (0, 0)  # the order that is running, and its budget
 
 
 class _Compiler:
@@ -46,29 +58,49 @@ class _Compiler:
                 pass
             self.process = None
 
-    def run(self, job: dict[str, Any]) -> Any:
-        process, tag = self.start(), 0
+    def run(self, job: dict[str, Any], rivals: Rivals) -> Any:
+        """An order that stalls takes the process with it, and sits out some turns of the next."""
+        deadline, progress = time.monotonic() + job["seconds"], _Progress()
+        job = job | {"benched": {}}
+        while True:
+            kind, content = self._attempt(job, rivals, deadline - time.monotonic(), progress)
+            if kind == "done":
+                return content
+            process = self.process
+            self.stop()
+            if kind == "failed":
+                raise Error(f"the SDD compiler failed: {content}")
+            if process is None or process.returncode != _STALLED:
+                limit = "seconds" if time.monotonic() >= deadline else "nodes"
+                raise OverBudgetError(limit, progress.furthest[1])
+            job["benched"] |= [progress.turn]
+
+    def _attempt(
+        self, job: dict[str, Any], rivals: Rivals, seconds: float, progress: _Progress
+    ) -> tuple[str, Any]:
+        process = self.start()
         assert process.stdout is not None
-        deadline = time.monotonic() + job["seconds"]
-        timer = threading.Timer(min(job["seconds"], threading.TIMEOUT_MAX), process.kill)
+        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), process.kill)
         timer.start()
         try:
             _send(process, job)
-            while (reply := pickle.load(process.stdout))[0] == "at":
-                tag = reply[1]
+            while True:
+                match pickle.load(process.stdout):
+                    case "at", place:
+                        progress.furthest = max(progress.furthest, place)
+                    case "turn", turn:
+                        progress.turn = turn
+                    case "rivals", _:
+                        _send(process, rivals())
+                    case kind, content:
+                        return kind, content
         except (EOFError, OSError, pickle.UnpicklingError):
-            reply = ("too-large", None)
+            return "too-large", None
         except BaseException:
             self.stop()
             raise
         finally:
             timer.cancel()
-        if reply[0] == "done":
-            return reply[1]
-        self.stop()
-        if reply[0] == "failed":
-            raise Error(f"the SDD compiler failed: {reply[1]}")
-        raise OverBudgetError("seconds" if time.monotonic() >= deadline else "nodes", tag)
 
 
 def _send(process: subprocess.Popen[bytes], message: object) -> None:
@@ -92,10 +124,11 @@ def start_early() -> None:
         compiler.start()
 
 
-def run_job(job: dict[str, Any]) -> Any:
+def run_job(job: dict[str, Any], rivals: Rivals) -> Any:
+    """`rivals` gives more variable orders, if the job's own turns out to be slow."""
     compiler = _own()
     with compiler.lock:
-        return compiler.run(job)
+        return compiler.run(job, rivals)
 
 
 atexit.register(lambda: _own().stop())

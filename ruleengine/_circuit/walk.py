@@ -8,7 +8,7 @@ from .circuit import FIRST_LEAF, ONE, Circuit, Semiring, SmoothCircuit
 
 def slot_values(circuit: Circuit, log_weights: Floats, semiring: Semiring = Semiring.SUM) -> Floats:
     """Return the log value of every slot of a circuit without cycles."""
-    add: np.ufunc = semiring.value
+    add = np.maximum if semiring is Semiring.MAX else np.logaddexp
     first = circuit.first_node
     values = np.full(first + circuit.node_count, -np.inf)
     values[ONE] = 0.0
@@ -19,7 +19,10 @@ def slot_values(circuit: Circuit, log_weights: Floats, semiring: Semiring = Semi
         starts = circuit.edge_starts[low : high + 1]
         edges = slice(starts[0], starts[-1])
         products = values[circuit.left[edges]] + values[circuit.right[edges]]
-        values[first + low : first + high] = add.reduceat(products, starts[:-1] - starts[0])
+        sums = add.reduceat(products, starts[:-1] - starts[0])
+        if semiring is Semiring.FUZZY:
+            sums -= np.nan_to_num(add(sums[::2], sums[1::2]), neginf=0.0).repeat(2)
+        values[first + low : first + high] = sums
     return values
 
 

@@ -12,15 +12,20 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from array import array
 from collections import deque
 from collections.abc import Callable
+from functools import cmp_to_key
 from pathlib import Path
 from typing import Any
 
 _STACK_BYTES = 512 << 20
 _BYTES_PER_NODE = 400
 _BASE_BYTES = 2 << 30
+_FIRST_BUDGET, _NODES_PER_INSTANCE, _LEAD = 4_000, 12, 8
+# One operation that takes this long is far past its turn's budget.
+_STALL_SECONDS, _STALL_SECONDS_PER_NODE = 0.1, 3e-6
 
 Sdd = Any
 Send = Callable[[tuple[str, Any]], None]
@@ -90,22 +95,38 @@ class _Encoding:
 
 
 class _Formulas(dict[int, Sdd]):
-    """The SDD of each literal."""
+    """The SDD of each literal under one variable order. Building can stop, and go on later."""
 
-    def __init__(self, job: dict[str, Any], send: Send) -> None:
-        self.encoding = _Encoding(job["widths"])
+    def __init__(self, job: dict[str, Any], order: list[int], send: Send) -> None:
+        self.order, self.groups, self.send = order, job["groups"], send
+        self.encoding = _Encoding([job["widths"][variable] for variable in order])
         self.manager = self.encoding.manager
-        self.max_nodes = job["max_nodes"]
         self.height: dict[int, int] = {}
+        self.solved = self.steps = self.budget = 0
+        self.patience, self.mark = 0.0, _first_budget(job)
+        self.reached: list[tuple[int, int]] = []  # the progress at each doubling of the nodes
+        levels = {variable: level for level, variable in enumerate(order)}
         for atom in job["certain"]:
             self._set(atom, self.manager.true())
-        for atom, (level, value) in job["leaves"].items():
-            self._set(atom, self.encoding.takes(level, value))
-        reported = None
-        for rule, group in job["groups"]:
-            if rule != reported:
-                send(("at", reported := rule))
-            self._solve(group)
+        for atom, (variable, value) in job["leaves"].items():
+            self._set(atom, self.encoding.takes(levels[variable], value))
+
+    def advance(self, budget: int, may_stall: bool) -> bool:
+        """Build until all is done, or there are more nodes than the budget."""
+        self.budget, self.next_renewal, reported = budget, 0.0, None
+        self.patience = _STALL_SECONDS + _STALL_SECONDS_PER_NODE * budget if may_stall else 0.0
+        try:
+            for rule, group in self.groups[self.solved :]:
+                if rule != reported:
+                    self.send(("at", (self.solved, reported := rule)))
+                self.steps = 0
+                self._solve(group)
+                self.solved += 1
+        except _TooManyNodesError:
+            return False
+        finally:
+            _end_after(0.0)
+        return True
 
     def __missing__(self, literal: int) -> Sdd:
         return self.manager.negate(self[~literal])
@@ -146,20 +167,90 @@ class _Formulas(dict[int, Sdd]):
                 if len(lower) > 8:
                     self._check_size()
             under_top.setdefault(top, []).append(formula)
-        tops = sorted(under_top, key=height)
-        self._check_size()
-        return self._any([conjoin(self[top], self._any(under_top[top])) for top in tops])
+        terms = []
+        for top in sorted(under_top, key=height):
+            self._check_size()
+            terms.append(conjoin(self[top], self._any(under_top[top])))
+        return self._any(terms)
 
     def _any(self, layer: list[Sdd]) -> Sdd:
-        disjoin = self.manager.disjoin
         while len(layer) > 1:
-            self._check_size()
-            layer = [*map(disjoin, layer[::2], layer[1::2]), *layer[len(layer) & ~1 :]]
+            layer = [*map(self._either, layer[::2], layer[1::2]), *layer[len(layer) & ~1 :]]
         return layer[0]
 
+    def _either(self, one: Sdd, other: Sdd) -> Sdd:
+        self._check_size()
+        return self.manager.disjoin(one, other)
+
     def _check_size(self) -> None:
-        if self.manager.count() > self.max_nodes:
+        nodes = self.manager.count()
+        while nodes > self.mark:
+            self.reached.append((self.solved, self.steps))
+            self.mark *= 2
+        if nodes > self.budget:
             raise _TooManyNodesError
+        self.steps += 1
+        if (now := time.monotonic()) > self.next_renewal:
+            self.next_renewal = now + _STALL_SECONDS / 10
+            _end_after(self.patience)
+
+
+def _end_after(seconds: float) -> None:
+    """End this process after so much processor time, since one operation cannot be stopped."""
+    if hasattr(signal, "setitimer"):
+        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+
+
+def _race(job: dict[str, Any], send: Send) -> _Formulas:
+    """Return the formulas under the first order that finishes.
+
+    The job's own order has a head start. Then each round doubles the budget of nodes. The order
+    that leads gets all of it, and the others smaller shares by their rank.
+    """
+    limit, orders, racers = job["max_nodes"], [job["order"]], dict[int, _Formulas]()
+
+    def finishes(number: int, budget: int) -> bool:
+        if budget < limit and budget < _LEAD * job["benched"].get(number, 0):
+            return False
+        if number not in racers:
+            racers[number] = _Formulas(job, orders[number], send)
+        elif racers[number].manager.count() > min(budget, limit):
+            return False
+        send(("turn", (number, budget)))
+        return racers[number].advance(min(budget, limit), may_stall=budget < limit)
+
+    size = len(job["leaves"]) + sum(len(b) for _, group in job["groups"] for b in group.values())
+    if finishes(0, _FIRST_BUDGET + _NODES_PER_INSTANCE * size):
+        return racers[0]
+    send(("rivals", None))
+    orders += pickle.load(sys.stdin.buffer)
+    budget, ranking = _first_budget(job), list(range(len(orders)))
+    for number in ranking:
+        if finishes(number, budget):
+            return racers[number]
+
+    def lag(one: int, other: int) -> int:
+        """Compare two orders' progress with the most nodes that both have built."""
+        own, others = (racers[n].reached if n in racers else [] for n in (one, other))
+        both = max(1, min(len(own), len(others)))
+        own, others = own[both - 1 : both], others[both - 1 : both]
+        return (own < others) - (own > others)
+
+    while budget < limit:
+        budget *= 2
+        ranking.sort(key=cmp_to_key(lag))
+        for place, number in enumerate(ranking):
+            if finishes(number, min(budget, limit) // (_LEAD << place - 1 if place else 1)):
+                return racers[number]
+    # Progress can mislead, and the job's own order is the likeliest to be right after all.
+    racers = {number: racer for number, racer in racers.items() if number == 0}
+    if finishes(0, limit):
+        return racers[0]
+    raise _TooManyNodesError
+
+
+def _first_budget(job: dict[str, Any]) -> int:
+    return max(1, min(_FIRST_BUDGET, int(job["max_nodes"]) // _LEAD))
 
 
 class _Flattener:
@@ -229,17 +320,18 @@ class _Flattener:
 
 def _compile(job: dict[str, Any], send: Send) -> None:
     _limit_memory(_BASE_BYTES + _BYTES_PER_NODE * job["max_nodes"])
-    formulas = _Formulas(job, send)
+    formulas = _race(job, send)
     if job["as_text"]:
         with tempfile.TemporaryDirectory() as folder:
             paths = [Path(folder, "vtree"), Path(folder, "sdd")]
             formulas.manager.vtree().save(bytes(paths[0]))
             formulas.manager.save(bytes(paths[1]), formulas[job["roots"][0]])
-            send(("done", [path.read_text() for path in paths]))
+            send(("done", (formulas.order, [path.read_text() for path in paths])))
         return
     flat = _Flattener(formulas.encoding, job["smooth"], job["max_nodes"])
-    roots = [flat.node(formulas[root], len(job["widths"]) - 1) for root in job["roots"]]
-    send(("done", (list(flat.leaves), flat.levels, flat.edge_counts, flat.left, flat.right, roots)))
+    roots = [flat.node(formulas[root], len(formulas.order) - 1) for root in job["roots"]]
+    sketch = list(flat.leaves), flat.levels, flat.edge_counts, flat.left, flat.right, roots
+    send(("done", (formulas.order, sketch)))
 
 
 def _limit_memory(size: int) -> None:

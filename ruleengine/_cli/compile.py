@@ -38,7 +38,7 @@ def run(arguments: list[str]) -> int:
         question = Question(Goals(program, program.output), tuple(shapes.items()))
         kind = inference_named(given.inference, question.goals)
         found, grounded = ground(question, Limits()), time.perf_counter()
-        inference = prepare(kind, question, Settings(), found)
+        inference = prepare(kind, question, Settings(is_chosen=True), found)
         circuit = inference.compiled.circuit
     elif given.out or given.inference != parser.get_default("inference"):
         raise Error(f"{given.file} has no `output`, which --out and --inference need")

@@ -4,7 +4,9 @@ import argparse
 import importlib
 import io
 import os
+import re
 import sys
+import warnings
 from collections.abc import Callable
 from typing import cast
 
@@ -49,14 +51,16 @@ def main(arguments: list[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
     try:
-        status = _command(name)(rest)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = _command(name)(rest)
         sys.stdout.flush()
         return status
     except RulesError as error:
-        print(error, file=sys.stderr)
+        print(_with_flags(error), file=sys.stderr)
         return 1
     except Error as error:
-        print(printable(f"error: {error}"), file=sys.stderr)
+        print(printable(f"error: {_with_flags(error)}"), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
@@ -64,6 +68,15 @@ def main(arguments: list[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+
+
+def _with_flags(message: object) -> str:
+    """Spell a message's advice as it is typed on the command line."""
+    return re.sub(r'\binference=(?=")', "--inference ", str(message))
+
+
+def _show_warning(message: object, *details: object, **named: object) -> None:
+    print(printable(f"warning: {_with_flags(message)}"), file=sys.stderr)
 
 
 def _command(name: str) -> Command:

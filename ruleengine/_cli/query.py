@@ -4,9 +4,9 @@ import json
 import math
 import sys
 
-from .._diagnostics import printable
+from .._diagnostics import Error, printable
 from .._engine.knowledge import load
-from .._engine.queries import Result
+from .._engine.queries import QueryOptions, Result
 from .main import UsageError, add_python_option, new_parser
 from .paths import existing
 
@@ -20,10 +20,23 @@ def run(arguments: list[str]) -> int:
         "--explain", action="store_true", help="show a proof in the most probable world"
     )
     parser.add_argument("--verify", action="store_true", help="run ProbLog too, and compare")
+    defaults = QueryOptions()
+    text = "exact (the default), auto, sample, fuzzy, proofs, best or top-k"
+    parser.add_argument("--inference", default=defaults.inference, metavar="NAME", help=text)
+    text = f"the number of worlds that sample and auto draw (default: {defaults.draws})"
+    parser.add_argument("--draws", type=int, default=defaults.draws, metavar="N", help=text)
+    parser.add_argument("--seed", type=int, default=defaults.seed, help="decides those worlds")
     add_python_option(parser)
     given = parser.parse_intermixed_args(arguments)
+    options = QueryOptions(given.inference, given.draws, given.seed)
+    try:
+        options.check()
+    except Error as wrong:
+        raise UsageError(str(wrong)) from None
+    if given.verify and options.inference != defaults.inference:
+        raise UsageError("--verify compares exact probabilities; leave out --inference")
     kb = load(existing(given.file), allow_python=given.allow_python)
-    results = kb._results(given.atoms, explain=given.explain)
+    results = kb._results(given.atoms, explain=given.explain, options=options)
     if given.verify and results:
         from .._interop.verify import verify
 
@@ -39,7 +52,8 @@ def run(arguments: list[str]) -> int:
         print("no answers")
     else:
         for result in results:
-            print(printable(f"{result.atom}: {_probability(result.log_probability)}"))
+            error = f" ± {result.standard_error:.2g}" if result.standard_error else ""
+            print(printable(f"{result.atom}: {_probability(result.log_probability)}{error}"))
             for proof in result.proofs:
                 print("".join(f"  {line}\n" for line in str(proof).split("\n")))
     return 0
@@ -56,4 +70,6 @@ def _as_json(result: Result, explain: bool) -> dict[str, object]:
         "probability": math.exp(log),
         "log_probability": None if log == -math.inf else log,
     }
+    if result.standard_error is not None:
+        entry["standard_error"] = result.standard_error
     return {**entry, "proof": "\n".join(map(str, result.proofs)) or None} if explain else {**entry}

@@ -24,7 +24,7 @@ class InferenceCache:
         self.settings, self.folder = settings, folder
         self.name, self.kind = inference, inference_named(inference, goals)
         self.prepared: OrderedDict[Question, Inference] = OrderedDict()
-        self._lock = threading.RLock()
+        self._lock, self._has_warned = threading.RLock(), False
 
     def __getitem__(self, question: Question) -> Inference:
         with self._lock:
@@ -33,11 +33,14 @@ class InferenceCache:
                 if len(self.prepared) >= _MAX_QUESTIONS:
                     self.prepared.popitem(last=False)
             self.prepared[question] = inference
+            if inference.warning and not self._has_warned:
+                self._has_warned = True
+                warnings.warn(inference.warning, stacklevel=2)
             return inference
 
     def restore(self, file: saved.Saved) -> dict[Question, Inference]:
         found = file.compiled(self.goals).items()
-        return {q: self.kind(q, self.settings, compiled=compiled) for q, compiled in found}
+        return {q: self.kind.of(q, self.settings, compiled=compiled) for q, compiled in found}
 
     def _prepare(self, question: Question) -> Inference:
         path = self.folder and self.folder / saved.file_name(question, self.name)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._diagnostics import Error, RulesError, require_one_of
-from .._ground.grounder import ground
+from .._ground.grounder import collector_paused, ground
 from .._ground.question import Goals, Question
 from .._limits import Limits, or_default
 from .._problog.reader import ProbLogFile, is_problog
@@ -24,7 +24,7 @@ from .._syntax.imports import (
     to_texts,
 )
 from .._values import Answer, Value, show
-from .queries import Result, results
+from .queries import QueryOptions, Result, results
 
 if TYPE_CHECKING:
     from .cache import InferenceCache
@@ -44,16 +44,32 @@ class KnowledgeBase:
         if errors:
             raise RulesError(errors)
 
-    def query(self, *atoms: str, limits: Limits | None = None) -> dict[str, float]:
+    def query(
+        self,
+        *atoms: str,
+        limits: Limits | None = None,
+        inference: str = "exact",
+        draws: int = 1024,
+        seed: int = 0,
+    ) -> dict[str, float]:
         """Return the probability of each atom given the evidence; with none, of the file's queries.
 
         An atom with variables, such as `path(a, X)`, stands for each instance that can hold.
-        """
-        return {r.atom: math.exp(r.log_probability) for r in self._results(atoms, limits)}
 
-    def explain(self, atom: str, *, limits: Limits | None = None) -> Proof:
+        Args:
+            inference: As for a `Reasoner`.
+            draws: The number of worlds that `"sample"` and `"auto"` draw.
+            seed: Decides those worlds.
+        """
+        found = self._results(atoms, limits, options=QueryOptions(inference, draws, seed))
+        return {result.atom: math.exp(result.log_probability) for result in found}
+
+    def explain(
+        self, atom: str, *, limits: Limits | None = None, inference: str = "exact"
+    ) -> Proof:
         """Return an atom's proof in its most probable world; of a pattern, the likeliest."""
-        proved = [result for result in self._results([atom], limits, explain=True) if result.proofs]
+        found = self._results([atom], limits, explain=True, options=QueryOptions(inference))
+        proved = [result for result in found if result.proofs]
         if not proved:
             raise Error(f"`{atom}` has no proof: no world derives it")
         return max(proved, key=lambda result: result.log_probability).proofs[0]
@@ -93,15 +109,21 @@ class KnowledgeBase:
         return Goals(self._program, queries=queries, extra_rules=tuple(asked.rules))
 
     def _results(
-        self, atoms: Sequence[str], limits: Limits | None = None, explain: bool = False
+        self,
+        atoms: Sequence[str],
+        limits: Limits | None = None,
+        explain: bool = False,
+        options: QueryOptions | None = None,
     ) -> list[Result]:
+        (options or QueryOptions()).check()
         question, limits = Question(self._goals(atoms, limits)), or_default(limits)
         if inputs := question.goals.plan().inputs:
             raise Error(
                 f"{self._program.parsed.main.name}: the answer depends on the input `{inputs[0]}`; "
                 "pass it to a `Reasoner`" + ", or state its atoms in a `test`" * (not self._problog)
             )
-        found = results(question, ground(question, limits), limits, explain)
+        with collector_paused():
+            found = results(question, ground(question, limits), limits, explain, options)
         if not self._problog:
             return found
         names = {

@@ -8,7 +8,7 @@ import numpy as np
 from .._circuit.walk import slot_values
 from .._diagnostics import Error
 from .._ground.arrays import Floats, Ints
-from .._inference.protocol import Evaluation
+from .._inference.protocol import Evaluation, Kernel
 from .._values import Answer
 from .batch import as_columns, check_classes, check_names, cropped, not_a_number, split
 from .cache import InferenceCache
@@ -16,6 +16,10 @@ from .cache import InferenceCache
 
 class NumPyBackend(NamedTuple):
     logs: Floats  # the log probability of every column, `[samples, columns]`
+    seed: int = 0
+
+    def through(self, kernel: Kernel, roots: Ints) -> Floats:
+        return kernel(self.logs, roots)[0]
 
     def log_weights(self) -> Floats:
         return self.logs

@@ -1,16 +1,26 @@
 """The private names that `ruleengine.neural` uses. It imports no other private module."""
 
-from .._circuit.circuit import FIRST_LEAF, ZERO, Circuit, Semiring
-from .._circuit.exact import compile_exact
+from .._circuit.circuit import FIRST_LEAF, ZERO, Circuit, Semiring, side_by_side
 from .._diagnostics import did_you_mean, printable, require_count, require_one_of
 from .._files import replacing, write_text
 from .._ground.arrays import Floats, Ints, ints
-from .._ground.program import Choice
+from .._ground.program import FALSE, TRUE, Choice
 from .._ground.question import Goals, Question
-from .._inference.exact import any_answer, sole_answers
+from .._inference.auto import evaluation_for
+from .._inference.exact import sole_answers
 from .._inference.explain import Note, explain
-from .._inference.protocol import UNDERIVABLE, Ability, Evaluation, Inference, Numbers, Settings
+from .._inference.protocol import (
+    UNDERIVABLE,
+    Ability,
+    Evaluation,
+    Gives,
+    Inference,
+    Kernel,
+    Numbers,
+    Settings,
+)
 from .._inference.table import require
+from .._inference.worlds import Worlds, top_classes
 from .._kernels import evaluator, scalar, search, worlds
 from .._kernels.jit import Flags
 from .._limits import or_default

@@ -1,10 +1,12 @@
 """Answers a question's queries from the probabilities in the rules."""
 
 import math
+import warnings
 from collections.abc import Sequence
+from numbers import Integral
 from typing import NamedTuple
 
-from .._diagnostics import RulesError, mistake
+from .._diagnostics import Error, RulesError, mistake, require_count, require_one_of
 from .._ground.program import FALSE, GroundProgram
 from .._ground.question import Question
 from .._limits import Limits
@@ -16,36 +18,84 @@ class Result(NamedTuple):
     atom: str
     log_probability: float
     proofs: Sequence[Proof] = ()
+    standard_error: float | None = None  # of an estimate
+
+
+class QueryOptions(NamedTuple):
+    """How the user wants a query answered."""
+
+    inference: str = "exact"
+    draws: int = 1024
+    seed: int = 0
+
+    def check(self) -> None:
+        require_count("draws", self.draws)
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise Error(f"expected a whole number from 0 up for `seed`, got {self.seed!r}")
+        if self.inference != QueryOptions().inference:
+            from .._inference.table import INFERENCES
+
+            require_one_of("inference", self.inference, INFERENCES)
 
 
 def results(
-    question: Question, ground: GroundProgram, limits: Limits, explained: bool = False
+    question: Question,
+    ground: GroundProgram,
+    limits: Limits,
+    explained: bool = False,
+    chosen: QueryOptions | None = None,
 ) -> list[Result]:
     """Return the asked atoms given the evidence. Any input's classes are equally likely."""
     literals = [ground.evidence, *ground.asked.values()]
-    proofs: list[Sequence[Proof]] = [()] * len(ground.asked)
     if not explained and all(x == FALSE or x in ground.certain for x in literals):
         total, *logs = log_weights_of(ground, literals, limits)
+        if total == -math.inf:
+            raise _impossible_evidence(ground, question.goals.evidence, limits)
+        found = list(map(Result, ground.asked, logs))
     else:
-        # Imported here, so that plain Datalog starts without NumPy.
-        from .._ground.arrays import ints, prior_log_weights
-        from .._inference.explain import explain
-        from .._inference.protocol import Settings
-        from .._inference.table import inference_named, prepare
-        from .numpy_backend import NumPyBackend
+        found = _inferred(question, ground, limits, explained, chosen)
+    return [
+        r
+        for r in found
+        if r.log_probability > -math.inf or r.proofs or r.atom not in ground.matched
+    ]
 
-        kind, priors = inference_named("exact", question.goals), prior_log_weights(ground)
-        inference = prepare(kind, question, Settings(limits, once=True), ground)
-        numbers = ints([range(len(literals))])
-        total, *logs = inference.log_values(NumPyBackend(priors[None]), numbers)[0].tolist()
-        if explained:
-            proofs = [explain(inference, priors, n) or () for n in range(1, len(literals))]
+
+def _inferred(
+    question: Question,
+    ground: GroundProgram,
+    limits: Limits,
+    explained: bool,
+    chosen: QueryOptions | None,
+) -> list[Result]:
+    # Imported here, so that plain Datalog starts without NumPy.
+    from .._ground.arrays import ints, prior_log_weights
+    from .._inference.explain import explain
+    from .._inference.protocol import Gives, Settings
+    from .._inference.table import inference_named, prepare
+    from .numpy_backend import NumPyBackend
+
+    name, draws, seed = chosen or QueryOptions()
+    settings = Settings(limits, draws=int(draws), is_chosen=chosen is not None, once=True)
+    inference = prepare(inference_named(name, question.goals), question, settings, ground)
+    if inference.warning:
+        warnings.warn(inference.warning, stacklevel=5)
+    priors, numbers = prior_log_weights(ground), ints([range(len(ground.asked) + 1)])
+    backend = NumPyBackend(priors[None], int(seed))
+    total, *logs = inference.log_values(backend, numbers)[0].tolist()
+    if total == -math.inf and inference.gives is Gives.ESTIMATE and ground.evidence != FALSE:
+        cause = f"none of the {draws:,} drawn worlds meets the evidence"
+        raise Error(f'{cause}; use more `draws`, or inference="fuzzy"')
     if total == -math.inf:
         raise _impossible_evidence(ground, question.goals.evidence, limits)
+    errors = [None] * len(logs)
+    if inference.gives is Gives.ESTIMATE:
+        errors = inference.standard_errors(backend, numbers[:, 1:])[0].tolist()
     return [
-        Result(atom, min(0.0, log - total), own)
-        for atom, log, own in zip(ground.asked, logs, proofs, strict=True)
-        if log > -math.inf or atom not in ground.matched
+        Result(
+            atom, min(0.0, log - total), (explained and explain(inference, priors, n)) or (), error
+        )
+        for n, (atom, log, error) in enumerate(zip(ground.asked, logs, errors, strict=True), 1)
     ]
 
 

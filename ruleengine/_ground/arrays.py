@@ -90,3 +90,23 @@ def derive(rules: RuleArrays, world: Ints, reason: Ints) -> None:
                         reason[atom] = rule
                         again = group_starts[group + 1] - group_starts[group] > 1
                     rule += 1
+
+
+class Feedback(NamedTuple):
+    """For each atom on a cycle, the rules of that cycle that use it, and their heads."""
+
+    starts: Ints  # by atom
+    rules: Ints
+    heads: Ints
+
+
+def feedback_of(rules: RuleArrays) -> Feedback:
+    atoms = len(rules.variable)
+    group = np.full(atoms, -1)
+    group[rules.order] = np.arange(len(rules.group_starts) - 1).repeat(np.diff(rules.group_starts))
+    users = np.arange(len(rules.literal_starts) - 1).repeat(np.diff(rules.literal_starts))
+    heads = np.arange(atoms).repeat(np.diff(rules.rule_starts))[users]
+    inner = np.flatnonzero((rules.literals >= 0) & (group[rules.literals.clip(0)] == group[heads]))
+    inner = inner[np.argsort(rules.literals[inner], kind="stable")]
+    starts = np.searchsorted(rules.literals[inner], np.arange(atoms + 1))
+    return Feedback(ints(starts), ints(users[inner]), ints(heads[inner]))

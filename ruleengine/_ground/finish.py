@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import product
 
 from .._values import Answer, as_answer, show_atom, sort_key
-from .program import FALSE, Draft, GroundProgram
+from .program import FALSE, UNNAMED, Draft, GroundProgram
 from .question import Goals
 
 
@@ -22,12 +22,25 @@ def finish(draft: Draft, goals: Goals) -> GroundProgram:
             asked[atom := show_atom(query.predicate.name, row)] = draft.find(query.predicate, row)
             named.update(() if query.pattern else [atom])
     unbroken = tuple(~draft.find(item.broken) for item in goals.evidence)
-    evidence, matched = draft.define([unbroken]), frozenset(asked.keys() - named)
+    evidence, matched = _all_of(draft, unbroken), frozenset(asked.keys() - named)
     whole = GroundProgram(**vars(draft))
     whole = replace(whole, answers=answers, asked=asked, matched=matched, evidence=evidence)
     if not whole.choices or goals.extra_predicates:
         return whole
     return _without_unneeded_choices(whole, [*answers.values(), *asked.values(), *unbroken])
+
+
+def _all_of(draft: Draft, unbroken: tuple[int, ...]) -> int:
+    """Pool the instances of the `never` statements, so that they can be conjoined in any order.
+
+    One statement alone, such as Sudoku's rule for columns, may need a far larger SDD than all do.
+    """
+    pooled = dict.fromkeys(~x for x in unbroken if x < 0 and len(draft.bodies[~x]) > 1)
+    if len(pooled) < 2:
+        return draft.define([unbroken])
+    broken = draft.add(UNNAMED, (), [body for atom in pooled for body in draft.bodies[atom]], None)
+    draft.origins[broken] = [origin for atom in pooled for origin in draft.origins[atom]]
+    return draft.define([(*(x for x in unbroken if ~x not in pooled), ~broken)])
 
 
 def _without_unneeded_choices(ground: GroundProgram, goals: list[int]) -> GroundProgram:

@@ -43,6 +43,8 @@ class GroundProgram:
     choices: Sequence[Choice]
     tables: Mapping[Predicate, Mapping[Row, int]]
     instances: Mapping[Rule, int]
+    # Lists of atoms of which every world has exactly one: an aggregate's running values.
+    partitions: list[list[int]] = field(default_factory=list)
     # The literals that the question is about.
     answers: Mapping[Answer, int] = field(default_factory=dict)  # of the output
     asked: Mapping[str, int] = field(default_factory=dict)  # of the queries, by the atom's text

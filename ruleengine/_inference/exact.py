@@ -5,10 +5,9 @@ from functools import cached_property
 from .._circuit.circuit import Circuit, DeterministicCircuit, SmoothCircuit
 from .._circuit.exact import compile_exact, compile_smooth
 from .._circuit.process import start_early
-from .._circuit.walk import best_world
-from .._ground.arrays import Floats
-from .._ground.program import TRUE
+from .._ground.program import TRUE, GroundProgram
 from .protocol import Ability, Evaluation, Gives, Inference
+from .worlds import CircuitWorlds, Worlds
 
 
 class Exact(Inference):
@@ -22,15 +21,14 @@ class Exact(Inference):
         return compiler(*self.ground.with_evidence(roots), self.settings.limits)
 
     @cached_property
-    def worlds(self) -> SmoothCircuit:
+    def worlds(self) -> Worlds:
         if self.compiled.circuit.smooth:
-            return SmoothCircuit(DeterministicCircuit(self.compiled.circuit))
-        return compile_smooth(
-            *self.ground.with_evidence(self.literals.tolist()), self.settings.limits
-        )
+            return CircuitWorlds(SmoothCircuit(DeterministicCircuit(self.compiled.circuit)))
+        roots = self.ground.with_evidence(self.literals.tolist())
+        return CircuitWorlds(compile_smooth(*roots, self.settings.limits))
 
-    def best_world(self, log_weights: Floats, number: int) -> list[int] | None:
-        return best_world(self.worlds, log_weights, int(self.worlds.roots[number]))
+    def worlds_under(self, ground: GroundProgram, literal: int) -> Worlds:
+        return CircuitWorlds(compile_smooth(*ground.with_evidence([literal]), self.settings.limits))
 
 
 def sole_answers(inference: Inference) -> Evaluation:
@@ -41,10 +39,3 @@ def sole_answers(inference: Inference) -> Evaluation:
     return Evaluation(
         compile_smooth(*draft.with_evidence([TRUE, *alone]), inference.settings.limits)
     )
-
-
-def any_answer(inference: Inference) -> Evaluation:
-    """One root: the worlds that derive some answer."""
-    draft = inference.ground.draft()
-    root = draft.at_least(1, draft.answers.values()) if inference.question.goals.output else TRUE
-    return Evaluation(compile_smooth(*draft.with_evidence([root]), inference.settings.limits))

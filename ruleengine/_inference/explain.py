@@ -19,7 +19,7 @@ def explain(
     inference: Inference, log_weights: Floats, number: int, note: Note | None = None
 ) -> list[Proof] | None:
     """Return None if no world has the root. For root 0, prove the answer of the best world."""
-    world = None if number == UNDERIVABLE else inference.best_world(log_weights, number)
+    world = None if number == UNDERIVABLE else inference.world_to_explain(log_weights, number)
     if world is None:
         return None
     ground, literal = inference.ground, int(inference.literals[number])

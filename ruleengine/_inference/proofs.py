@@ -2,11 +2,11 @@
 
 from .._circuit.circuit import Circuit
 from .._circuit.proofs import compile_proofs
-from .._diagnostics import Error
 from .._ground.arrays import Floats
 from .._ground.program import FALSE, TRUE
 from .proof_search import ProofSearch
 from .protocol import Array, Backend, Gives, Inference, Numbers
+from .solver import has_solver
 
 
 class Proofs(Inference):
@@ -26,7 +26,7 @@ class Proofs(Inference):
     def scores(self, backend: Backend[Array], numbers: Numbers) -> Array:
         return backend.log_values(self.evaluation, numbers)
 
-    def best_world(self, log_weights: Floats, number: int) -> list[int] | None:
-        if number == 0 or self.literals[number] < FALSE:
-            raise Error("with this inference, only a derived answer has a proof; give a label")
+    def world_to_explain(self, log_weights: Floats, number: int) -> list[int] | None:
+        if has_solver() or number == 0 or self.literals[number] < FALSE:
+            return super().world_to_explain(log_weights, number)
         return self.derived(ProofSearch).best_world(log_weights, int(self.literals[number]))

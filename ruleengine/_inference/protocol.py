@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, Typ
 import numpy as np
 
 from .._circuit.circuit import ZERO, Circuit, Semiring
+from .._diagnostics import Error
 from .._ground.arrays import Floats, Ints, RuleArrays, ints, prior_log_weights, rule_arrays
 from .._ground.grounder import ground
 from .._ground.program import TRUE, GroundProgram
 from .._ground.question import Question
 from .._limits import Limits
 from .._values import Answer
+from .worlds import RuleWorlds, Worlds
 
 if TYPE_CHECKING:
     from .._kernels.evaluator import Evaluator
@@ -30,6 +32,7 @@ UNDERIVABLE = -1
 
 class Gives(Enum):
     EXACT = "the probability"
+    ESTIMATE = "an estimate"
     LOWER_BOUND = "a lower bound"
     SCORE = "a score"
 
@@ -45,6 +48,8 @@ class Ability(Enum):
 class Settings(NamedTuple):
     limits: Limits = Limits()
     k: int = 3
+    draws: int = 1024
+    is_chosen: bool = False  # the user can choose the inference, so errors may advise another
     once: bool = False  # one sample will be evaluated, so preparing for batches does not pay
 
 
@@ -85,8 +90,23 @@ class Evaluation(Memo):
         return Evaluator(self.circuit, self.semiring)
 
 
+class Kernel(Protocol):
+    """Gives the log values of roots on the host and, if `want` is set, their weighted gradient."""
+
+    def __call__(
+        self, logits: Floats, roots: Ints, want: int = ..., *, seeds: Floats | None = ...
+    ) -> tuple[Floats, Floats]: ...
+
+
 class Backend(Protocol[Array]):
     """Evaluates circuits on the logits of some samples."""
+
+    @property
+    def seed(self) -> int:
+        """What every draw for these samples starts from."""
+
+    def through(self, kernel: Kernel, roots: Ints) -> Array:
+        """Return what a kernel gives for the roots `[samples, n]`."""
 
     def log_weights(self) -> Floats:
         """Return the log probability of every column, `[samples, columns]`, on the host."""
@@ -109,6 +129,24 @@ class Inference(Memo, ABC):
     gives: ClassVar[Gives]
     abilities: ClassVar[frozenset[Ability]] = frozenset()
     semiring: ClassVar[Semiring] = Semiring.SUM
+    # Its time follows the size of the ground program, so it answers whatever it accepts.
+    always_answers: ClassVar[bool] = False
+    # A value is above 0 exactly when some world has the root.
+    zero_means_impossible: ClassVar[bool] = True
+    # Its circuits can be joined, so that samples with different questions share a kernel call.
+    joins_circuits: ClassVar[bool] = False
+    warning: str | None = None  # what the user should be told once
+
+    @classmethod
+    def of(
+        cls,
+        question: Question,
+        settings: Settings,
+        grounded: GroundProgram | None = None,
+        compiled: Compiled | None = None,
+    ) -> "Inference":
+        """Prepare a question, as this class or as one that it chooses."""
+        return cls(question, settings, grounded, compiled)
 
     def __init__(
         self,
@@ -131,13 +169,35 @@ class Inference(Memo, ABC):
     def compile(self) -> Circuit:
         """Return a circuit with a root for the evidence, and one for each of `goal_literals`."""
 
-    @abstractmethod
-    def best_world(self, log_weights: Floats, number: int) -> list[int] | None:
+    @cached_property
+    def worlds(self) -> Worlds:
+        """The worlds under each root."""
+        return self.rule_worlds
+
+    @cached_property
+    def rule_worlds(self) -> RuleWorlds:
+        return RuleWorlds(self.ground, self.rules, self.literals, self.settings.limits)
+
+    def worlds_under(self, ground: GroundProgram, literal: int) -> Worlds:
+        """Return the worlds under one literal of a program that is derived from this one."""
+        rules = rule_arrays(ground, ground.needed([TRUE, literal, ground.evidence]))
+        return RuleWorlds(ground, rules, ints([literal]), self.settings.limits)
+
+    def world_to_explain(self, log_weights: Floats, number: int) -> list[int] | None:
         """Return the class of each variable in which to prove a root, or None if there is none."""
+        [world], [exists] = self.worlds.best(log_weights[None], ints([number]))
+        return list(map(int, world)) if exists else None
 
     def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
         """Return the log weight of the roots `[samples, n]`, each together with the evidence."""
         return backend.log_values(self.evaluation, numbers)
+
+    def standard_errors(self, backend: Backend[Array], numbers: Ints) -> Floats:
+        """Return the standard error of the probability of the roots, given the evidence."""
+        if self.gives is not Gives.EXACT:
+            cause = f"this inference gives {self.gives.value}, which has no standard error"
+            raise Error(f'{cause}; use inference="auto" or "sample"')
+        return np.zeros(numbers.shape)
 
     def _prepare(self) -> Compiled:
         circuit, goals = self.compile(), self.question.goals
@@ -172,7 +232,7 @@ class Inference(Memo, ABC):
 
     @cached_property
     def rules(self) -> RuleArrays:
-        goals = [*self.goal_literals.values(), self.ground.evidence]
+        goals = [TRUE, *self.goal_literals.values(), self.ground.evidence]
         return rule_arrays(self.ground, self.ground.needed(goals))
 
     def columns(self, name: str) -> slice:

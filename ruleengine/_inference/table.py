@@ -4,14 +4,20 @@ from .._circuit.proofs import NegationError
 from .._diagnostics import Error, RulesError, require_one_of
 from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question
+from .auto import Auto
 from .best import Best
 from .exact import Exact
+from .fuzzy import Fuzzy
 from .proofs import Proofs
 from .protocol import Ability, Inference, Settings
+from .sample import Sample
 from .top_k import TopK
 
 INFERENCES: dict[str, type[Inference]] = {
     "exact": Exact,
+    "auto": Auto,
+    "sample": Sample,
+    "fuzzy": Fuzzy,
     "proofs": Proofs,
     "best": Best,
     "top-k": TopK,
@@ -34,13 +40,13 @@ def prepare(
     ground: GroundProgram | None = None,
 ) -> Inference:
     try:
-        return kind(question, settings, ground)
+        return kind.of(question, settings, ground)
     except NegationError as error:
         raise _refusal(kind, Ability.NEGATION, f"{error}, which") from None
     except RulesError as error:
-        if error._overrun is None or error._overrun.stage != "compiling":
+        if not (settings.is_chosen and error._overrun and error._overrun.stage == "compiling"):
             raise
-        advice = f'{error._overrun.advice}, `inference="top-k"` or `"proofs"`'
+        advice = f"{error._overrun.advice}, or inference={_listed(_for_every_program())}"
         raise error._overrun._replace(advice=advice).error() from None
 
 
@@ -49,7 +55,22 @@ def require(kind: type[Inference], ability: Ability, what: str) -> None:
         raise _refusal(kind, ability, what)
 
 
+def name_of(kind: type[Inference]) -> str:
+    return next(name for name, each in INFERENCES.items() if each is kind)
+
+
+def _for_every_program() -> list[str]:
+    return [name for name, each in INFERENCES.items() if each.always_answers]
+
+
+def _listed(names: list[str]) -> str:
+    *others, last = (f'"{name}"' for name in names)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 def _refusal(kind: type[Inference], ability: Ability, what: str) -> Error:
-    [name] = [name for name, each in INFERENCES.items() if each is kind]
-    able = " or ".join(f'"{n}"' for n, each in INFERENCES.items() if ability in each.abilities)
-    return Error(f'{what} does not work with inference="{name}"; use inference={able}')
+    """Advise what is sure to accept the program, if any such has the ability."""
+    able = [name for name, each in INFERENCES.items() if ability in each.abilities]
+    sure = [name for name in able if name in _for_every_program()]
+    advice = _listed(sure) if sure else f"{_listed(able)}, at a size whose circuit compiles"
+    return Error(f'{what} does not work with inference="{name_of(kind)}"; use inference={advice}')

@@ -11,6 +11,7 @@ from .._diagnostics import Error
 from .._ground.arrays import Floats, Ints
 from .jit import Flags
 from .lanes import in_lanes
+from .pairs import in_pairs
 from .scalar import MAX_SWEEPS, VALUES, Batch, edges_under, in_linear_space, in_log_space
 from .simd import LANES
 
@@ -38,6 +39,7 @@ def diverges() -> Error:
 class Evaluator:
     def __init__(self, circuit: Circuit, semiring: Semiring) -> None:
         self.circuit, self.maximise = circuit, semiring is Semiring.MAX
+        self.is_fuzzy = semiring is Semiring.FUZZY
         self._edges = np.full(circuit.first_node + circuit.node_count, -1, np.int32)
 
     def __call__(
@@ -95,6 +97,8 @@ class Evaluator:
     def _run(self, batch: Batch, want: int, use_lanes: bool, low: int, high: int) -> None:
         if use_lanes:
             in_lanes(self.circuit, batch, want, low, high)
+        elif self.is_fuzzy:
+            in_pairs(self.circuit, batch, want, low, high)
         elif not (self.maximise or self.circuit.cyclic):
             in_linear_space(self.circuit, batch, want, low, high)
         if np.count_nonzero(batch.pending[low:high]):

@@ -234,11 +234,10 @@ def in_log_space(
     circuit: Circuit, batch: Batch, want: int, maximise: bool, low: int, high: int
 ) -> None:
     """Evaluate the pending samples. One whose sum over a cycle diverges stays pending."""
-    column_starts, _, leaf_starts, leaf_columns, _, edge_starts, left, right, _, _, _ = circuit
+    column_starts, _, leaf_starts, _, _, edge_starts, left, right, _, _, _ = circuit
     first = FIRST_LEAF + len(leaf_starts) - 1
     seen, order = cone_scratch(circuit)
     values, flow, best = np.empty(len(seen)), np.zeros(len(seen)), np.empty(len(seen), np.int32)
-    probabilities = np.empty(column_starts[-1])
     count, previous = 0, -1
     for sample in range(low, high):
         if not batch.pending[sample]:
@@ -274,17 +273,32 @@ def in_log_space(
                 break
         for slot in order[:count]:
             flow[slot] = 0.0
-        flows = batch.derivatives[sample]
-        flows[:] = 0.0
-        for slot in range(FIRST_LEAF, first):
-            leaf = slot - FIRST_LEAF
-            for member in range(leaf_starts[leaf], leaf_starts[leaf + 1] if flow[slot] else 0):
-                column = leaf_columns[member]
-                flows[column] += flow[slot] * math.exp(log_weights[column] - values[slot])
-            flow[slot] = 0.0
-        if want == GRADIENTS:
-            softmax(column_starts, batch.logits[sample], probabilities, False)
-            through_softmax(column_starts, probabilities, flows)
+        to_logits(circuit, batch, want, sample, log_weights, values, flow)
+
+
+@kernel
+def to_logits(
+    circuit: Circuit,
+    batch: Batch,
+    want: int,
+    sample: int,
+    log_weights: Floats,
+    values: Floats,
+    flow: Floats,
+) -> None:
+    """Pass the flow that reached the leaves on to a sample's derivatives, and clear it."""
+    leaf_starts, flows = circuit.leaf_starts, batch.derivatives[sample]
+    flows[:] = 0.0
+    for leaf in range(len(leaf_starts) - 1):
+        slot = FIRST_LEAF + leaf
+        for member in range(leaf_starts[leaf], leaf_starts[leaf + 1] if flow[slot] else 0):
+            column = circuit.leaf_columns[member]
+            flows[column] += flow[slot] * math.exp(log_weights[column] - values[slot])
+        flow[slot] = 0.0
+    if want == GRADIENTS:
+        probabilities = np.empty(len(flows))
+        softmax(circuit.column_starts, batch.logits[sample], probabilities, False)
+        through_softmax(circuit.column_starts, probabilities, flows)
 
 
 @kernel

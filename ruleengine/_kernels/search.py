@@ -1,16 +1,18 @@
-"""Kernels that search for a world with a given answer: back search, and one-symbol repair."""
+"""Kernels for back search: proposals from the rules, and the chains that choose among them."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from .._circuit.circuit import Circuit
 from .._ground import arrays
-from .._ground.arrays import HOLDS_ITSELF, NO_RULE, Floats, Ints, RuleArrays
+from .._ground.arrays import NO_RULE, Floats, Ints, RuleArrays
+from .._ground.program import FALSE
 from .jit import Flags, kernel
-from .worlds import accepts
 
 _derive = kernel(arrays.derive)
+_UNSEEN, _PROVED = -1, -2
+_ERASURES_PER_ATOM = 50
 
 
 @kernel
@@ -53,31 +55,6 @@ def trace(rules: RuleArrays, worlds: Ints, goals: Ints) -> tuple[Ints, Flags]:
 
 
 @kernel
-def _is_open(rules: RuleArrays, rule: int, column_starts: Ints, log_weights: Floats) -> bool:
-    """False if the rule needs a class that this sample rules out, as a `given` input does."""
-    for place in range(rules.literal_starts[rule], rules.literal_starts[rule + 1]):
-        atom = rules.literals[place]
-        if atom >= 0 and rules.variable[atom] >= 0:
-            column = column_starts[rules.variable[atom]] + rules.value[atom]
-            if log_weights[column] == -math.inf:
-                return False
-    return True
-
-
-@kernel
-def _instances(
-    rules: RuleArrays, atom: int, column_starts: Ints, log_weights: Floats, sieve: bool, out: Ints
-) -> int:
-    """Return G(atom), the number of rule instances to choose from. With `sieve`, list them."""
-    low, high = rules.rule_starts[atom], rules.rule_starts[atom + 1]
-    count = 0 if sieve else high - low
-    for rule in range(low, high if sieve else low):
-        out[count] = rule
-        count += _is_open(rules, rule, column_starts, log_weights)
-    return count
-
-
-@kernel
 def _pick(log_weights: Floats, die: float) -> int:
     """Draw a position in proportion to its weight."""
     best, total = 0, 0.0
@@ -93,44 +70,139 @@ def _pick(log_weights: Floats, die: float) -> int:
     return best
 
 
+class _Descent(NamedTuple):
+    """A proof as it is picked from the top down. Each change is on the trail, to be taken back."""
+
+    weights: Floats  # by column; -inf where the proof so far rules the class out
+    depth: Ints  # by atom: _UNSEEN, _PROVED, or its place on the path
+    path: Ints  # for each atom being proved: it, its rule, its next premise, the trail's length
+    log_q: Floats  # as it was when each atom on the path was reached
+    trail: Ints  # a column that was ruled out, or `~atom` for an atom that was reached
+    options: Ints
+
+
+@kernel
+def _new_descent(rules: RuleArrays, starts: Ints) -> _Descent:
+    atoms = len(rules.variable)
+    return _Descent(
+        np.empty(starts[-1]),
+        np.full(atoms, _UNSEEN, np.int32),
+        np.empty((atoms + 1, 4), np.int32),
+        np.empty(atoms + 1),
+        np.empty(atoms + starts[-1], np.int32),
+        np.empty(len(rules.literal_starts), np.int32),
+    )
+
+
+@kernel
+def _open_rules(rules: RuleArrays, atom: int, starts: Ints, weights: Floats, out: Ints) -> int:
+    """List the atom's rule instances whose inputs can still take the classes that they need."""
+    _, _, rule_starts, literal_starts, literals, variable, value = rules
+    count = 0
+    for rule in range(rule_starts[atom], rule_starts[atom + 1]):
+        is_open = True
+        for place in range(literal_starts[rule], literal_starts[rule + 1]):
+            literal = literals[place]
+            own = variable[max(literal, ~literal)]
+            if own >= 0 and literal >= 0:
+                is_open &= weights[starts[own] + value[literal]] > -math.inf
+            elif own >= 0:
+                has_other = False
+                for column in range(starts[own], starts[own + 1]):
+                    has_other |= (
+                        column != starts[own] + value[~literal] and weights[column] > -math.inf
+                    )
+                is_open &= has_other
+        out[count] = rule
+        count += is_open
+    return count
+
+
+@kernel
+def _take_back(state: _Descent, log_weights: Floats, length: int, kept: int) -> int:
+    for entry in state.trail[kept:length]:
+        if entry < 0:
+            state.depth[~entry] = _UNSEEN
+        else:
+            state.weights[entry] = log_weights[entry]
+    return kept
+
+
 @kernel
 def _descend(
-    rules: RuleArrays,
-    starts: Ints,
-    weights: Floats,
-    goal: int,
-    world: Ints,
-    scratch: Ints,
-    stamp: int,
+    rules: RuleArrays, starts: Ints, log_weights: Floats, goal: int, proof: Ints, state: _Descent
 ) -> float:
-    """Fill in the variables of one random proof of the goal, and return its log Q."""
-    atoms = len(rules.variable)
-    visited, stack, options = scratch[:atoms], scratch[atoms : 2 * atoms], scratch[2 * atoms :]
-    sieve = False
-    for weight in weights:
-        sieve |= weight == -math.inf
-    stack[0] = goal
-    height, log_q = int(goal >= 0), 0.0
-    while height > 0:
-        height -= 1
-        atom = stack[height]
-        variable = rules.variable[atom]
-        if variable >= 0:
-            if world[variable] >= 0:
-                return -math.inf
-            world[variable] = rules.value[atom]
-        elif rules.value[atom] == 0:
-            ways = _instances(rules, atom, starts, weights, sieve, options)
-            if ways == 0:
-                return -math.inf
-            log_q -= math.log(ways)
-            choice = int(np.random.random() * ways)
-            rule = options[choice] if sieve else rules.rule_starts[atom] + choice
-            for place in range(rules.literal_starts[rule], rules.literal_starts[rule + 1]):
-                premise = rules.literals[place]
-                if premise >= 0 and visited[premise] != stamp:
-                    visited[premise], stack[height] = stamp, premise
-                    height += 1
+    """Rule out the classes that break one random proof of the goal, and return its log Q.
+
+    A pick that leads back to an atom on the path is erased up to that atom. With a `proof`,
+    its rules are followed instead.
+    """
+    _, _, _, literal_starts, literals, variable, value = rules
+    weights, depth, path, earlier, trail, options = state
+    weights[:] = log_weights
+    literal, height, length, log_q, erasures = goal, 0, 0, 0.0, 0
+    while True:
+        atom = max(literal, ~literal)
+        if variable[atom] >= 0:
+            low = starts[variable[atom]]
+            for column in range(low, starts[variable[atom] + 1]):
+                if (column == low + value[atom]) != (literal >= 0) and weights[column] > -math.inf:
+                    weights[column], trail[length] = -math.inf, column
+                    length += 1
+        elif literal >= 0 and value[atom] == 0 and depth[atom] != _PROVED:
+            if depth[atom] >= 0:
+                height, erasures = depth[atom], erasures + 1
+                length, log_q = (
+                    _take_back(state, log_weights, length, path[height, 3]),
+                    earlier[height],
+                )
+            ways = _open_rules(rules, atom, starts, weights, options)
+            if ways == 0 or erasures > _ERASURES_PER_ATOM * len(depth):
+                log_q = -math.inf
+                break
+            rule = proof[atom] if len(proof) else options[int(np.random.random() * ways)]
+            path[height, 0], path[height, 1], path[height, 2], path[height, 3] = (
+                atom,
+                rule,
+                0,
+                length,
+            )
+            earlier[height], depth[atom], trail[length] = log_q, height, ~atom
+            height, length, log_q = height + 1, length + 1, log_q - math.log(ways)
+        # A body is read twice, for its inputs first, so that the picks below it agree with them.
+        is_due = False
+        while height and not is_due:
+            head, rule, turn, _ = path[height - 1]
+            size = literal_starts[rule + 1] - literal_starts[rule]
+            if turn == 2 * size:
+                depth[head], height = _PROVED, height - 1
+                continue
+            literal, path[height - 1, 2] = literals[literal_starts[rule] + turn % size], turn + 1
+            is_due = (variable[max(literal, ~literal)] >= 0) == (turn < size)
+        if not is_due:
+            break
+    for entry in trail[:length]:
+        if entry < 0:
+            depth[~entry] = _UNSEEN
+    return log_q
+
+
+@kernel
+def _complete(starts: Ints, weights: Floats, world: Ints, draws: bool) -> float:
+    """Return the log probability of a world among the classes that are left; first draw it."""
+    log_q = 0.0
+    for variable in range(len(world)):
+        own = weights[starts[variable] : starts[variable + 1]]
+        top, last, left, total = -math.inf, 0, 0, 0.0
+        for place, weight in enumerate(own):
+            if weight > -math.inf:
+                top, last, left = max(top, weight), place, left + 1
+        if draws:
+            world[variable] = _pick(own, np.random.random()) if left > 1 else last
+        for weight in own[: len(own) * (left > 1)]:
+            total += math.exp(weight - top)
+        if left != 1:
+            log_q += own[world[variable]] - top - math.log(total) if left else -math.inf
     return log_q
 
 
@@ -140,23 +212,18 @@ def propose_by_rules(
 ) -> tuple[Ints, Floats]:
     """Go down from each goal, picking one instance of each head uniformly.
 
-    Returns worlds `[count, sample, variable]` and log Q, which is -inf where two picks clash.
+    Returns worlds `[count, sample, variable]` and log Q, which is -inf at a dead end.
     Variables outside the proof are drawn from the network, and count in Q with that probability.
     """
     np.random.seed(seed)  # Numba's own generator, which is per thread
-    worlds = np.full((count, len(goals), len(starts) - 1), -1, np.int32)
-    log_q = np.empty((count, len(goals)))
-    scratch = np.full(2 * len(rules.variable) + len(rules.literal_starts), -1, np.int32)
+    worlds = np.zeros((count, len(goals), len(starts) - 1), np.int32)
+    log_q, state = np.full((count, len(goals)), -math.inf), _new_descent(rules, starts)
     for sample, goal in enumerate(goals):
-        weights = log_weights[sample]
-        for draw in range(count):
-            world, stamp = worlds[draw, sample], sample * count + draw
-            log_q[draw, sample] = _descend(rules, starts, weights, goal, world, scratch, stamp)
-            for variable in range(len(world)):
-                if world[variable] < 0:
-                    own = weights[starts[variable] : starts[variable + 1]]
-                    world[variable] = _pick(own, np.random.random())
-                    log_q[draw, sample] += own[world[variable]]
+        for draw in range(count if goal != FALSE else 0):
+            picks = _descend(rules, starts, log_weights[sample], goal, goals[:0], state)
+            log_q[draw, sample] = picks + _complete(
+                starts, state.weights, worlds[draw, sample], True
+            )
     return worlds, log_q
 
 
@@ -166,18 +233,13 @@ def proposal_chance(
 ) -> Floats:
     """Return the log Q with which `propose_by_rules` reaches each world by its first proof."""
     proofs, _ = trace(rules, worlds, goals.reshape(-1, 1))
-    log_q, options = np.zeros(len(goals)), np.empty(len(rules.literal_starts), np.int32)
+    log_q, state = np.zeros(len(goals)), _new_descent(rules, starts)
     for sample, world in enumerate(worlds):
-        weights = log_weights[sample]
-        picked = np.zeros(len(world), np.bool_)
-        for atom, rule in enumerate(proofs[sample]):
-            if rule >= 0:
-                log_q[sample] -= math.log(_instances(rules, atom, starts, weights, True, options))
-            elif rule == HOLDS_ITSELF and rules.variable[atom] >= 0:
-                picked[rules.variable[atom]] = True
-        for variable, value in enumerate(world):
-            if value >= 0 and not picked[variable]:
-                log_q[sample] += weights[starts[variable] + value]
+        if len(world) and world[0] >= 0 and goals[sample] != FALSE:
+            picks = _descend(
+                rules, starts, log_weights[sample], goals[sample], proofs[sample], state
+            )
+            log_q[sample] = picks + _complete(starts, state.weights, world, False)
     return log_q
 
 
@@ -213,54 +275,3 @@ def run_chains(log_p: Floats, log_q: Floats, dice: Floats, multiple_try: bool) -
                 current = proposed
         ends[sample] = current
     return ends
-
-
-@kernel
-def _best_repair(circuit: Circuit, root: int, weights: Floats, world: Ints) -> bool:
-    """Make the most probable change of one variable that reaches the root, if there is one."""
-    starts = circuit.column_starts
-    best_gain, best_variable, best_value = -math.inf, -1, 0
-    for variable in range(len(world)):
-        old = world[variable]
-        for value in range(starts[variable + 1] - starts[variable]):
-            gain = weights[starts[variable] + value] - weights[starts[variable] + old]
-            world[variable] = value
-            if gain > best_gain and accepts(circuit, root, world):
-                best_gain, best_variable, best_value = gain, variable, value
-        world[variable] = old
-    if best_variable >= 0:
-        world[best_variable] = best_value
-    return best_variable >= 0
-
-
-@kernel
-def repair(
-    circuit: Circuit, roots: Ints, formed: Circuit, log_weights: Floats, worlds: Ints, dice: Floats
-) -> None:
-    """Change each world in place until it reaches its root; one that cannot becomes all -1.
-
-    Between tries it takes a random-walk step among the worlds under the root of `formed`.
-    """
-    starts = circuit.column_starts
-    for sample, world in enumerate(worlds):
-        weights, root = log_weights[sample], roots[sample]
-        if len(world) == 0 or world[0] < 0:
-            continue
-        for step in range(len(dice) + 1):
-            if accepts(circuit, root, world) or _best_repair(circuit, root, weights, world):
-                break
-            if step == len(dice):
-                world[:] = -1
-                break
-            variable = int(dice[step, sample, 0] * len(world))
-            old, own = world[variable], weights[starts[variable] : starts[variable + 1]]
-            well_formed = np.full(len(own), -math.inf)
-            for value in range(len(own)):
-                world[variable] = value
-                if value != old and accepts(formed, formed.roots[0], world):
-                    well_formed[value] = 0.0
-            new = _pick(well_formed, dice[step, sample, 1])
-            moves = well_formed[new] == 0.0 and dice[step, sample, 2] < math.exp(
-                own[new] - own[old]
-            )
-            world[variable] = new if moves else old

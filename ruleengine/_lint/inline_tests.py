@@ -48,7 +48,7 @@ def failed_tests(subject: Subject) -> Iterator[Diagnostic]:
 def _run(program: Program, test: Test) -> Iterator[Diagnostic]:
     question = _question(program, test)
     grounded = ground(question, Limits())
-    logs = {atom: log for atom, log, _ in results(question, grounded, Limits())}
+    logs = {r.atom: r.log_probability for r in results(question, grounded, Limits())}
     for expectation in test.expectations:
         log = logs.get(show_atom(expectation.holds.name, ()), -math.inf)
         wanted, found = expectation.probability, math.exp(log)

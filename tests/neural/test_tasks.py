@@ -195,4 +195,4 @@ def test_downloads_are_checked_and_cached(digits, tmp_path, monkeypatch):
 
 
 def test_the_tasks_rules_pass_strict(cli):
-    assert cli("check", Path(mnist.__file__).parent, "--strict")[0] == 0
+    assert cli("check", Path(mnist.__file__).parents[1] / "_tasks", "--strict")[0] == 0

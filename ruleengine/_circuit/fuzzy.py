@@ -1,0 +1,181 @@
+"""Reads a circuit of fuzzy scores straight off the ground program, in linear time.
+
+Every score is a pair of slots, the score and one minus it, so nothing is ever subtracted.
+The nodes therefore come in pairs, which `Semiring.FUZZY` relies on.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from .._graphs import components
+from .._ground.acyclic import without_cycles
+from .._ground.grounder import collector_paused
+from .._ground.program import GroundProgram, atom_of
+from .circuit import FIRST_LEAF, ONE, ZERO, Circuit, Sketch, assemble
+
+Score = tuple[int, int]
+# A subject takes one of several classes: a variable, a partition or a derived atom. Those that are
+# not variables are numbered below 0. A test says which of a subject's classes will do, as bits.
+Test = tuple[int, int]
+Body = dict[int, int]  # the tests that must all pass, by subject
+
+_YES, _NO = (ONE, ZERO), (ZERO, ONE)
+_CONSTANT = ~0  # a subject with a single class
+_MAX_SPLITS = 8  # how deep bodies are split by class; a bound keeps the time linear
+
+
+def compile_fuzzy(ground: GroundProgram, roots: Sequence[int]) -> Circuit:
+    with collector_paused():
+        builder = _Builder(without_cycles(ground, [*roots, *chain(*ground.partitions)]))
+        builder.add_under(roots)
+        slots = [builder.score(*builder.tests[root])[0] for root in roots]
+        levels = [builder.level[FIRST_LEAF + node] for node in range(len(builder.counts))]
+        parts = list(builder.leaves), levels, builder.counts, builder.left, builder.right, slots
+        return assemble(Sketch(*parts), ground.widths, smooth=False)
+
+
+class _Builder:
+    def __init__(self, ground: GroundProgram) -> None:
+        self.ground = ground
+        self.tests: dict[int, Test] = {}  # by literal
+        self.classes: list[list[Score]] = [[_YES]]  # by ~subject
+        self.leaves: dict[Test, int] = {}
+        self.scores: dict[Test, Score] = {}
+        self.level: dict[int, int] = {ZERO: 0, ONE: 0}
+        self.counts: list[int] = []
+        self.left: list[int] = []
+        self.right: list[int] = []
+
+    def add_under(self, roots: Sequence[int]) -> None:
+        """A partition is the node `~number` here. It comes after its atoms, before their users."""
+        ground = self.ground
+        partition_of = {a: ~n for n, atoms in enumerate(ground.partitions) for a in atoms}
+
+        def nodes_of(atoms: Iterable[int]) -> Iterable[int]:
+            return [partition_of.get(atom, atom) for atom in atoms] if partition_of else atoms
+
+        def children(node: int) -> Iterable[int]:
+            return ground.partitions[~node] if node < 0 else nodes_of(ground.children(node))
+
+        for [node] in components(nodes_of(map(atom_of, roots)), children):
+            if node >= 0:
+                self._set(node, *self._test_of(node))
+                continue
+            atoms = ground.partitions[~node]
+            subject = self._subject([self.score(*self.tests[atom]) for atom in atoms])
+            for place, atom in enumerate(atoms):
+                self._set(atom, subject, 1 << place)
+
+    def _set(self, atom: int, subject: int, classes: int) -> None:
+        self.tests[atom] = subject, classes
+        self.tests[~atom] = subject, self._all(subject) ^ classes
+
+    def _subject(self, classes: list[Score]) -> int:
+        self.classes.append(classes)
+        return -len(self.classes)
+
+    def _all(self, subject: int) -> int:
+        width = self.ground.widths[subject] if subject >= 0 else len(self.classes[~subject])
+        return (1 << width) - 1
+
+    def _test_of(self, atom: int) -> Test:
+        if atom in self.ground.certain:
+            return _CONSTANT, 1
+        if atom in self.ground.leaves:
+            variable, value = self.ground.leaves[atom]
+            return variable, 1 << value
+        bodies = []
+        for literals in self.ground.bodies[atom]:
+            body: Body = {}
+            for subject, classes in map(self.tests.__getitem__, literals):
+                body[subject] = body.get(subject, -1) & classes
+            if all(body.values()):
+                body.pop(_CONSTANT, None)
+                bodies.append(body)
+        if not (bodies and all(bodies)):
+            return _CONSTANT, int(bool(bodies))
+        subjects = set[int]().union(*bodies)
+        if len(subjects) > 1:
+            score = self._any(bodies, _MAX_SPLITS)
+            return self._subject([score[::-1], score]), 0b10
+        subject, classes = subjects.pop(), 0
+        for body in bodies:
+            classes |= body[subject]
+        return (_CONSTANT, 1) if classes == self._all(subject) else (subject, classes)
+
+    def _any(self, bodies: list[Body], splits: int) -> Score:
+        """Bodies that need different classes of one subject add. The rest count as independent."""
+        if not all(bodies):
+            return _YES
+        by_test: dict[int, dict[int, list[int]]] = {}
+        for place, body in enumerate(bodies if len(bodies) > 1 and splits else ()):
+            for subject, classes in body.items():
+                by_test.setdefault(subject, {}).setdefault(classes, []).append(place)
+        splitting = [item for item in by_test.items() if len(item[1]) > 1]
+        splitting.sort(key=lambda item: (-sum(map(len, item[1].values())), self._all(item[0])))
+        scores, remaining = [], dict(enumerate(bodies))
+        for subject, by_classes in splitting:
+            branches, others = [], self._all(subject)
+            for classes, places in by_classes.items():
+                if classes & others == classes and (own := [p for p in places if p in remaining]):
+                    branches.append((classes, own))
+                    others ^= classes
+            if len(branches) > 1:
+                cases = [(self.score(subject, others)[0], _NO)]
+                for classes, own in branches:
+                    rest = [
+                        {s: c for s, c in remaining.pop(p).items() if s != subject} for p in own
+                    ]
+                    cases.append((self.score(subject, classes)[0], self._any(rest, splits - 1)))
+                scores.append(self._mix(cases))
+        for body in remaining.values():
+            scores.append(self._every([self.score(*test) for test in body.items()]))
+        return self._every([(rest, score) for score, rest in scores])[::-1]
+
+    def _every(self, scores: list[Score]) -> Score:
+        while len(scores) > 1:
+            pairs = zip(scores[::2], scores[1::2], strict=False)
+            joined = [self._mix([(score, other), (rest, _NO)]) for (score, rest), other in pairs]
+            scores = joined + scores[2 * len(joined) :]
+        return scores[0]
+
+    def score(self, subject: int, classes: int) -> Score:
+        """Return the score of some classes of a subject."""
+        if (score := self.scores.get((subject, classes))) is None:
+            others = self._all(subject) ^ classes
+            if not (classes and others):
+                score = _YES if classes else _NO
+            elif subject >= 0:
+                score = self._leaf(subject, classes), self._leaf(subject, others)
+            elif classes.bit_count() == 1:
+                score = self.classes[~subject][classes.bit_length() - 1]
+            elif others.bit_count() == 1:
+                score = self.score(subject, others)[::-1]
+            else:
+                each = enumerate(self.classes[~subject])
+                score = self._mix([(s, _YES if classes >> k & 1 else _NO) for k, (s, _) in each])
+            self.scores[subject, classes] = score
+        return score
+
+    def _leaf(self, variable: int, classes: int) -> int:
+        slot = self.leaves.setdefault((variable, classes), ~len(self.leaves))
+        self.level[slot] = 0
+        return slot
+
+    def _mix(self, cases: list[tuple[int, Score]]) -> Score:
+        """Add up the scores of cases, each weighted by a slot."""
+        level, slot = self.level, FIRST_LEAF + len(self.counts)
+        height = 0
+        for side in (0, 1):
+            before = len(self.left)
+            for weight, score in cases:
+                if weight and score[side]:
+                    self.left.append(weight)
+                    self.right.append(score[side])
+                    height = max(height, level[weight], level[score[side]])
+            if len(self.left) == before:
+                self.left.append(ZERO)
+                self.right.append(ZERO)
+            self.counts.append(len(self.left) - before)
+        level[slot] = level[slot + 1] = height + 1
+        return slot, slot + 1

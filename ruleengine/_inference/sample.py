@@ -1,0 +1,59 @@
+"""`sample`: the share of drawn worlds that derive an answer."""
+
+from functools import partial
+
+import numpy as np
+
+from .._circuit.circuit import ONE, ZERO, Circuit, Sketch, assemble
+from .._ground.arrays import Floats, Ints
+from .._ground.program import FALSE, TRUE
+from .protocol import Ability, Array, Backend, Gives, Inference, Numbers
+
+
+class Sample(Inference):
+    gives = Gives.ESTIMATE
+    abilities = frozenset({Ability.EVIDENCE, Ability.NEGATION})
+    always_answers = True
+    zero_means_impossible = False
+
+    def compile(self) -> Circuit:
+        """The circuit has no nodes. It holds the columns, and which roots have no rule at all."""
+        roots = [ZERO if x == FALSE else ONE for x in [TRUE, *self.goal_literals.values()]]
+        return assemble(Sketch([], [], [], [], [], roots), self.ground.widths, smooth=False)
+
+    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
+        goals = self.rule_worlds.literals[backend.on_host(numbers)]
+        return backend.through(partial(self._log_shares, backend.seed), goals)
+
+    def standard_errors(self, backend: Backend[Array], numbers: Ints) -> Floats:
+        goals = self.rule_worlds.literals[np.insert(numbers, 0, 0, axis=1)]
+        logs, _ = self._log_shares(backend.seed, backend.log_weights(), goals)
+        kept, hits = np.split(np.exp(logs) * self.settings.draws, [1], axis=1)
+        # A share of 0 or 1 counts as about one draw off, since its true error is not 0.
+        share = (hits / kept.clip(min=1)).clip(1 / (kept + 2), (kept + 1) / (kept + 2))
+        is_settled = np.isin(goals[:, 1:], [FALSE, *self.ground.certain])
+        with np.errstate(divide="ignore"):
+            return np.where(is_settled, 0.0, np.sqrt(share * (1 - share) / kept))
+
+    def _log_shares(
+        self, seed: int, logits: Floats, goals: Ints, want: int = 0, *, seeds: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The gradient is the score function's, with the mean of the other draws as a baseline."""
+        from .._kernels.words import tally  # here, so that exact queries start without Numba
+
+        draws = self.settings.draws
+        states = np.random.SeedSequence(seed).generate_state(2 * len(logits)).view(np.uint64)
+        count = partial(tally, self.rule_worlds.program, logits, goals, draws, states)
+        if want and seeds is None:
+            # With one goal for each sample, its weight can wait until its hits are known.
+            hits, with_goals, overall = count(np.ones(goals.shape))
+            with_goals, seeds = with_goals / hits.clip(min=1), np.ones(goals.shape)
+        else:
+            hits, with_goals, overall = count(np.empty((0, 0)))
+            if seeds is not None:
+                _, with_goals, overall = count(seeds / hits.clip(min=1))
+        if seeds is not None:
+            baseline = (seeds * (hits > 0)).sum(1, keepdims=True) * overall / draws
+            with_goals = (with_goals - baseline) * draws / max(draws - 1, 1)
+        with np.errstate(divide="ignore"):
+            return np.log(hits / draws), with_goals
