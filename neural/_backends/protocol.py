@@ -1,7 +1,7 @@
 """What a back end does for the samples that share one question."""
 
-import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from torch import Generator, Tensor
 
 from ..._engine.plugin import (
+    LEAST_COMPLEMENT,
     Evaluation,
     Flags,
     Floats,
@@ -49,11 +50,16 @@ class Backend(ABC):
     def log_weights(self) -> Floats:
         return scalar.all_log_weights(self.column_starts, doubles(self.logits), flags(self.allowed))
 
-    def complement(self, log_values: Tensor, where: Numbers) -> Tensor:
-        has_rest = log_values < 0
+    def complement(self, log_values: Tensor, where: Numbers, spare: Callable[[], Tensor]) -> Tensor:
+        where, has_rest = (
+            torch.as_tensor(where).to(log_values.device),
+            log_values < -LEAST_COMPLEMENT,
+        )
         rest = (-torch.where(has_rest, log_values, -1.0).expm1()).log()
-        where = torch.as_tensor(where, device=log_values.device)
-        return torch.where(where, rest.masked_fill(~has_rest, -math.inf), log_values)
+        # Looking at the mask on another device would make the host wait for it.
+        if not where.is_cpu or (where & ~has_rest).any():
+            rest = torch.where(has_rest, rest, spare())
+        return torch.where(where, rest, log_values)
 
     @staticmethod
     def on_host(numbers: Numbers) -> Ints:

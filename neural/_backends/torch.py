@@ -1,7 +1,7 @@
 """The `torch` back end: layered tensor operations, on any device and with no host round trip."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,10 +16,13 @@ from ..._engine.plugin import (
     Ints,
     Numbers,
     Semiring,
-    evaluator,
     scalar,
 )
-from .protocol import Backend, Draws
+from .protocol import Backend, Draws, flags
+
+
+class _UnsettledError(Exception):
+    """Sweeps over a cycle did not settle. The host's kernels have a surer way."""
 
 
 class TorchBackend(Backend):
@@ -31,7 +34,11 @@ class TorchBackend(Backend):
 
     def log_values(self, evaluation: Evaluation, numbers: Numbers) -> Tensor:
         layers, roots = self._layers(evaluation, numbers)
-        values = layers.at_roots(layers.log_weights(self.logits, self.allowed), roots)
+        try:
+            values = layers.at_roots(layers.log_weights(self.logits, self.allowed), roots)
+        except _UnsettledError:
+            kernel = partial(evaluation.evaluator, allowed=flags(self.allowed))
+            return self.through(kernel, evaluation.slots[self.on_host(numbers)])
         return values.masked_fill(values.isneginf(), -math.inf)
 
     def marginals(self, evaluation: Evaluation, numbers: Numbers) -> Tensor:
@@ -211,7 +218,7 @@ class Layers:
             if not better.any():
                 return values if self.maximise else following
             values = torch.where(better, following, values) if self.maximise else following
-        raise evaluator.diverges()
+        raise _UnsettledError
 
     def at_roots(self, weights: Tensor, roots: Tensor) -> Tensor:
         base, levels = self.upward(weights)

@@ -1,12 +1,21 @@
-"""Evaluates a circuit for one sample with NumPy alone, for commands that must start quickly."""
+"""Walks a circuit with NumPy alone, for commands that must start quickly."""
+
+from itertools import pairwise
 
 import numpy as np
 
 from .._ground.arrays import Floats
 from .circuit import FIRST_LEAF, ONE, Circuit, Semiring, SmoothCircuit
 
+_MAX_SCOPE_WORDS = 20_000_000
 
-def slot_values(circuit: Circuit, log_weights: Floats, semiring: Semiring = Semiring.SUM) -> Floats:
+
+def slot_values(
+    circuit: Circuit,
+    log_weights: Floats,
+    semiring: Semiring = Semiring.SUM,
+    leaves: np.ufunc = np.logaddexp,
+) -> Floats:
     """Return the log value of every slot of a circuit without cycles."""
     add = np.maximum if semiring is Semiring.MAX else np.logaddexp
     first = circuit.first_node
@@ -14,7 +23,7 @@ def slot_values(circuit: Circuit, log_weights: Floats, semiring: Semiring = Semi
     values[ONE] = 0.0
     if first > FIRST_LEAF:
         members = log_weights[circuit.leaf_columns]
-        values[FIRST_LEAF:first] = add.reduceat(members, circuit.leaf_starts[:-1])
+        values[FIRST_LEAF:first] = leaves.reduceat(members, circuit.leaf_starts[:-1])
     for low, high in zip(circuit.level_starts[:-1], circuit.level_starts[1:], strict=True):
         starts = circuit.edge_starts[low : high + 1]
         edges = slice(starts[0], starts[-1])
@@ -28,7 +37,7 @@ def slot_values(circuit: Circuit, log_weights: Floats, semiring: Semiring = Semi
 
 def best_world(circuit: SmoothCircuit, log_weights: Floats, root: int) -> list[int] | None:
     """Return the most probable class of each variable under a root, or None if it is impossible."""
-    values = slot_values(circuit, log_weights, Semiring.MAX)
+    values = slot_values(circuit, log_weights, Semiring.MAX, leaves=np.maximum)
     if values[root] == -np.inf:
         return None
     world = [0] * (len(circuit.column_starts) - 1)
@@ -43,3 +52,24 @@ def best_world(circuit: SmoothCircuit, log_weights: Floats, root: int) -> list[i
         column = columns[np.argmax(log_weights[columns])]
         world[variable] = int(column - circuit.column_starts[variable])
     return world
+
+
+def is_decomposable(circuit: Circuit) -> bool:
+    """Tell whether the two sides of every edge are known to have no variable in common."""
+    first, variables = circuit.first_node, circuit.leaf_variable.astype(np.uint64)
+    shape = first + circuit.node_count, len(circuit.column_starts) // 64 + 1
+    if circuit.cyclic or (shape[0] + len(circuit.left)) * shape[1] > _MAX_SCOPE_WORDS:
+        return False
+    scopes = np.zeros(shape, np.uint64)
+    scopes[np.arange(FIRST_LEAF, first), variables // 64] = 1 << variables % 64
+    for low, high in pairwise(circuit.level_starts):
+        starts = circuit.edge_starts[low : high + 1]
+        left, right = (
+            scopes[side[starts[0] : starts[-1]]] for side in (circuit.left, circuit.right)
+        )
+        if (left & right).any():
+            return False
+        scopes[first + low : first + high] = np.bitwise_or.reduceat(
+            left | right, starts[:-1] - starts[0]
+        )
+    return True

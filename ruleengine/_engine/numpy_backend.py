@@ -1,6 +1,6 @@
 """The back end without PyTorch, for `KnowledgeBase.query` and `answers`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from .._circuit.walk import slot_values
 from .._diagnostics import Error
 from .._ground.arrays import Floats, Ints
-from .._inference.protocol import Evaluation, Kernel
+from .._inference.protocol import LEAST_COMPLEMENT, Evaluation, Kernel
 from .._values import Answer
 from .batch import as_columns, check_classes, check_names, cropped, not_a_number, split
 from .cache import InferenceCache
@@ -34,9 +34,9 @@ class NumPyBackend(NamedTuple):
             return slot_values(circuit, self.logs[0], evaluation.semiring)[slots]
         return evaluation.evaluator(self.logs, slots)[0]
 
-    def complement(self, log_values: Floats, where: Ints) -> Floats:
-        with np.errstate(divide="ignore"):
-            return np.where(where, np.log(-np.expm1(log_values.clip(max=0))), log_values)
+    def complement(self, log_values: Floats, where: Ints, spare: Callable[[], Floats]) -> Floats:
+        rest = np.log(-np.expm1(log_values.clip(max=-LEAST_COMPLEMENT)))
+        return np.where(where, np.where(log_values < -LEAST_COMPLEMENT, rest, spare()), log_values)
 
 
 def answer_probabilities(

@@ -10,6 +10,7 @@ from .._inference.auto import evaluation_for
 from .._inference.exact import sole_answers
 from .._inference.explain import Note, explain
 from .._inference.protocol import (
+    LEAST_COMPLEMENT,
     UNDERIVABLE,
     Ability,
     Evaluation,

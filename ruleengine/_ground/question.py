@@ -37,12 +37,16 @@ class Goals:
         asked += [item.broken for item in self.evidence]
         return [*asked, *([self.output.predicate] if self.output else []), *self.extra_predicates]
 
+    @property
+    def is_yes_or_no(self) -> bool:
+        return self.output is not None and self.output.predicate.arity == 0
+
     @cached_property
     def declared_answers(self) -> list[Answer] | None:
         """The output's answers, when they are the same at every size."""
         if self.output is None:
             return []
-        if self.output.predicate.arity == 0:
+        if self.is_yes_or_no:
             return [False, True]
         return list(map(as_answer, product(*self.output.types))) if self.output.types else None
 

@@ -1,8 +1,31 @@
 """`best`: the probability of an answer's most probable proof."""
 
+from functools import cached_property
+
+import numpy as np
+
 from .._circuit.circuit import Semiring
+from .._circuit.fuzzy import compile_fuzzy
+from .._circuit.walk import is_decomposable
+from .proof_search import as_program
 from .proofs import Proofs
+from .protocol import Array, Backend, Evaluation, Gives, Numbers
 
 
 class Best(Proofs):
+    gives = Gives.LOWER_BOUND
     semiring = Semiring.MAX
+
+    @cached_property
+    def _needs_no_search(self) -> bool:
+        """If no proof can use a variable twice, the largest product is the best proof's."""
+        return is_decomposable(self.compiled.circuit) and not self.question.goals.is_yes_or_no
+
+    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
+        if self._needs_no_search:
+            return backend.log_values(self.evaluation, numbers)
+        wanted = backend.on_host(numbers)
+        program, roots = as_program(self, backend.log_weights(), wanted, 1)
+        # Of a single proof, the fuzzy score is the probability.
+        evaluation = Evaluation(compile_fuzzy(program, roots), Semiring.FUZZY)
+        return backend.log_values(evaluation, np.arange(len(roots)).reshape(wanted.shape))

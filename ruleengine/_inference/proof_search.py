@@ -1,104 +1,93 @@
-"""Finds the most probable proofs of each atom for one sample."""
+"""Finds the most probable proofs of some roots, and lays them out as a small ground program."""
 
-import heapq
-import math
-from collections.abc import Sequence
-from itertools import count, product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._circuit.circuit import set_bits
-from .._ground.arrays import Floats
-from .._ground.program import GroundBody, atom_of
+from .._circuit.circuit import ZERO
+from .._circuit.exact import compile_smooth
+from .._diagnostics import Error
+from .._ground.arrays import Floats, Ints, ints
+from .._ground.program import UNNAMED, Draft
 from .protocol import Inference
+from .solver import has_solver
+from .worlds import CircuitWorlds, Worlds
 
-# What a proof asks of the variables: for each, the classes that will do, as bits.
-Demands = dict[int, int]
+if TYPE_CHECKING:
+    from .._kernels.proofs import Index
 
-
-class ProofSearch:
-    """Best-first search that keeps `k` proofs of each atom, none implied by a better one."""
-
-    def __init__(self, inference: Inference) -> None:
-        self.ground = ground = inference.ground
-        self.starts = inference.column_starts.tolist()
-        self.axioms: dict[int, Demands] = {}
-        self.users: dict[int, list[tuple[int, GroundBody]]] = {}
-        goals = [literal for literal in inference.literals.tolist() if literal >= 0]
-        for atom in (atom for group in ground.needed(goals) for atom in group):
-            if atom in ground.certain or atom in ground.leaves:
-                self.axioms[atom] = self._demands_of(atom)
-                continue
-            for body in ground.bodies[atom]:
-                for literal in dict.fromkeys(body):
-                    self.users.setdefault(literal, []).append((atom, body))
-                    if literal < 0:
-                        self.axioms[literal] = self._demands_of(literal)
-
-    def _demands_of(self, literal: int) -> Demands:
-        """Compiling over proofs has already refused negations that are not of one variable."""
-        ground, atom, negated = self.ground, atom_of(literal), literal < 0
-        while atom not in ground.leaves and atom not in ground.certain:
-            [inner] = [part for part in ground.bodies[atom][0] if part not in ground.certain]
-            atom, negated = atom_of(inner), negated != (inner < 0)
-        if atom in ground.certain:
-            return {0: 0} if negated else {}
-        variable, value = ground.leaves[atom]
-        everything = (1 << ground.widths[variable]) - 1
-        return {variable: everything ^ (1 << value) if negated else 1 << value}
-
-    def __call__(self, log_weights: Floats, k: int) -> dict[int, list[Demands]]:
-        costs: dict[tuple[int, int], float] = {}
-
-        def cost_of(demand: tuple[int, int]) -> float:
-            if demand not in costs:
-                variable, classes = demand
-                own = [self.starts[variable] + c for c in set_bits(classes)]
-                costs[demand] = -float(np.logaddexp.reduce(log_weights[own]))
-            return costs[demand]
-
-        ticket = count()
-        agenda = [
-            (sum(map(cost_of, demands.items())), next(ticket), literal, demands)
-            for literal, demands in self.axioms.items()
-        ]
-        heapq.heapify(agenda)
-        kept: dict[int, list[Demands]] = {}
-        while agenda and agenda[0][0] < math.inf:
-            _, _, literal, demands = heapq.heappop(agenda)
-            proofs = kept.setdefault(literal, [])
-            if len(proofs) >= k or any(_implies(demands, better) for better in proofs):
-                continue
-            proofs.append(demands)
-            for head, body in self.users.get(literal, ()):
-                if len(kept.get(head, ())) >= k:
-                    continue
-                options = [[demands] if part == literal else kept.get(part, []) for part in body]
-                for merged in filter(None, map(_merge, product(*options))):
-                    entry = sum(map(cost_of, merged[0].items())), next(ticket), head, merged[0]
-                    heapq.heappush(agenda, entry)
-        return kept
-
-    def best_world(self, log_weights: Floats, literal: int) -> list[int] | None:
-        """Return a world with only the classes that the best proof needs; the rest are -1."""
-        world = [-1] * len(self.ground.widths)
-        for demands in self(log_weights, 1).get(literal, []):
-            for variable, classes in demands.items():
-                weights = log_weights[self.starts[variable] :]
-                world[variable] = max(set_bits(classes), key=weights.__getitem__)
-            return world
-        return None
+# The search is made wider while that is cheap, until its result is sure to be the best.
+_CHEAP_STEPS, _WIDENING = 100_000, 4
+_STEPS_PER_RULE = 20  # turns `Limits.rules` into steps of the search
 
 
-def _implies(demands: Demands, weaker: Demands) -> bool:
-    return all(v in demands and not demands[v] & ~classes for v, classes in weaker.items())
+def proofs_of(inference: Inference, weights: Floats, numbers: Ints, count: int) -> list[list[Ints]]:
+    """Return up to `count` proofs of each root, the best first. A possible root gets some."""
+    from .._kernels.proofs import best_proofs  # here, so that exact queries start without Numba
+
+    index, roots = inference.derived(_index), inference.evaluation.slots[numbers]
+    limit, width = int(min(inference.settings.limits.rules * _STEPS_PER_RULE, 1e18)), count
+    found, is_sure, steps = best_proofs(index, weights, roots, count, width, limit)
+    if steps > limit:
+        raise Error(
+            f"the search for {count:,} proofs passed the limit of {limit:,} steps; "
+            "use a smaller `k` or smaller inputs, or raise `Limits(rules=...)`"
+        )
+    while not is_sure and steps * _WIDENING <= _CHEAP_STEPS:
+        width *= _WIDENING
+        wider, is_sure, steps = best_proofs(index, weights, roots, count, width, _CHEAP_STEPS)
+        found = wider if steps <= _CHEAP_STEPS else found
+    for place, number in enumerate([] if is_sure else numbers.tolist()):
+        if not found[place] and roots[place] != ZERO:
+            # The proofs that were kept all clash. Within one world, no two proofs can.
+            [world], [exists] = inference.derived(_worlds_of, number).best(weights[None], ints([0]))
+            if exists:
+                within, own = np.full(len(weights), -np.inf), world + inference.column_starts[:-1]
+                within[own] = weights[own]
+                [found[place]] = best_proofs(index, within, roots[[place]], 1, 1, limit)[0]
+    return found
 
 
-def _merge(parts: Sequence[Demands]) -> tuple[Demands] | None:
-    merged = dict(parts[0])
-    for part in parts[1:]:
-        for variable, classes in part.items():
-            merged[variable] = merged.get(variable, -1) & classes
-            if not merged[variable]:
-                return None
-    return (merged,)
+def _index(inference: Inference) -> "Index":
+    from .._kernels.proofs import index_of
+
+    return index_of(inference.compiled.circuit)
+
+
+def _worlds_of(inference: Inference, number: int) -> Worlds:
+    literal, limits = int(inference.literals[number]), inference.settings.limits
+    if has_solver():
+        return inference.worlds_under(inference.ground, literal)
+    return CircuitWorlds(compile_smooth(inference.ground, [literal], limits))
+
+
+def world_of(inference: Inference, weights: Floats, proof: Ints) -> list[int]:
+    """Return a world with only the classes that a proof needs; the other variables are -1."""
+    starts, variable = inference.column_starts, inference.derived(_index).variable
+    world, left = [-1] * (len(starts) - 1), weights.copy()
+    left[proof >> 1] = np.where(proof & 1, -np.inf, np.inf)
+    for own in variable[proof >> 1]:
+        world[own] = int(left[starts[own] : starts[own + 1]].argmax())
+    return world
+
+
+def as_program(
+    inference: Inference, weights: Floats, numbers: Ints, count: int
+) -> tuple[Draft, list[int]]:
+    """Return a program with a literal for each sample's roots: one of its best proofs holds."""
+    starts, variable = inference.column_starts, inference.derived(_index).variable
+    draft, atoms, literals = Draft(widths=np.diff(starts).tolist()), dict[int, int](), []
+
+    def literal_of(demand: int) -> int:
+        if (column := demand >> 1) not in atoms:
+            atoms[column], own = draft.add(UNNAMED, (), [], None), int(variable[column])
+            draft.leaves[atoms[column]] = own, column - int(starts[own])
+        return ~atoms[column] if demand & 1 else atoms[column]
+
+    # Of an output of arity 0, root 1 is False. It holds where no proof of True, root 2, does.
+    negated = (numbers == 1) & inference.question.goals.is_yes_or_no
+    for own, wanted, negations in zip(weights, numbers + negated, negated, strict=True):
+        for proofs, negate in zip(proofs_of(inference, own, wanted, count), negations, strict=True):
+            literal = draft.define(tuple(map(literal_of, proof.tolist())) for proof in proofs)
+            literals.append(~literal if negate else literal)
+    return draft, literals

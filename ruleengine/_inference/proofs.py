@@ -1,11 +1,14 @@
 """`proofs`: the sum over an answer's proofs of the product of their choices."""
 
-from .._circuit.circuit import Circuit
+from functools import cached_property
+
+from .._circuit.circuit import Circuit, Semiring
+from .._circuit.fuzzy import compile_fuzzy
 from .._circuit.proofs import compile_proofs
-from .._ground.arrays import Floats
+from .._ground.arrays import Floats, ints
 from .._ground.program import FALSE, TRUE
-from .proof_search import ProofSearch
-from .protocol import Array, Backend, Gives, Inference, Numbers
+from .proof_search import proofs_of, world_of
+from .protocol import Array, Backend, Evaluation, Gives, Inference, Numbers
 from .solver import has_solver
 
 
@@ -17,16 +20,22 @@ class Proofs(Inference):
         return compile_proofs(self.ground, [TRUE, *(FALSE if a is False else x for a, x in goals)])
 
     def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
-        output = self.question.goals.output
-        if output is None or output.predicate.arity:
-            return self.scores(backend, numbers)
+        if not self.question.goals.is_yes_or_no:
+            return backend.log_values(self.evaluation, numbers)
         # Root 1 is False, which has no proofs. It gets what the score of True, root 2, leaves.
-        return backend.complement(self.scores(backend, numbers + (numbers == 1)), numbers == 1)
+        is_false = numbers == 1
+        scores = backend.log_values(self.evaluation, numbers + is_false)
+        return backend.complement(
+            scores, is_false, lambda: backend.log_values(self._fuzzy, numbers)
+        )
 
-    def scores(self, backend: Backend[Array], numbers: Numbers) -> Array:
-        return backend.log_values(self.evaluation, numbers)
+    @cached_property
+    def _fuzzy(self) -> Evaluation:
+        return Evaluation(compile_fuzzy(self.ground, self.literals.tolist()), Semiring.FUZZY)
 
     def world_to_explain(self, log_weights: Floats, number: int) -> list[int] | None:
+        """Without the solver, the best proof stands in for the most probable world."""
         if has_solver() or number == 0 or self.literals[number] < FALSE:
             return super().world_to_explain(log_weights, number)
-        return self.derived(ProofSearch).best_world(log_weights, int(self.literals[number]))
+        [proofs] = proofs_of(self, log_weights, ints([number]), 1)
+        return world_of(self, log_weights, proofs[0]) if proofs else None

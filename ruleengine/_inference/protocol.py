@@ -28,6 +28,7 @@ Arguments = TypeVarTuple("Arguments")
 # They are a NumPy array, or a tensor on the device where the labels were.
 Numbers = Any
 UNDERIVABLE = -1
+LEAST_COMPLEMENT = 1e-5
 
 
 class Gives(Enum):
@@ -116,8 +117,11 @@ class Backend(Protocol[Array]):
     def log_values(self, evaluation: Evaluation, numbers: Numbers) -> Array:
         """Return the log values of the roots `[samples, n]`."""
 
-    def complement(self, log_values: Array, where: Numbers) -> Array:
-        """Return log(1 - value) where the mask is set, and the log value elsewhere."""
+    def complement(self, log_values: Array, where: Numbers, spare: Callable[[], Array]) -> Array:
+        """Return log(1 - value) where the mask is set, and the log value elsewhere.
+
+        Where less than LEAST_COMPLEMENT is left, return what `spare` gives instead.
+        """
 
 
 class Inference(Memo, ABC):

@@ -7,12 +7,12 @@ from functools import cache
 import numpy as np
 
 from .._circuit.circuit import Circuit, Semiring
-from .._diagnostics import Error
 from .._ground.arrays import Floats, Ints
 from .jit import Flags
 from .lanes import in_lanes
 from .pairs import in_pairs
-from .scalar import MAX_SWEEPS, VALUES, Batch, edges_under, in_linear_space, in_log_space
+from .scalar import VALUES, Batch, edges_under, in_linear_space, in_log_space
+from .series import by_newton
 from .simd import LANES
 
 ALL_ALLOWED: Flags = np.ones((0, 0), np.bool_)
@@ -27,13 +27,6 @@ _DEEP, _EDGE_IN_LOGS = 200, 6
 def _pool(process: int) -> ThreadPoolExecutor:
     """By process id, since threads do not survive a fork."""
     return ThreadPoolExecutor(thread_name_prefix="ruleengine")
-
-
-def diverges() -> Error:
-    return Error(
-        f"the sum over proofs does not settle in {MAX_SWEEPS:,} rounds, since cycles give "
-        'endless proofs; bound their depth in the rules, or use inference="best"'
-    )
 
 
 class Evaluator:
@@ -76,8 +69,8 @@ class Evaluator:
             self._run(batch, want, use_lanes, 0, step)
             for other in others:
                 other.result()
-        if self.circuit.cyclic and batch.pending.any():
-            raise diverges()
+        for sample in np.flatnonzero(batch.pending) if self.circuit.cyclic else ():
+            by_newton(self.circuit, batch, want, int(sample))
         return batch.log_values, batch.derivatives
 
     def _cheaper_way(self, roots: Ints) -> tuple[bool, float]:

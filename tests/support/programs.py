@@ -130,15 +130,25 @@ class RandomProgram:
 
     def worlds(self):
         """Yield the classes of c and b, the choices' weight, the true atoms, and evidence met."""
+        for classes, weight, true in self._runs(DOMAIN, lambda weights: 1 - sum(weights)):
+            yield classes, weight, true, all((a in true) == holds for a, holds in self.evidence)
+
+    def partial_worlds(self):
+        """As `worlds`, but a variable may be left open at no cost. Yields the answers derived."""
+        for classes, weight, true in self._runs((*DOMAIN, None), lambda weights: 1.0):
+            yield classes[:2], classes[2:], weight, {k for k in DOMAIN if ("out", (k,)) in true}
+
+    def _runs(self, c_classes, weight_of_none):
         instances = [
             (level, heads, weights, body, dict(zip(names, values, strict=True)))
             for level, heads, weights, body, names in self.clauses
             for values in product(DOMAIN, repeat=len(names))
         ]
         options = [
-            list(enumerate([*w, 1 - sum(w)])) if w else [(0, 1.0)] for _, _, w, _, _ in instances
+            list(enumerate([*w, weight_of_none(w)])) if w else [(0, 1.0)]
+            for _, _, w, _, _ in instances
         ]
-        inputs = list(product(DOMAIN, DOMAIN, (0, 1), (0, 1))) if self.neural else [()]
+        inputs = list(product(c_classes, c_classes, (0, 1), (0, 1))) if self.neural else [()]
         for picks in product(*options):
             weight = math.prod(p for _, p in picks)
             rules = defaultdict(list)
@@ -155,7 +165,7 @@ class RandomProgram:
                         if head not in true and all(_holds(x, binding, true) for x in body)
                     }:
                         true |= new
-                yield classes, weight, true, all((a in true) == holds for a, holds in self.evidence)
+                yield classes, weight, true
 
     def probabilities(self):
         """Return each atom's probability given the evidence, or None if that is impossible."""
