@@ -18,6 +18,7 @@ from ._tasks.formula import formula
 from ._tasks.kinship import kinship
 from ._tasks.multihop import MultihopFormula
 from ._tasks.temporal import temporal
+from ._tasks.trees import AIDS
 from ._training import checkpoint, ranks
 from ._training.learners import METHODS, Learner, learner_for
 from ._training.task import Task
@@ -31,7 +32,7 @@ _TASKS: dict[str, Any] = {
     "temporal": temporal,
 }
 _SHOWN_SIZE = 3  # a proof of this size fits the screen
-_TASK_OPTIONS = ("digits", "split", "input", "encoder", "tune")
+_TASK_OPTIONS = ("digits", "split", "input", "encoder", "tune", "aid")
 
 
 def train_command(arguments: list[str]) -> int:
@@ -54,6 +55,8 @@ def train_command(arguments: list[str]) -> int:
     add("--input", choices=("story", "path"), help="kinship: path also gives the chain of people")
     add("--encoder", metavar="NAME", help="text: bilstm, or a Hugging Face model's name or folder")
     add("--tune", action="store_true", help="text: train the Hugging Face model too")
+    text = "text, ws-nesyl and gsm: add this to the paper's method; repeat it for both"
+    add("--aid", action="append", choices=AIDS, help=text)
     given = parser.parse_args(arguments)
     if given.plr and given.method not in ("exact", "ws-nesyl"):
         parser.error(f"--plr does not apply to --method {given.method}")

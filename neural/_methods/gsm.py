@@ -9,12 +9,12 @@ from .._answers import Answers
 from .back_search import BackSearch, Score
 from .terms import Terms
 
-_SEARCH = BackSearch(steps=50, draws=1, proposal="rules", shortcut=False)
+GSM_SEARCH = BackSearch(steps=50, draws=1, proposal="rules", shortcut=False)
 
 
 def gsm_terms(answers: Answers, y: Any, sample: Mapping[str, Tensor], score: Score) -> Terms:
     """`score` gives the decoder's log p(z|x), as for `BackSearch`."""
-    return terms_of(_SEARCH(answers, y, start=sample, score=score), score)
+    return terms_of(GSM_SEARCH(answers, y, start=sample, score=score), score)
 
 
 def terms_of(z: Mapping[str, Tensor], score: Score) -> Terms:

@@ -26,6 +26,7 @@ class Encoding:
     roles: bool = False
     dropout: float = 0.3
     word_dropout: float = 0.15
+    layers: int = 2
 
 
 class Encoded(NamedTuple):
@@ -55,7 +56,8 @@ class Encoder(nn.Module):
         if encoding.name != BILSTM:
             self.pretrained = (Tuned if encoding.tune else Frozen)(encoding.name)
             self.projection = nn.Linear(self.pretrained.width, WORD_WIDTH)
-        self.layers = nn.ModuleList([_BiLSTM(WORD_WIDTH), _BiLSTM(WIDTH)])
+        widths = [WORD_WIDTH] + [WIDTH] * (encoding.layers - 1)
+        self.layers = nn.ModuleList(map(_BiLSTM, widths))
 
     def prepare(self, training: Sequence[Text], others: Sequence[Text]) -> None:
         """Take the vocabulary from the training texts, and fill the cache of frozen features."""

@@ -79,8 +79,9 @@ class Frozen:
         self._known: dict[Words, Tensor] = {}
         # A folder's weights may change under the same name.
         self._fingerprint = hashlib.sha256(name.encode())
-        for weights in self._reader.parameters():
-            self._fingerprint.update(weights.detach().flatten()[-256:].numpy().tobytes())
+        for part, weights in self._reader.named_parameters():
+            if "pooler" not in part:  # it is never read, and many models start it at random
+                self._fingerprint.update(weights.detach().flatten()[-256:].numpy().tobytes())
 
     def __call__(self, sentences: Sequence[Words]) -> list[Tensor]:
         self.prepare(sentences)

@@ -12,7 +12,7 @@ from ... import Error, Proof, load
 from .._methods.back_search import BackSearch
 from .._methods.gsm import gsm_terms, terms_of
 from .._methods.terms import Terms
-from .._networks.decoders import Chain, Classifier, TwoDecoders
+from .._networks.decoders import Chain, TwoDecoders
 from .._networks.text import Text
 from .._networks.writer import RuleWriter
 from .._training.learners import Learner
@@ -34,9 +34,6 @@ class ChainTask(TextTask):
         if self.method == "gsm":
             return RuleWriter(self.encoding, self.converses(), *self._widths[1:])
         return TwoDecoders(replace(self.encoding, roles=not self.gives_path), *self._widths)
-
-    def end_to_end_network(self, answers: int) -> nn.Module:
-        return Classifier(replace(self.encoding, roles=True), answers)
 
     def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
         return self.arguments(network(xs))

@@ -17,8 +17,9 @@ from .._training.task import Example
 from .chains import ChainTask
 from .reading import ROBERTA, TextTask, beside, values_of
 from .story import StoryLearner
+from .trees import PAPERS, TreeTask
 
-_HELD_WORDINGS = 0.03
+_HELD_WORDINGS, _PATTERNS_TO_ONE_HELD = 0.015, 12
 
 
 @cache
@@ -56,18 +57,29 @@ class Kinship(TextTask):
         return [_stated().index(opposite[relation]) for relation in _stated()]
 
     def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
-        """Validate on the stories with a sentence that training never sees, as the tests are."""
+        """Validate on whole patterns of hops, and on whole sentences, that training never sees."""
         examples, test = self.examples(data)
+        patterns = sorted({tuple(e.symbols["hop"]) for e in examples if e.size > 2}, key=_lot)
+        held_patterns = set(patterns[: len(patterns) // _PATTERNS_TO_ONE_HELD])
+        share = _HELD_WORDINGS * (1 if held_patterns else 2)
+        if self.is_from_0_1:
+            held_patterns, share = set(), 0.03
 
         def is_held(example: Example) -> bool:
-            wordings = (" ".join(sentence.words).encode() for sentence in example.x.sentences)
-            return any(zlib.crc32(wording) % 1000 < 1000 * _HELD_WORDINGS for wording in wordings)
+            wordings = (" ".join(sentence.words) for sentence in example.x.sentences)
+            has_held_wording = any(_lot(wording) < share for wording in wordings)
+            return has_held_wording or tuple(example.symbols["hop"]) in held_patterns
 
         held = list(map(is_held, examples))
         if all(held) or not any(held) or not test:
             return super().split_examples(data)
         train = [example for example, out in zip(examples, held, strict=True) if not out]
         return train, [example for example, out in zip(examples, held, strict=True) if out], test
+
+
+def _lot(item: object) -> float:
+    """Return a number from 0 to 1 that looks random, but depends on the item alone."""
+    return zlib.crc32(str(item).encode()) % 1000 / 1000
 
 
 class Story(Kinship):
@@ -94,15 +106,28 @@ class WrittenKinship(KinshipChain):
     epochs, curriculum = 3, (2, 2, 2, 2, 2, 2, 3, 3)
 
 
+class KinshipTree(Kinship, TreeTask):
+    rules = beside("kinship_tree.rules")
+    trait = "gender"
+    epochs = 4
+
+
 def kinship(
-    method: str, input: str = "story", encoder: str | None = None, tune: bool = False
+    method: str,
+    input: str = "story",
+    encoder: str | None = None,
+    tune: bool = False,
+    aid: Sequence[str] = (),
+    release: str | None = None,
 ) -> Kinship:
     task: Kinship
-    if method == "exact" and input == "story":
+    if method in ("exact", "proofs") and input == "story":
         task = Story(method, encoder or ROBERTA, tune)
+    elif method in PAPERS and not release:
+        task = KinshipTree(method, encoder or BILSTM, tune)
     else:
         kind = WrittenKinship if method == "gsm" else KinshipChain
         task = kind(method, encoder or BILSTM, tune)
-    task.gives_path = input == "path"
+    task.gives_path, task.is_from_0_1, task.aids = input == "path", bool(release), aid
     task.recorded_options = {**task.recorded_options, "input": input}
     return task

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import nn
 
 from ... import Error
 from .._networks.brackets import read_marked
+from .._networks.decoders import Classifier
 from .._networks.encoder import BILSTM, Encoding, encoders_in
 from .._networks.text import Text
 from .._training.task import Example, Task
@@ -20,6 +22,8 @@ _POOL = 8
 
 class TextTask(Task, ABC):
     gives_path, hides_names = True, False
+    aids: Sequence[str] = ()
+    is_from_0_1 = False  # a run that release 0.1 began keeps that release's split and curriculum
 
     def __init__(self, method: str, encoder: str, tune: bool) -> None:
         if method == "pretrained":
@@ -38,6 +42,9 @@ class TextTask(Task, ABC):
         for encoder in encoders_in(network):
             encoder.prepare(train, [text for split in others for text in split])
 
+    def end_to_end_network(self, answers: int) -> nn.Module:
+        return Classifier(replace(self.encoding, roles=True), answers)
+
     @abstractmethod
     def converses(self) -> list[int]:
         """Return the class that each hop becomes when its two ends change places."""
@@ -51,6 +58,16 @@ class TextTask(Task, ABC):
         if not self.gives_path and len(query) != 2:
             raise Error("expected two names: --query A B asks what B is to A")
         return read_marked(" ".join(arguments), query, hide_names=self.hides_names)
+
+    def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
+        """The `curriculum` counts hops on a given path, or else the entities after the first."""
+
+        def up_to(most: int) -> list[Example]:
+            return [e for e in train if len(e.x.path or e.x.names) - 1 <= most]
+
+        if self.is_from_0_1:
+            return super().warm_up_passes(train)
+        return [(up_to(most), self.batch_size) for most in self.curriculum]
 
     def batch_examples(self, shuffled: list[Example], size: int) -> list[Sequence[Example]]:
         batches: list[Sequence[Example]] = []

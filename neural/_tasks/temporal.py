@@ -17,6 +17,7 @@ from .._training.learners import Learner, Reading
 from .._training.task import Example
 from .chains import ChainTask
 from .reading import ROBERTA, TextTask, beside
+from .trees import PAPERS, TreeTask
 
 _CONVERSES = {
     "before": "after",
@@ -47,6 +48,11 @@ class Temporal(TextTask):
 
 class TemporalChain(Temporal, ChainTask):
     rules = beside("temporal_chain.rules")
+
+
+class TemporalTree(Temporal, TreeTask):
+    rules = beside("temporal_tree.rules")
+    encodes_question = True
 
 
 class Events(Temporal):
@@ -94,5 +100,14 @@ def _log_shares(answers: Answers, ys: Sequence[Any]) -> Tensor:
     return answers.log_probs.log_softmax(1)[range(len(ys)), list(map(answers.values.index, ys))]
 
 
-def temporal(method: str, encoder: str = ROBERTA, tune: bool = False) -> Temporal:
-    return (Events if method == "exact" else TemporalChain)(method, encoder, tune)
+def temporal(
+    method: str,
+    encoder: str = ROBERTA,
+    tune: bool = False,
+    aid: Sequence[str] = (),
+    release: str | None = None,
+) -> Temporal:
+    kind = TemporalTree if method in PAPERS and not release else TemporalChain
+    task = (Events if method == "exact" else kind)(method, encoder, tune)
+    task.aids = aid
+    return task
