@@ -9,6 +9,7 @@ if _find_spec("torch") is None:
 
 from ._adapter import Adapter
 from ._answers import Answers
+from ._guide import Guide
 from ._methods.back_search import BackSearch
 from ._methods.exact import Exact
 from ._methods.ngs import NGS
@@ -25,6 +26,7 @@ __all__ = [
     "BackSearch",
     "Exact",
     "Example",
+    "Guide",
     "Learner",
     "Posterior",
     "Reading",

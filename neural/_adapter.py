@@ -50,7 +50,9 @@ class Adapter(nn.Module):
             raise Error(f"expected a module, got {type(module).__name__}")
         self.module = module
         self._kb, self._kind, self._per_index = kb, kind, per_index
-        scored = [name for name, i in kb._program.inputs.items() if i.kind != "given"]
+        scored = [
+            name for name, i in kb._program.inputs.items() if i.kind in ("neural", "reasoned")
+        ]
         labels = getattr(getattr(module, "config", None), "id2label", None)
         if classes is None and labels and labels[0] != "LABEL_0":
             classes = [labels[number] for number in range(len(labels))]

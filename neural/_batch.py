@@ -103,7 +103,10 @@ class Batch:
 
     def sized_for(self, y: Any) -> "Batch":
         """A program without inputs is the same for all, so it takes any number of labels."""
-        if self.inputs or self.goals.program.facts or not hasattr(y, "__len__"):
+        program = self.goals.program
+        if self.size != 1 or program.facts or not hasattr(y, "__len__"):
+            return self
+        if any(program.inputs[name].kind != "learned" for name in self.inputs):
             return self
         [group] = self.groups
         logits = group.backend.logits.expand(len(y), -1)

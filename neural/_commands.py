@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from .. import Error
-from .._engine.plugin import did_you_mean, printable, show
+from .._engine.plugin import did_you_mean, printable, remove_partial_files, require_writable, show
 from ._tasks.addition import addition
 from ._tasks.formula import formula
 from ._tasks.kinship import kinship
@@ -78,7 +78,10 @@ def train_command(arguments: list[str]) -> int:
             raise Error(f"{out} already holds a run; {advice}")
         if out.exists() and not out.is_dir():
             raise Error(f"--out {out}: expected a folder")
+        require_writable(out)
         run = Run(task, settings, given.data, out)
+        if given.resume and ranks.rank() == 0:
+            remove_partial_files(out)
         if started:
             run.resume()
         run.fit()

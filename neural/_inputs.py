@@ -28,15 +28,15 @@ def checked_tensors(goals: Goals, inputs: Mapping[str, Any]) -> dict[str, Tensor
 
 
 def checked_observations(
-    goals: Goals, tensors: Mapping[str, Tensor], observed: object
+    goals: Goals, tensors: Mapping[str, Tensor], observed: object, argument: str = "observed"
 ) -> dict[str, Tensor]:
     if observed is None:
         return {}
     declared = goals.program.inputs
     scored = [name for name in tensors if declared[name].kind != "given"]
     known = {}
-    for name, stated in arrays.named_arrays("observed", observed, scored).items():
-        what = f"`observed` of `{name}`"
+    for name, stated in arrays.named_arrays(argument, observed, scored).items():
+        what = f"`{argument}` of `{name}`"
         known[name] = _indices(what, stated).to(tensors[name].device)
         wanted = tensors[name].shape[: 1 + len(declared[name].axes)]
         if known[name].shape != wanted:

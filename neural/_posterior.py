@@ -1,16 +1,19 @@
 """The distribution over worlds, given an answer and the evidence."""
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .. import Error, Proof
-from .._engine.plugin import Note, Numbers, explain, require_count
+from .._engine.plugin import Ability, Note, Numbers, explain, require, require_count, worlds
 from ._backends.numba import NumbaBackend
 from ._batch import Batch, Group
 from ._eager import eager
+from ._inputs import allowed_columns, checked_observations
 
 
 class Posterior:
@@ -51,16 +54,56 @@ class Posterior:
     @eager
     def mode(self) -> dict[str, Tensor]:
         """Return the most probable world as class indices; -100 where padded or infeasible."""
-        worlds = [group.mode(numbers) for group, numbers in self._parts()]
-        return {name: classes[0] for name, classes in self._batch.as_classes(worlds).items()}
+        found = [group.mode(numbers) for group, numbers in self._parts()]
+        return {name: classes[0] for name, classes in self._batch.as_classes(found).items()}
+
+    @eager
+    def log_prob(self, **classes: Any) -> Tensor:
+        """Return the log probability of these classes, `[batch]`; differentiable.
+
+        Each keyword is an input, with class indices shaped as in `mode()`. -100 is summed out.
+        """
+        batch, parts = self._batch, []
+        stated = checked_observations(batch.goals, batch.inputs, classes, "log_prob")
+        for group, numbers in self._parts():
+            inference, rows, backend = group
+            require(type(inference), Ability.EVIDENCE, "`Posterior.log_prob`")
+            allowed = allowed_columns(inference, rows, stated, backend.logits)
+            if allowed is not None and backend.allowed is not None:
+                allowed &= backend.allowed
+            narrowed = group if allowed is None else group.with_backend(allowed=allowed)
+            joint, total = (each.log_values(numbers[:, None])[:, 0] for each in (narrowed, group))
+            parts.append((joint - total).masked_fill(joint.isneginf(), -math.inf))
+        return batch.joined(parts)
+
+    @eager
+    def top(self, count: int) -> tuple[dict[str, Tensor], Tensor]:
+        """Return the most probable worlds, shaped as `sample` does, and their log probabilities.
+
+        Those are `[count, batch]`, the best first. Past the last world come -100 and -inf.
+        """
+        require_count("count", count)
+        found, scores = [], []
+        for group, numbers in self._parts():
+            evaluation, backend = group.posterior("`top`"), group.backend
+            roots = evaluation.slots[backend.on_host(numbers)]
+            best = worlds.best_worlds(evaluation.circuit, backend.log_weights(), roots, int(count))
+            found.append(classes := backend.on_device(best))
+            columns = classes.clamp(min=0) + backend.on_device(backend.column_starts[:-1])
+            joint = group.log_weights().expand(count, -1, -1).gather(2, columns).sum(2).T
+            total = group.log_values(numbers[:, None])
+            is_past = (classes < 0).any(2).T | total.isneginf()
+            is_past[:, 1:] |= classes.shape[2] == 0  # without variables there is one world
+            scores.append((joint - total).masked_fill(is_past, -math.inf))
+        return self._batch.as_classes(found), self._batch.joined(scores).T
 
     @eager
     def sample(self, count: int, *, generator: torch.Generator | None = None) -> dict[str, Tensor]:
         """Return exact, independent draws, shaped as `mode()` after a first axis of `count`."""
         require_count("count", count)
         parts, draws = self._parts(), (count, generator)
-        worlds = [g.backend.worlds(g.posterior("`sample`"), n, draws) for g, n in parts]
-        return self._batch.as_classes(worlds)
+        found = [g.backend.worlds(g.posterior("`sample`"), n, draws) for g, n in parts]
+        return self._batch.as_classes(found)
 
     @eager
     def entropy(self) -> Tensor:

@@ -3,7 +3,7 @@
 import functools
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,13 @@ from .._engine.plugin import (
     Settings,
     arrays,
     check_output,
-    decode,
     or_default,
     require,
     require_count,
     require_one_of,
+    run_world,
     saved,
+    supplied,
 )
 from ._answers import Answers
 from ._backends.numba import NumbaBackend, while_numba_loads
@@ -98,19 +99,20 @@ class Reasoner(nn.Module):
         settings = Settings(self._limits, self._k, self._draws, is_chosen=True)
         goals = Goals(program, check_output(program, self._output))
         self._questions = InferenceCache(goals, self._inference, settings, self._cache)
-        self._weights = Weights(program.disjunctions)
+        self._weights = Weights(program)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "_questions"}
         # As torch's own class, so that the pickle names no private path.
-        weights = nn.ModuleDict({"logits": self._weights.logits})
+        weights = nn.ModuleDict({"logits": self._weights.logits, "tables": self._weights.tables})
         return state | {"_modules": self._modules | {"_weights": weights}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
-        logits = self._weights.logits
+        learnt = self._weights
         self._start()
-        self._weights.logits = logits
+        self._weights.logits = learnt.logits
+        self._weights.tables = getattr(learnt, "tables", self._weights.tables)  # 0.1 had none
 
     def extra_repr(self) -> str:
         return f"{self._kb._program.parsed.main.name}, inference={self._inference!r}"
@@ -137,6 +139,8 @@ class Reasoner(nn.Module):
         backend = BACKENDS.get(self._backend) or (NumbaBackend if like.is_cpu else TorchBackend)
         if self._unexamined:
             self._warn_of_probabilities(tensors)
+        if len(questions) > 1:
+            cache.expect(question for question, _ in questions)
         if backend is NumbaBackend and not cache.prepared:
             while_numba_loads(lambda: cache[questions[0][0]])
         for question, rows in questions:
@@ -152,7 +156,7 @@ class Reasoner(nn.Module):
                 else 0
             )
             own = backend(inference.column_starts, logits, allowed, seed)
-            groups.append(Group(inference, rows, own))
+            groups.append(Group(inference.for_batch(own), rows, own))
         return Answers(Batch(cache.goals, size, groups, tensors, dtype))
 
     def _read(
@@ -165,20 +169,40 @@ class Reasoner(nn.Module):
             example = next(iter(goals.program.inputs), "name")
             raise Error(f"expected inputs by keyword, as in `reasoner({example}=logits)`")
         inputs = {name: value for name, value in inputs.items() if value is not None}
+        if self._weights.learned:
+            inputs |= self._learned_inputs(inputs)
         arrays.check_names(goals, inputs)
         tensors = checked_tensors(goals, inputs)
         floats = [tensor for tensor in tensors.values() if tensor.is_floating_point()]
         like, *others = floats or [self._anchor]
         dtype = functools.reduce(torch.promote_types, (t.dtype for t in others), like.dtype)
+        if dtype.itemsize < 4 and torch.amp.is_autocast_available(kind := like.device.type):
+            dtype = torch.float32 if torch.is_autocast_enabled(kind) else dtype
         if like.dtype != dtype or dtype.itemsize < 4:
             like = like.new_empty((), dtype=torch.promote_types(dtype, torch.float32))
         return inputs, tensors, checked_observations(goals, tensors, observed), dtype, like
+
+    def _learned_inputs(self, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
+        """Give every sample the same tables."""
+        size = next(
+            (len(x) for x in inputs.values() if getattr(x, "ndim", isinstance(x, list | tuple))), 1
+        )
+        tables = {}
+        for declared, logits in zip(self._weights.learned, self._weights.tables, strict=True):
+            if declared.name in inputs:
+                raise Error(f"`{declared.name}` is `learned`, so the Reasoner holds its logits")
+            tables[declared.name] = logits.expand(size, *logits.shape)
+        return tables
 
     def _warn_of_probabilities(self, tensors: Mapping[str, Tensor]) -> None:
         """Check each input only once, since reading its values waits for the device."""
         for name in self._unexamined & tensors.keys():
             tensor, declared = tensors[name].detach(), self._kb._program.inputs[name]
-            if declared.kind == "given" or len(declared.classes or ()) < 2 or tensor.is_meta:
+            if (
+                declared.kind in ("given", "learned")
+                or len(declared.classes or ()) < 2
+                or tensor.is_meta
+            ):
                 continue
             sums_to_one = ((tensor.float().sum(-1) - 1).abs() < 1e-2).all()
             if tensor.numel() and sums_to_one and (tensor >= 0).all():
@@ -222,15 +246,15 @@ class Reasoner(nn.Module):
                 classes[name] = best.tolist()
             for place, row in enumerate(range(size) if rows is None else rows):
                 world = {name: own[place] for name, own in classes.items()}
-                decoded[row] = decode(question, world, most_probable, self._limits)
+                decoded[row] = run_world(question, world, most_probable, self._limits)[0]
         return decoded
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the rules, the settings, the learnt weights and every circuit compiled so far."""
         settings = {name: getattr(self, f"_{name}") for name in _SAVED_SETTINGS}
-        weights = [logits.tolist() for logits in self._weights.logits]
+        weights = [logits.tolist() for logits in self._weights.in_order]
         prepared = list(self._questions.prepared.values())
-        saved.save(Path(path), self._kb._program.parsed, {**settings, "weights": weights}, prepared)
+        saved.save(Path(path), self._kb._program, {**settings, "weights": weights}, prepared)
 
     @classmethod
     def load(
@@ -240,20 +264,24 @@ class Reasoner(nn.Module):
         *,
         backend: str = "auto",
         limits: Limits | None = None,
+        functions: Mapping[str, Callable[..., Any]] | None = None,
     ) -> "Reasoner":
         """Read what `save` or `ruleengine compile --out` wrote. Other sizes compile as usual.
 
-        The file holds its own rules. Pass `kb` to get an error if yours have changed since.
+        The file holds its own rules and facts. Pass `kb` to get an error if yours have changed
+        since. It holds no code, so give it the `functions` again, here or in `kb`.
         """
         if kb is not None:
             require_knowledge_base(kb)
             if kb._problog:
                 raise Error(f"{path} holds a `.pl` file already grounded; load it without `kb`")
-        file = saved.read(Path(path), kb._program.parsed if kb else None)
+        file = saved.read(Path(path), kb._program if kb else None)
         options = {n: v for n, v in file.settings.items() if n in _SAVED_SETTINGS}
-        reasoner = cls(kb or KnowledgeBase(file.parsed), backend=backend, limits=limits, **options)
+        if kb is None or functions:
+            kb = KnowledgeBase(file.parsed, None, supplied(file.facts, functions))
+        reasoner = cls(kb, backend=backend, limits=limits, **options)
         weights = file.settings.get("weights", ())
-        for logits, learnt in zip(reasoner._weights.logits, weights, strict=False):
+        for logits, learnt in zip(reasoner._weights.in_order, weights, strict=False):
             logits.data.copy_(torch.tensor(learnt))
         reasoner._questions.prepared.update(reasoner._questions.restore(file))
         return reasoner
@@ -262,8 +290,18 @@ class Reasoner(nn.Module):
         """Return the learnable weights by head, such as `{"heads": 0.62}`.
 
         When several clauses have the same head, the later ones are `head#2`, `head#3` and so on.
+        Each atom of a `learned` table is there too, as `"trusted(ann)"`.
         """
         return self._weights.probabilities()
+
+    def learned_rules(self, threshold: float = 0.5) -> str:
+        """Return the `learned` atoms that are at least this probable, as `.rules` text.
+
+        It can replace the declarations. Each atom has its probability in a comment.
+        """
+        if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
+            raise Error(f"expected `threshold` from 0 to 1, got {threshold!r}")
+        return self._weights.learned_rules(threshold)
 
 
 def require_knowledge_base(kb: object) -> None:

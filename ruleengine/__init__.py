@@ -7,6 +7,7 @@ from ._limits import Limits
 from ._lint.checker import check
 from ._migrations import alias_pickled_names as _alias_pickled_names
 from ._proof_tree import Proof
+from ._values import Term
 
 _alias_pickled_names(_from_state)
 
@@ -17,6 +18,7 @@ __all__ = [
     "Limits",
     "Proof",
     "RulesError",
+    "Term",
     "check",
     "load",
     "loads",

@@ -17,6 +17,8 @@ ERROR_CODES = (
     "unbound-variable",
     "negative-cycle",
     "missing-import",
+    "bad-table",
+    "failed-function",
     "duplicate-declaration",
     "bad-probability",
     "too-large",
@@ -25,6 +27,8 @@ ERROR_CODES = (
 )
 WARNING_CODES = (
     "singleton-variable",
+    "computed-fact",
+    "captured-variable",
     "duplicate-rule",
     "subsumed-rule",
     "never-fires",

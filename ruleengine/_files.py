@@ -1,7 +1,10 @@
 """Writing files so that a reader sees the old content or the new, never a part."""
 
+import io
 import os
+import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,9 +17,14 @@ from ._diagnostics import Error
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` once it is complete."""
-    target = path.resolve()
-    partial = target.parent / f".{uuid.uuid4().hex}.partial"
     try:
+        if _is_a_stream(path):
+            yield (contents := io.BytesIO())
+            with path.open("ab") as stream:
+                stream.write(contents.getvalue())
+            return
+        target = path.resolve()
+        partial = target.parent / f".{uuid.uuid4().hex}.partial"
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("xb") as file:
@@ -29,7 +37,32 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise Error(f"cannot write {path}: {error.strerror or error}") from None
+        raise _unwritable(path, error) from None
+
+
+def _is_a_stream(path: Path) -> bool:
+    """`/dev/stdout` may lead to a file that the shell has open, which must stay in place."""
+    is_descriptor = re.fullmatch(r"/dev/std\w+|/(dev|proc/\w+)/fd/\d+", os.path.abspath(path))
+    return bool(is_descriptor) or (path.exists() and not path.is_file() and not path.is_dir())
+
+
+def require_writable(folder: Path) -> None:
+    """Fail now, not after long work. The folder need not exist yet."""
+    existing = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise _unwritable(folder, error) from None
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Remove what a killed process was still writing."""
+    for partial in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def _unwritable(path: Path, error: OSError) -> Error:
+    return Error(f"cannot write {path}: {error.strerror or error}")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -18,6 +18,11 @@ def head_labels(source: Mapping[str, Any]) -> dict[str, str]:
     return {head: re.sub(r"\\.", lambda e: plain.get(e[0], e[0]), name) for head, name in heads}
 
 
+def is_on_demand(case: Mapping[str, Any]) -> bool:
+    """0.1 grounded every predicate whole, so its circuits number the choices in that order."""
+    return bool(case.get("on_demand", False))
+
+
 def alias_pickled_names(restore: Callable[[dict[str, Any]], object]) -> None:
     """Let 0.1's pickles find the private names that they rebuild a `KnowledgeBase` with.
 

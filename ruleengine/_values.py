@@ -1,16 +1,49 @@
-"""The values that rules compute with: exact numbers and names."""
+"""The values that rules compute with: how they are built, compared, printed and stored.
 
+A value is an exact number, a name, a list (a tuple) or a compound term.
+"""
+
+import math
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any, TypeAlias
 
-from ._limits import MAX_DIGITS
+from ._diagnostics import Error
+from ._limits import MAX_DIGITS, MAX_NESTING, MAX_TERM_VALUES
+
+
+@dataclass(frozen=True)
+class Term:
+    """A compound term, such as `pair(a, 1)`. In Python a list is a tuple.
+
+    Attributes:
+        name: Such as `"pair"`.
+        arguments: One or more values.
+    """
+
+    __module__ = "ruleengine"
+
+    name: str
+    arguments: tuple[Any, ...]
+
+    def __post_init__(self) -> None:
+        if type(self.arguments) is list:  # type: ignore[comparison-overlap]
+            object.__setattr__(self, "arguments", tuple(self.arguments))
+        if not (isinstance(self.name, str) and type(self.arguments) is tuple and self.arguments):
+            raise Error(f'expected a term such as Term("pair", ("a", 1)), got {self!r}')
+
+    def __str__(self) -> str:
+        return show(self)
+
 
 Number = int | Fraction
-Value = int | Fraction | str
+Value: TypeAlias = int | Fraction | str | tuple[Any, ...] | Term
 Row = tuple[Value, ...]
-Answer = Value | Row | bool
+Answer: TypeAlias = Value | bool
 
+_FLAT = frozenset({int, str, Fraction})
 _TOO_BIG = 10**MAX_DIGITS
 _TOO_BIG_BITS = _TOO_BIG.bit_length()
 _WORD = re.compile(r"[^\W\d][\w\u0300-\u167f\u1681-\u1dff\u3099\u309a]*")
@@ -19,6 +52,10 @@ ESCAPES = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 
 class InexactPowerError(ValueError):
     """An exponent that is not a whole number."""
+
+
+class TermTooLargeError(OverflowError):
+    """A list or a compound term past the limits on its size."""
 
 
 def exact(number: Number) -> Number:
@@ -31,6 +68,47 @@ def exact(number: Number) -> Number:
     elif number.denominator < _TOO_BIG and abs(number.numerator) < _TOO_BIG:
         return number
     raise OverflowError
+
+
+def bounded(parts: Row) -> Row:
+    """Return a new list, or a new term's arguments, unless they pass the limits."""
+    if _FLAT.issuperset(map(type, parts)) and len(parts) <= MAX_TERM_VALUES:
+        return parts
+    level, count = parts, 0
+    for _ in range(MAX_NESTING):
+        if (count := count + len(level)) > MAX_TERM_VALUES:
+            break
+        inner = (v.arguments if type(v) is Term else v for v in level if type(v) not in _FLAT)
+        if not (level := tuple(part for each in inner for part in each)):  # type: ignore[union-attr]
+            return parts
+    raise TermTooLargeError
+
+
+def splits(items: Row) -> list[tuple[Row, Row]]:
+    """Return each two lists that make this one."""
+    return [(items[:cut], items[cut:]) for cut in range(len(items) + 1)]
+
+
+def from_python(item: Any, depth: int = 0) -> Value:
+    """Raises ValueError or OverflowError if it is no value. A float is its shortest decimal."""
+    if type(item) is str:
+        return item
+    if isinstance(item, int | Fraction):
+        return exact(item + 0)
+    if depth >= MAX_NESTING:
+        raise TermTooLargeError
+    if isinstance(item, list | tuple):
+        return bounded(tuple(from_python(part, depth + 1) for part in item))
+    if isinstance(item, Term):
+        return Term(item.name, bounded(tuple(from_python(a, depth + 1) for a in item.arguments)))
+    if hasattr(item, "tolist") and not isinstance(plain := item.tolist(), float):
+        return from_python(plain, depth + 1)
+    if isinstance(item, str):
+        return str(item)
+    if not hasattr(item, "__float__") or not math.isfinite(item):
+        raise ValueError
+    # NumPy prints the shortest decimal at its own precision; a tensor does not print a number.
+    return exact(Fraction(str(item.item() if hasattr(item, "detach") else item)))
 
 
 def _divide(left: Number, right: Number) -> Number:
@@ -64,6 +142,9 @@ FUNCTIONS: dict[tuple[str, int], Callable[..., Number]] = {
 
 def arithmetic_problem(error: OverflowError | InexactPowerError) -> tuple[str, str]:
     """Return the code and message for arithmetic that cannot be done."""
+    if isinstance(error, TermTooLargeError):
+        limit = f"{MAX_TERM_VALUES:,} values, nested {MAX_NESTING} deep"
+        return "too-large", f"a list or term here passes the limit of {limit}; bound its growth"
     if isinstance(error, OverflowError):
         return "too-large", f"a number here passes the limit of {MAX_DIGITS:,} digits"
     return "wrong-type", "`**` needs a whole exponent, since arithmetic is exact"
@@ -74,15 +155,19 @@ def is_variable(word: str) -> bool:
 
 
 def show(value: object) -> str:
-    """Spell a value as a rule file would."""
+    """Spell a value as a rule file would, so that it reads back."""
+    if isinstance(value, tuple):
+        return f"[{','.join(map(show, value))}]"
+    if isinstance(value, Term):
+        return show_atom(value.name, value.arguments)
     if not isinstance(value, str) or (_WORD.fullmatch(value) and not is_variable(value)):
         return str(value)
     return "'" + "".join(ESCAPES.get(c, c) for c in value) + "'"
 
 
 def show_atom(name: str, args: Iterable[object]) -> str:
-    inside = ",".join(map(show, args))
-    return f"{show(name)}({inside})" if inside else show(name)
+    inside, spelt = ",".join(map(show, args)), "'not'" if name == "not" else show(name)
+    return f"{spelt}({inside})" if inside else spelt
 
 
 def show_some(values: Iterable[object], most: int = 8) -> str:
@@ -96,7 +181,7 @@ def as_answer(row: Row) -> Answer:
 
 
 def sort_key(value: object) -> tuple[object, ...]:
-    """Order numbers before names, and tuples by their members."""
+    """Order numbers, names, lists and terms in that order, and the last two by their members."""
     if isinstance(value, tuple):
         return 3, tuple(map(sort_key, value))
     if value is None:
@@ -104,4 +189,25 @@ def sort_key(value: object) -> tuple[object, ...]:
     if isinstance(value, int | Fraction):
         # Comparing fractions is slow, so a whole number settles nearly every pair first.
         return 1, (value.numerator << 32) // value.denominator, value
+    if isinstance(value, Term):
+        return 4, value.name, sort_key(value.arguments)
     return 2, value
+
+
+def to_json(value: Any) -> Any:
+    """Return a value, or any collection of values, as plain data."""
+    if isinstance(value, Fraction):
+        return {"fraction": [value.numerator, value.denominator]}
+    if isinstance(value, Term):
+        return {"term": value.name, "arguments": to_json(value.arguments)}
+    if isinstance(value, tuple | list | frozenset):
+        return [part if type(part) is str else to_json(part) for part in value]
+    return value
+
+
+def from_json(plain: Any) -> Any:
+    if isinstance(plain, dict) and "term" in plain:
+        return Term(plain["term"], from_json(plain["arguments"]))
+    if isinstance(plain, dict):
+        return Fraction(*plain["fraction"])
+    return tuple(map(from_json, plain)) if isinstance(plain, list) else plain

@@ -1,18 +1,17 @@
 """Reads the CSV files of one CLUTRR set."""
 
 import ast
-import csv
-import io
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ... import Error
-from ..._engine.plugin import did_you_mean
+from ..._engine.plugin import Table, did_you_mean, header_key
 from .._networks.brackets import read_marked
 from .._networks.text import Text
 from .downloads import fetched
-from .files import files_in, read_text
+from .files import files_in
 
 URL = (
     "https://raw.githubusercontent.com/uclnlp/ctp/8cd7e639024f2aa28bdae4783e940cad784580ae"
@@ -30,6 +29,7 @@ SHA256 = {
     "1.9_test.csv": "815b4a37ecd95670ddfa9a698300649b33d92bf0111c814263668b6df899fed4",
     "1.10_test.csv": "4df345af503330e22b4070a8bf4c27be2ee01281b8b340cecb901c25d95d5290",
 }
+_COLUMNS = ("story", "query", "target")
 
 
 class Row(NamedTuple):
@@ -40,8 +40,13 @@ class Row(NamedTuple):
     file: str
 
 
-def load_clutrr(data: Path | None, relations: Sequence[str]) -> tuple[list[Row], list[Row]]:
-    """Return the training and the test rows. Every label must be one of `relations`."""
+def load_clutrr(
+    data: Path | None, relations: Sequence[str], needs_paths: bool = False
+) -> tuple[list[Row], list[Row]]:
+    """Return the training and the test rows. Every label must be one of `relations`.
+
+    Unless it `needs_paths`, the columns about the chain serve only reports, so they may be wrong.
+    """
     if data is None:
         paths = [fetched(URL + name, sha256) for name, sha256 in SHA256.items()]
         files = {path.name: path for path in paths}
@@ -52,51 +57,57 @@ def load_clutrr(data: Path | None, relations: Sequence[str]) -> tuple[list[Row],
         own = {name: path for name, path in files.items() if name.endswith(f"_{split}.csv")}
         if not own:
             raise Error(f"{data}: no *_{split}.csv; expected the folder of one CLUTRR set")
-        parts.append([row for name in own for row in _rows(own[name], name, relations)])
+        parts.append(
+            [row for name in own for row in _rows(own[name], name, relations, needs_paths)]
+        )
     return parts[0], parts[1]
 
 
-def _rows(path: Path, name: str, relations: Sequence[str]) -> Iterator[Row]:
-    text = read_text(path)
-    # Spreadsheets save with semicolons or tabs too, and no column's name holds one.
-    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    lines = csv.reader(io.StringIO(text), delimiter=separator)
-    try:
-        filled = (cells for cells in lines if any(map(str.strip, cells)))
-        header = ["_".join(cell.lower().split()) for cell in next(filled, [])]
-        for column in ("story", "query", "target"):
-            if column not in header:
-                raise Error(f"no column `{column}`; expected the header in the first row")
-        for cells in filled:
-            if len(cells) != len(header):
-                raise Error(f"expected {len(header)} columns, got {len(cells)}")
-            row = dict(zip(header, cells, strict=True))
-            yield _row(row, name.rpartition("_")[0], relations)
-    except (Error, csv.Error) as error:
-        raise Error(f"{path}:{max(lines.line_num, 1)}: {error}") from None
+def _rows(path: Path, name: str, relations: Sequence[str], needs_paths: bool) -> Iterator[Row]:
+    table = Table(path).with_header(lambda found: [c for c in _COLUMNS if c not in found])
+    header = list(map(header_key, table.header))
+    for line, cells in table:
+        try:
+            named = dict(zip(header, cells, strict=True))
+            yield _row(named, name.rpartition("_")[0], relations, needs_paths)
+        except Error as error:
+            raise table.error(line, error) from None
 
 
-def _row(cells: Mapping[str, str], file: str, relations: Sequence[str]) -> Row:
+def _row(cells: Mapping[str, str], file: str, relations: Sequence[str], needs_path: bool) -> Row:
     def relation(label: str) -> str:
         name = label.strip().lower().replace("-", "_")
         if name not in relations:
             raise Error(f"unknown relation `{label}`{did_you_mean(name, relations)}")
         return name
 
-    column, example = "query", "('Ann', 'Bo')"
-    try:
-        first, second = ast.literal_eval(cells["query"].strip())
+    with _expecting(cells, "query", "('Ann', 'Bo')"):
+        first, second = ast.literal_eval(cells["query"])
         text = read_marked(cells["story"], [first.strip(), second.strip()], hide_names=True)
-        if not all(cells.get(name) for name in ("edge_types", "story_edges", "genders")):
-            return Row(text, relation(cells["target"]), (), (), file)
-        column, example = "edge_types", "['son', 'wife']"
-        hops = tuple(map(relation, ast.literal_eval(cells[column].strip())))
-        people = [entry.split(":")[0].strip() for entry in cells["genders"].split(",")]
-        column, example = "story_edges", "[(0, 1), (1, 2)], joining the query's people in `genders`"
-        edges = ast.literal_eval(cells[column].strip())[: len(hops)]
-        path = tuple(text.names.index(people[n]) for n in (edges[0][0], *(end for _, end in edges)))
-        if (path[0], path[-1], len(path)) != (0, 1, len(hops) + 1):
-            raise ValueError
+    row = Row(text, relation(cells["target"]), (), (), file)
+    if not all(cells.get(name) for name in ("edge_types", "story_edges", "genders")):
+        return row
+    with suppress(*() if needs_path else (Error,)):
+        with _expecting(cells, "edge_types", "['son', 'wife']"):
+            row = row._replace(hops=tuple(map(relation, ast.literal_eval(cells["edge_types"]))))
+        with _expecting(cells, "story_edges", "[(0, 1), (1, 2)]"):
+            edges = ast.literal_eval(cells["story_edges"])[: len(row.hops)]
+            nodes = [int(node) for node in (edges[0][0], *(end for _, end in edges))]
+        with _expecting(cells, "genders", "Ann:female,Bo:male, numbered as in `story_edges`"):
+            people = [entry.split(":")[0].strip() for entry in cells["genders"].split(",")]
+            path = tuple(text.names.index(people[node]) for node in nodes)
+        if (path[0], path[-1], len(path)) != (0, 1, len(row.hops) + 1):
+            walk = ", ".join(text.names[person] for person in path)
+            raise Error(
+                f"`story_edges` and `genders` give the chain {walk}, which is not the query's"
+            )
+        row = row._replace(path=path)
+    return row
+
+
+@contextmanager
+def _expecting(cells: Mapping[str, str], column: str, example: str) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, SyntaxError, TypeError, AttributeError, LookupError, RecursionError):
         raise Error(f"expected `{column}` such as {example}, got {cells[column][:60]!r}") from None
-    return Row(text, relation(cells["target"]), path, hops, file)

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from ... import Error, loads
+from ..._engine.plugin import read_text
 from .._networks.text import NO_ENTITY, Sentence, Text
 from .downloads import fetched
-from .files import files_in, read_text
+from .files import files_in
 
 URL = (
     "https://raw.githubusercontent.com/nchambers/caevo/86af3c584d7cc70ee09ef851971f055c568246a9"

@@ -187,13 +187,18 @@ class _Chains:
         roots = posterior.slots[numbers]
         return worlds.walk_down(posterior.circuit, level, evaluator.ALL_ALLOWED, roots, dice)
 
-    def _log_p(self, classes: Ints, first: int = 0) -> Floats:
-        columns = (classes + self.starts[:-1])[..., first:]
+    def _log_p(self, classes: Ints, variables: slice | list[int] = slice(None)) -> Floats:
+        columns = (classes + self.starts[:-1])[..., variables]
         total: Floats = self.log_weights[np.arange(len(self.numbers))[:, None], columns].sum(-1)
         return total
 
     def log_p(self, choices_only: bool = False) -> Floats:
-        return self._log_p(self.worlds, self.group.inference.input_count if choices_only else 0)
+        """With `choices_only`, count just the variables that no network scores."""
+        inference, every = self.group.inference, list(range(len(self.starts) - 1))
+        kinds, own = inference.question.goals.program.inputs, every[inference.input_count :]
+        for name, run in inference.variables.items():
+            own += every[run] * (kinds[name].kind == "learned")
+        return self._log_p(self.worlds, own if choices_only else slice(None))
 
     def run(self, log_p: Floats) -> Ints:
         dice = uniform((self.settings.steps, len(self.numbers), 2), self.generator)

@@ -10,7 +10,7 @@ from .._answers import Answers
 from .._eager import eager
 from .plr import check_weight, regularised
 from .pseudo_labels import PseudoLabels
-from .terms import Terms, batch_of, mean
+from .terms import Terms, batch_of, check_reduction, reduced
 
 _WITHOUT_A_DRAW = (
     "no draw derives some labels, so they are left out; use more `draws`, "
@@ -20,24 +20,28 @@ _WITHOUT_A_DRAW = (
 
 @dataclass(frozen=True)
 class Exact:
-    """The loss -log P(y and the evidence), as a mean over the samples where it is finite.
+    """The loss -log P(y and the evidence). Samples where it is infinite are left out.
 
     P is whatever the Reasoner's inference gives.
 
     Attributes:
         plr: The weight λ of the probabilistic logic regulariser, taken at the posterior's mode.
+        reduction: `"mean"` or `"sum"` over the samples that count, or `"none"` for each sample's
+            loss, which is 0 where it is left out.
     """
 
     __module__ = "ruleengine.neural"
 
     plr: float = 0.0
+    reduction: str = "mean"
 
     def __post_init__(self) -> None:
         check_weight(self.plr)
+        check_reduction(self.reduction)
 
     @eager
     def __call__(self, answers: Answers, y: Any = None) -> Tensor:
-        return mean(self._terms(answers, y), answers, y, _WITHOUT_A_DRAW)
+        return reduced(self._terms(answers, y), self.reduction, answers, y, _WITHOUT_A_DRAW)
 
     def _terms(self, answers: Answers, y: Any) -> Terms:
         batch = batch_of(answers, y)

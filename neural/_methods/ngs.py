@@ -12,7 +12,7 @@ from .._answers import Answers
 from .._backends.protocol import uniform
 from .._eager import eager
 from .pseudo_labels import PseudoLabels, cross_entropy
-from .terms import Terms, batch_of, mean
+from .terms import Terms, batch_of, check_reduction, reduced
 
 Rows = NDArray[np.intp]
 _CLASSES_AT_ONCE = 4_000_000  # bounds the memory of the worlds that are tried together
@@ -27,20 +27,26 @@ class NGS:
 
     Attributes:
         steps: Random-walk steps, each followed by another look for a repair.
+        reduction: `"mean"` or `"sum"` over the samples that count, or `"none"` for each sample's
+            loss, which is 0 where it is left out.
     """
 
     __module__ = "ruleengine.neural"
 
     steps: int = 5
+    reduction: str = "mean"
 
     def __post_init__(self) -> None:
         require_count("steps", self.steps)
+        check_reduction(self.reduction)
 
     @eager
     def __call__(
         self, answers: Answers, y: Any = None, *, generator: Generator | None = None
     ) -> Tensor:
-        return mean(self._terms(answers, y, generator), answers, y, searched=True)
+        return reduced(
+            self._terms(answers, y, generator), self.reduction, answers, y, searched=True
+        )
 
     def _terms(self, answers: Answers, y: Any, generator: Generator | None = None) -> Terms:
         batch = batch_of(answers, y)

@@ -1,4 +1,4 @@
-"""What the losses share: reading a batch, and the mean over the samples that count."""
+"""What the losses share: reading a batch, and reducing over the samples that count."""
 
 import warnings
 from typing import Any
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ... import Error
-from ..._engine.plugin import FALSE, Gives, Numbers
+from ..._engine.plugin import FALSE, Gives, Numbers, require_one_of
 from .._answers import Answers
 from .._batch import Batch, Group
 
@@ -21,8 +21,17 @@ def batch_of(answers: object, y: Any) -> Batch:
     return answers._batch.sized_for(y)
 
 
-def mean(
-    terms: Terms, answers: Answers, y: Any, unfound: str | None = None, searched: bool = False
+def check_reduction(reduction: object) -> None:
+    require_one_of("reduction", reduction, ("mean", "sum", "none"))
+
+
+def reduced(
+    terms: Terms,
+    reduction: str,
+    answers: Answers,
+    y: Any,
+    unfound: str | None = None,
+    searched: bool = False,
 ) -> Tensor:
     """`unfound` is the warning for labels that were left out, but may well have a world."""
     losses, counted = terms
@@ -36,13 +45,18 @@ def mean(
             warnings.warn(f"{cause}; see answers.given(y).feasible", stacklevel=4)
         if unfound and not (counted | impossible).all():
             warnings.warn(unfound, stacklevel=4)
-    return losses.masked_fill(~counted, 0.0).sum() / counted.sum().clamp(min=1)
+    losses = losses.masked_fill(~counted, 0.0)
+    if reduction == "none":
+        return losses
+    return losses.sum() / counted.sum().clamp(min=1) if reduction == "mean" else losses.sum()
 
 
 @torch.no_grad()
 def _is_impossible(group: Group, numbers: Numbers, searched: bool) -> Tensor:
     """Tell which labels are known to have no world, without a search."""
     inference, _, backend = group
+    if not inference.is_grounded:
+        return backend.on_device([False] * len(numbers)).bool()
     if inference.gives is Gives.EXACT or not (searched or inference.gives is Gives.ESTIMATE):
         return group.log_values(numbers[:, None]).squeeze(1).isneginf()
     return backend.on_device(inference.rule_worlds.literals[backend.on_host(numbers)]) == FALSE

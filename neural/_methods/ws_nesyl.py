@@ -12,7 +12,7 @@ from .._eager import eager
 from .back_search import BackSearch
 from .plr import check_weight, regularised
 from .pseudo_labels import PseudoLabels, cross_entropy
-from .terms import Terms, batch_of, mean
+from .terms import Terms, batch_of, check_reduction, reduced
 
 _WITHOUT_A_WORLD = (
     "back search found no world for some labels, so they are left out; "
@@ -27,15 +27,19 @@ class WSNeSyL:
     Attributes:
         plr: The weight λ. Above 0, a `reasoned` input needs a tensor.
         search: The sampler.
+        reduction: `"mean"` or `"sum"` over the samples that count, or `"none"` for each sample's
+            loss, which is 0 where it is left out.
     """
 
     __module__ = "ruleengine.neural"
 
     plr: float = 0.0
     search: BackSearch = field(default_factory=BackSearch)
+    reduction: str = "mean"
 
     def __post_init__(self) -> None:
         check_weight(self.plr)
+        check_reduction(self.reduction)
         if not isinstance(self.search, BackSearch):
             raise Error(f"expected `search` as a BackSearch, got {self.search!r}")
 
@@ -49,7 +53,7 @@ class WSNeSyL:
         start: Mapping[str, Tensor] | None = None,
     ) -> Tensor:
         terms = self._terms(answers, y, generator, start)
-        return mean(terms, answers, y, _WITHOUT_A_WORLD, searched=True)
+        return reduced(terms, self.reduction, answers, y, _WITHOUT_A_WORLD, searched=True)
 
     def _terms(
         self,

@@ -42,6 +42,20 @@ class Tuned(nn.Module):
         super().__init__()
         self.tokenizer, self.model = _loaded(name)
         self.width: int = self.model.config.hidden_size
+        try:
+            self._try_out()
+        except Exception as error:  # each architecture fails in its own way
+            cause = f"cannot use the encoder {name}, a {type(self.model).__name__}"
+            raise Error(f"{cause}: {error}".partition("\n")[0]) from None
+
+    @torch.no_grad()
+    def _try_out(self) -> None:
+        if not self.tokenizer.is_fast:
+            raise Error("its tokenizer is a slow one, which cannot tell each piece's word")
+        short, longer = ("she", "left"), ("he", "said", "that", "she", "left", "at", "six", ".")
+        [alone], (together, _) = self._features([short]), self._features([short, longer])
+        if not alone.any(1).all() or not torch.allclose(alone, together, rtol=1e-2, atol=1e-2):
+            raise Error("a word's features are missing, or change with the padding")
 
     def forward(self, sentences: Sequence[Words]) -> list[Tensor]:
         distinct = sorted(dict.fromkeys(sentences), key=len)
@@ -55,8 +69,12 @@ class Tuned(nn.Module):
         pieces = self.tokenizer(
             list(map(list, sentences)), is_split_into_words=True, padding=True, return_tensors="pt"
         )
-        limit = getattr(self.model.config, "max_position_embeddings", 512)
-        limit = min(limit, self.tokenizer.model_max_length)
+        # XLNet's -1 means no limit. RoBERTa's kind keep the first positions for padding.
+        limit = max(getattr(self.model.config, "max_position_embeddings", 512), 0) or 2**31
+        padding = getattr(getattr(self.model, "embeddings", None), "padding_idx", None)
+        limit = min(
+            limit - (0 if padding is None else padding + 1), self.tokenizer.model_max_length
+        )
         if pieces.input_ids.shape[1] > limit:
             start = " ".join(sentences[-1][:8])
             raise Error(f'the encoder reads {limit} tokens at most; split the sentence "{start}…"')
@@ -141,6 +159,9 @@ def _loaded(name: str) -> tuple[Any, Any]:
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         depth = max(1, round(config.num_hidden_layers * _DEPTH))
+        for setting in ("attention_window", "layer_types"):  # these have an entry for each layer
+            if isinstance(entries := vars(config).get(setting), list):
+                setattr(config, setting, entries[:depth])
         config.num_hidden_layers = depth
         model = transformers.AutoModel.from_pretrained(
             name, config=config, trust_remote_code=False, dtype=torch.float32

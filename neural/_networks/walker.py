@@ -59,6 +59,9 @@ class Walker(nn.Module):
     sums over them. With `generative` it is GSM's network: one decoder writes the hops and the
     rules, and learns when to stop. Otherwise a second decoder writes the rules, and a walk ends
     at the second entity of the question.
+
+    The decoder's state adds at most `sway` to a relation's logit. With much more, it learns to
+    write the answer at one hop and a neutral relation, such as sibling, at the others.
     """
 
     def __init__(
@@ -68,9 +71,11 @@ class Walker(nn.Module):
         conclusions: int,
         traits: int,
         generative: bool,
+        sway: float,
     ) -> None:
         super().__init__()
         self.end, self.none, self.unused = len(converses), len(converses) + 1, conclusions
+        self.sway = sway
         self.reader = PairReader(encoding, converses, traits)
         self.memory = nn.Linear(WIDTH, HIDDEN)
         self.node = nn.Linear(WIDTH, _SYMBOL_WIDTH)
@@ -193,7 +198,7 @@ class Walker(nn.Module):
             stops = (self.stop_at[read.is_last.long()][:, None] + self.stop(output)).sigmoid()
         # A walk never steps straight back, and its other moves share their odds with `none`.
         elsewhere = 1 - torch.eye(read.odds.shape[1])
-        liking = self.hop(output).clamp(max=20).exp()
+        liking = (self.sway * (self.hop(output) / self.sway).tanh()).exp()
         moves = (liking @ read.odds.flatten(1, 2).mT).unflatten(2, elsewhere.shape)
         going = turn.pointer * (1 - stops)[:, :, None] / (1 + elsewhere @ moves.mT)
         onward = going.mT @ elsewhere

@@ -37,7 +37,7 @@ class Kinship(TextTask):
     hides_names = True
 
     def examples(self, data: Path | None) -> tuple[Sequence[Example], Sequence[Example]]:
-        train, test = load_clutrr(data, list(_gender_free()))
+        train, test = load_clutrr(data, list(_gender_free()), self.gives_path)
         return list(map(self._example, train)), list(map(self._example, test))
 
     def _example(self, row: Row) -> Example:

@@ -32,7 +32,7 @@ class Temporal(TextTask):
     epochs = 6
 
     def _relations(self) -> list[str]:
-        return list(map(str, load(self.rules).classes("hop")))
+        return [str(each) for each in load(self.rules).classes("hop") if each in _CONVERSES]
 
     def converses(self) -> list[int]:
         relations = self._relations()
@@ -52,7 +52,7 @@ class TemporalChain(Temporal, ChainTask):
 
 class TemporalTree(Temporal, TreeTask):
     rules = beside("temporal_tree.rules")
-    encodes_question = True
+    encodes_question, sway = True, 10.0
 
 
 class Events(Temporal):

@@ -22,11 +22,11 @@ from .._training.task import Example
 from .reading import TextTask
 
 PAPERS = ("ws-nesyl", "gsm")
-AIDS = ("balance", "any-length")
+AIDS = ("warm-up", "any-length")
 # Without a path, training proposes walks of up to this many hops.
 _LONGEST_PROPOSAL = 4
 _BEAM, _GSM_TRIES = 32, 8
-_BALANCED_PASSES, _MEMORY = 2, 0.98
+_WARM_UP_PASSES = 2
 # The sampler fills what a proof leaves open by these logits, so it takes `none` and `unused`.
 _ONLY_IN_A_PROOF = -40.0
 
@@ -37,17 +37,21 @@ class TreeTask(TextTask):
     """Its rules have the inputs `hop` and `span`, and may have one for the last entity's trait."""
 
     trait: str | None = None
-    encodes_question = False
-    search = BackSearch(proposal="rules")
+    encodes_question, sway = False, 0.3
+    search = BackSearch(steps=50, draws=1, proposal="rules")
 
     def network(self) -> nn.Module:
         classes, is_gsm = load(self.rules).classes, self.method == "gsm"
         encoding = replace(self.encoding, roles=is_gsm or self.encodes_question, layers=1)
         widths = len(classes("span")) - 1, len(classes(self.trait)) if self.trait else 1
-        return Walker(encoding, self.converses(), *widths, generative=is_gsm)
+        return Walker(encoding, self.converses(), *widths, is_gsm, self.sway)
 
     def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
-        return [(train, self.batch_size)] * _BALANCED_PASSES * ("balance" in self.aids)
+        """The `warm-up` aid passes over the texts with the fewest entities, a quarter at least."""
+        sizes = [len(example.x.path or example.x.names) for example in train]
+        most = sorted(sizes)[len(sizes) // 4]
+        shortest = [example for example, size in zip(train, sizes, strict=True) if size <= most]
+        return [(shortest, self.batch_size)] * _WARM_UP_PASSES * ("warm-up" in self.aids)
 
     def make_learner(self, method: str, plr: float) -> Learner:
         return (GsmLearner if method == "gsm" else TreeLearner)(self, method, plr)
@@ -59,12 +63,10 @@ class TreeLearner(Learner):
     task: TreeTask
     network: Walker
     certainty = "score"
-    frequencies: Tensor
 
     def __init__(self, task: TreeTask, method: str, plr: float) -> None:
         super().__init__(task, method, plr)
         self.prover = Reasoner(load(task.rules), inference="best")
-        self.register_buffer("frequencies", torch.ones(self.network.end))
 
     def forward(self, examples: Sequence[Example]) -> Terms:
         texts, ys = [example.x for example in examples], [example.y for example in examples]
@@ -93,13 +95,10 @@ class TreeLearner(Learner):
         seen = {"hop": first, **self._traits(read.traits.argmax(1))}
         start = self.reasoner(**inputs, observed=seen).given(ys).mode()
         search = replace(search, shortcut=search.shortcut and not self.warming_up)
-        z = search(self.reasoner(**inputs), ys, start=start, score=partial(self._score, read))
-        found = z["hop"][(z["hop"] >= 0) & (z["hop"] < walker.end)]
-        self.frequencies.mul_(_MEMORY).add_(found.bincount(minlength=walker.end) + 0.1)
-        return z
+        return search(self.reasoner(**inputs), ys, start=start, score=partial(self._score, read))
 
     def _score(self, read: Read, z: World) -> Tensor:
-        """Score each distinct proposal once. While warming up, rare relations get a bonus."""
+        """Score each distinct proposal once. The warm-up divides by each relation's mean share."""
         hops, spans = (z[name].transpose(0, 1) for name in ("hop", "span"))
         owners = torch.arange(len(hops))[:, None, None].expand(*hops.shape[:2], 1)
         rows = torch.cat([owners, hops, spans.flatten(2)], 2).flatten(0, 1)
@@ -112,7 +111,9 @@ class TreeLearner(Learner):
         texts = owners[:, :1, 0]
         log_p = self.network.log_p(read, hops[texts, picks], spans[texts, picks]).gather(1, ranks)
         if self.warming_up:
-            logs = (self.frequencies / self.frequencies.mean()).log()
+            # Otherwise a rare relation is never drawn, and is then read as a common one.
+            shares = (read.odds / (1 + read.odds.sum((2, 3), keepdim=True))).sum((0, 1, 2))
+            logs = (shares / shares.mean()).clamp(min=1e-6).log()
             log_p = log_p - nn.functional.pad(logs, [0, 2])[hops].sum(2)
         return (log_p + self._of_traits(read, z)).T
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .._children import start_child
 from .._diagnostics import Error
 
 Rivals = Callable[[], list[list[int]]]
@@ -42,12 +43,8 @@ class _Compiler:
         if self.process is None or self.process.poll() is not None:
             self.stop()
             # A plain script, not `multiprocessing`: that needs a `__main__` guard and no daemon.
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-S", str(Path(__file__).with_name("worker.py"))],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-            )
+            worker = str(Path(__file__).with_name("worker.py"))
+            self.process = start_child([sys.executable, "-P", "-S", worker])
             _send(self.process, list(map(str, sys.path)))
         return self.process
 

@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._diagnostics import Diagnostic, Error, did_you_mean
+from .._engine.options import supplied_by
 from .._lint.checker import check_file
 from .._lint.settings import Settings, known_codes, settings_for
-from .._rules.program import Program
+from .._rules.program import Program, Supplied
 from .._rules.sizes import Sizes, parse_sizes
-from .main import UsageError, add_python_option, add_size_option, new_parser
-from .paths import rule_files
+from .main import UsageError, add_size_option, new_parser
+from .paths import add_loading_options, rule_files
 from .reports import FORMATS
 
 
@@ -25,16 +26,21 @@ def run(arguments: list[str]) -> int:
         "--ignore", action="append", default=[], metavar="CODES", help="leave these out"
     )
     add_size_option(parser)
-    add_python_option(parser)
+    add_loading_options(parser)
     given = parser.parse_intermixed_args(arguments)
     found: dict[Diagnostic, bool] = {}
-    sized_inputs: set[str] = set()
+    programs: list[Program] = []
     files = rule_files(given.paths)
     try:
+        supplied = supplied_by(given)
         for file in files:
             settings = _settings(file, given)
-            for diagnostic in _check(file, settings, sized_inputs, given.allow_python):
+            for diagnostic in _check(file, settings, programs, given.allow_python, supplied):
                 found[diagnostic] = diagnostic.severity in ("error", "warning" * settings.strict)
+        sized_inputs = {n for p in programs for n, i in p.inputs.items() if None in i.axes}
+        tables = {name for program in programs for name in program.tables}
+        for name in () if any(found.values()) else supplied.facts.keys() - tables:
+            raise Error(f"--facts: no `facts` declaration is called `{name}`")
         for name in () if any(found.values()) else parse_sizes(given.size).keys() - sized_inputs:
             advice = did_you_mean(name, sized_inputs)
             raise Error(f"--size: no input `{name}` has an `int` index{advice}")
@@ -65,13 +71,13 @@ def _settings(file: str, given: argparse.Namespace) -> Settings:
 
 
 def _check(
-    file: str, settings: Settings, sized_inputs: set[str], allow_python: bool
+    file: str, settings: Settings, programs: list[Program], allow_python: bool, supplied: Supplied
 ) -> list[Diagnostic]:
     def sizes_for(program: Program) -> Sizes:
-        sized_inputs.update(name for name, i in program.inputs.items() if None in i.axes)
+        programs.append(program)
         return settings.sizes_for(program)
 
-    return check_file(file, sizes_for, settings.codes, allow_python)
+    return check_file(file, sizes_for, settings.codes, allow_python, supplied)
 
 
 def _count(number: int, noun: str) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 from .._circuit.exact import compile_exact
 from .._diagnostics import Error
 from .._engine import saved
-from .._engine.knowledge import load
 from .._ground.grounder import ground
 from .._ground.question import Goals, Question
 from .._inference.protocol import Settings
@@ -15,19 +14,20 @@ from .._interop.writers import exported
 from .._limits import Limits
 from .._rules.sizes import describe, parse_sizes, shapes_at
 from .main import UsageError, add_size_option, new_parser
-from .paths import existing, other_than_sources
+from .paths import add_loading_options, loaded, other_than_sources
 
 
 def run(arguments: list[str]) -> int:
     parser = new_parser("compile")
     parser.add_argument("file", metavar="FILE", help="a path or a bundled name")
     add_size_option(parser)
+    add_loading_options(parser)
     parser.add_argument("--inference", choices=INFERENCES, default="exact")
     parser.add_argument(
         "--out", type=Path, metavar="F", help="save the circuit for `Reasoner.load`"
     )
     given = parser.parse_args(arguments)
-    kb = load(existing(given.file))
+    kb = loaded(given)
     program = kb._program
     try:
         shapes = shapes_at(program, parse_sizes(given.size))
@@ -55,6 +55,6 @@ def run(arguments: list[str]) -> int:
     )
     if given.out:
         out = other_than_sources(given.out, program)
-        saved.save(out, program.parsed, {"inference": given.inference}, [inference])
+        saved.save(out, program, {"inference": given.inference}, [inference])
         print(f"saved to {out}")
     return 0

@@ -3,12 +3,11 @@
 import sys
 from pathlib import Path
 
-from .._engine.knowledge import load
 from .._files import write_text
 from .._interop import pictures, writers
 from .._rules.sizes import parse_sizes
-from .main import UsageError, add_python_option, add_size_option, new_parser
-from .paths import existing, other_than_sources
+from .main import UsageError, add_size_option, new_parser
+from .paths import add_loading_options, loaded, other_than_sources
 
 
 def run(arguments: list[str]) -> int:
@@ -20,11 +19,11 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--to", required=True, choices=("dot", "table", "problog", "dimacs", "sdd"))
     parser.add_argument("--out", type=Path, metavar="F", help="default: standard output")
     add_size_option(parser)
-    add_python_option(parser)
+    add_loading_options(parser)
     given = parser.parse_intermixed_args(arguments)
     if given.to == "sdd" and not given.out:
         raise UsageError("--to sdd writes two files, so it needs --out, such as --out rules.sdd")
-    kb = load(existing(given.file), allow_python=given.allow_python)
+    kb = loaded(given)
     out = given.out and other_than_sources(given.out, kb._program)
     if given.to in ("dot", "table"):
         text = (pictures.dependency_graph if given.to == "dot" else pictures.composition_page)(

@@ -1,5 +1,7 @@
 """`ruleengine lsp`."""
 
+import os
+import sys
 from importlib.util import find_spec
 
 from .._diagnostics import Error
@@ -14,5 +16,6 @@ def run(arguments: list[str]) -> int:
         raise Error("the language server needs pygls; install the `lsp` extra")
     from .._lsp.server import server
 
-    server.start_io()
-    return 0
+    # pygls closes the stream that it writes to, so it gets one of its own.
+    server.start_io(stdout=os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
+    return 0 if server.is_shut_down else 1

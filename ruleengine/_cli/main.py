@@ -1,6 +1,7 @@
 """Finds the command to run, and turns errors into messages and exit codes."""
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
@@ -40,11 +41,6 @@ def add_size_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--size", action="append", default=[], metavar="NAME=N", help=text)
 
 
-def add_python_option(parser: argparse.ArgumentParser) -> None:
-    text = "let a .pl file run the Python modules that it names"
-    parser.add_argument("--allow-python", action="store_true", help=text)
-
-
 def main(arguments: list[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -65,8 +61,13 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            subject = error.filename or "cannot write the output"
+            print(printable(f"error: {subject}: {error.strerror or error}"), file=sys.stderr)
+        if not error.filename:
+            with contextlib.suppress(OSError):  # or Python would try to flush it again
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
 
 

@@ -1,12 +1,26 @@
-"""Expands the paths that a command was given into rule files."""
+"""Finds and loads the rule files that a command was given."""
 
+import argparse
 import os
 from pathlib import Path
 
 from .._diagnostics import Error
+from .._engine.knowledge import KnowledgeBase, load
+from .._engine.options import add_data_options, supplied_by
 from .._rules.program import Program
 from .._syntax.imports import files_in, find_source
 from .main import UsageError
+
+
+def add_loading_options(parser: argparse.ArgumentParser) -> None:
+    text = "let a .pl file run the Python modules that it names"
+    parser.add_argument("--allow-python", action="store_true", help=text)
+    add_data_options(parser)
+
+
+def loaded(given: argparse.Namespace) -> KnowledgeBase:
+    file, (facts, functions) = existing(given.file), supplied_by(given)
+    return load(file, allow_python=given.allow_python, facts=facts, functions=functions)
 
 
 def rule_files(targets: list[str]) -> list[str]:
@@ -29,4 +43,6 @@ def existing(target: str) -> str:
 def other_than_sources(out: Path, program: Program) -> Path:
     if any(source.path == out.resolve() for source in program.parsed.imports):
         raise UsageError(f"--out {out} would overwrite the rules; choose another name")
+    if any(Path(facts.name).resolve() == out.resolve() for facts in program.tables.values()):
+        raise UsageError(f"--out {out} would overwrite a table of facts; choose another name")
     return out

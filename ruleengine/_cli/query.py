@@ -5,10 +5,9 @@ import math
 import sys
 
 from .._diagnostics import Error, printable
-from .._engine.knowledge import load
 from .._engine.queries import QueryOptions, Result
-from .main import UsageError, add_python_option, new_parser
-from .paths import existing
+from .main import UsageError, new_parser
+from .paths import add_loading_options, loaded
 
 
 def run(arguments: list[str]) -> int:
@@ -26,7 +25,7 @@ def run(arguments: list[str]) -> int:
     text = f"the number of worlds that sample and auto draw (default: {defaults.draws})"
     parser.add_argument("--draws", type=int, default=defaults.draws, metavar="N", help=text)
     parser.add_argument("--seed", type=int, default=defaults.seed, help="decides those worlds")
-    add_python_option(parser)
+    add_loading_options(parser)
     given = parser.parse_intermixed_args(arguments)
     options = QueryOptions(given.inference, given.draws, given.seed)
     try:
@@ -35,13 +34,16 @@ def run(arguments: list[str]) -> int:
         raise UsageError(str(wrong)) from None
     if given.verify and options.inference != defaults.inference:
         raise UsageError("--verify compares exact probabilities; leave out --inference")
-    kb = load(existing(given.file), allow_python=given.allow_python)
+    kb = loaded(given)
     results = kb._results(given.atoms, explain=given.explain, options=options)
     if given.verify and results:
         from .._interop.verify import verify
 
         verify(kb, given.atoms, results)
-        print(f"ProbLog agrees on all {len(results):,}.", file=sys.stderr)
+        limit = " It was given our ground program, so the grounding is not checked."
+        print(
+            f"ProbLog agrees on all {len(results):,}.{limit * (not kb._problog)}", file=sys.stderr
+        )
     if given.format == "json":
         print(json.dumps([_as_json(result, given.explain) for result in results], indent=2))
     elif not (results or given.atoms or kb._program.queries):

@@ -6,13 +6,13 @@ Arrays may be NumPy's or PyTorch's; `xp` is the module that they belong to.
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from fractions import Fraction
 from typing import Any
 
 from .._diagnostics import Error, did_you_mean
+from .._facts.store import row_from_python
 from .._ground.question import Goals, Question
 from .._rules.program import Input, Predicate
-from .._values import Row, Value, exact
+from .._values import Row
 
 Array = Any
 UNKNOWN = -100
@@ -24,6 +24,8 @@ def check_names(goals: Goals, given: Mapping[str, object]) -> None:
     for name in given:
         if name not in known:
             advice = did_you_mean(name, known, f"expected {', '.join(known) or 'no inputs'}")
+            if name in program.tables:
+                advice = "; its facts were loaded with the rules, for all samples"
             raise Error(f"`{name}` is not an input of {program.parsed.main.name}{advice}")
     for name in goals.plan().inputs:
         declared = program.inputs.get(name)
@@ -47,6 +49,11 @@ def index_shape(declared: Input, shape: tuple[int, ...]) -> tuple[int, ...]:
     wanted = [None if axis is None else len(axis) for axis in declared.axes]
     if declared.kind != "given" and declared.classes is not None:
         wanted.append(declared.width)
+    if declared.span.source.is_generated and len(shape) == 1 + len(wanted):
+        # A `.pl` query reads the positions that it names, so any others are left out.
+        axes = zip(shape[1:], declared.axes, strict=False)
+        used = [min(found, len(axis)) if axis else found for found, axis in axes]
+        shape = (shape[0], *used, *shape[1 + len(used) :])
     if len(shape) != 1 + len(wanted) or any(
         size is not None and size != found for size, found in zip(wanted, shape[1:], strict=True)
     ):
@@ -141,22 +148,13 @@ def _fact_sets(predicate: Predicate, samples: object) -> list[frozenset[Row]]:
         rows = sample.tolist() if hasattr(sample, "tolist") else sample
         if not isinstance(rows, list | tuple | set | frozenset):
             raise Error(f"{expected}, got {sample!r}")
-        tuples = [row if isinstance(row, list | tuple) else (row,) for row in rows]
-        for row in tuples:
-            if len(row) != predicate.arity:
-                raise Error(f"{expected}, got {tuple(row)!r}")
-        sets.append(frozenset(tuple(_value(item, expected) for item in row) for row in tuples))
+        try:
+            sets.append(frozenset(row_from_python(row := each, predicate.arity) for each in rows))
+        except (ValueError, OverflowError, RuntimeError):
+            raise Error(
+                f"{expected}, holding numbers, names, lists or terms; got {row!r}"
+            ) from None
     return sets
-
-
-def _value(item: Any, expected: str) -> Value:
-    if type(item) is int or type(item) is str:
-        return item
-    try:
-        plain = item.item() if hasattr(item, "item") else item
-        return str(plain) if isinstance(plain, str) else exact(Fraction(str(plain)))
-    except (ValueError, OverflowError, RuntimeError):
-        raise Error(f"{expected}, holding numbers and names; got {item!r}") from None
 
 
 def cropped(array: Array, rows: Array | None, shape: tuple[int, ...]) -> Array:

@@ -3,10 +3,12 @@
 import threading
 import warnings
 from collections import OrderedDict
+from collections.abc import Iterable
 from pathlib import Path
 
 from .._diagnostics import Error
 from .._ground.question import Goals, Question
+from .._inference.padding import Padding, length_of
 from .._inference.protocol import Inference, Settings
 from .._inference.table import inference_named, prepare
 from . import saved
@@ -21,9 +23,11 @@ class InferenceCache:
         self, goals: Goals, inference: str, settings: Settings, folder: Path | None = None
     ) -> None:
         self.goals, self.program = goals, goals.program
-        self.settings, self.folder = settings, folder
+        # A file could not tell that a Python function has changed since.
+        self.settings, self.folder = settings, None if self.program.functions else folder
         self.name, self.kind = inference, inference_named(inference, goals)
         self.prepared: OrderedDict[Question, Inference] = OrderedDict()
+        self._paddings: dict[tuple[str, ...], Padding] = {}  # by the inputs that have a tensor
         self._lock, self._has_warned = threading.RLock(), False
 
     def __getitem__(self, question: Question) -> Inference:
@@ -38,6 +42,20 @@ class InferenceCache:
                 warnings.warn(inference.warning, stacklevel=2)
             return inference
 
+    def expect(self, questions: Iterable[Question]) -> None:
+        """Tell of all the questions of a batch, before asking for any."""
+        with self._lock:
+            for question in questions:
+                if question not in self.prepared and (padding := self._padding_for(question)):
+                    padding[0].lengths.add(padding[1])
+
+    def _padding_for(self, question: Question) -> tuple[Padding, int] | None:
+        if not self.kind.shares_lengths or (length := length_of(question)) is None:
+            return None
+        if (names := tuple(name for name, _ in question.shapes)) not in self._paddings:
+            self._paddings[names] = Padding(self.settings)
+        return self._paddings[names], length
+
     def restore(self, file: saved.Saved) -> dict[Question, Inference]:
         found = file.compiled(self.goals).items()
         return {q: self.kind.of(q, self.settings, compiled=compiled) for q, compiled in found}
@@ -46,10 +64,14 @@ class InferenceCache:
         path = self.folder and self.folder / saved.file_name(question, self.name)
         if path and path.exists():
             try:
-                return self.restore(saved.read(path, self.program.parsed))[question]
+                return self.restore(saved.read(path, self.program))[question]
             except (Error, KeyError):
                 warnings.warn(f"{path} is damaged or stale, so it is compiled again", stacklevel=2)
-        inference = prepare(self.kind, question, self.settings)
-        if path:
-            saved.save(path, self.program.parsed, {}, [inference])
+        padding = self._padding_for(question)
+        if compiled := padding and padding[0].compiled(question, padding[1]):
+            inference = self.kind.of(question, self.settings, compiled=compiled)
+        else:
+            inference = prepare(self.kind, question, self.settings)
+        if path and inference.is_grounded:
+            saved.save(path, self.program, {}, [inference], with_facts=False)
         return inference

@@ -2,18 +2,20 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._diagnostics import Error, RulesError, require_one_of
+from .._diagnostics import Error, RulesError, did_you_mean, require_one_of
+from .._facts.store import Facts
 from .._ground.grounder import collector_paused, ground
 from .._ground.question import Goals, Question
 from .._limits import Limits, or_default
 from .._problog.reader import ProbLogFile, is_problog
 from .._proof_tree import Proof
 from .._rules.checker import check_program, check_queries
+from .._rules.program import NOTHING, Supplied
 from .._source import Source
 from .._syntax.imports import (
     Parsed,
@@ -23,13 +25,13 @@ from .._syntax.imports import (
     refuse_oversized,
     to_texts,
 )
-from .._values import Answer, Value, show
+from .._values import Answer, Value, show_atom
 from .queries import QueryOptions, Result, results
 
 if TYPE_CHECKING:
     from .cache import InferenceCache
 
-_PICKLE_VERSION = 1
+_PICKLE_VERSION = 2
 
 
 class KnowledgeBase:
@@ -37,12 +39,18 @@ class KnowledgeBase:
 
     __module__ = "ruleengine"
 
-    def __init__(self, parsed: Parsed, _problog: ProbLogFile | None = None) -> None:
+    def __init__(
+        self, parsed: Parsed, _problog: ProbLogFile | None = None, _supplied: Supplied = NOTHING
+    ) -> None:
         # Of a `.pl` file, the program holds only the networks' declarations.
         self._problog = _problog
-        self._program, errors = check_program(parsed)
+        with collector_paused():
+            self._program, errors = check_program(parsed, _supplied)
         if errors:
             raise RulesError(errors)
+        for name in _supplied.facts.keys() - self._program.tables.keys():
+            advice = did_you_mean(name, self._program.facts, f"declare it, as in `facts {name}/2.`")
+            raise Error(f"{parsed.main.name} has no `facts` called `{name}`{advice}")
 
     def query(
         self,
@@ -126,9 +134,8 @@ class KnowledgeBase:
             found = results(question, ground(question, limits), limits, explain, options)
         if not self._problog:
             return found
-        names = {
-            show(query.predicate.name): query.predicate.name for query in question.goals.queries
-        }
+        asked = (query.predicate.name for query in question.goals.queries)
+        names = {show_atom(name, ()): name for name in asked}
         return [result._replace(atom=names[result.atom]) for result in found]
 
     def _for_output(self, output: str | None, limits: Limits) -> tuple["KnowledgeBase", str | None]:
@@ -143,7 +150,13 @@ class KnowledgeBase:
         if self._problog:
             s, allow_python = self._problog
             return {"version": _PICKLE_VERSION, "problog": (s.name, s.text, s.path, allow_python)}
-        return {"version": _PICKLE_VERSION, "sources": to_texts(self._program.parsed)}
+        program = self._program
+        return {
+            "version": _PICKLE_VERSION,
+            "sources": to_texts(program.parsed),
+            "facts": {name: facts.to_json() for name, facts in program.tables.items()},
+            "functions": {name: f.code for name, f in program.functions.items() if f.code},
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(from_state(state)))
@@ -159,7 +172,9 @@ def from_state(state: dict[str, Any]) -> KnowledgeBase:
     if state["version"] > _PICKLE_VERSION:
         raise Error(f"this pickle has format version {state['version']}; upgrade ruleengine")
     if "sources" in state:
-        return KnowledgeBase(from_texts(state["sources"]))
+        facts = {name: Facts.from_json(each) for name, each in state.get("facts", {}).items()}
+        supplied = Supplied(facts, state.get("functions", {}))
+        return KnowledgeBase(from_texts(state["sources"]), None, supplied)
     *source, allow_python = state["problog"]
     return _from_problog(ProbLogFile(Source(*source), allow_python))
 
@@ -168,24 +183,54 @@ def _from_problog(file: ProbLogFile) -> KnowledgeBase:
     return KnowledgeBase(parse_with_imports(file.declarations()), file)
 
 
-def load(source: str | os.PathLike[str], *, allow_python: bool = False) -> KnowledgeBase:
+def load(
+    source: str | os.PathLike[str],
+    *,
+    allow_python: bool = False,
+    facts: Mapping[str, Any] | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> KnowledgeBase:
     """Read a `.rules` file, by path or bundled name, or a ProbLog or DeepProbLog `.pl` file.
 
     Raises `RulesError` if it has errors.
 
     Args:
         allow_python: Let a `.pl` file run the Python modules that it names in `use_module`.
+        facts: The rows of `facts` declarations, by name, which all samples then share. Each is the
+            path of a table, an iterable of tuples or a data frame.
+        functions: The Python function for each `function` declaration, by name.
     """
-    text = open_source(source)
-    if is_problog(text.name):
-        return _from_problog(ProbLogFile(text, allow_python))
-    return KnowledgeBase(parse_with_imports(text))
+    text, given = open_source(source), supplied(facts, functions)
+    if not is_problog(text.name):
+        with collector_paused():
+            return KnowledgeBase(parse_with_imports(text), None, given)
+    if facts or functions:
+        raise Error(f"{text.name}: `facts` and `functions` apply to .rules files")
+    return _from_problog(ProbLogFile(text, allow_python))
 
 
-def loads(text: str) -> KnowledgeBase:
-    """Read rules from text. Imports are found from the working directory."""
+def loads(
+    text: str,
+    *,
+    facts: Mapping[str, Any] | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> KnowledgeBase:
+    """As `load`, from text. Imports and tables are found from the working directory."""
     if not isinstance(text, str):
         hint = "; for a file use `load`" if isinstance(text, Path) else ""
         raise Error(f"expected rules as text, got {type(text).__name__}{hint}")
     refuse_oversized("<string>", len(text))
-    return KnowledgeBase(parse_with_imports(Source("<string>", text)))
+    with collector_paused():
+        parsed = parse_with_imports(Source("<string>", text))
+        return KnowledgeBase(parsed, None, supplied(facts, functions))
+
+
+def supplied(facts: Any, functions: Any) -> Supplied:
+    for what, named, example in [("facts", facts, '"edges.csv"'), ("functions", functions, "f")]:
+        if not isinstance(named, Mapping | None):
+            expected = f'expected `{what}` as a dict such as {{"name": {example}}}'
+            raise Error(f"{expected}, got {type(named).__name__}")
+    for name, code in (functions or {}).items():
+        if not callable(code):
+            raise Error(f"expected a function for `{name}`, got {type(code).__name__}")
+    return Supplied(dict(facts or {}), dict(functions or {}))

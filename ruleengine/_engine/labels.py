@@ -1,16 +1,16 @@
-"""Matches labels to the answers of a inference."""
+"""Matches labels to the answers of an inference."""
 
 import math
 import warnings
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
 from .._diagnostics import Error, did_you_mean
 from .._ground.question import Goals
 from .._inference.protocol import UNDERIVABLE, Inference
-from .._values import Answer, Row, sort_key
+from .._values import Answer, Row, Term, show, sort_key
 from .batch import UNKNOWN
 
 TOLERANCE = 1e-6
@@ -40,7 +40,10 @@ def name_types(goals: Goals) -> list[Row | None]:
     """For each argument of the output: its members if a tensor holds indices, else None."""
     if goals.output is None or goals.output.types is None:
         return [None] * (goals.output.predicate.arity if goals.output else 0)
-    return [t if any(isinstance(member, str) for member in t) else None for t in goals.output.types]
+    return [
+        t if any(not isinstance(member, int | Fraction) for member in t) else None
+        for t in goals.output.types
+    ]
 
 
 def _from_array(inference: Inference, y: Any) -> Any:
@@ -49,6 +52,8 @@ def _from_array(inference: Inference, y: Any) -> Any:
     if len(types) > 1 and len(y.shape) == 2 and y.shape[1] == len(types):
         columns = [_from_column(y[:, i], members) for i, members in enumerate(types)]
         return [None if None in row else row for row in zip(*columns, strict=True)]
+    if len(types) == 1 and len(y.shape) > 1 and answers and isinstance(answers[0], tuple):
+        return labels
     if len(y.shape) != 1 or len(types) > 1:
         wanted = f"[batch, {len(types)}]" if len(types) > 1 else "[batch]"
         raise Error(f"expected `y` of shape {wanted}, got {list(y.shape)}")
@@ -78,11 +83,15 @@ def _plain(label: Any) -> Any:
         label = label.tolist()
     if isinstance(label, list | tuple):
         return tuple(map(_plain, label))
+    if isinstance(label, Term):
+        return Term(label.name, _plain(label.arguments))
     if isinstance(label, float) and math.isnan(label):
         raise Error("expected an answer in `y`, got NaN; use None for an unlabelled sample")
     if label is None or isinstance(label, int | float | str | Fraction):
         return label
-    raise Error(f"expected an int, Fraction, float, str, tuple, bool or None in `y`, got {label!r}")
+    raise Error(
+        f"expected an int, Fraction, float, str, tuple, Term, bool or None in `y`, got {label!r}"
+    )
 
 
 def root_numbers(inference: Inference, labels: Sequence[Any]) -> list[int]:
@@ -116,23 +125,33 @@ def _nearest(inference: Inference, label: Any) -> int:
         place = bisect_left(answers, (label, 0))
         around = answers[max(0, place - 1) : place + 1]
         value, number = min(around, key=lambda a: abs(a[0] - label), default=(math.inf, 0))
-        return number if _matches(label, value) else UNDERIVABLE
-    if isinstance(label, tuple) and any(isinstance(part, float) for part in label):
+        return number if _matches(label, value, {}) else UNDERIVABLE
+    spellings = inference.question.goals.program.parsed.main.answer_labels or {}
+    if isinstance(label, tuple | Term | str) and (spellings or _has_float(label)):
         for answer, number in inference.root_numbers.items():
-            if (
-                isinstance(answer, tuple)
-                and len(answer) == len(label)
-                and all(map(_matches, label, answer))
-            ):
+            if _matches(label, answer, spellings):
                 return number
     return UNDERIVABLE
 
 
-def _matches(label: Any, answer: Any) -> bool:
-    if not isinstance(label, float) or isinstance(answer, str) or math.isinf(label):
-        return bool(label == answer != math.inf)
+def _has_float(label: Any) -> bool:
+    parts = label.arguments if isinstance(label, Term) else label
+    return any(map(_has_float, parts)) if isinstance(parts, tuple) else isinstance(label, float)
+
+
+def _matches(label: Any, answer: Any, spellings: Mapping[str, str]) -> bool:
+    """`spellings` gives the value that each text printed by ProbLog stands for."""
+    if isinstance(label, Term) and isinstance(answer, Term):
+        label, answer = (label.name, *label.arguments), (answer.name, *answer.arguments)
+    if isinstance(label, tuple) and isinstance(answer, tuple) and len(label) == len(answer):
+        return all(_matches(*pair, spellings) for pair in zip(label, answer, strict=True))
+    if isinstance(label, str) and spellings:
+        return spellings.get(label, spellings.get(f'"{label}"', show(label))) == show(answer)
+    if not isinstance(label, float) or not isinstance(answer, int | float | Fraction):
+        return bool(label == answer)
     slack = abs(label) * 2**-23 if isinstance(label, Near) else 0.0
-    return bool(abs(label - answer) <= max(TOLERANCE, slack))
+    is_finite = math.isfinite(label) and abs(answer) < 1e300
+    return is_finite and abs(label - answer) <= max(TOLERANCE, slack)
 
 
 def all_answers(prepared: Sequence[Inference]) -> list[Answer]:

@@ -47,6 +47,7 @@ def answer_probabilities(
     arrays = {name: _numbers(name, inputs[name], i.kind == "given") for name, i in declared.items()}
     size, questions = split(cache.goals, {**inputs, **arrays}, lengths)
     found: list[dict[Answer, float]] = [{} for _ in range(size)]
+    cache.expect(question for question, _ in questions)
     for question, rows in questions:
         inference, samples, parts = cache[question], range(size) if rows is None else rows, []
         for name, array in arrays.items():

@@ -2,10 +2,13 @@
 
 from .._circuit.circuit import FIRST_LEAF, ZERO, Circuit, Semiring, side_by_side
 from .._diagnostics import did_you_mean, printable, require_count, require_one_of
-from .._files import replacing, write_text
+from .._facts.cells import Column
+from .._facts.tables import Table, header_key, read_text
+from .._files import remove_partial_files, replacing, require_writable, write_text
 from .._ground.arrays import Floats, Ints, ints
 from .._ground.program import FALSE, TRUE, Choice
 from .._ground.question import Goals, Question
+from .._ground.world import run_world
 from .._inference.auto import evaluation_for
 from .._inference.exact import sole_answers
 from .._inference.explain import Note, explain
@@ -27,10 +30,13 @@ from .._kernels.jit import Flags
 from .._limits import or_default
 from .._rules.checker import check_output
 from .._rules.disjunctions import distribution
-from .._rules.program import AnnotatedDisjunction, Input, Role
-from .._values import Answer, Row, show, show_some, sort_key
+from .._rules.program import AnnotatedDisjunction, Input, Program, Role
+from .._source import Source
+from .._syntax.formatter import formatted
+from .._values import Answer, Row, show, show_atom, show_some, sort_key
 from . import batch as arrays
 from . import labels, saved
 from .batch import UNKNOWN
 from .cache import InferenceCache
-from .decode import decode
+from .knowledge import supplied
+from .options import add_data_options, module_names, supplied_by

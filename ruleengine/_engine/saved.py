@@ -5,7 +5,6 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,10 +12,13 @@ import numpy as np
 
 from .._circuit import storage
 from .._diagnostics import Error
+from .._facts.store import Facts
 from .._ground.question import Goals, Question
 from .._inference.protocol import Compiled, Inference
+from .._migrations import is_on_demand
+from .._rules.program import Program
 from .._syntax.imports import Parsed, from_texts, to_texts
-from .._values import sort_key
+from .._values import from_json, sort_key, to_json
 
 _UNREADABLE = (
     *(ValueError, KeyError, TypeError, IndexError, AttributeError, ArithmeticError, EOFError),
@@ -29,13 +31,14 @@ class Saved(NamedTuple):
     parsed: Parsed
     settings: dict[str, Any]  # output, inference, and what else the caller stored
     entries: list[storage.Entry]
+    facts: dict[str, Facts]
 
     def compiled(self, goals: Goals) -> dict[Question, Compiled]:
         found, inputs = {}, goals.program.inputs
         with _reading(self.path):
             for circuit, logits, case in self.entries:
-                facts = tuple((name, frozenset(_value(rows))) for name, rows in case["facts"])
-                shapes, answers = _value(case["shapes"]), list(_value(case["answers"]))
+                facts = tuple((name, frozenset(from_json(rows))) for name, rows in case["facts"])
+                shapes, answers = from_json(case["shapes"]), list(from_json(case["answers"]))
                 widths = [inputs[n].width for n, shape in shapes for _ in range(math.prod(shape))]
                 if not (
                     np.diff(circuit.column_starts)[: len(widths)].tolist() == widths
@@ -44,34 +47,57 @@ class Saved(NamedTuple):
                     and len(circuit.roots) == 1 + len(answers)
                 ):
                     raise ValueError
-                compiled = Compiled(answers, circuit, logits, case["draw_lotteries"])
+                compiled = Compiled(
+                    answers, circuit, logits, case["draw_lotteries"], is_on_demand(case)
+                )
                 found[Question(goals, shapes, facts)] = compiled
         return found
 
 
 def save(
-    path: Path, rules: Parsed, settings: dict[str, Any], prepared: Iterable[Inference]
+    path: Path,
+    program: Program,
+    settings: dict[str, Any],
+    prepared: Iterable[Inference],
+    with_facts: bool = True,
 ) -> None:
     entries = []
-    for inference in prepared:
-        answers, circuit, logits, disjunctions = inference.compiled
-        _, shapes, facts = inference.question
-        case = {"shapes": shapes, "facts": _plain(facts), "answers": _plain(answers)}
-        entries.append((circuit, logits, case | {"draw_lotteries": disjunctions}))
-    storage.write(path, {"sources": to_texts(rules), "settings": settings}, entries)
+    for inference in (each for each in prepared if each.is_grounded):
+        answers, circuit, logits, disjunctions, on_demand = inference.compiled
+        _, shapes, facts, _ = inference.question
+        case = {"shapes": shapes, "facts": to_json(facts), "answers": to_json(answers)}
+        entries.append(
+            (circuit, logits, case | {"draw_lotteries": disjunctions, "on_demand": on_demand})
+        )
+    contents = {"sources": to_texts(program.parsed), "settings": settings}
+    storage.write(
+        path,
+        contents | {"facts": {n: f.to_json() for n, f in program.tables.items() if with_facts}},
+        entries,
+    )
 
 
-def read(path: Path, expected: Parsed | None = None) -> Saved:
-    """With `expected`, refuse a file that was compiled from other rules."""
+def read(path: Path, expected: Program | None = None) -> Saved:
+    """With `expected`, refuse a file that was compiled from other rules or facts."""
     if not path.is_file():
         raise Error(f"{path}: no such file")
     with _reading(path):
         contents, entries = storage.read(path)
         sources = contents["sources"]
-        if expected and [each.text for each in expected.imports] != [s["text"] for s in sources]:
-            cause = f"it was compiled from other rules than {expected.main.name} has now"
+        facts = {name: Facts.from_json(each) for name, each in contents.get("facts", {}).items()}
+        if expected and (
+            [each.text for each in expected.parsed.imports] != [s["text"] for s in sources]
+            or (facts and _digests(facts) != _digests(expected.tables))
+        ):
+            name = expected.parsed.main.name
+            cause = f"it was compiled from other rules or facts than {name} has now"
             raise Error(f"{path} is stale: {cause}; compile again")
-        return Saved(path, expected or from_texts(sources), dict(contents["settings"]), entries)
+        parsed = expected.parsed if expected else from_texts(sources)
+        return Saved(path, parsed, dict(contents["settings"]), entries, facts)
+
+
+def _digests(tables: dict[str, Facts]) -> dict[str, str]:
+    return {name: facts.digest for name, facts in tables.items()}
 
 
 def file_name(question: Question, inference: str) -> str:
@@ -80,7 +106,8 @@ def file_name(question: Question, inference: str) -> str:
     texts = [source.text for source in goals.program.parsed.imports]
     output = goals.output and (str(goals.output.predicate), goals.output.types)
     facts = [(name, sorted(rows, key=sort_key)) for name, rows in question.facts]
-    identity = repr((storage.VERSION, texts, output, inference, question.shapes, facts))
+    identity = repr((1, texts, output, inference, question.shapes, facts))
+    identity += "".join(_digests(goals.program.tables).values())
     return f"{storage.digest(identity.encode())[:32]}.circuits"
 
 
@@ -90,15 +117,3 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except _UNREADABLE:
         raise Error(f"{path} is damaged, or is not a saved circuit; compile it again") from None
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Fraction):
-        return {"fraction": [value.numerator, value.denominator]}
-    return list(map(_plain, value)) if isinstance(value, tuple | list | frozenset) else value
-
-
-def _value(plain: Any) -> Any:
-    if isinstance(plain, dict):
-        return Fraction(*plain["fraction"])
-    return tuple(map(_value, plain)) if isinstance(plain, list) else plain

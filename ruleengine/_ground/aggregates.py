@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from typing import Any
 
 from .._rules.program import Rule
@@ -55,7 +56,7 @@ def _steps(
     """
     elements: dict[Row, list[GroundBody]] = {}
     for row, body in found:
-        if function == "count" or not isinstance(row[0], str):
+        if function == "count" or isinstance(row[0], int | Fraction):
             elements.setdefault(row, []).append(body)
     steps: dict[int | Row, dict[int, list[Row]]] = {}
     # Atoms are numbered index by index, so this order follows the variables.

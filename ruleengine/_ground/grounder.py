@@ -1,4 +1,4 @@
-"""Grounds a plan bottom-up and semi-naively, with indexed joins."""
+"""Grounds a plan bottom-up and semi-naively, with indexed joins, as far as demand reaches."""
 
 import gc
 import math
@@ -12,14 +12,16 @@ from typing import Any
 from .._diagnostics import mistake
 from .._limits import Limits
 from .._rules.disjunctions import distribution
-from .._rules.program import SIZE, Aggregate, Input, Negation, Outcome, Predicate, Role, Rule
+from .._rules.functions import FunctionError
+from .._rules.program import SIZE, Aggregate, Call, Input, Negation, Outcome, Predicate, Role
 from .._values import InexactPowerError, Row, Value, arithmetic_problem, sort_key
 from . import aggregates
+from .demand import demand_predicate
 from .finish import finish
-from .joins import Join, Lookup
+from .joins import Callee, Join, Lookup, Request
 from .meter import Meter, too_large
 from .plan import Step
-from .program import FALSE, TRUE, Choice, Draft, GroundBody, GroundProgram
+from .program import FALSE, TRUE, UNNAMED, Choice, Draft, GroundBody, GroundProgram
 from .question import Question
 
 Found = list[tuple[Row, GroundBody]]
@@ -33,11 +35,15 @@ def ground(question: Question, limits: Limits, decide: Decide | None = None) -> 
     with collector_paused():
         try:
             grounder.add_inputs(question)
-            for steps in grounder.plan.strata:
-                grounder.run_stratum(steps)
+            grounder.run()
         except (OverflowError, InexactPowerError) as error:
             code, message = arithmetic_problem(error)
             raise mistake(code, grounder.meter.rule.span, message) from None
+        except FunctionError as error:
+            span = grounder.meter.rule.span
+            raise mistake("failed-function", span, f"{span.place}: {error}") from error.__cause__
+        finally:
+            grounder.release()
         return finish(grounder.ground, question.goals)
 
 
@@ -58,13 +64,32 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+class _Requests(dict[Row, None]):
+    """Looking a key up grounds a predicate for it, the first time."""
+
+    def __init__(self, complete: Callable[[Row], None]) -> None:
+        self.complete = complete
+
+    def __missing__(self, key: Row) -> None:
+        self[key] = None
+        self.complete(key)
+
+
 class _Grounder:
     def __init__(self, question: Question, limits: Limits, decide: Decide | None) -> None:
         self.plan = question.goals.plan(frozenset(name for name, _ in question.shapes))
-        self.ground, self.decide = Draft(), decide
+        self.ground, self.decide = Draft(stored=self.plan.stored), decide
         self.meter = Meter(limits, self.ground)
         self.indexes: dict[Predicate, dict[tuple[int, ...], dict[Any, Entries]]] = {}
         self.outcomes: dict[object, list[int | None]] = {}  # by disjunction and binding
+        self.triggered: list[dict[Predicate, list[Step]]] = []  # by stratum
+        self.runners: dict[Step, Callable[..., None]] = {}
+        self.shared: dict[object, object] = {}  # the resources that several joins use
+
+    def release(self) -> None:
+        """Break the reference cycles, so that the indexes are freed without the collector."""
+        self.runners.clear()
+        self.shared.clear()
 
     def add_inputs(self, question: Question) -> None:
         ground, program, stated = self.ground, self.plan.program, dict(question.facts)
@@ -73,7 +98,9 @@ class _Grounder:
             self._add_facts(predicate, sorted(rows, key=sort_key))
         for name, shape in question.shapes:
             declared = program.inputs[name]
-            self._add_facts(SIZE, [(name, axis, size) for axis, size in enumerate(shape)])
+            is_padded = question.is_padded and None in declared.axes
+            fixed = (a for a, members in enumerate(declared.axes) if members or not is_padded)
+            self._add_facts(SIZE, [(name, axis, shape[axis]) for axis in fixed])
             if name in stated:
                 continue
             if math.prod(shape) * declared.width + len(ground.rows) > self.meter.limits.atoms:
@@ -87,49 +114,108 @@ class _Grounder:
                     row = index + ending
                     atom = table[row] = ground.add(declared.predicate, row, [], None)
                     ground.leaves[atom] = (len(ground.widths), number)
-                ground.widths.append(declared.width)
+                ground.widths.append(declared.width + question.is_padded)
+            if is_padded and SIZE in self.plan.predicates:
+                self._add_padded_sizes(declared, shape)
 
-    def _add_facts(self, predicate: Predicate, rows: Iterable[Row]) -> None:
-        table = self.ground.tables.setdefault(predicate, {})
-        for row in rows:
-            table[row] = self.ground.add(predicate, row, [()], None)
-            self.ground.certain.add(table[row])
+    def _add_padded_sizes(self, declared: Input, shape: tuple[int, ...]) -> None:
+        """The size is n if index n - 1 is there on every `int` axis, and index n is not."""
+        ground, first = self.ground, len(self.ground.widths) - math.prod(shape)
+        free = [axis for axis, members in enumerate(declared.axes) if members is None]
+        stride, absent = sum(math.prod(shape[axis + 1 :]) for axis in free), []
+        for index in range(shape[free[0]]):
+            absent.append(ground.add(UNNAMED, (), [], None))
+            ground.leaves[absent[-1]] = (first + index * stride, declared.width)
+        for size, axis in product(range(1, len(absent) + 1), free):
+            body, row = (~absent[size - 1], *absent[size : size + 1]), (declared.name, axis, size)
+            ground.tables[SIZE][row] = ground.add(SIZE, row, [body], None)
 
-    def run_stratum(self, steps: list[Step]) -> None:
-        triggered: dict[Predicate, list[Step]] = {}
-        runners: dict[int, Callable[..., None]] = {}
-        deltas: dict[Predicate, Entries] = {}
-        first_new = len(self.ground.rows)
-        for step in steps:
-            rule = self.meter.rule = step.rule
-            found: Found = []
-            if step.trigger is not None:
-                triggered.setdefault(step.trigger, []).append(step)
-            elif step.join is None:
-                self._commit(rule, [(rule.head.args, ())], deltas)  # type: ignore[list-item]
-            else:
-                self._bind(step.join)(found, (), 0)
-                self._commit(rule, found, deltas)
+    def _add_facts(self, predicate: Predicate, rows: Iterable[Row]) -> Entries:
+        ground, table = self.ground, self.ground.tables.setdefault(predicate, {})
+        new = [(row, ground.add(predicate, row, [()], None)) for row in rows if row not in table]
+        table.update(new)
+        ground.certain.update(atom for _, atom in new)
+        for positions, index in self.indexes.get(predicate, {}).items():
+            _extend_index(index, positions, new)
+        return new
+
+    def run(self) -> None:
+        for predicate in self.plan.whole_tables:
+            self._add_facts(predicate, self.plan.stored[predicate].rows)
+        for steps in self.plan.strata:
+            triggered: dict[Predicate, list[Step]] = {}
+            deltas: dict[Predicate, Entries] = {}
+            self.triggered.append(triggered)
+            first_new = len(self.ground.rows)
+            for step in steps:
+                self.meter.rule, head = step.written, step.rule.head
+                for predicate in step.triggers:
+                    triggered.setdefault(predicate, []).append(step)
+                if not (step.rule.body or any(isinstance(arg, Call) for arg in head.args)):
+                    self._commit(step, [(head.args, ())], deltas)  # type: ignore[list-item]
+                elif not step.triggers:
+                    self._bind(self.plan.join(step))(found := list[Any](), (), 0)
+                    self._commit(step, found, deltas)
+            self._saturate(triggered, deltas, first_new)
+
+    def _saturate(
+        self,
+        triggered: dict[Predicate, list[Step]],
+        deltas: dict[Predicate, Entries],
+        first_new: int,
+    ) -> None:
+        meter, runners = self.meter, self.runners
         while deltas and triggered:
-            results: list[tuple[Rule, Found]] = []
+            results: dict[Step, Found] = {}
             for predicate, delta in deltas.items():
                 for step in triggered.get(predicate, ()):
-                    self.meter.rule = step.rule
-                    if id(step) not in runners and step.join is not None:
-                        runners[id(step)] = self._bind(step.join)
-                    runners[id(step)](found := [], delta, first_new)
-                    results.append((step.rule, found))
-                    self.meter.instances += len(found)
+                    if step in results:
+                        continue
+                    meter.rule = step.written
+                    if step not in runners:
+                        runners[step] = self._bind(self.plan.join(step))
+                        meter.refuel(0)
+                    found = results[step] = []
+                    runners[step](found, delta, first_new)
+                    meter.instances += len(found)
             deltas, first_new = {}, len(self.ground.rows)
-            for rule, found in results:
-                self.meter.instances -= len(found)
-                self._commit(rule, found, deltas)
+            for step, found in results.items():
+                meter.instances -= len(found)
+                self._commit(step, found, deltas)
 
-    def _commit(self, rule: Rule, found: Found, deltas: dict[Predicate, Entries]) -> None:
+    def _complete(self, request: Request, key: Row) -> None:
+        """Ground a stored predicate, or one of a lower stratum, for the values of one call."""
+        predicate, mode = request
+        if predicate in self.plan.stored:
+            self._add_facts(predicate, self.plan.stored[predicate].matching(mode, key))
+            return
+        asking, first_new, demand = (
+            self.meter.rule,
+            len(self.ground.rows),
+            demand_predicate(*request),
+        )
+        if new := self._add_facts(demand, [key]):
+            triggered = self.triggered[self.plan.demand.stratum[predicate]]
+            self._saturate(triggered, {demand: new}, first_new)
+            self.meter.rule = asking
+
+    def _commit(self, step: Step, found: Found, deltas: dict[Predicate, Entries]) -> None:
         if not found:
             return
-        ground, predicate = self.ground, rule.head.predicate
+        ground, rule, predicate = self.ground, step.written, step.rule.head.predicate
+        if predicate.role is Role.DEMAND:
+            if asked := self._add_facts(predicate, dict(found)):
+                deltas.setdefault(predicate, []).extend(asked)
+            self.meter.record(rule, len(found))
+            return
         table = ground.tables.setdefault(predicate, {})
+        if len(self.plan.demand.modes.get(predicate, ())) > 1:
+            # The same instance may be found in each mode.
+            found = [
+                (row, body)
+                for row, body in dict.fromkeys(found)
+                if row not in table or body not in ground.bodies[table[row]]
+            ]
         certain, bodies, origins, rows = ground.certain, ground.bodies, ground.origins, ground.rows
         new: Entries = []
         for row, body in found:
@@ -173,9 +259,17 @@ class _Grounder:
                     entries = self.ground.tables.get(predicate, {}).items()
                     _extend_index(indexes[positions], positions, entries)
                 return indexes[positions].get
+            case Request():
+                return self.shared.setdefault(
+                    resource, _Requests(partial(self._complete, resource))
+                )
+            case Callee(name):
+                return self.plan.program.functions[name]
             case Negation() | Aggregate():
-                runners = [self._bind(join) for join in self.plan.inner_joins(resource)]
-                return cache(partial(self._nested, resource, runners))
+                if id(resource) not in self.shared:
+                    runners = [self._bind(join) for join in self.plan.inner_joins(resource)]
+                    self.shared[id(resource)] = cache(partial(self._nested, resource, runners))
+                return self.shared[id(resource)]
             case Outcome():
                 return partial(self._choose, resource)
         return resource
@@ -193,9 +287,12 @@ class _Grounder:
         holds = self.ground.define([body for _, body in found], self.meter.rule)
         return None if holds in self.ground.certain else TRUE if holds == FALSE else ~holds
 
-    def _choose(self, literal: Outcome, binding: Row, weights: Row) -> int | None:
+    def _choose(self, literal: Outcome, binding: Row, computed: Row) -> int | None:
         key = (literal.disjunction, binding)
         if key not in self.outcomes:
+            weights: list[object] = list(literal.disjunction.weights)
+            for head, weight in zip(literal.disjunction.computed_weights, computed, strict=True):
+                weights[head] = weight
             probabilities = distribution(weights, literal.disjunction.span)
             self.outcomes[key] = self._outcomes(Choice(literal.disjunction, probabilities))
         return self.outcomes[key][literal.outcome]

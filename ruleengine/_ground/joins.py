@@ -5,12 +5,14 @@ function as an argument, so rules of one shape share one function and none can i
 """
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from .._rules import program as core
 from .._rules.binding import schedule
-from .._values import FUNCTIONS, exact
+from .._rules.modes import Mode
+from .._values import FUNCTIONS, Term, bounded, exact, splits
 
 # Python allows 20 nested blocks; a longer join is cut into stages.
 _MAX_LOOPS = 16
@@ -26,11 +28,24 @@ class Lookup(NamedTuple):
     positions: tuple[int, ...] | None
 
 
+class Request(NamedTuple):
+    """Makes a predicate's table complete for some values at these positions."""
+
+    predicate: core.Predicate
+    mode: Mode
+
+
+class Callee(NamedTuple):
+    """A Python function."""
+
+    name: str
+
+
 class Join(NamedTuple):
     """`run(resources, meter, out, delta, first_new, *given)` appends (row, ground body) to `out`.
 
-    The grounder turns each `Lookup`, `Negation`, `Aggregate` and `Outcome` among the
-    resources into a function; the rest are constants.
+    The grounder turns each `Lookup`, `Request`, `Callee`, `Negation`, `Aggregate` and `Outcome`
+    among the resources into a function; the rest are constants.
     """
 
     run: Callable[..., None]
@@ -40,17 +55,29 @@ class Join(NamedTuple):
 def build_join(
     body: core.Body,
     results: Sequence[core.Expression],
+    asked: Callable[[core.Atom, set[str]], Mode | bool],
     given: Sequence[str] = (),
     delta: int | None = None,
     recursive: Sequence[int] = (),
 ) -> Join:
-    """The `delta` atom runs over the newest rows, and `recursive` ones before it skip those."""
+    """The `delta` atom runs over the newest rows, and `recursive` ones before it skip those.
+
+    With no `delta`, some `recursive` atom must be new. `asked` gives the mode in which an atom is
+    demanded, True if it need not be, and False if it must wait for more values.
+    """
+
+    def is_callable(position: int, bound: set[str]) -> bool:
+        atom = body[position]
+        return not isinstance(atom, core.Atom) or asked(atom, bound) is not False
+
     writer = _Writer(given)
-    order, _ = schedule(body, set(given), delta)
+    order, _ = schedule(body, set(given), delta, is_callable)
     for position in order:
         writer.make_room()
         match literal := body[position]:
             case core.Atom():
+                if isinstance(mode := asked(literal, set(writer.bound)), tuple):
+                    writer.request(literal, mode)
                 writer.atom(literal, position, position == delta)
                 if delta is not None and position < delta and position in recursive:
                     writer.line(f"if a{position} >= first_new: continue")
@@ -60,8 +87,11 @@ def build_join(
                 writer.member(literal)
             case _:
                 writer.nested(literal, position)
+    if delta is None and recursive:
+        writer.line(f"if max({_tuple([f'a{i}' for i in recursive])}) < first_new: continue")
+    premises = [i for i in sorted(writer.atoms) if not _is_demand(body[i])]
     row = _tuple([writer.value(result) for result in results])
-    writer.line(f"out.append(({row}, {_tuple([f'a{i}' for i in sorted(writer.atoms)])}))")
+    writer.line(f"out.append(({row}, {_tuple([f'a{i}' for i in premises])}))")
     header = [
         f"def join(resources, meter, out, delta, first_new, {', '.join(writer.parameters)}):",
         f" {_tuple([f'k{i}' for i in range(len(writer.resources))])} = resources",
@@ -71,9 +101,15 @@ def build_join(
     return Join(_function("\n".join(header + writer.lines)), tuple(writer.resources))
 
 
+def _is_demand(literal: core.Literal) -> bool:
+    return isinstance(literal, core.Atom) and literal.predicate.role is core.Role.DEMAND
+
+
 @lru_cache(maxsize=4096)
 def _function(source: str) -> Callable[..., None]:
-    namespace: dict[str, Any] = {"exact": exact}
+    namespace: dict[str, Any] = {
+        each.__name__: each for each in (exact, bounded, splits, Term, Fraction)
+    }
     exec(compile(source, "<join>", "exec"), namespace)
     join: Callable[..., None] = namespace["join"]
     return join
@@ -135,6 +171,8 @@ class _Writer:
             return self.bound[expression.name]
         if not isinstance(expression, core.Call):
             return self.resource(expression)
+        if (expression.function, len(expression.args)) not in FUNCTIONS:
+            return self.built(expression)
         args, result = [self.number(arg) for arg in expression.args], self.fresh()
         if len(args) == 2 and expression.function in _INFIX:
             code = f"{args[0]} {_INFIX[expression.function]} {args[1]}"
@@ -145,12 +183,63 @@ class _Writer:
         self.numbers.add(result)
         return result
 
+    def built(self, call: core.Call) -> str:
+        """Write what is not arithmetic. A value of the wrong kind drops the instance."""
+        args, result = [self.value(arg) for arg in call.args], self.fresh()
+        lists = {core.CONS: args[-1:], core.JOINED: args, core.LENGTH: args}
+        for local in lists.get(call.function, ()):
+            self.line(f"if type({local}) is not tuple: continue")
+        if call.function == core.PYTHON:
+            self.line(f"{result} = {self.resource(Callee(str(call.args[0])))}[{_tuple(args[1:])}]")
+            self.line(f"if {result} is None: continue")
+            return result
+        code = {
+            core.LIST: f"bounded({_tuple(args)})",
+            core.CONS: f"bounded({_tuple(args[:-1])} + {args[-1]})",
+            core.JOINED: f"bounded({' + '.join(args)})",
+            core.COMPOUND: f"Term({args[0]}, bounded({_tuple(args[1:])}))",
+            core.LENGTH: f"len({args[0]})",
+        }
+        self.line(f"{result} = {code[call.function]}")
+        return result
+
+    def match(self, pattern: core.Expression, local: str) -> None:
+        """Bind the pattern's free variables to the parts of a value, and test the rest."""
+        if self.is_free(pattern):
+            self.bind(pattern, local)
+            return
+        if self.is_known(pattern):
+            self.line(f"if {local} != {self.value(pattern)}: continue")
+            return
+        assert isinstance(pattern, core.Call)
+        args, parts = pattern.args, [self.fresh() for _ in pattern.args]
+        kind = "Term" if pattern.function == core.COMPOUND else "tuple"
+        self.line(f"if type({local}) is not {kind}: continue")
+        if pattern.function == core.JOINED:
+            self.loop(_tuple(parts), f"splits({local})")
+        else:
+            whole = f"({local}.name, *{local}.arguments)" if kind == "Term" else local
+            has_tail = pattern.function == core.CONS
+            count = len(args) - has_tail
+            self.line(f"if len({whole}) {'<' if has_tail else '!='} {count}: continue")
+            whole = f"(*{local}[:{count}], {local}[{count}:])" if has_tail else whole
+            self.line(f"{_tuple(parts)} = {whole}")
+        for arg, part in zip(args, parts, strict=True):
+            self.match(arg, part)
+
+    def is_known(self, expression: core.Expression) -> bool:
+        return all(name in self.bound for name in core.variables([expression]))
+
     def number(self, expression: core.Expression) -> str:
         local = self.value(expression)
-        if isinstance(expression, core.Var) and local not in self.numbers:
-            self.line(f"if type({local}) is str: continue")
+        if isinstance(expression, core.Var | core.Call) and local not in self.numbers:
+            self.line(f"if type({local}) is not int and type({local}) is not Fraction: continue")
             self.numbers.add(local)
         return local
+
+    def request(self, atom: core.Atom, mode: Mode) -> None:
+        key = _tuple([self.value(atom.args[position]) for position in mode])
+        self.line(f"{self.resource(Request(atom.predicate, mode))}[{key}]")
 
     def atom(self, atom: core.Atom, position: int, over_delta: bool) -> None:
         self.atoms.append(position)
@@ -177,10 +266,10 @@ class _Writer:
 
     def comparison(self, test: core.Comparison) -> None:
         read = self.value if test.operator in _EQUALITIES else self.number
-        if self.is_free(test.left):
-            self.bind(test.left, read(test.right))
-        elif self.is_free(test.right):
-            self.bind(test.right, read(test.left))
+        if not self.is_known(test.left):
+            self.match(test.left, read(test.right))
+        elif not self.is_known(test.right):
+            self.match(test.right, read(test.left))
         else:
             left, right = read(test.left), read(test.right)
             self.line(f"if not {left} {(_TESTS | _EQUALITIES)[test.operator]} {right}: continue")
@@ -190,6 +279,9 @@ class _Writer:
         for part in member.parts:
             if isinstance(part, core.Range):
                 parts.append(f"meter.between({self.number(part.low)}, {self.number(part.high)})")
+            elif isinstance(part, core.Elements):
+                self.line(f"if type({(items := self.value(part.of))}) is not tuple: continue")
+                parts.append(f"dict.fromkeys({items})")
             elif any(isinstance(item, core.Var | core.Call) for item in part):
                 parts.append(f"dict.fromkeys({_tuple([self.value(item) for item in part])})")
             else:
@@ -212,7 +304,7 @@ class _Writer:
         if isinstance(literal, core.Outcome):
             args = [
                 [self.value(e) for e in part]
-                for part in (literal.binding, literal.disjunction.weights)
+                for part in (literal.binding, literal.disjunction.computed_weights.values())
             ]
         else:
             args = [[self.bound[name] for name in literal.shared]]

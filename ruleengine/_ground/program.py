@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from typing import NamedTuple
 
+from .._facts.store import Facts
 from .._graphs import components
 from .._rules.program import AnnotatedDisjunction, Predicate, Role, Rule
 from .._values import Answer, Row, show_atom
@@ -45,6 +46,7 @@ class GroundProgram:
     instances: Mapping[Rule, int]
     # Lists of atoms of which every world has exactly one: an aggregate's running values.
     partitions: list[list[int]] = field(default_factory=list)
+    stored: Mapping[Predicate, Facts] = field(default_factory=dict)  # where some facts came from
     # The literals that the question is about.
     answers: Mapping[Answer, int] = field(default_factory=dict)  # of the output
     asked: Mapping[str, int] = field(default_factory=dict)  # of the queries, by the atom's text

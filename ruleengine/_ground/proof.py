@@ -59,6 +59,8 @@ def prove(
                 *pair, member = ground.rows[literal]
                 label = show_atom(str(member), pair)
             place = origin.span.place if origin else None
+            if facts := ground.stored.get(ground.predicates[literal]):
+                place = facts.place(ground.rows[literal])
             done[literal] = [Proof(label, _product(chosen, under), place, children)], under
     return done[goal][0]
 

@@ -1,12 +1,25 @@
 """What is asked of a program. Every command, lint and `Reasoner` grounds a `Question`."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise, product
 from typing import NamedTuple
 
-from .._rules.program import Evidence, Output, Predicate, Program, Query, Rule
+from .._rules.program import (
+    Atom,
+    Evidence,
+    Output,
+    Predicate,
+    Program,
+    Query,
+    Role,
+    Rule,
+    Var,
+    by_head,
+    used_by,
+)
 from .._values import Answer, Row, as_answer
 from .plan import Plan
 
@@ -23,6 +36,7 @@ class Goals:
     extra_rules: tuple[Rule, ...] = ()
     extra_evidence: tuple[Evidence, ...] = ()
     extra_predicates: tuple[Predicate, ...] = ()  # grounded whole, though nothing asks about them
+    on_demand: bool = True  # False grounds whole whatever can be, as release 0.1 did
 
     def __hash__(self) -> int:
         return id(self.program)  # hashing an output's type on every call would be slow
@@ -33,7 +47,7 @@ class Goals:
 
     @cached_property
     def predicates(self) -> list[Predicate]:
-        asked = [goal for query in self.queries for goal in (query.rows, query.predicate)]
+        asked = [goal for query in self.queries for goal in (query.rows, _reaching(query))]
         asked += [item.broken for item in self.evidence]
         return [*asked, *([self.output.predicate] if self.output else []), *self.extra_predicates]
 
@@ -57,8 +71,28 @@ class Goals:
     def plan(self, scored: frozenset[str] = frozenset()) -> Plan:
         """`scored` names the inputs that have a tensor."""
         if scored not in self._plans:
-            self._plans[scored] = Plan(self.program, self.predicates, self.extra_rules, scored)
+            program, rules = self.program, [*self.extra_rules, *self._reaching_rules()]
+            # Where tensors alone decide the size, calls ask for nearly everything anyway.
+            is_selective = self.on_demand and bool(self.queries or program.facts or program.stored)
+            self._plans[scored] = Plan(program, self.predicates, rules, scored, is_selective)
         return self._plans[scored]
+
+    def _reaching_rules(self) -> Iterator[Rule]:
+        """Yield rules that call for each asked atom, unless matching a pattern already does."""
+        extra = by_head(self.extra_rules)
+        for query in self.queries:
+            rules = extra if query.rows in extra else self.program.by_head
+            if not rules.get(query.rows) or query.rows == query.predicate:
+                continue
+            if not (query.pattern and query.predicate in used_by(rules, query.rows)):
+                args = tuple(Var(f"A{place}") for place in range(query.predicate.arity))
+                span = rules[query.rows][0].span
+                body = Atom(query.rows, args, span), Atom(query.predicate, args, span)
+                yield Rule(Atom(_reaching(query), (), span), body, span, silent=True)
+
+
+def _reaching(query: Query) -> Predicate:
+    return Predicate(f"#reach{query.rows.name}", 0, Role.GOAL)
 
 
 class Question(NamedTuple):
@@ -67,6 +101,8 @@ class Question(NamedTuple):
     goals: Goals
     shapes: Shapes = ()
     facts: tuple[tuple[str, frozenset[Row]], ...] = ()
+    # Each variable gets one more class, for an index past the end. The sizes follow from those.
+    is_padded: bool = False
 
     def variables(self) -> dict[str, slice]:
         """Return the run of variables that each input has."""

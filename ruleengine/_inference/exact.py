@@ -13,6 +13,7 @@ from .worlds import CircuitWorlds, Worlds
 class Exact(Inference):
     gives = Gives.EXACT
     abilities = frozenset(Ability)
+    shares_lengths = True
 
     def compile(self) -> Circuit:
         start_early()

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from enum import Enum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, TypeVarTuple
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, Typ
 import numpy as np
 
 from .._circuit.circuit import ZERO, Circuit, Semiring
-from .._diagnostics import Error
+from .._diagnostics import Error, Overrun
 from .._ground.arrays import Floats, Ints, RuleArrays, ints, prior_log_weights, rule_arrays
 from .._ground.grounder import ground
 from .._ground.program import TRUE, GroundProgram
@@ -61,6 +62,7 @@ class Compiled(NamedTuple):
     circuit: Circuit
     choice_logits: Floats  # the columns after the inputs'
     choice_disjunctions: list[int]  # for each choice, its place among the program's disjunctions
+    on_demand: bool = True  # how the program was grounded, which decides the choices' order
 
 
 class Memo:
@@ -139,6 +141,9 @@ class Inference(Memo, ABC):
     zero_means_impossible: ClassVar[bool] = True
     # Its circuits can be joined, so that samples with different questions share a kernel call.
     joins_circuits: ClassVar[bool] = False
+    # Its circuits can be cut out of one exact circuit for a padded length.
+    shares_lengths: ClassVar[bool] = False
+    is_grounded: ClassVar[bool] = True
     warning: str | None = None  # what the user should be told once
 
     @classmethod
@@ -151,6 +156,17 @@ class Inference(Memo, ABC):
     ) -> "Inference":
         """Prepare a question, as this class or as one that it chooses."""
         return cls(question, settings, grounded, compiled)
+
+    @classmethod
+    def without_grounding(
+        cls, question: Question, settings: Settings, overrun: Overrun
+    ) -> "Inference | None":
+        """Return what answers a question whose grounding passed a limit, if anything does."""
+        return None
+
+    def for_batch(self, backend: Backend[Array]) -> "Inference":
+        """Return the inference for one call, where that depends on its logits."""
+        return self
 
     def __init__(
         self,
@@ -218,7 +234,10 @@ class Inference(Memo, ABC):
 
     @cached_property
     def ground(self) -> GroundProgram:
-        return self._grounded or ground(self.question, self.settings.limits)
+        question = self.question
+        if "compiled" in vars(self) and not self.compiled.on_demand:
+            question = question._replace(goals=replace(question.goals, on_demand=False))
+        return self._grounded or ground(question, self.settings.limits)
 
     @property
     def goal_literals(self) -> Mapping[Any, int]:

@@ -5,9 +5,12 @@ from functools import partial
 import numpy as np
 
 from .._circuit.circuit import ONE, ZERO, Circuit, Sketch, assemble
+from .._diagnostics import Overrun
 from .._ground.arrays import Floats, Ints
 from .._ground.program import FALSE, TRUE
-from .protocol import Ability, Array, Backend, Gives, Inference, Numbers
+from .._ground.question import Question
+from .protocol import Ability, Array, Backend, Gives, Inference, Numbers, Settings
+from .ungrounded import Ungrounded, share_errors
 
 
 class Sample(Inference):
@@ -15,6 +18,12 @@ class Sample(Inference):
     abilities = frozenset({Ability.EVIDENCE, Ability.NEGATION})
     always_answers = True
     zero_means_impossible = False
+
+    @classmethod
+    def without_grounding(
+        cls, question: Question, settings: Settings, overrun: Overrun
+    ) -> Inference | None:
+        return Ungrounded(question, settings, overrun)
 
     def compile(self) -> Circuit:
         """The circuit has no nodes. It holds the columns, and which roots have no rule at all."""
@@ -29,11 +38,8 @@ class Sample(Inference):
         goals = self.rule_worlds.literals[np.insert(numbers, 0, 0, axis=1)]
         logs, _ = self._log_shares(backend.seed, backend.log_weights(), goals)
         kept, hits = np.split(np.exp(logs) * self.settings.draws, [1], axis=1)
-        # A share of 0 or 1 counts as about one draw off, since its true error is not 0.
-        share = (hits / kept.clip(min=1)).clip(1 / (kept + 2), (kept + 1) / (kept + 2))
         is_settled = np.isin(goals[:, 1:], [FALSE, *self.ground.certain])
-        with np.errstate(divide="ignore"):
-            return np.where(is_settled, 0.0, np.sqrt(share * (1 - share) / kept))
+        return np.where(is_settled, 0.0, share_errors(hits, kept))
 
     def _log_shares(
         self, seed: int, logits: Floats, goals: Ints, want: int = 0, *, seeds: Floats | None = None

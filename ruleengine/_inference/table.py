@@ -44,10 +44,18 @@ def prepare(
     except NegationError as error:
         raise _refusal(kind, Ability.NEGATION, f"{error}, which") from None
     except RulesError as error:
-        if not (settings.is_chosen and error._overrun and error._overrun.stage == "compiling"):
+        if not (settings.is_chosen and (overrun := error._overrun)):
             raise
-        advice = f"{error._overrun.advice}, or inference={_listed(_for_every_program())}"
-        raise error._overrun._replace(advice=advice).error() from None
+    if overrun.stage == "compiling":
+        advice = f"{overrun.advice}, or inference={_listed(_for_every_program())}"
+    elif inference := kind.without_grounding(question, settings, overrun):
+        inference.warning = kind.warning
+        return inference
+    else:
+        advice = overrun.advice + ', inference="sample" if each world alone is small' * bool(
+            question.shapes
+        )
+    raise overrun._replace(advice=advice).error()
 
 
 def require(kind: type[Inference], ability: Ability, what: str) -> None:
@@ -56,7 +64,8 @@ def require(kind: type[Inference], ability: Ability, what: str) -> None:
 
 
 def name_of(kind: type[Inference]) -> str:
-    return next(name for name, each in INFERENCES.items() if each is kind)
+    wanted = kind if kind.is_grounded else Sample
+    return next(name for name, each in INFERENCES.items() if each is wanted)
 
 
 def _for_every_program() -> list[str]:

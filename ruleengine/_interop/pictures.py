@@ -42,6 +42,8 @@ def dependency_graph(program: Program) -> str:
     inputs = [Predicate(name, declared.arity) for name, declared in program.inputs.items()]
     for predicate in [*inputs, *program.facts.values()]:
         nodes[str(predicate)] = 'shape=box, style=filled, fillcolor="#dbe9fb"'
+    for predicate in (p for p in program.stored if p.name in program.tables):
+        nodes[str(predicate)] = "shape=cylinder"
     if program.output:
         nodes[str(program.output.predicate)] = 'peripheries=2, style=filled, fillcolor="#dff3dc"'
     lines = ["digraph rules {", "  rankdir=LR;", '  node [fontname="Helvetica"];']

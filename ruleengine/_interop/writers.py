@@ -16,7 +16,7 @@ from .._ground.question import Question
 from .._limits import Limits
 from .._rules.program import Role
 from .._rules.sizes import Sizes, shapes_at
-from .._values import Value, sort_key
+from .._values import Term, Value, sort_key
 
 
 def exported(kb: KnowledgeBase, atoms: Sequence[str], sizes: Sizes) -> GroundProgram:
@@ -47,6 +47,10 @@ def _distributions(grounded: GroundProgram) -> list[list[Fraction]]:
 
 def _term(value: Value) -> str:
     """Spell a value in ProbLog. A name that needs an escape there has it replaced by its code."""
+    if isinstance(value, tuple):
+        return f"[{','.join(map(_term, value))}]"
+    if isinstance(value, Term):
+        return f"{_term(value.name)}({','.join(map(_term, value.arguments))})"
     if not isinstance(value, str):
         return str(value)
     if re.fullmatch("[a-z][A-Za-z0-9_]*", value) and value not in _OPERATORS:
@@ -64,7 +68,7 @@ _RESERVED = re.findall(
     evidence t nn dbg_printdb debugprint print_state reset_state set_state check_state condition
     probabilityX simple rational primitive dbreference atom_number numbervars varnumbers
     sample_uniform1 subquery subquery_in_scope call_in_scope create_scope find_scope call_nc
-    try_call cmd_args nocache seq possible forall""",
+    try_call cmd_args nocache seq possible forall trace notrace""",
 )
 
 

@@ -85,3 +85,53 @@ def accepted(circuit: Circuit, roots: Ints, worlds: Ints) -> Flags:
         for sample, root in enumerate(roots):
             verdicts[draw, sample] = accepts(circuit, root, worlds[draw, sample])
     return verdicts
+
+
+@kernel
+def _insert(scores: Floats, origins: Ints, score: float, edge: int, column: int, rank: int) -> bool:
+    """Put a candidate in a list that is sorted from the best, if it is good enough."""
+    place = len(scores) - 1
+    if not score > scores[place]:
+        return False
+    while place and score > scores[place - 1]:
+        scores[place] = scores[place - 1]
+        for part in range(3):
+            origins[place, part] = origins[place - 1, part]
+        place -= 1
+    scores[place], origins[place, 0], origins[place, 1], origins[place, 2] = (
+        score,
+        edge,
+        column,
+        rank,
+    )
+    return True
+
+
+@kernel
+def best_worlds(circuit: Circuit, log_weights: Floats, roots: Ints, count: int) -> Ints:
+    """Return each root's most probable worlds `[count, sample, variable]`, the best first."""
+    column_starts, leaf_variable, leaf_starts, leaf_columns = circuit[:4]
+    edge_starts, left, right = circuit[5:8]
+    first = FIRST_LEAF + len(leaf_variable)
+    worlds = np.full((count, len(roots), len(column_starts) - 1), NO_CLASS, np.int32)
+    seen, order = cone_scratch(circuit)
+    # For each slot's best worlds: the score, and the edge, the class and the child's world.
+    scores, origins = np.empty((len(seen), count)), np.empty((len(seen), count, 3), np.int32)
+    scores[:FIRST_LEAF], scores[ONE, 0] = -math.inf, 0.0
+    for sample, root in enumerate(roots):
+        for slot in order[: cone(circuit, roots[sample : sample + 1], seen, order)][::-1]:
+            scores[slot] = -math.inf
+            for edge in range(edge_starts[slot - first], edge_starts[slot - first + 1]):
+                leaf = left[edge] - FIRST_LEAF
+                for column in leaf_columns[leaf_starts[leaf] : leaf_starts[leaf + 1]]:
+                    for rank in range(count):
+                        score = log_weights[sample, column] + scores[right[edge], rank]
+                        if not _insert(scores[slot], origins[slot], score, edge, column, rank):
+                            break
+        for place in range(count):
+            slot, rank = root, place
+            while slot != ONE and scores[root, place] > -math.inf:
+                edge, column, rank = origins[slot, rank]
+                variable, slot = leaf_variable[left[edge] - FIRST_LEAF], right[edge]
+                worlds[place, sample, variable] = column - column_starts[variable]
+    return worlds

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def compiled_trials(subject: Subject) -> tuple[list["Inference"], list[Diagnostic], bool]:
     """Return the sizes that compiled, the errors, and whether those are all the sizes to try."""
     program, trials = subject.program, trials_of(subject)
-    if program.facts or not (program.output or (program.evidence and program.inputs)):
+    if program.awaits_data or not (program.output or (program.evidence and program.inputs)):
         return [], [], False
     goals, prepared = Goals(program, program.output), []
     for trial in trials.done:

@@ -3,14 +3,17 @@
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
 
 from .._diagnostics import CODES, CUT_SHORT, Diagnostic, RulesError, diagnose
-from .._engine.knowledge import load
+from .._engine.knowledge import load, supplied
+from .._ground.grounder import collector_paused
 from .._limits import Limits
 from .._problog.reader import is_problog
 from .._rules.checker import check_program, in_reading_order
-from .._rules.program import Program
+from .._rules.modes import stray_variables
+from .._rules.program import NOTHING, Program, Supplied
 from .._rules.sizes import Sizes, checked_sizes
 from .._source import Source, Span
 from .._syntax.imports import Parsed, open_source, parse_with_imports
@@ -18,8 +21,9 @@ from . import answers, firing, inline_tests, redundancy, style, tables  # noqa: 
 from .registry import BUDGET_SECONDS, CHECKS, Check, OutOfTimeError, Subject
 from .trials import grounding_errors, trials_of
 
-_OF_THE_TEXT = ("singleton-variable", "duplicate-rule")
+_OF_THE_TEXT = ("singleton-variable", "computed-fact", "duplicate-rule")
 _OF_THE_RULES = (
+    "captured-variable",
     "unused-input",
     "conflicting-rules",
     "missing-composition",
@@ -30,13 +34,21 @@ _OF_MEANING = ("never-fires", "unreachable-answer", "overlapping-answers", "reas
 _IGNORE = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"[^"\n]*"|%[^\n]*?\bignore:\s*([\w\s,-]+)""")
 
 
-def check(source: str | os.PathLike[str], *, sizes: Sizes | None = None) -> list[Diagnostic]:
+def check(
+    source: str | os.PathLike[str],
+    *,
+    sizes: Sizes | None = None,
+    facts: Mapping[str, Any] | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> list[Diagnostic]:
     """Return every mistake in a file, by path or bundled name, and run its tests.
 
     Args:
         sizes: The input sizes to check at, such as `{"hop": 4}`, instead of a few small ones.
+        facts: As for `load`.
+        functions: As for `load`. Without them, the checks and tests that need one are left out.
     """
-    return check_file(source, lambda program: sizes or {})
+    return check_file(source, lambda program: sizes or {}, CODES, False, supplied(facts, functions))
 
 
 def check_file(
@@ -44,13 +56,17 @@ def check_file(
     sizes_for: Callable[[Program], Sizes],
     codes: Collection[str] = CODES,
     allow_python: bool = False,
+    given: Supplied = NOTHING,
 ) -> list[Diagnostic]:
     """A `.pl` file is read and its queries are grounded, so it gets errors but no warnings."""
     try:
         if not is_problog(source):
-            return check_parsed(parse_with_imports(open_source(source)), sizes_for, codes)[1]
-        program = load(source, allow_python=allow_python)._goals(()).program
-        return list(grounding_errors(Subject(program, {})))
+            with collector_paused():
+                parsed = parse_with_imports(open_source(source))
+                return check_parsed(parsed, sizes_for, codes, given=given)[1]
+        kb = load(source, allow_python=allow_python)
+        undefined = kb._problog.undefined_calls() if kb._problog else []
+        return undefined or list(grounding_errors(Subject(kb._goals(()).program, {})))
     except RulesError as error:
         return error.diagnostics
 
@@ -60,9 +76,13 @@ def check_parsed(
     sizes_for: Callable[[Program], Sizes] = lambda program: {},
     codes: Collection[str] = CODES,
     thorough: bool = True,
+    given: Supplied = NOTHING,
 ) -> tuple[Program, list[Diagnostic]]:
     """Unless `thorough`, nothing is grounded, so the result comes at once."""
-    program, found = check_program(parsed)
+    program, found = check_program(parsed, given)
+    found += stray_variables(program)
+    for function in program.functions.values():
+        function.drops_if_missing = True
     broken = list(found)
     sizes = {} if broken else checked_sizes(program, sizes_for(program))
     subject = Subject(program, sizes, Limits().seconds if sizes else BUDGET_SECONDS)

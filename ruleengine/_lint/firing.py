@@ -9,6 +9,7 @@ from .._engine.queries import log_weights_of
 from .._graphs import components
 from .._ground.program import GroundBody, GroundProgram
 from .._rules.bodies import ALWAYS_FALSE
+from .._rules.modes import open_predicates
 from .._rules.program import Atom, Predicate, Role, Rule, atoms_of, by_head, used_by
 from .._source import Span
 from .registry import Subject, reports
@@ -28,14 +29,16 @@ def rules_that_never_fire(subject: Subject) -> Iterator[Diagnostic]:
     Rules that wait for `facts`, or for relations that another file will state, are not reported.
     """
     program, trials = subject.program, trials_of(subject)
-    if not trials.complete:
+    if not trials.complete or not all(each.code for each in program.functions.values()):
         return
+    on_demand = open_predicates(program)
     constraints = {item.broken for item in program.evidence if item.span.text.startswith("never")}
     clauses: dict[Span, list[Rule]] = {}
     for rule in program.rules:
         is_written = rule.head.predicate.role in (Role.PLAIN, Role.STATED) and not rule.silent
         if (
             rule.body
+            and rule.head.predicate not in on_demand
             and subject.is_own(rule.span)
             and (is_written or rule.head.predicate in constraints)
         ):
@@ -48,6 +51,7 @@ def rules_that_never_fire(subject: Subject) -> Iterator[Diagnostic]:
     if not waiting:
         return
     filled = {p for trial in trials.done for p, table in trial.ground.tables.items() if table}
+    filled |= {predicate for predicate, facts in program.stored.items() if facts.rows}
     excused = _excuses(subject, filled)
     for span in waiting:
         rules = clauses[span]

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
-from .._diagnostics import Diagnostic, RulesError, diagnose, mistake
+from .._diagnostics import CUT_SHORT, Diagnostic, RulesError, diagnose, mistake
 from .._engine.queries import results
 from .._ground.grounder import ground
-from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question
 from .._limits import Limits
 from .._rules.program import Atom, Predicate, Program, Query, Test
@@ -47,6 +47,10 @@ def failed_tests(subject: Subject) -> Iterator[Diagnostic]:
 
 def _run(program: Program, test: Test) -> Iterator[Diagnostic]:
     question = _question(program, test)
+    if missing := [n for n in question.goals.plan().functions if not program.functions[n].code]:
+        message = f'test "{test.name}" was not run, since it calls `{missing[0]}`; add --functions'
+        yield diagnose(CUT_SHORT, test.span, message)
+        return
     grounded = ground(question, Limits())
     logs = {r.atom: r.log_probability for r in results(question, grounded, Limits())}
     for expectation in test.expectations:
@@ -60,12 +64,18 @@ def _run(program: Program, test: Test) -> Iterator[Diagnostic]:
         rules = [rule for rule in test.rules if rule.head.predicate == expectation.holds]
         atoms = [literal for rule in rules for literal in rule.body if isinstance(literal, Atom)]
         if wanted and not found and len(atoms) == 1 and atoms[0].args:
-            outcome += _instead(grounded, atoms[0].predicate)
+            outcome += _instead(question, atoms[0].predicate)
         message = f'test "{test.name}" fails at {expectation.span.quote}: {outcome}'
         yield diagnose("failed-test", expectation.span, message)
 
 
-def _instead(grounded: GroundProgram, predicate: Predicate) -> str:
+def _instead(question: Question, predicate: Predicate) -> str:
+    """Say what the predicate does hold of, if it can be grounded whole in a moment."""
+    goals = replace(question.goals, queries=(), extra_predicates=(predicate,))
+    try:
+        grounded = ground(question._replace(goals=goals), Limits(seconds=1))
+    except RulesError:
+        return ""
     rows = list(grounded.tables.get(predicate, ()))
     listed = ", ".join(show_atom(predicate.name, row) for row in rows[:5]) + ", ..." * (
         len(rows) > 5
@@ -90,7 +100,7 @@ def _question(program: Program, test: Test) -> Question:
             raise mistake("wrong-type", atom.span, message, [(first.span, "stated here")])
     shapes = {
         name: tuple(
-            1 + max((int(row[axis]) for row in rows[name]), default=-1)
+            1 + max((int(str(row[axis])) for row in rows[name]), default=-1)
             if members is None
             else len(members)
             for axis, members in enumerate(declared.axes)

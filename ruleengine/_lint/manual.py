@@ -57,11 +57,13 @@ _ERROR_PAGES = {
         Nothing gives a variable a value.
 
         Each variable of a head, a comparison or arithmetic must be a plain argument of a positive
-        atom, or be bound by `is`, `=`, `in` or `between`, in every alternative of a `;`.
+        atom, or be bound by `is`, `=`, `in` or `between`, in every alternative of a `;`. A rule may
+        leave a variable of its head to its callers, and then every call must give it a value.
 
         ```rules
         edge(a, b).
         path(X, Z) :- edge(X, _).
+        query(path(a, _)).
         ```
         """,
     "negative-cycle": """
@@ -85,6 +87,22 @@ _ERROR_PAGES = {
         ```rules
         import "kinshp".
         ```
+        """,
+    "bad-table": """
+        A table of facts cannot be read, or can be read in two ways.
+
+        The message names the table's file and line. A number such as `1,234` is refused unless
+        another cell of its column shows whether the comma is a decimal mark.
+
+        ```rules
+        facts edge/2 from "no such file.csv".
+        ```
+        """,
+    "failed-function": """
+        A Python function raised an exception, returned what is no value, or was not given.
+
+        The message has the arguments. In Python, the original exception is the error's `__cause__`.
+        To drop an instance instead, return `None`.
         """,
     "duplicate-declaration": """
         A type, an input, a member of a set or the output is declared twice.
@@ -115,8 +133,8 @@ _ERROR_PAGES = {
         huge(9 ** 9 ** 9).
         ```
 
-        Bound a recursive rule's variables, use smaller inputs or an approximate `inference=`, or
-        raise the limit.
+        Bound a recursive rule's variables, use smaller inputs, or raise the limit. If it was
+        compiling that stopped, `inference="auto"`, `"sample"` and `"fuzzy"` all answer.
         """,
     "impossible-evidence": """
         No world satisfies all the `evidence` and `never` statements.
@@ -134,7 +152,8 @@ _ERROR_PAGES = {
         A note, not a mistake: some checks of meaning ran out of time, so they may have missed one.
 
         They share a budget of 3 seconds for each file. With `--size` they run at that size alone,
-        and have 60 seconds. A note never changes the exit code.
+        and have 60 seconds. A test that calls a Python function is left out without `--functions`.
+        A note never changes the exit code.
         """,
 }
 

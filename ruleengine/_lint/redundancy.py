@@ -34,6 +34,9 @@ def duplicate_rules(subject: Subject) -> Iterator[Diagnostic]:
             key = _written_form(statement)
             if key and (first := seen.setdefault(key, statement.span)) is not statement.span:
                 yield _repeats(statement.span, first)
+        for name, row, span in statement.items if isinstance(statement, tree.Facts) else ():
+            if (first := seen.setdefault((name, row), span)) is not span:
+                yield _repeats(span, first)
 
 
 def _repeats(span: Span, first: Span) -> Diagnostic:
@@ -136,7 +139,7 @@ def _features(rule: core.Rule) -> set[object]:
 
 
 def _shape(
-    part: core.Literal | core.Expression | core.Range | tuple[Any, ...],
+    part: core.Literal | core.Expression | core.Range | core.Elements | tuple[Any, ...],
     own: dict[str, Shape] | None = None,
 ) -> Shape:
     """`own` renames variables inside a negation or aggregate; its own ones become constants."""
@@ -151,6 +154,8 @@ def _shape(
             return part.function, _shape(part.args, own)
         case core.Comparison():
             return part.operator, _shape((part.left, part.right), own)
+        case core.Elements():
+            return core.Elements, _shape(part.of, own)
         case core.Range():
             return core.Range, _shape((part.low, part.high), own)
         case core.Member():

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
-from .._diagnostics import Diagnostic, diagnose, did_you_mean
+from .._diagnostics import Diagnostic, RulesError, diagnose, did_you_mean
 from .._ground.question import Goals
 from .._rules.declarations import DIRECTIVES
-from .._rules.program import SIZE, atoms_of
+from .._rules.expressions import constant
+from .._rules.program import SIZE, Aggregate, Negation, atoms_of, variables
 from .._syntax import tree
+from .._values import FUNCTIONS, show
 from .registry import Subject, reports
 
 
@@ -49,6 +52,58 @@ def singleton_variables(subject: Subject) -> Iterator[Diagnostic]:
                 yield diagnose(
                     "singleton-variable", variable.span, f"`{name}` appears only once{advice}"
                 )
+
+
+@reports("computed-fact")
+def computed_facts(subject: Subject) -> Iterator[Diagnostic]:
+    """A fact has arithmetic between constants, which is computed here but is a term in ProbLog.
+
+    ```rules
+    0.5::edge(1 - 2).
+    0.5::edge(2 - 3).
+    ```
+
+    Both facts are `edge(-1)`. For a pair write `edge(1, 2)` or `edge([1, 2])`; for the number,
+    write the number.
+    """
+    for statement in subject.program.parsed.statements:
+        if not isinstance(statement, tree.Clause) or statement.body is not None:
+            continue
+        pending = [(statement.head, False)]
+        while pending:
+            term, is_argument = pending.pop()
+            if is_argument and (getattr(term, "operator", ""), 2) in FUNCTIONS and term.args[1:]:
+                with suppress(RulesError):
+                    if (value := show(constant(term))) != "".join(term.span.text.split()):
+                        message = f"{term.span.quote} is computed, so it is the number {value}"
+                        advice = "write that, or for a pair use a list or two arguments"
+                        yield diagnose("computed-fact", term.span, f"{message}; {advice}")
+                continue
+            inner = term.args[1:] if getattr(term, "operator", "") == "::" else term.args
+            pending += [(arg, is_argument or isinstance(term, tree.Compound)) for arg in inner]
+
+
+@reports("captured-variable")
+def captured_variables(subject: Subject) -> Iterator[Diagnostic]:
+    """What an aggregate runs over already has a value outside it, so it sees that value alone.
+
+    ```rules
+    sale(shop, 3). sale(shop, 4).
+    total(K, T) :- sale(K, V), T is sum(V : sale(K, V)).
+    ```
+
+    Give the inner variable a name of its own, or write `_` for the outer one.
+    """
+    bodies = [(rule, rule.body) for rule in subject.program.rules if rule.body]
+    for rule, body in bodies:
+        for literal in body:
+            if isinstance(literal, Negation | Aggregate):
+                bodies += [(rule, branch) for branch in literal.branches]
+            names = variables(literal.terms) if isinstance(literal, Aggregate) else []
+            if isinstance(literal, Aggregate) and names and set(names) <= set(literal.shared):
+                cause = f"`{names[0]}` is bound outside `{literal.function}`"
+                message = f"{cause}, which therefore sees one value; rename it inside, or outside"
+                yield diagnose("captured-variable", rule.span, message)
 
 
 @reports("unused-input")

@@ -12,6 +12,7 @@ from .._ground.grounder import ground
 from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question, Shapes
 from .._limits import Limits
+from .._rules.modes import open_predicates
 from .._rules.program import Program, atoms_of
 from .._rules.sizes import describe, shape_at
 from .registry import OutOfTimeError, Subject
@@ -86,8 +87,13 @@ def trials_of(subject: Subject) -> Trials:
         small_shapes(subject),
     )
     planned = required.plan(frozenset(dict(all_shapes[0]))).predicates
-    covers_all = all(r.silent or not r.body or r.head.predicate in planned for r in program.rules)
-    heads = {rule.head.predicate: None for rule in program.rules}
+    on_demand = open_predicates(program)
+    rules = [rule for rule in program.rules if rule.head.predicate not in on_demand]
+    heads = {rule.head.predicate: None for rule in rules}
+    # With tables, grounding every predicate whole may be far more than the queries need.
+    covers_all = not program.stored and all(
+        rule.silent or not rule.body or rule.head.predicate in planned for rule in rules
+    )
     whole = replace(
         required, extra_predicates=tuple(p for p in heads if not covers_all or p in planned)
     )
@@ -130,7 +136,7 @@ def reported(
         yield error.diagnostics[0]
         return
     growth = _growth(subject.program, overrun, question.shapes)
-    if overrun.limit == "seconds" and not is_required:
+    if (overrun.limit == "seconds" or subject.program.stored) and not is_required:
         why = f"{overrun.span.quote} ({overrun.span.place}) took the time{growth}"
         subject.cut_short[f"the checks of meaning{label}"] = why
     else:
@@ -188,5 +194,5 @@ def grounding_errors(subject: Subject) -> Iterator[Diagnostic]:
                 yield from reported(subject, error, trial.question, bool(subject.sizes))
                 return
             impossible += error.diagnostics
-    if not program.facts and trials.complete:
+    if not program.awaits_data and trials.complete:
         yield from impossible[-1:]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 from .._diagnostics import Error
@@ -21,6 +21,7 @@ _KEYWORDS = (
     *KEYWORDS,
     *AGGREGATES,
     *("query", "evidence", "not", "is", "in", "mod", "abs", "between", "size", "composes", "int"),
+    *("from", "length", "append"),
 )
 
 
@@ -64,11 +65,14 @@ class Analysis:
             statement.span
             for statement in self.program.parsed.statements
             for span in [statement.span]
-            if not isinstance(statement, tree.Test)
+            if not isinstance(statement, tree.Test | tree.Facts)
             and any(
                 p.source is span.source and span.start <= p.start < span.end for p in places[:50]
             )
         ]
+        stored = self.program.stored.items()
+        own = (f.rows.values() for p, f in stored if p[:2] == symbol[1:])
+        defining += [at for each in own for at in islice(each, 50) if isinstance(at, Span)]
         parts = [
             f"% {span.place}\n{_comments_above(span)}{span.text}" for span in defining[:_MAX_SHOWN]
         ]
@@ -86,6 +90,7 @@ class Analysis:
             if isinstance(m, str)
         }
         words |= {show(name): ("type", "type") for name in program.types}
+        words |= {show(name): ("predicate", "function") for name in program.functions}
         for name, arities in program.definitions.items():
             words[show(name)] = "predicate", ", ".join(f"{name}/{arity}" for arity in arities)
         for statement in program.parsed.statements:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 from pygls.uris import from_fs_path, to_fs_path
+from pygls.workspace import TextDocument
 
 from .._diagnostics import Diagnostic, Error, RulesError, diagnose
 from .._lint.checker import check_parsed
@@ -40,9 +42,18 @@ _KINDS = {
 }
 
 
+def _lines(document: TextDocument) -> tuple[str, ...]:
+    return tuple(io.StringIO(document.source, newline=""))
+
+
+# pygls also ends a line at a form feed or U+2028. The protocol does not, so edits would go astray.
+TextDocument.lines = property(_lines)  # type: ignore[method-assign, assignment]
+
+
 class RulesServer(LanguageServer):
     def __init__(self) -> None:
         super().__init__("ruleengine", version("ruleengine-nesy"))
+        self.is_shut_down = False
         self.checking: asyncio.Task[None] | None = None
         self.checker = ThreadPoolExecutor(1)
 
@@ -50,13 +61,17 @@ class RulesServer(LanguageServer):
         text, path = self.workspace.get_text_document(uri).source, to_fs_path(uri)
         return Source(Path(path).name, text, Path(path).resolve()) if path else Source(uri, text)
 
+    def documents(self) -> dict[str, TextDocument]:
+        """Return the open documents under the editor's own spelling, which pygls does not keep."""
+        return {document.uri: document for document in self.workspace.text_documents.values()}
+
     def open_files(self) -> dict[Path, str]:
         """Return the editor's address of each open file."""
-        paths = {uri: to_fs_path(uri) for uri in self.workspace.text_documents}
+        paths = {uri: to_fs_path(uri) for uri in self.documents()}
         return {Path(path).resolve(): uri for uri, path in paths.items() if path}
 
     def unsaved(self) -> dict[Path, str]:
-        documents = self.workspace.text_documents
+        documents = self.documents()
         return {path: documents[uri].source for path, uri in self.open_files().items()}
 
     def analysis_at(self, uri: str, position: types.Position) -> tuple[Analysis, int]:
@@ -99,11 +114,11 @@ class RulesServer(LanguageServer):
 
     async def check_open_files(self, first: str) -> None:
         """Publish the quick checks of the edited file, then after a pause all checks of all."""
-        others = [uri for uri in self.workspace.text_documents if uri != first]
+        others = [uri for uri in self.documents() if uri != first]
         for uri, thorough in [(first, False), (first, True), *((uri, True) for uri in others)]:
-            if uri not in self.workspace.text_documents:
+            if uri not in self.documents():
                 continue
-            source, edition = self.source(uri), self.workspace.text_documents[uri].version
+            source, edition = self.source(uri), self.documents()[uri].version
             job = self.checker.submit(_diagnostics, source, self.unsaved(), thorough)
             found = [self._as_published(d, source) for d in await asyncio.wrap_future(job)]
             self.text_document_publish_diagnostics(
@@ -158,6 +173,13 @@ def edited(params: Edited) -> None:
     if server.checking:
         server.checking.cancel()
     server.checking = asyncio.ensure_future(server.check_open_files(params.text_document.uri))
+
+
+@server.feature(types.SHUTDOWN)
+def shutdown(params: None) -> None:
+    server.is_shut_down = True
+    if server.checking:
+        server.checking.cancel()
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)

@@ -12,7 +12,7 @@ _CONNECTIVES = (",", ";", "\\+")
 
 
 class Symbol(NamedTuple):
-    kind: str  # predicate, type or variable
+    kind: str  # predicate, function, type or variable
     name: str
     scope: Hashable = None  # a predicate's arity; for a variable, where its statement starts
 
@@ -48,6 +48,10 @@ class _Finder:
         if isinstance(statement, tree.Declaration):
             yield from self._declaration(statement)
             return
+        if isinstance(statement, tree.Facts):
+            for name, row, span in statement.items:
+                place = span._replace(end=span.start + len(name))
+                yield Mention(Symbol("predicate", name, len(row)), place, True)
         heads = 2 if isinstance(statement, tree.Equivalence) else isinstance(statement, tree.Clause)
         for place, term in enumerate(tree.terms_of(statement)):
             is_equation = getattr(term, "operator", "") == "="
@@ -60,8 +64,9 @@ class _Finder:
         if keyword in ("type", "relations"):
             yield Mention(self._type(name.name), name.span, True)
         else:
-            yield Mention(Symbol("predicate", name.name, arity), name.span, keyword != "output")
-        for domain in tree.terms_of(declaration)[1:]:
+            kind = "function" if keyword == "function" else "predicate"
+            yield Mention(Symbol(kind, name.name, arity), name.span, keyword != "output")
+        for domain in tree.terms_of(declaration)[1:] if keyword != "facts" else ():
             yield from self._domain(domain, keyword == "relations")
 
     def _type(self, name: str) -> Symbol:
@@ -71,7 +76,7 @@ class _Finder:
 
     def _domain(self, domain: tree.Term, defines: bool = False) -> Iterator[Mention]:
         for part in tree.operands(domain, "|"):
-            if isinstance(part, tree.Compound):
+            if isinstance(part, tree.Compound) and not part.args:
                 yield Mention(self._type(part.name), part.name_span, False)
             else:
                 yield from self._value(part, defines)
@@ -106,5 +111,11 @@ class _Finder:
         elif isinstance(term, tree.Compound) and not term.args and term.name in self.members:
             yield Mention(Symbol("predicate", term.name, 2), term.span, defines)
         else:
+            if (
+                isinstance(term, tree.Compound)
+                and term.args
+                and term.name in self.program.functions
+            ):
+                yield Mention(Symbol("function", term.name, len(term.args)), term.name_span, False)
             for arg in term.args:
                 yield from self._value(arg, defines)

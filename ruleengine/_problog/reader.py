@@ -9,11 +9,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._diagnostics import ERROR_CODES, Error, Overrun, RulesError, mistake
+from .._children import start_child
+from .._diagnostics import ERROR_CODES, Diagnostic, Error, Overrun, RulesError, mistake
 from .._limits import Limits
 from .._source import Source, Span
 from .._syntax.imports import open_source
-from .._values import show, show_atom
+from .._values import from_json, show, show_atom
 
 _CODES = {
     "UnknownClause": "undefined-predicate",
@@ -42,7 +43,14 @@ class ProbLogFile(NamedTuple):
         lines = [
             _declaration(name, ["int"] * n["axes"], n["classes"]) for name, n in networks.items()
         ]
-        return Source(self.source.name, "\n".join(lines), self.source.path)
+        source = Source(self.source.name, "\n".join(lines), self.source.path)
+        source.answer_labels = {}
+        return source
+
+    def undefined_calls(self) -> list[Diagnostic]:
+        """ProbLog itself notices these only when a query reaches them."""
+        found = self.run("read", [], Limits())["undefined"]
+        return [problem for each in found for problem in _located(self.source, each).diagnostics]
 
     def with_queries(self, atoms: Sequence[str], limits: Limits) -> Source:
         """Return rules whose queries are named by the text of these atoms, or of the file's."""
@@ -50,7 +58,7 @@ class ProbLogFile(NamedTuple):
         writer = _Writer(reply, [query["atom"] for query in reply["queries"]])
         for query in reply["queries"]:
             writer.define(query["atom"], query["node"])
-            writer.lines.append(f"query({show(query['atom'])}).")
+            writer.lines.append(f"query({show_atom(query['atom'], ())}).")
         return writer.source(self.source.name)
 
     def with_output(self, output: str | None, limits: Limits) -> Source:
@@ -62,7 +70,11 @@ class ProbLogFile(NamedTuple):
         name, arity = writer.unique("answer"), reply["arity"]
         writer.lines += [f"output {name}/{arity}.", f"{show_atom(name, [0] * arity)} :- fail."]
         for query in reply["queries"]:
-            head = show_atom(name, query["args"])
+            if query["args"] is None:
+                cause = f"`{output}` has an answer with a variable, {query['texts']}"
+                raise Error(f"{self.source.name}: {cause}; bind it, or write `_` in the output")
+            head = show_atom(name, args := from_json(query["args"]))
+            writer.answer_labels |= zip(query["texts"], map(show, args), strict=True)
             writer.lines.append(f"{head} :- {writer.literal(query['node'])}.")
         return writer.source(self.source.name)
 
@@ -75,24 +87,24 @@ class ProbLogFile(NamedTuple):
             "folder": str(source.path.parent) if source.path else ".",
         }
         asked = {"goal": goal, "queries": queries, "allow_python": self.allow_python}
-        try:
-            done = subprocess.run(
-                [sys.executable, "-P", "-m", f"{__package__}.worker"],
-                input=json.dumps(job | asked).encode(),
-                capture_output=True,
-                timeout=min(limits.seconds, 10**6),
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                check=True,
-            )
-            reply: dict[str, Any] = json.loads(done.stdout)
-        except subprocess.TimeoutExpired:
-            cause = f"ProbLog passed the limit of {limits.seconds:g} seconds"
-            raise Overrun(
-                start, "grounding", "seconds", cause, "bound the recursion"
-            ).error() from None
-        except (subprocess.CalledProcessError, ValueError):
-            message = "ProbLog stopped while grounding, most likely out of memory"
-            raise mistake("too-large", start, message) from None
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        with start_child(
+            [sys.executable, "-P", "-m", f"{__package__}.worker"], env=environment
+        ) as child:
+            try:
+                sent = json.dumps(
+                    job | asked | {"seconds": (seconds := min(limits.seconds, 10**6))}
+                )
+                reply: dict[str, Any] = json.loads(child.communicate(sent.encode(), seconds)[0])
+            except subprocess.TimeoutExpired:
+                cause = f"ProbLog passed the limit of {limits.seconds:g} seconds"
+                overrun = Overrun(start, "grounding", "seconds", cause, "bound the recursion")
+                raise overrun.error() from None
+            except ValueError:
+                message = "ProbLog stopped while grounding, most likely out of memory"
+                raise mistake("too-large", start, message) from None
+            finally:
+                child.kill()
         if "error" in reply:
             raise _located(source, reply)
         return reply
@@ -112,7 +124,7 @@ def _located(source: Source, reply: dict[str, Any]) -> RulesError:
 def _declaration(name: str, axes: list[str], classes: list[Any] | None) -> str:
     indices = f"({', '.join(axes)})" if axes else ""
     return f"neural {show(name)}{indices}" + (
-        f" -> {{{', '.join(map(show, classes))}}}." if classes else "."
+        f" -> {{{', '.join(map(show, from_json(classes)))}}}." if classes else "."
     )
 
 
@@ -124,6 +136,7 @@ class _Writer:
         self.taken = {"true", "fail", *reply["networks"], *asked}
         self.atoms: dict[int, str] = {}
         self.head_labels: dict[str, str] = {}
+        self.answer_labels: dict[str, str] = {}
         nodes = dict(enumerate(reply["nodes"], 1))
         own = {query["node"]: query["atom"] for query in reply["queries"] if query["atom"] in asked}
         self._networks(
@@ -156,7 +169,7 @@ class _Writer:
 
     def source(self, name: str) -> Source:
         source = Source(f"{name} (ground)", "\n".join(self.lines))
-        source.head_labels = self.head_labels
+        source.head_labels, source.answer_labels = self.head_labels, self.answer_labels
         return source
 
     def unique(self, name: str) -> str:
@@ -176,10 +189,10 @@ class _Writer:
     def _networks(self, networks: dict[str, Any], nodes: dict[int, Any]) -> None:
         indices: dict[str, list[list[int]]] = {}
         for number, node in nodes.items():
-            name, *args = node["tag"]
+            name, *args = from_json(node["tag"])
             index = args[: networks[name]["axes"]]
             if not all(isinstance(place, int) and place >= 0 for place in index):
-                cause = f"the network of `{name}` is called on {', '.join(map(str, index))}"
+                cause = f"the network of `{name}` is called on {', '.join(map(show, index))}"
                 example = 'as in output="addition(0, 1, Z)"'
                 raise Error(f"{cause}; expected positions in its logits, from 0 up, {example}")
             indices.setdefault(name, []).append(index)
@@ -187,6 +200,9 @@ class _Writer:
         for name, used in indices.items():
             axes = [f"0..{max(axis)}" for axis in zip(*used, strict=True)]
             self.lines.append(_declaration(name, axes, networks[name]["classes"]))
+        for name, unused in networks.items():
+            if name not in indices:
+                self.lines.append(_declaration(name, ["int"] * unused["axes"], unused["classes"]))
 
     def _learnable(self, clauses: list[Any], nodes: dict[int, Any]) -> None:
         """Write each clause once, so that its instances share their weights."""

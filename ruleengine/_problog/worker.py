@@ -3,9 +3,15 @@
 ProbLog may never finish, prints, and imports what a program names, so it runs apart from us.
 """
 
+import contextlib
 import json
-import os
+import math
+import re
+import signal
 import sys
+import traceback
+from collections import Counter
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +23,15 @@ from problog.formula import LogicFormula
 from problog.logic import AnnotatedDisjunction, Clause, Constant, Or, Term, Var, term2list, unquote
 from problog.program import PrologString
 
-from .._values import Value
+from .._values import Term as Compound
+from .._values import Value, exact, to_json
 
 _SAFE_LIBRARIES = {
     Path(problog.__file__).resolve().parent / "library" / f"{name}.py"
     for name in ("lists", "string")
 }
 _ANSWER = "ruleengine_answer"
+_KEPT_OR_SPACE = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(?<=\w) (?=\w))| """)
 _MEMORY_BYTES = 4 << 30
 
 
@@ -36,7 +44,7 @@ class Reader:
     """Patches ProbLog's database to tag networks and learnable weights as it reads them."""
 
     def __init__(self, allow_python: bool) -> None:
-        self.networks: dict[str, dict[str, Any]] = {}
+        self.clauses: list[dict[str, Any]] = []  # the `nn` clauses
         self.learnable: list[list[list[str]]] = []  # by clause and head: its weight and its text
         add_statement, use_module = ClauseDB.add_statement, ClauseDB.use_module
 
@@ -47,6 +55,11 @@ class Reader:
                 raise RefusedError(
                     error.message, database.lineno(error.location), error.code
                 ) from None
+            except ProbLogError:
+                raise
+            except Exception as error:
+                place = database.lineno(_first_location(statement))
+                raise RefusedError(_failure(error), place) from None
 
         def use(
             database: Any, name: Any, predicates: Any, location: Any = None, **options: Any
@@ -68,6 +81,31 @@ class Reader:
         ClauseDB.add_statement, load_module = add, ClauseDB.load_external_module
         if not allow_python:
             ClauseDB.use_module, ClauseDB.load_external_module = use, load
+
+    def read(self, text: str, folder: str) -> tuple[Any, Any]:
+        """Return an engine and its database. As DeepProbLog does, give networks `lists`."""
+        for ending in ("", ":- use_module(library(lists)).\n"):
+            self.clauses, self.learnable, engine = [], [], DefaultEngine(label_all=True)
+            database = engine.prepare(PrologString(text + ending, source_root=folder))
+            if not self.clauses:
+                break
+        return engine, database
+
+    def input_names(self) -> list[str]:
+        """An input is named after its predicate or, if that has several clauses, its network."""
+        counts = Counter(clause["predicate"] for clause in self.clauses)
+        return [c["network" if counts[c["predicate"]] > 1 else "predicate"] for c in self.clauses]
+
+    def networks(self, database: Any) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for name, clause in zip(self.input_names(), self.clauses, strict=True):
+            shape = {"axes": clause["axes"], "classes": clause["classes"]}
+            if found.setdefault(name, shape) != shape:
+                message = (
+                    f"`{name}` is given other inputs or classes here than in an earlier clause"
+                )
+                raise RefusedError(message, database.lineno(clause["location"]))
+        return found
 
     def _rewritten(self, statement: Any) -> Any:
         body = getattr(statement, "body", None) or Term("true")
@@ -113,18 +151,21 @@ class Reader:
                 "only `nn(net, [X]) :: p(X)` and `nn(net, [X], Y, [a, b]) :: p(X, Y)` are supported"
             )
             raise RefusedError(f"{message}, not networks that return tensors", head.location)
-        name, inputs = unquote(head.functor), term2list(network.args[1], deep=False)
-        own = {str(term) for term in [*inputs, *network.args[2:3]]}
-        if name in self.networks or {str(variable) for variable in head.variables()} != own:
-            message = (
-                f"`{name}` needs one `nn` clause, whose variables are its inputs and its class"
-            )
+        inputs = _members(network.args[1], "inputs", head)
+        own = {str(term) for term in [*inputs, *network.args[2:3]] if term.is_var()}
+        if {str(variable) for variable in head.variables()} != own:
+            message = f"the variables of `{head.functor}` must be its network's inputs and class"
             raise RefusedError(message, head.location)
-        classes = term2list(network.args[3], deep=False) if network.arity == 4 else None
-        self.networks[name] = {
-            "axes": len(inputs),
-            "classes": classes and list(map(_value, classes)),
-        }
+        classes = _members(network.args[3], "classes", head) if network.arity == 4 else None
+        self.clauses.append(
+            {
+                "predicate": unquote(head.functor),
+                "network": unquote(str(network.args[0])),
+                "axes": len(inputs),
+                "classes": classes and to_json(list(map(_value, classes))),
+                "location": head.location,
+            }
+        )
         tagged = []
         for value in classes or [None]:
             binding = {
@@ -132,21 +173,72 @@ class Reader:
                 for v in head.variables()
             }
             atom = head.with_probability().apply(binding)
-            tag = Term("nn", Term(name), *inputs, *([] if value is None else [value]))
+            tag = Term(
+                "nn", Constant(len(self.clauses) - 1), *inputs, *([] if value is None else [value])
+            )
             tagged.append(atom.with_probability(tag))
         return tagged
 
 
+def _members(term: Any, what: str, head: Any) -> list[Any]:
+    with contextlib.suppress(ValueError):
+        return list(term2list(term, deep=False))
+    raise RefusedError(f"expected the network's {what} as a list, such as [{term}]", head.location)
+
+
 def _text(term: Any) -> str:
-    parts = str(term).split("'")
-    return "'".join(
-        part if place % 2 else part.replace(" ", "") for place, part in enumerate(parts)
-    )
+    """Spell a term as ProbLog does, less the spaces that mean nothing."""
+    return _KEPT_OR_SPACE.sub(lambda found: found[1] or "", str(term))
 
 
 def _value(term: Any) -> Value:
-    text = _text(term)
-    return int(text) if text.removeprefix("-").isdecimal() else unquote(text)
+    """A string keeps its double quotes, so that it differs from the atom."""
+    name = term.functor
+    if isinstance(name, float) and math.isfinite(name):
+        # ProbLog rounds to 15 decimals, so 1/3 reached in two ways may differ in the last.
+        near = (written := Fraction(repr(name))).limit_denominator(10**5)
+        return exact(near if near and abs(near - written) < 1e-13 * max(1, abs(name)) else written)
+    if isinstance(name, int | float):
+        return name if isinstance(name, int) else str(name)
+    with contextlib.suppress(ValueError):
+        return tuple(map(_value, term2list(term, deep=False)))
+    args = tuple(map(_value, term.args))
+    return Compound(unquote(str(name)), args) if args else unquote(str(name))
+
+
+def _first_location(statement: Any) -> Any:
+    parts = [statement, getattr(statement, "head", None), *getattr(statement, "heads", ())]
+    return next((part.location for part in parts if getattr(part, "location", None)), None)
+
+
+def _failure(error: BaseException) -> str:
+    return f"ProbLog cannot run this: {str(error) or type(error).__name__}"
+
+
+def _running_at(error: BaseException) -> Any:
+    """Find, among the frames of ProbLog's engine, the innermost goal that has a place."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        names = frame.f_locals | frame.f_locals.get("kwdargs", {})
+        location = names.get("location") or getattr(names.get("node"), "location", None)
+        if location and hasattr(names.get("database"), "lineno"):
+            with contextlib.suppress(IndexError, TypeError):  # a library has no lines
+                return names["database"].lineno(location)
+    return None
+
+
+def _undefined(database: Any) -> list[dict[str, Any]]:
+    found = []
+    for node in database.iter_nodes():
+        if type(node).__name__ != "call":
+            continue
+        if node.functor == "unknown":
+            return []  # the program says itself what to do about them
+        is_own = isinstance(node.location, tuple) and node.location[0] == 0
+        if is_own and node.defnode >= 0 and not database.get_node(node.defnode):
+            place = database.lineno(node.location)
+            message = f"`{node.functor}/{len(node.args)}` is not defined; give it a fact or a rule"
+            found.append({"error": message, "location": place, "code": "undefined-predicate"})
+    return found
 
 
 def _weight(term: Any) -> str:
@@ -160,7 +252,7 @@ def _weight(term: Any) -> str:
     return repr(weight)
 
 
-def _node(node: Any, database: Any) -> dict[str, Any]:
+def _node(node: Any, database: Any, inputs: list[str]) -> dict[str, Any]:
     kind = type(node).__name__
     described: dict[str, Any] = {"kind": kind, "name": node.name and _text(node.name)}
     if kind != "atom":
@@ -171,19 +263,28 @@ def _node(node: Any, database: Any) -> dict[str, Any]:
         return described | {"kind": "none"}
     if getattr(tag, "functor", None) in ("nn", "t"):
         described["group"] = described["group"] or repr(node.identifier)
-        return described | {"kind": tag.functor, "tag": list(map(_value, tag.args))}
+        first, *rest = map(_value, tag.args)
+        first = inputs[tag.args[0].functor] if tag.functor == "nn" else first
+        return described | {"kind": tag.functor, "tag": to_json([first, *rest])}
     try:
         return described | {"weight": _weight(tag)}
     except RefusedError as error:
         raise RefusedError(error.message, database.lineno(error.location), error.code) from None
 
 
+def _answer(atom: Any) -> dict[str, Any]:
+    if not atom.is_ground():
+        return {"args": None, "texts": _text(atom).removeprefix(_ANSWER)}
+    texts = [unquote(_text(arg)) for arg in atom.args]
+    return {"args": to_json(list(map(_value, atom.args))), "texts": texts}
+
+
 def _run(job: dict[str, Any]) -> dict[str, Any]:
-    reader, engine = Reader(job["allow_python"]), DefaultEngine(label_all=True)
-    database = engine.prepare(PrologString(job["text"], source_root=job["folder"]))
-    reply: dict[str, Any] = {"networks": reader.networks, "learnable": reader.learnable}
+    reader = Reader(job["allow_python"])
+    engine, database = reader.read(job["text"], job["folder"])
+    reply: dict[str, Any] = {"networks": reader.networks(database), "learnable": reader.learnable}
     if job["goal"] == "read":
-        return reply
+        return reply | {"undefined": _undefined(database)}
     try:
         queries = [
             Term.from_string(text.strip().removesuffix(".")) for text in job["queries"]
@@ -200,13 +301,14 @@ def _run(job: dict[str, Any]) -> dict[str, Any]:
     if job["goal"] == "verify":
         results = problog.get_evaluatable("sdd").create_from(formula).evaluate()
         return {"probabilities": {_text(atom): chance for atom, chance in results.items()}}
+    inputs = reader.input_names()
     return reply | {
-        "nodes": [_node(node, database) for _, node, _ in formula],
+        "nodes": [_node(node, database, inputs) for _, node, _ in formula],
         "arity": queries[0].arity if queries else 0,
         "queries": [
-            {"atom": _text(atom), "args": list(map(_value, atom.args)), "node": node}
+            {"atom": _text(atom), "node": node} | (_answer(atom) if job["goal"] == "output" else {})
             for atom, node in formula.queries()
-            if atom.is_ground()
+            if atom.is_ground() or node is not None
         ],
         "evidence": [
             [_text(atom), node, value] for atom, node, value in formula.evidence_all() if value
@@ -220,19 +322,31 @@ def _reply(job: dict[str, Any]) -> dict[str, Any]:
     except RefusedError as error:
         problem = error.message, error.location, error.code
     except ProbLogError as error:
-        problem = str(error.base_message), error.location, type(error).__name__
+        problem = (
+            str(error.base_message),
+            error.location or _running_at(error),
+            type(error).__name__,
+        )
     except (MemoryError, RecursionError):
         problem = "ProbLog ran out of memory while grounding", None, "too-large"
     except Exception as error:  # ProbLog fails in many ways on programs that it does not expect
-        problem = f"ProbLog cannot run this program: {error!r}", None, "syntax"
+        problem = _failure(error), _running_at(error), "syntax"
     return dict(zip(("error", "location", "code"), problem, strict=True))
 
 
-if __name__ == "__main__":
-    if os.name == "posix":
+def _limit_memory() -> None:
+    """Windows has no `resource`, macOS refuses this limit, and a lower one stays as it is."""
+    with contextlib.suppress(ImportError, ValueError, OSError):
         import resource
 
-        _, most = resource.getrlimit(resource.RLIMIT_DATA)
-        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, most))
-    replies, sys.stdout = sys.stdout, sys.stderr
-    json.dump(_reply(json.load(sys.stdin)), replies, default=str)
+        now, most = resource.getrlimit(resource.RLIMIT_DATA)
+        if now == resource.RLIM_INFINITY or now > _MEMORY_BYTES:
+            resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, most))
+
+
+if __name__ == "__main__":
+    _limit_memory()
+    replies, sys.stdout, sent = sys.stdout, sys.stderr, json.load(sys.stdin)
+    if hasattr(signal, "alarm"):
+        signal.alarm(int(sent["seconds"]) + 5)  # in case the parent is no longer there to stop us
+    json.dump(_reply(sent), replies, default=str)

@@ -1,13 +1,19 @@
 """Orders a body so that each condition's variables are bound before it needs them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from . import program as core
 
+# Whether the atom at some position of a body can be looked up, given the bound variables.
+IsCallable = Callable[[int, set[str]], bool]
+
 
 def schedule(
-    body: core.Body, bound: set[str], first: int | None = None
+    body: core.Body,
+    bound: set[str],
+    first: int | None = None,
+    is_callable: IsCallable | None = None,
 ) -> tuple[list[int], list[int]]:
     """Return the positions of a body in running order, and those that never become ready.
 
@@ -18,18 +24,30 @@ def schedule(
     order = [] if first is None else [first]
     choices = [i for i, literal in enumerate(body) if isinstance(literal, core.Outcome)]
     rest = [i for i in range(len(body)) if i != first and i not in choices]
-    order += [i for i in rest if not names[i]]
-    waiting = [i for i in rest if names[i]]
+    order += [i for i in rest if not names[i] and (not is_callable or is_callable(i, bound))]
+    waiting = sorted(set(rest).difference(order))
     if first is not None:
         bound |= names[first]
+    # A Python function waits for the atoms that could rule its arguments out.
+    late = {i for i in waiting if _calls_python(body[i])}
 
     def cost(position: int) -> int:
         literal = body[position]
+        if position in late:
+            return 2
         if isinstance(literal, core.Comparison) or names[position] <= bound:
             return 0
-        return 1 if isinstance(literal, core.Atom) and not bound.isdisjoint(names[position]) else 2
+        if isinstance(literal, core.Member) and isinstance(literal.parts[0], core.Elements):
+            return 1
+        if not isinstance(literal, core.Atom):
+            return 3
+        return 3 if bound.isdisjoint(names[position]) else 1
 
-    while ready := [i for i in waiting if any(need <= bound for need in needs[i])]:
+    def is_ready(position: int) -> bool:
+        has_values = any(need <= bound for need in needs[position])
+        return has_values and (not is_callable or is_callable(position, bound))
+
+    while ready := list(filter(is_ready, waiting)):
         chosen = min(ready, key=cost)
         waiting.remove(chosen)
         order.append(chosen)
@@ -40,18 +58,21 @@ def schedule(
     return order, waiting
 
 
+def _calls_python(literal: core.Literal) -> bool:
+    calls = () if isinstance(literal, core.Atom) else core.calls_in(core.expressions_of(literal))
+    return any(call.function == core.PYTHON for call in calls)
+
+
 def _needs(literal: core.Literal, names: frozenset[str]) -> list[frozenset[str]]:
     """Return the sets of variables of which any one lets the literal run."""
     match literal:
         case core.Atom():
             return [frozenset()]
-        case core.Comparison(operator="=" | "is", left=left, right=right):
-            ways = [names]
-            if isinstance(left, core.Var):
-                ways.append(frozenset(core.variables([right])))
-            if isinstance(right, core.Var) and literal.operator == "=":
-                ways.append(frozenset(core.variables([left])))
-            return ways
+        case core.Comparison(operator="=", left=left, right=right):
+            sides = (left, right), (right, left)
+            return [frozenset(core.variables([a, *core.computed_parts(b)])) for a, b in sides]
+        case core.Comparison(operator="is", left=core.Var(), right=right):
+            return [frozenset(core.variables([right]))]
         case core.Member(item=core.Var()):
             return [frozenset(core.variables(core.expressions_of(literal)[1:]))]
         case core.Aggregate():

@@ -7,7 +7,7 @@ from .._diagnostics import did_you_mean, mistake
 from .._limits import MAX_ALTERNATIVES, MAX_OPEN_CONDITIONS
 from .._source import Span
 from .._syntax import tree
-from .._values import Row, Value, show, show_some
+from .._values import FUNCTIONS, Row, Value, show, show_some
 from . import program as core
 from .binding import bound_in_all, unbound
 from .declarations import Names, not_a_type
@@ -16,7 +16,7 @@ from .expressions import AGGREGATES, Scope
 ORDERINGS = ("<", "=<", ">", ">=", "=:=", "=\\=")
 _EQUALITIES = ("=", "\\=", "==", "\\==")
 _BUILT_INS = {"between": (3,), "size": (2, 3), "composes": (3,), "true": (0,)}
-_BUILT_INS |= {"fail": (0,), "false": (0,)}
+_BUILT_INS |= {"fail": (0,), "false": (0,), "length": (2,), "append": (3,)}
 ALWAYS_FALSE = core.Comparison("==", 0, 1)
 # Past this many alternatives, a `;` that can stand alone becomes a predicate.
 _MAX_SPREAD = 64
@@ -33,7 +33,7 @@ class Bodies:
     def __init__(self, names: Names, span: Span) -> None:
         self.names = names
         self.span = span
-        self.scope = Scope()
+        self.scope = Scope(names.program.functions)
         self.helpers: list[core.Rule] = []
         self.failed = False
 
@@ -93,6 +93,12 @@ class Bodies:
             case tree.Operation(operator="is" | "=", args=(result, tree.Aggregation() as folded)):
                 return self._aggregate(result, folded)
             case tree.Operation(operator=operator, args=(left, right)):
+                if (
+                    operator == "is"
+                    and right.args
+                    and getattr(right, "name", "") in scope.functions
+                ):
+                    operator = "="  # a Python function may return any value
                 if operator == "is" or operator in ORDERINGS:
                     return (core.Comparison(operator, scope.number(left), scope.number(right)),)
                 if operator in _EQUALITIES:
@@ -100,7 +106,10 @@ class Bodies:
                     return (core.Comparison(operator, *sides),)
                 if operator == "in":
                     parts = tuple(map(self._member_part, tree.operands(right, "|")))
-                    return (core.Member(scope.expression(left), parts),)
+                    if not core.is_pattern(item := scope.expression(left)):
+                        return (core.Member(item, parts),)
+                    whole = scope.fresh(left.span)
+                    return core.Member(whole, parts), core.Comparison("=", whole, item)
                 if operator == "::":
                     message = "a probability belongs in a head, such as `0.3::a :- body.`"
                     raise mistake("syntax", term.span, message)
@@ -110,8 +119,14 @@ class Bodies:
         message = f"expected an atom or a comparison, found {term.span.quote}"
         raise mistake("syntax", term.span, message)
 
-    def _member_part(self, part: tree.Term) -> core.Range | tuple[core.Expression, ...]:
+    def _member_part(
+        self, part: tree.Term
+    ) -> core.Range | core.Elements | tuple[core.Expression, ...]:
         match part:
+            case tree.Variable() | tree.Operation(operator="[]" | "[|]"):
+                return core.Elements(self.scope.expression(part))
+            case tree.Compound(args=(_, *_)) if part.name in self.scope.functions:
+                return core.Elements(self.scope.expression(part))
             case tree.Compound(args=()):
                 return self.names.named_type(part)
             case tree.Operation(operator="..", args=(low, high)):
@@ -134,12 +149,16 @@ class Bodies:
             core.Comparison("is", self.scope.number(result), value),
         )
 
+    def is_built_in(self, term: tree.Compound) -> bool:
+        arities, own = _BUILT_INS.get(term.name, ()), self.names.arities(term.name)
+        return (
+            bool(arities) and len(term.args) not in own and (len(term.args) in arities or not own)
+        )
+
     def _atom_or_built_in(self, term: tree.Compound) -> core.Body:
-        arities = _BUILT_INS.get(term.name, ())
-        own = self.names.arities(term.name)
-        if len(term.args) in own or not arities or (own and len(term.args) not in arities):
+        if not self.is_built_in(term):
             return self.flattened(self.atom(term))
-        if len(term.args) not in arities:
+        if len(term.args) not in (arities := _BUILT_INS[term.name]):
             counts = " or ".join(map(str, arities))
             message = f"`{term.name}` takes {counts} arguments, not {len(term.args)}"
             raise mistake("wrong-arity", term.name_span, message)
@@ -147,6 +166,10 @@ class Bodies:
             low, high, item = map(self.scope.number, term.args)
             return (core.Member(item, (core.Range(low, high),)),)
         args = tuple(map(self.scope.expression, term.args))
+        if term.name == "length":
+            return (core.Comparison("=", args[1], core.Call(core.LENGTH, args[:1])),)
+        if term.name == "append":
+            return (core.Comparison("=", args[2], core.Call(core.JOINED, args[:2])),)
         if term.name == "composes":
             if not self.names.program.relations:
                 self.names.predicate(term.name, 3, term.name_span)
@@ -171,12 +194,14 @@ class Bodies:
         return core.Atom(core.SIZE, (name, axis, args[-1]), term.span)
 
     def flattened(self, atom: core.Atom) -> core.Body:
-        """Move the arithmetic out of a body atom's arguments."""
+        """Move the arithmetic and the patterns out of a body atom's arguments."""
         args, equations = list(atom.args), list[core.Literal]()
         for position, arg in enumerate(args):
             if isinstance(arg, core.Call):
                 args[position] = self.scope.fresh(atom.span)
-                equations.append(core.Comparison("is", args[position], arg))
+                is_arithmetic = (arg.function, len(arg.args)) in FUNCTIONS
+                operator = "is" if is_arithmetic else "="
+                equations.append(core.Comparison(operator, args[position], arg))
         return *equations, core.Atom(atom.predicate, tuple(args), atom.span)
 
     def atom(self, term: tree.Compound) -> core.Atom:

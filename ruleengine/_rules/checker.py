@@ -10,16 +10,17 @@ from .._syntax.parser import parse
 from .clauses import Lowered, ask, lower
 from .declarations import Names, declare
 from .kinds import type_errors
-from .program import Output, Predicate, Program
+from .modes import open_calls
+from .program import NOTHING, Output, Predicate, Program, Supplied
 from .relations import relation_rules
 from .strata import negative_cycles
 
 
-def check_program(parsed: Parsed) -> tuple[Program, list[Diagnostic]]:
+def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program, list[Diagnostic]]:
     """Return the program, less any statement with an error, and all the errors."""
     program = Program(parsed)
     names = Names(program)
-    declare(names)
+    declare(names, supplied)
     lowered = Lowered(
         program.rules, program.disjunctions, program.queries, program.evidence, program.tests
     )
@@ -31,6 +32,7 @@ def check_program(parsed: Parsed) -> tuple[Program, list[Diagnostic]]:
     if not errors:
         # A rule lost to an error would make the inferred kinds too narrow.
         errors += type_errors(names, program.rules)
+        errors += open_calls(program)
     for test in program.tests:
         if any(rule.body and rule.head.predicate.name[0] != "#" for rule in test.rules):
             errors += negative_cycles(program.rules + test.rules)

@@ -1,14 +1,17 @@
 """Lowers clauses, queries, evidence and tests to core rules."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from .._diagnostics import RulesError, diagnose, mistake
+from .._diagnostics import Diagnostic, RulesError, diagnose, mistake
+from .._facts.store import Facts
 from .._source import Span
 from .._syntax import tree
+from .._syntax.facts import as_clause
 from . import program as core
 from .binding import bound_by, unbound, with_scopes
-from .bodies import Bodies, hidden_atom
+from .bodies import Bodies, declared_types, hidden_atom
 from .declarations import DIRECTIVES, Names, define_heads
 from .disjunctions import read_disjunction
 from .expressions import constant
@@ -30,6 +33,8 @@ def lower(names: Names, statement: tree.Statement, into: Lowered) -> None:
         match statement:
             case tree.Clause():
                 _Clause(names, statement.span, into).lower(statement.head, statement.body)
+            case tree.Facts():
+                _store(names, statement, into)
             case tree.Equivalence(left=left, right=right):
                 _Clause(names, statement.span, into).lower(left, right)
                 _Clause(names, statement.span, into).lower(right, left)
@@ -38,6 +43,21 @@ def lower(names: Names, statement: tree.Statement, into: Lowered) -> None:
                 into.evidence.append(core.Evidence(broken.predicate, statement.span))
             case tree.Test():
                 into.tests.append(_lower_test(names, statement))
+
+
+def _store(names: Names, run: tree.Facts, into: Lowered) -> None:
+    """Facts about a declared predicate take the usual way, which checks them against its types."""
+    program, tables = names.program, dict[tuple[str, int], Facts | None]()
+    for name, row, span in run.items:
+        if (key := (name, len(row))) not in tables:
+            predicate = core.Predicate(*key)
+            is_declared = name in program.inputs or name in program.facts or name in program.tables
+            is_plain = not (is_declared or declared_types(names, predicate))
+            tables[key] = program.stored.setdefault(predicate, Facts(name)) if is_plain else None
+        if facts := tables[key]:
+            facts.rows.setdefault(row, span)
+        else:
+            lower(names, as_clause(name, row, span), into)
 
 
 def goal(names: Names, body: tree.Term, span: Span, into: Lowered) -> core.Atom:
@@ -56,6 +76,7 @@ class _Clause:
     def __init__(self, names: Names, span: Span, into: Lowered) -> None:
         self.names, self.span, self.into = names, span, into
         self.bodies = Bodies(names, span)
+        self.if_open: dict[str, Diagnostic] = {}  # for the variables that are left to callers
 
     def lower(self, head: tree.Term, body: tree.Term | None) -> None:
         if isinstance(head, tree.Compound) and (head.name, len(head.args)) in DIRECTIVES:
@@ -79,23 +100,29 @@ class _Clause:
         needed = [arg for atom in heads for arg in atom.args] + [
             *(disjunction.weights if disjunction else ())
         ]
-        branches = self._checked(branches, needed)
+        given = list(
+            dict.fromkeys(n for h in heads for a in h.args for n in core.matched_variables(a))
+        )
+        branches = self._checked(branches, needed, given)
         binding: tuple[core.Expression, ...] = ()
         if disjunction or any(self._pick(atom) for atom in heads):
-            branches, binding = self._as_instances(branches, keep_whole=not disjunction)
+            branches, binding = self._as_instances(branches, given, keep_whole=not disjunction)
         for outcome, atom in enumerate(heads):
             extra: core.Body = (core.Outcome(disjunction, outcome, binding),) if disjunction else ()
-            self.into.rules += [
-                core.Rule(atom, branch + self._pick(atom) + extra, self.span) for branch in branches
-            ]
+            self.into.rules += [self._rule(atom, b + self._pick(atom) + extra) for b in branches]
         if disjunction:
             self.into.disjunctions.append(disjunction)
 
+    def _rule(self, head: core.Atom, body: core.Body, silent: bool = False) -> core.Rule:
+        names = unbound(body, head.args) if self.if_open else []
+        if_open = {name: self.if_open.get(name) or self._unbound(name, [body]) for name in names}
+        return core.Rule(head, body, self.span, silent, if_open)
+
     def _as_instances(
-        self, branches: list[core.Body], keep_whole: bool
+        self, branches: list[core.Body], given: list[str], keep_whole: bool
     ) -> tuple[list[core.Body], tuple[core.Expression, ...]]:
         """Return one body for all alternatives, and the variables that tell its instances apart."""
-        bound = [bound_by(branch) for branch in branches]
+        bound = [bound_by(branch, given) for branch in branches]
         computed = {
             literal.left.name
             for branch in branches
@@ -103,6 +130,7 @@ class _Clause:
             if isinstance(literal, core.Comparison)
             and isinstance(literal.left, core.Var)
             and "#" in literal.left.name
+            and not core.is_pattern(literal.right)
         }
         names = sorted(set().union(*bound) - computed)
         binding = tuple(map(core.Var, names))
@@ -111,7 +139,7 @@ class _Clause:
         instance = hidden_atom(core.Role.BODY, binding, self.span)
         for branch, own in zip(branches, bound, strict=True):
             head = replace(instance, args=tuple(core.Var(n) if n in own else None for n in names))
-            self.into.rules.append(core.Rule(head, branch, self.span, silent=True))
+            self.into.rules.append(self._rule(head, branch, silent=True))
         return [(instance,)], binding
 
     def _pick(self, head: core.Atom) -> core.Body:
@@ -143,29 +171,31 @@ class _Clause:
             return replace(atom, predicate=atom.predicate._replace(role=core.Role.STATED))
         return atom
 
-    def _checked(self, branches: list[core.Body], needed: list[core.Expression]) -> list[core.Body]:
-        """Scope the alternatives, and report the variables that one of them leaves unbound."""
+    def _checked(
+        self, branches: list[core.Body], needed: list[core.Expression], given: Sequence[str] = ()
+    ) -> list[core.Body]:
+        """Scope the alternatives, and report the variables that not even a caller could bind."""
         if self.bodies.failed:
             raise RulesError([])
         branches = [with_scopes(branch, core.variables(needed)) for branch in branches]
         missing = [name for branch in branches for name in unbound(branch, needed)]
-        problems = []
-        for name in dict.fromkeys(missing):
-            place = self.bodies.scope.places[name]
-            constants = {e for b in branches for literal in b for e in core.expressions_of(literal)}
-            advice = "use it as a plain argument of a positive atom, or with `is` or `in`"
-            if not any(branches):
-                advice = f"a fact takes constants, such as `{place.text.lower().strip('_') or 'a'}`"
-            elif name.lower() in constants:
-                advice = f"`{name.lower()}` in the body is a constant; did you mean `{name}`?"
-            elif any(name in bound_by(branch) for branch in branches):
-                advice = "every alternative of `;` must bind it"
-            message = f"nothing gives {place.quote} a value; {advice}"
-            problems.append(diagnose("unbound-variable", place, message))
-        if problems:
-            raise RulesError(problems)
+        self.if_open = {name: self._unbound(name, branches) for name in missing}
+        if missing and (lost := [name for b in branches for name in unbound(b, needed, given)]):
+            raise RulesError(self._unbound(name, branches) for name in dict.fromkeys(lost))
         self.into.rules += self.bodies.helpers
         return branches
+
+    def _unbound(self, name: str, branches: list[core.Body]) -> Diagnostic:
+        place = self.bodies.scope.places[name]
+        constants = {e for b in branches for literal in b for e in core.expressions_of(literal)}
+        advice = "use it as a plain argument of a positive atom, or with `is` or `in`"
+        if not any(branches):
+            advice = f"a fact takes constants, such as `{place.text.lower().strip('_') or 'a'}`"
+        elif name.lower() in constants:
+            advice = f"`{name.lower()}` in the body is a constant; did you mean `{name}`?"
+        elif any(name in bound_by(branch) for branch in branches):
+            advice = "every alternative of `;` must bind it"
+        return diagnose("unbound-variable", place, f"nothing gives {place.quote} a value; {advice}")
 
     def add(self, head: core.Atom, branches: list[core.Body]) -> None:
         checked = self._checked(branches, list(head.args))
@@ -179,8 +209,10 @@ class _Clause:
 
     def query(self, asked: tree.Term, body: tree.Term | None) -> None:
         branches = self.bodies.alternatives(body)
-        atom = self._stated_atom(asked)
-        shown = atom
+        if isinstance(asked, tree.Compound) and self.bodies.is_built_in(asked):
+            self._query_built_in(asked, branches)
+            return
+        shown = atom = self._stated_atom(asked)
         if isinstance(asked, tree.Compound) and len(asked.args) != len(atom.args):
             # Answer in the spelling that was asked: kin(X, Y, mother), not mother(X, Y).
             predicate = self.names.predicate(asked.name, 3, asked.span)
@@ -191,6 +223,21 @@ class _Clause:
             branches = [branch + self.bodies.flattened(atom) for branch in branches]
         rows = hidden_atom(core.Role.GOAL, shown.args, self.span)
         self.add(rows, branches)
+        self.into.queries.append(core.Query(shown.predicate, rows.predicate, pattern))
+
+    def _query_built_in(self, asked: tree.Compound, branches: list[core.Body]) -> None:
+        """Give the built-in a predicate of its name, with the rows that the query matches."""
+        args = tuple(self.bodies.scope.expression(a) for a in asked.args)
+        # Each `_` is a new variable whenever it is lowered, so it is given a name first.
+        named = tuple(
+            tree.Variable(term.span, arg.name) if isinstance(arg, core.Var) else term
+            for term, arg in zip(asked.args, args, strict=True)
+        )
+        [test] = self.bodies.alternatives(replace(asked, args=named))
+        shown = core.Atom(core.Predicate(asked.name, len(args), core.Role.ASKED), args, asked.span)
+        self.add(shown, [branch + test for branch in branches])
+        rows, pattern = hidden_atom(core.Role.GOAL, args, self.span), bool(core.variables(args))
+        self.add(rows, [branch + test * pattern for branch in branches])
         self.into.queries.append(core.Query(shown.predicate, rows.predicate, pattern))
 
     def _evidence(self, head: tree.Compound, body: tree.Term | None) -> None:
@@ -262,7 +309,7 @@ def _lower_expectation(names: Names, item: tree.Expectation, into: Lowered) -> c
     if _is(claim, "=") and isinstance(claim.args[0], tree.Compound):
         claim, stated = claim.args
         value = constant(stated)
-        if isinstance(value, str) or not 0 <= value <= 1:
+        if not isinstance(value, int | Fraction) or not 0 <= value <= 1:
             message = f"a probability is a number from 0 to 1, not {stated.span.quote}"
             raise mistake("bad-probability", stated.span, message)
         probability = value

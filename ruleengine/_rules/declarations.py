@@ -4,15 +4,19 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from .._diagnostics import Diagnostic, RulesError, diagnose, did_you_mean, mistake
+from .._facts.store import Facts, facts_from
+from .._facts.tables import TableError
 from .._graphs import components
 from .._limits import MAX_TYPE_MEMBERS
 from .._source import Span
 from .._syntax import tree
 from .._values import Row, Value, show
 from .expressions import constant
-from .program import Input, Output, Predicate, Program
+from .functions import Function
+from .program import Input, Output, Predicate, Program, Supplied
 
 DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
 
@@ -56,10 +60,12 @@ class Names:
             raise mistake("wrong-arity", span, message, related)
         if name not in self._suggestions:
             # Each search reads every name, so a file full of mistakes gets only the first hundred.
-            known = [*self.program.definitions, "between", "size", "composes", "true"]
+            known = [*self.program.definitions, "between", "size", "composes", "true", "append"]
             otherwise = "give it a fact or a rule, or declare it as an input"
             if name in self.program.types:
                 known, otherwise = [], f"it is a type, so write `X in {name}`"
+            if name in self.program.functions:
+                known, otherwise = [], f"it is a function, so write `Y is {name}(...)`"
             affordable = len(self._suggestions) < 100
             self._suggestions[name] = did_you_mean(name, known if affordable else [], otherwise)
         message = f"`{name}/{arity}` is not defined{self._suggestions[name]}"
@@ -121,7 +127,7 @@ def not_a_type(term: tree.Term) -> RulesError:
     return mistake("wrong-type", term.span, message)
 
 
-def declare(names: Names) -> None:
+def declare(names: Names, supplied: Supplied) -> None:
     """Fill in everything of the program but its rules."""
     program = names.program
     declarations = []
@@ -131,14 +137,19 @@ def declare(names: Names) -> None:
         elif isinstance(statement, tree.Unreadable):
             names.doubt(statement.span)
     _declare_types(names, _unique(names, declarations, "type", "relations"))
-    for declaration in _unique(
-        names, declarations, "neural", "given", "reasoned", "facts"
-    ).values():
-        name = declaration.name.name
+    inputs = _unique(names, declarations, "neural", "given", "reasoned", "learned", "facts")
+    for name, declaration in inputs.items():
         with names.gathering():
-            _declare_input(names, declaration)
-        if name not in program.inputs and name not in program.facts:
-            names.doubtful.add(name)
+            _declare_input(names, declaration, supplied.facts.get(name))
+        if name not in program.definitions:
+            names.doubtful.add(name.lower())
+    for name, declaration in _unique(names, declarations, "function").items():
+        if not declaration.arity:
+            message = "a function takes one argument or more; for a constant, state a fact"
+            names.errors.append(diagnose("wrong-arity", declaration.span, message))
+        program.functions[name] = Function(
+            name, declaration.arity or 1, supplied.functions.get(name)
+        )
     for statement in program.parsed.statements:
         define_heads(statement, program.definitions, names)
     _declare_output(names, [d for d in declarations if d.keyword == "output"])
@@ -148,6 +159,11 @@ def define_heads(
     statement: tree.Statement, definitions: dict[str, dict[int, Span]], names: Names
 ) -> None:
     heads = []
+    if isinstance(statement, tree.Facts):
+        firsts = {(name, len(row)): span for name, row, span in reversed(statement.items)}
+        for (name, arity), span in firsts.items():
+            place = span._replace(end=span.start + len(name))
+            definitions.setdefault(name, {}).setdefault(arity, place)
     if isinstance(statement, tree.Clause):
         heads = [statement.head]
     elif isinstance(statement, tree.Equivalence):
@@ -222,7 +238,7 @@ def _declare_relations(program: Program, declaration: tree.Declaration, members:
     program.definitions.setdefault(name.name, {})[3] = name.span
 
 
-def _declare_input(names: Names, declaration: tree.Declaration) -> None:
+def _declare_input(names: Names, declaration: tree.Declaration, source: object) -> None:
     program, name = names.program, declaration.name
     arity = declaration.arity
     if arity is None:
@@ -230,7 +246,10 @@ def _declare_input(names: Names, declaration: tree.Declaration) -> None:
     if arity in program.definitions.get(name.name, {}):
         first = program.definitions[name.name][arity]
         raise RulesError([_duplicate(name.name, name.span, first)])
-    if declaration.keyword == "facts":
+    if declaration.keyword == "facts" and (declaration.table is not None or source is not None):
+        facts = _table(declaration, arity, source)
+        program.tables[name.name] = program.stored[Predicate(name.name, arity)] = facts
+    elif declaration.keyword == "facts":
         program.facts[name.name] = Predicate(name.name, arity)
     else:
         axes = tuple(
@@ -238,8 +257,33 @@ def _declare_input(names: Names, declaration: tree.Declaration) -> None:
         )
         classes = None if declaration.domain is None else names.domain(declaration.domain)
         kind = declaration.keyword
+        if kind == "learned" and None in axes:
+            message = "a `learned` table has a fixed size, so give each index a type or a range"
+            raise mistake("wrong-type", declaration.axes[axes.index(None)].span, message)
+        if kind == "learned":
+            rows = math.prod(len(axis or ()) for axis in axes)
+            _refuse_large_type(rows, declaration.span)
         program.inputs[name.name] = Input(name.name, kind, axes, classes, declaration.span)
     program.definitions.setdefault(name.name, {})[arity] = name.span
+
+
+def _table(declaration: tree.Declaration, arity: int, source: object) -> Facts:
+    """A supplied source takes the place of the file after `from`."""
+    if source is None:
+        file = declaration.span.source
+        folder = Path(file.name).parent
+        if file.path and folder.resolve() != file.path.parent:
+            folder = file.path.parent
+        source = folder / str(declaration.table).replace("\\", "/")
+    if not arity:
+        raise mistake("wrong-arity", declaration.span, "a table has one column or more")
+    headers = [
+        axis.name for axis in declaration.axes if isinstance(axis, tree.Compound | tree.Variable)
+    ]
+    try:
+        return facts_from(source, declaration.name.name, arity, headers)
+    except TableError as error:
+        raise mistake(error.code, declaration.span, str(error)) from None
 
 
 def _declare_output(names: Names, declarations: list[tree.Declaration]) -> None:

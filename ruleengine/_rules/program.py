@@ -1,13 +1,17 @@
 """The checked program: a small core of rules into which all syntax is lowered."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, TypeGuard
 
+from .._diagnostics import Diagnostic
+from .._facts.store import Facts
 from .._source import Span
 from .._syntax.imports import Parsed
 from .._values import Number, Row, Value
+from .functions import Function
 
 
 class Role(StrEnum):
@@ -18,6 +22,9 @@ class Role(StrEnum):
     STATED = "stated"  # `kin(X, Y, R)` in a head, on its way to the member R
     PICK = "pick"  # the network picks this class of a `reasoned` input
     GOAL = "goal"  # a query is asked, or evidence is broken
+    ASKED = "asked"  # a built-in that a query is about
+    DEMAND = "demand"  # some call asks for a predicate at these values
+    STORED = "stored"  # the stored facts of a predicate that has rules too
     BUILT_IN = "built-in"
     CHOICE = "choice"
 
@@ -38,8 +45,20 @@ class Var:
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """Arithmetic, or one of the functions named below."""
+
     function: str
     args: tuple["Expression", ...]
+
+
+LIST = "[]"
+CONS = "[|]"  # the last argument is the tail
+JOINED = "++"  # two lists, one after the other
+COMPOUND = "()"  # the first argument is the term's name
+PYTHON = "@"  # the first argument is the function's name
+LENGTH = "length"
+# These can also take a value apart.
+PATTERNS = (LIST, CONS, JOINED, COMPOUND)
 
 
 # None stands for a variable that this alternative of a `;` leaves unbound.
@@ -57,7 +76,7 @@ class Atom:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """`=` also binds a variable; `is` does so only with a number."""
+    """`=` also binds the variables of a pattern; `is` does so only with a number."""
 
     operator: str
     left: Expression
@@ -71,11 +90,18 @@ class Range:
 
 
 @dataclass(frozen=True, slots=True)
+class Elements:
+    """The members of a list."""
+
+    of: Expression
+
+
+@dataclass(frozen=True, slots=True)
 class Member:
     """`X in t` and `between/3`."""
 
     item: Expression
-    parts: tuple[Range | tuple[Expression, ...], ...]
+    parts: tuple[Range | Elements | tuple[Expression, ...], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +130,11 @@ class AnnotatedDisjunction:
     weights: tuple[Expression, ...]
     learnable: tuple[bool, ...]
 
+    @cached_property
+    def computed_weights(self) -> dict[int, Expression]:
+        """The weights that depend on the body, by head."""
+        return {head: w for head, w in enumerate(self.weights) if isinstance(w, Var | Call)}
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
@@ -120,17 +151,21 @@ Body = tuple[Literal, ...]
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """`span` is its clause. A `silent` rule is lowering's own, and stays out of proofs."""
+    """`span` is its clause. A `silent` rule is lowering's own, and stays out of proofs.
+
+    `if_open` has an error for each variable of the head that the rule leaves to its callers.
+    """
 
     head: Atom
     body: Body
     span: Span
     silent: bool = False
+    if_open: Mapping[str, Diagnostic] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Input:
-    """A `neural`, `given` or `reasoned` declaration. An axis of None is `int`."""
+    """A `neural`, `given`, `reasoned` or `learned` declaration. An axis of None is `int`."""
 
     name: str
     kind: str
@@ -196,13 +231,26 @@ class Test:
     expectations: list[Expectation]
 
 
+class Supplied(NamedTuple):
+    """What comes from outside the rule files, by the name that they declare."""
+
+    facts: Mapping[str, object] = {}
+    functions: Mapping[str, Callable[..., object]] = {}
+
+
+NOTHING = Supplied()
+
+
 @dataclass(eq=False)
 class Program:
     parsed: Parsed
     types: dict[str, Row] = field(default_factory=dict)
     relations: dict[str, Span] = field(default_factory=dict)
     inputs: dict[str, Input] = field(default_factory=dict)
-    facts: dict[str, Predicate] = field(default_factory=dict)
+    facts: dict[str, Predicate] = field(default_factory=dict)  # those that differ by sample
+    tables: dict[str, Facts] = field(default_factory=dict)  # the other declared facts
+    stored: dict[Predicate, Facts] = field(default_factory=dict)  # those, and long runs of facts
+    functions: dict[str, Function] = field(default_factory=dict)
     output: Output | None = None
     definitions: dict[str, dict[int, Span]] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)
@@ -210,6 +258,15 @@ class Program:
     queries: list[Query] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
     tests: list[Test] = field(default_factory=list)
+
+    @cached_property
+    def by_head(self) -> dict[Predicate, list[Rule]]:
+        return by_head(self.rules)
+
+    @property
+    def awaits_data(self) -> bool:
+        """Whether some rules cannot run until they are given facts or a function."""
+        return bool(self.facts) or any(each.code is None for each in self.functions.values())
 
 
 COMPOSES = Predicate("composes", 3, Role.BUILT_IN)
@@ -227,6 +284,31 @@ def variables(expressions: Iterable[Expression]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def is_pattern(expression: Expression) -> TypeGuard[Call]:
+    return isinstance(expression, Call) and expression.function in PATTERNS
+
+
+def matched_variables(expression: Expression) -> list[str]:
+    """Return the variables that get a value when the expression is matched with one."""
+    if is_pattern(expression):
+        return [name for arg in expression.args for name in matched_variables(arg)]
+    return [expression.name] if isinstance(expression, Var) else []
+
+
+def computed_parts(expression: Expression) -> list[Call]:
+    """Return the parts of an expression that can be computed, but not matched."""
+    if is_pattern(expression):
+        return [part for arg in expression.args for part in computed_parts(arg)]
+    return [expression] if isinstance(expression, Call) else []
+
+
+def calls_in(expressions: Iterable[Expression]) -> Iterator[Call]:
+    for expression in expressions:
+        if isinstance(expression, Call):
+            yield expression
+            yield from calls_in(expression.args)
+
+
 def expressions_of(literal: Literal) -> tuple[Expression, ...]:
     """Return what a literal shows to the body around it."""
     match literal:
@@ -235,14 +317,21 @@ def expressions_of(literal: Literal) -> tuple[Expression, ...]:
         case Comparison():
             return literal.left, literal.right
         case Member():
-            parts = [(p.low, p.high) if isinstance(p, Range) else p for p in literal.parts]
+            parts = [
+                (p.low, p.high)
+                if isinstance(p, Range)
+                else (p.of,)
+                if isinstance(p, Elements)
+                else p
+                for p in literal.parts
+            ]
             return literal.item, *(item for part in parts for item in part)
         case Negation():
             return tuple(map(Var, literal.shared))
         case Aggregate():
             return literal.result, *map(Var, literal.shared)
         case Outcome():
-            return *literal.binding, *literal.disjunction.weights
+            return *literal.binding, *literal.disjunction.computed_weights.values()
 
 
 def atoms_of(body: Body, nested: bool = False) -> Iterator[tuple[Atom, bool]]:

@@ -54,7 +54,15 @@ class Builder(Transformer[Token, tree.Statement]):
     def arguments(self, *terms: Term) -> tuple[Term, ...]:
         return terms
 
-    axes = arguments
+    axes = items = arguments
+
+    def list_of(
+        self, opening: Token, items: tuple[Term, ...], tail: Term | None, closing: Token
+    ) -> Term:
+        span = self._span(opening).through(self._span(closing))
+        if tail and not items:
+            raise mistake("syntax", span, "a list needs a member before `|`, as in `[H | T]`")
+        return Operation(span, "[|]", (*items, tail)) if tail else Operation(span, "[]", items)
 
     def compound(self, name: Term, args: tuple[Term, ...], close: Token) -> Term:
         return Compound(name.span.through(self._span(close)), _named(name).name, args, name.span)
@@ -115,18 +123,35 @@ class Builder(Transformer[Token, tree.Statement]):
     ) -> tree.Statement:
         return Declaration(self.statement, kind.value, _named(name), axes, classes)
 
-    def signature(self, keyword: Token, name: Term, slash: Token, arity: Token) -> tree.Statement:
+    def signature(
+        self, keyword: Token, name: Term, slash: Token, arity: Token, table: Token | None
+    ) -> tree.Statement:
         self._require(slash, "/")
         if not arity.isdigit() or len(arity) > 3:
             message = "expected the number of arguments here, such as `/2`"
             raise mistake("syntax", self._span(arity), message)
-        return Declaration(self.statement, keyword.value, _named(name), arity=int(arity))
+        file = self._table(keyword, table)
+        return Declaration(self.statement, keyword.value, _named(name), (), None, int(arity), file)
 
-    def typed_signature(self, keyword: Token, name: Term, axes: tuple[Term, ...]) -> tree.Statement:
-        if keyword == "facts" or not axes:
+    def typed_signature(
+        self, keyword: Token, name: Term, axes: tuple[Term, ...], table: Token | None
+    ) -> tree.Statement:
+        if keyword == "function" or not axes:
             message = f"give the number of arguments, as in `{keyword} {name.span.text}/1.`"
             raise mistake("syntax", name.span, message)
-        return Declaration(self.statement, keyword.value, _named(name), axes)
+        for axis in axes if keyword == "facts" else ():
+            if axis.args or not isinstance(axis, Compound | Variable):
+                message = (
+                    f"expected a column's header, such as `'first name'`, not {axis.span.quote}"
+                )
+                raise mistake("syntax", axis.span, message)
+        file = self._table(keyword, table)
+        return Declaration(self.statement, keyword.value, _named(name), axes, table=file)
+
+    def _table(self, keyword: Token, table: Token | None) -> str | None:
+        if table and keyword != "facts":
+            raise mistake("syntax", self._span(table), "only `facts` are read `from` a file")
+        return table and table.value[1:-1]
 
     def import_file(self, target: Token) -> tree.Statement:
         return tree.Import(self.statement, target.value[1:-1], self._span(target))

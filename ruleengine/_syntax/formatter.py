@@ -8,7 +8,7 @@ from . import tree
 from .parser import COMMENT, parse, parse_flat, tokens
 
 _INDENT = "    "
-_VALUES = ("WORD", "QUOTED", "NUMBER", "CLOSE", "CLOSE_SET")
+_VALUES = ("WORD", "QUOTED", "NUMBER", "CLOSE", "CLOSE_SET", "CLOSE_LIST")
 
 Token = tuple[str, Span]
 
@@ -23,21 +23,22 @@ def formatted(source: Source) -> str:
         ends_test = isinstance(statement, tree.TestEnd)
         outer = in_test and not ends_test
         own = tokens(statement.span)
-        open_brackets = 0
+        open_brackets, in_body, is_weighted = 0, False, False
         for place, (kind, span) in enumerate(own):
-            closes = kind in ("CLOSE", "CLOSE_SET")
+            closes = kind in ("CLOSE", "CLOSE_SET", "CLOSE_LIST")
             open_brackets -= closes and not ends_test
             depth = 0 if place == 0 or (kind == "CLOSE_SET" and not open_brackets) else 1
-            if place and open_brackets and any(s.text == ":-" for _, s in own[:place]):
+            if in_body:
                 depth += open_brackets
             gap = source.text[position : span.start]
-            space = _space(statement, own, place) if place else " " * bool(parts)
+            space = _space(statement, own, place, is_weighted) if place else " " * bool(parts)
             inner = in_test + max(depth, bool(place))
             parts += _gap(
                 gap, space, outer + depth, inner, blank_lines=not place, trim=(tight, ends_test)
             )
             parts.append(span.text)
-            open_brackets += kind in ("LPAR", "OPEN_SET")
+            open_brackets += kind in ("LPAR", "OPEN_SET", "OPEN_LIST")
+            in_body, is_weighted = in_body or span.text == ":-", is_weighted or kind == "WEIGHT"
             position, tight = span.end, False
         in_test = outer or isinstance(statement, tree.Test)
         tight = isinstance(statement, tree.Test)
@@ -62,14 +63,14 @@ def _gap(
         else:
             parts.append("  " if pieces[place + 1][0] == "%" else " ")
         if not is_last:
-            parts.append(pieces[place + 1].rstrip())
+            parts.append(pieces[place + 1].rstrip(" \t"))
     return parts
 
 
-def _space(statement: tree.Statement, own: list[Token], place: int) -> str:
+def _space(statement: tree.Statement, own: list[Token], place: int, is_weighted: bool) -> str:
     (_kind, span), (previous_kind, previous) = own[place], own[place - 1]
     text, before = span.text, previous.text
-    if text in (",", ")", ".", "}", "..", "::") or before in ("(", "{", "..", "::"):
+    if text in (",", ")", ".", "}", "]", "..", "::") or before in ("(", "{", "[", "..", "::"):
         return ""
     if text == "(" and previous_kind in ("WORD", "QUOTED"):
         return ""
@@ -82,5 +83,5 @@ def _space(statement: tree.Statement, own: list[Token], place: int) -> str:
         if (numbers and touching) or getattr(statement, "arity", None) is not None:
             return ""
     if text == ";" and isinstance(statement, tree.Clause) and span.start < statement.head.span.end:
-        return "" if any(kind == "WEIGHT" for kind, _ in own[:place]) else " "
+        return "" if is_weighted else " "
     return " "

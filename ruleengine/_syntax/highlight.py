@@ -11,7 +11,7 @@ from .._values import is_variable
 from .habits import KEYWORDS
 from .parser import COMMENT
 
-_DECLARING = "|".join(KEYWORDS)
+_DECLARING = "|".join([*KEYWORDS, "from"])
 
 
 def _word(lexer: RegexLexer, found: re.Match[str]) -> Iterator[tuple[int, Any, str]]:
@@ -34,6 +34,6 @@ class RulesLexer(RegexLexer):
             (r"[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?", Number),
             (r"[^\W\d][\w\u0300-\u167f\u1681-\u1dff\u3099\u309a]*", _word),
             (r"\.\.|[-+*/\\<>=:|]", Operator),
-            (r"[(){},;.]", Punctuation),
+            (r"[(){}\[\],;.]", Punctuation),
         ]
     }

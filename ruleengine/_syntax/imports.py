@@ -155,6 +155,7 @@ def to_texts(parsed: Parsed) -> list[dict[str, Any]]:
             "text": source.text,
             "imports": {target: found.name for target, found in imported.items()},
             "head_labels": dict(source.head_labels),
+            "answer_labels": source.answer_labels,
         }
         for source, imported in parsed.imports.items()
     ]
@@ -165,6 +166,7 @@ def from_texts(texts: list[dict[str, Any]]) -> Parsed:
     imports = {item["name"]: item["imports"] for item in texts}
     for item in texts:
         sources[item["name"]].head_labels = head_labels(item)
+        sources[item["name"]].answer_labels = item.get("answer_labels")
     return parse_with_imports(
         sources[texts[0]["name"]],
         lambda statement: sources[imports[statement.span.source.name][statement.target]],

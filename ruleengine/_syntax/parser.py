@@ -14,6 +14,7 @@ from .._limits import MAX_NESTING
 from .._source import Source, Span
 from . import habits, tree
 from .builder import Builder
+from .facts import as_clause, run_of_facts
 
 _MAX_SYNTAX_ERRORS = 100
 COMMENT = r"%[^\n]*|/\*[\s\S]*?\*/"
@@ -38,7 +39,7 @@ def _parser() -> tuple[Lark, Builder]:
 
 def parse(source: Source) -> tuple[list[tree.Statement], list[Diagnostic]]:
     """Return the statements of a source, with each test's own inside it, and the errors."""
-    pieces, errors = parse_flat(source)
+    pieces, errors = parse_flat(source, in_runs=True)
     statements: list[tree.Statement] = []
     test: tree.Test | None = None
     items: list[tree.Clause | tree.Expectation] = []
@@ -46,6 +47,8 @@ def parse(source: Source) -> tuple[list[tree.Statement], list[Diagnostic]]:
     for piece in pieces:
         if test and isinstance(piece, tree.Clause | tree.Expectation):
             items.append(piece)
+        elif test and isinstance(piece, tree.Facts):
+            items += [as_clause(*fact) for fact in piece.items]
         elif test and isinstance(piece, tree.TestEnd):
             if complete:
                 statements.append(replace(test, items=tuple(items)))
@@ -73,12 +76,23 @@ def parse(source: Source) -> tuple[list[tree.Statement], list[Diagnostic]]:
     return statements, errors
 
 
-def parse_flat(source: Source) -> tuple[list[tree.Statement], list[Diagnostic]]:
-    """Return the statements in file order, with a test's braces as statements of their own."""
+def parse_flat(
+    source: Source, in_runs: bool = False
+) -> tuple[list[tree.Statement], list[Diagnostic]]:
+    """Return the statements in file order, with a test's braces as statements of their own.
+
+    With `in_runs`, a long run of plain facts is one statement.
+    """
     pieces: list[tree.Statement] = []
     errors: list[Diagnostic] = []
-    position = _skip_blank(source.text, 0)
+    position, run_end = _skip_blank(source.text, 0), 0
     while position < len(source.text):
+        if in_runs and position >= run_end:
+            run, run_end = run_of_facts(source, position)
+            if run:
+                pieces.append(run)
+                position = _skip_blank(source.text, run_end)
+                continue
         if len(errors) >= _MAX_SYNTAX_ERRORS:
             message = f"stopped after {_MAX_SYNTAX_ERRORS} syntax errors; is this a .rules file?"
             errors.append(diagnose("syntax", Span(source, position, position), message))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .._source import Span
-from .._values import Number
+from .._values import Number, Row
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,10 @@ class Compound:
 
 @dataclass(frozen=True, slots=True)
 class Operation:
-    """An operator with its operands; `,`, `;`, `|` and `{}` take any number."""
+    """An operator with its operands; `,`, `;`, `|`, `{}` and `[]` take any number.
+
+    `[|]` is a list whose last operand is its tail.
+    """
 
     span: Span
     operator: str
@@ -74,7 +77,7 @@ class Never:
 
 @dataclass(frozen=True, slots=True)
 class Declaration:
-    """A statement that begins with `type`, `relations`, an input's kind, `facts` or `output`."""
+    """A statement that begins with a keyword and a name. `table` is the file after `from`."""
 
     span: Span
     keyword: str
@@ -82,6 +85,15 @@ class Declaration:
     axes: tuple[Term, ...] = ()
     domain: Term | None = None
     arity: int | None = None
+    table: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """A long run of facts about names and numbers, each as its predicate, row and place."""
+
+    span: Span
+    items: list[tuple[str, Row, Span]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +129,16 @@ class Unreadable:
 
 
 Statement = (
-    Clause | Equivalence | Never | Declaration | Import | Expectation | Test | TestEnd | Unreadable
+    Clause
+    | Equivalence
+    | Never
+    | Declaration
+    | Facts
+    | Import
+    | Expectation
+    | Test
+    | TestEnd
+    | Unreadable
 )
 
 

@@ -1,5 +1,7 @@
+import pickle
 import subprocess
 import sys
+from fractions import Fraction
 from itertools import product
 from pathlib import Path
 
@@ -70,3 +72,38 @@ def test_numpy_answers_match_and_import_no_torch():
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+TWO = "nn(net, [X], Y, [1, 2]) :: d(X, Y).\n"
+
+
+@pytest.mark.parametrize(
+    ("rule", "value", "labels"),
+    [
+        ("o(H) :- d(0, N), H is N / 2.", Fraction(1, 2), [0.5, "0.5"]),
+        ("o(H) :- d(0, N), H is N / 3.", Fraction(1, 3), [1 / 3]),
+        ("o([N, 2]) :- d(0, N).", (1, 2), [[1, 2], "[1,2]"]),
+        ("o(N - a) :- d(0, N).", ruleengine.Term("-", (1, "a")), ["1-a"]),
+        ("o(max(N, 3)) :- d(0, N).", ruleengine.Term("max", (1, 3)), ["max(1,3)"]),
+        ('o("a b") :- d(0, 1). o(ab) :- d(0, 2).', '"a b"', ["a b"]),
+        ("o(X) :- d(0, N), member(N - X, [1 - '1', 2 - 1]).", "1", []),
+    ],
+)
+def test_answers_are_values_and_their_text_is_a_label_too(write, rule, value, labels):
+    reasoner = Reasoner(ruleengine.load(write(TWO + rule, "p.pl")), output="o(A)")
+    d = torch.tensor([[[0.0, 1.0], [5, 5], [7, 0]]]).expand(1 + len(labels), -1, -1)
+    answers = pickle.loads(pickle.dumps(reasoner))(d=d)
+    assert value in answers.values and answers.given().marginals["d"].shape == d.shape
+    assert answers.log_prob([value, *labels]).exp() == pytest.approx(0.26894142)
+
+
+def test_an_answer_with_a_variable_is_refused(write):
+    with pytest.raises(ruleengine.Error, match="an answer with a variable"):
+        Reasoner(ruleengine.load(write("shape(box(_)).", "p.pl")), output="shape(S)")
+
+
+def test_two_networks_for_one_predicate_are_two_inputs(write):
+    text = "nn(a, [X], Y, [h, t]) :: c(1, X, Y).\nnn(b, [X], Y, [h, t]) :: c(2, X, Y).\n"
+    kb = ruleengine.load(write(text + "same(X) :- c(1, X, S), c(2, X, S).", "p.pl"))
+    a, b = torch.tensor([[[0.9, 0.1]]]).log(), torch.tensor([[[0.3, 0.7]]]).log()
+    assert Reasoner(kb, output="same(0)")(a=a, b=b).log_prob([True]).exp() == pytest.approx(0.34)

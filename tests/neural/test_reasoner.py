@@ -2,6 +2,7 @@ import copy
 import math
 import multiprocessing
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -382,3 +383,49 @@ def test_processes_share_a_cache_and_mend_it(tmp_path, monkeypatch):
     file.write_bytes(file.read_bytes()[:-9])
     with pytest.warns(UserWarning, match=file.name):
         torch.testing.assert_close(log_probs(), cached)
+
+
+@pytest.mark.parametrize(
+    "clauses",
+    [
+        ["t(0.9)::a.", "t(0.1)::b."],
+        ["t(0.9)::a :- c.", "t(0.1)::a :- d."],
+        ["t(0.6)::a; t(0.1)::b; t(0.2)::e.", "t(0.5)::'x.y'."],
+    ],
+)
+def test_a_state_dict_matches_weights_by_name(clauses):
+    def reasoner(texts):
+        return Reasoner(ruleengine.loads("c. 0.5::d. output a/0. " + " ".join(texts)))
+
+    turned = ["; ".join(text[:-1].split("; ")[::-1]) + "." for text in reversed(clauses)]
+    source, target = reasoner(clauses), reasoner(re.sub(r"t\(.*?\)", "t(_)", t) for t in turned)
+    target.load_state_dict(source.state_dict())
+    assert sorted(target.probabilities().values()) == sorted(source.probabilities().values())
+    assert target().log_prob([True]).item() == pytest.approx(source().log_prob([True]).item())
+
+
+def test_results_are_single_precision_under_autocast():
+    reasoner = Reasoner(ruleengine.loads("neural t(int) -> 0..8. never t(I, 0), t(I + 1, 1)."))
+    tags = torch.randn(2, 128, 9).bfloat16()
+    with torch.autocast("cpu"):
+        assert torch.equal(reasoner(t=tags).log_evidence, reasoner(t=tags.float()).log_evidence)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_forward_mode_gives_the_tangent_or_an_error():
+    kb, digit = ruleengine.load("arithmetic/addition"), torch.randn(1, 2, 10, requires_grad=True)
+    [slope] = torch.autograd.grad(Reasoner(kb)(digit=digit).log_prob([3]), digit)
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(digit.detach(), slope)
+        found = Reasoner(kb, backend="torch")(digit=dual).log_prob([3])
+        assert torch.autograd.forward_ad.unpack_dual(found).tangent == pytest.approx(
+            slope.square().sum()
+        )
+        with pytest.raises(ruleengine.Error, match="forward-mode"):
+            Reasoner(kb)(digit=dual).log_prob([3])
+
+
+def test_a_proof_shows_the_zero_terms_of_a_sum():
+    kb = ruleengine.loads("neural d(0..1) -> 0..9. output s/1. s(S) :- S is sum(D, I : d(I, D)).")
+    proof = Reasoner(kb)(d=9 * torch.eye(10)[None, [5, 0]]).given([5]).explain(0)
+    assert [child.atom for child in proof.children] == ["d(0,5)", "d(1,0)"]

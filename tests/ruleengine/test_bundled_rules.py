@@ -57,7 +57,5 @@ def test_clutrr_is_the_shared_table(shared):
 
 
 def test_the_shared_examples_have_no_errors(shared, cli):
-    with_lists = {"sort.rules", "black_box.rules"}  # the language has no lists or functions yet
-    files = [path for path in (shared / "examples").glob("*.rules") if path.name not in with_lists]
-    status, out, _ = cli("check", *files)
+    status, out, _ = cli("check", shared / "examples")
     assert status == 0 and "0 errors" in out

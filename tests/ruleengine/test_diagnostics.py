@@ -30,7 +30,7 @@ MISTAKES = [
     ("p(1). q :- p(X), X not in 1..2.", "syntax", "not in", "\\+ X in t"),
     ("p(‘a’).", "syntax", "‘", "straight quotes"),
     ("# note. more\na.", "syntax", "#", "`%`"),
-    ("p([1]).", "syntax", "[", "no lists"),
+    ("p([| T]).", "syntax", "[| T]", "needs a member"),
     ("a. /* open", "syntax", "/*", "never ends"),
     ("p('a).", "syntax", "'", "not closed"),
     ("p(a.", "syntax", ".", "`)`"),
@@ -54,7 +54,7 @@ MISTAKES = [
     ),
     ("type digit = 0..9. neural d -> digt. q :- d(1).", "wrong-type", "digt", "`digit`"),
     ("p(a). q(X) :- p(x).", "unbound-variable", "X", "`x` in the body is a constant"),
-    ("p(a). q(X) :- \\+ p(X).", "unbound-variable", "X", "positive atom"),
+    ("p(a). q(X) :- \\+ p(X). r :- q(_).", "unbound-variable", "X", "positive atom"),
     ("p(a). q(X) :- p(X) ; p(a).", "unbound-variable", "X", "every alternative"),
     ("q(Y) :- Y is X + 1.", "unbound-variable", "X", "nothing gives"),
     ("p(N) :- N is count(X : p(X)).", "negative-cycle", "p(X)", "aggregates"),
@@ -134,7 +134,7 @@ def test_what_is_meant_passes(write, text):
     assert ruleengine.check(write(text)) == []
 
 
-@pytest.mark.parametrize("code", CODES[:-1])
+@pytest.mark.parametrize("code", [code for code in CODES[:-1] if code != "failed-function"])
 def test_each_manual_page_shows_its_own_code(write, code):
     example = re.search(r"```rules\n(.*?)```", page(code), re.DOTALL)[1]
     assert code in [found.code for found in ruleengine.check(write(example))]

@@ -183,3 +183,24 @@ def test_compiling_stops_at_its_limits_and_the_next_one_works(limits):
 def test_a_query_cannot_depend_on_an_input():
     with pytest.raises(ruleengine.Error, match="input `digit`"):
         ruleengine.load("arithmetic/addition").query("sum(3)")
+
+
+def test_built_in_predicates_can_be_asked():
+    assert "composes(parent,parent,grandparent)" in ruleengine.load("kinship").query(
+        "composes(A,B,C)"
+    )
+    kb = ruleengine.loads("a.")
+    assert list(kb.query("between(1, 2, X)")) == ["between(1,2,1)", "between(1,2,2)"]
+    assert kb.query("append([1], [2], X)", "length([a], 2)") == {
+        "append([1],[2],[1,2])": 1,
+        "length([a],2)": 0,
+    }
+
+
+def test_wide_choices_and_long_recursive_bodies_are_planned_within_the_limits():
+    heads = "; ".join(f"1/5000::h({n})" for n in range(5000))
+    found = ruleengine.loads(f"{heads}.").query("h(7)", limits=ruleengine.Limits(seconds=10))
+    assert found == pytest.approx({"h(7)": 1 / 5000})
+    body = ", ".join(f"p(X{n}, X{n + 1})" for n in range(200))
+    kb = ruleengine.loads(f"p(N, N + 1) :- N in 0..200. p(X0, X200) :- {body}.")
+    assert len(kb.query("p(_, _)", limits=ruleengine.Limits(seconds=10))) == 203

@@ -82,3 +82,37 @@ async def converse(folder):
 
 def test_an_editing_session_over_stdio(tmp_path):
     asyncio.run(asyncio.wait_for(converse(tmp_path), 60))
+
+
+async def converse_about_odd_text(folder):
+    (folder := folder / "my rules%").mkdir()
+    uri, published = (folder / "main.rules").as_uri().replace("main", "m%61in"), asyncio.Queue()
+    text, document = (
+        "% a\x0cb\u2028c\x0c\nfunction f/1.\np(f(1)):-qq.\nq.\n",
+        types.TextDocumentIdentifier(uri),
+    )
+    client = LanguageClient("test", "1")
+    client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda news: published.put_nowait(news))
+    await client.start_io(sys.executable, "-m", "ruleengine", "lsp")
+    await client.initialize_async(types.InitializeParams(types.ClientCapabilities()))
+    item = types.TextDocumentItem(uri, "rules", 1, text)
+    client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+    news = await published.get()
+    assert (news.uri, news.diagnostics[0].range.start.line) == (uri, 2)
+    fix = types.TextDocumentContentChangePartial(news.diagnostics[0].range, "q")
+    edition = types.VersionedTextDocumentIdentifier(2, uri)
+    client.text_document_did_change(types.DidChangeTextDocumentParams(edition, [fix]))
+    renaming = types.RenameParams(document, types.Position(2, 2), "g")
+    assert len((await client.text_document_rename_async(renaming)).changes[uri]) == 2
+    [tidy] = await client.text_document_formatting_async(
+        types.DocumentFormattingParams(document, types.FormattingOptions(4, True))
+    )
+    assert tidy.new_text == text.replace(":-qq", " :- q") and tidy.range.end.line == 4
+    await client.shutdown_async(None)
+    client.exit(None)
+    assert await client._server.stderr.read() == b"" and await client._server.wait() == 0
+    await client.stop()
+
+
+def test_odd_addresses_and_characters_and_a_clean_exit(tmp_path):
+    asyncio.run(asyncio.wait_for(converse_about_odd_text(tmp_path), 60))

@@ -11,6 +11,7 @@ from pysdd.sdd import SddManager, Vtree
 
 import ruleengine
 from ruleengine._engine.queries import Result
+from ruleengine._values import show_atom
 
 LISTS = """:- use_module(library(lists)).
 0.5::on(f(X)) :- member(X, [a, b, 'c d']).
@@ -99,7 +100,7 @@ def test_export_keeps_negation_and_keeps_names_as_text(cli, write):
         "'X y'(X) :- length(_, X), aux(_), 'a\\'. query(x). \\\\'."
     )
     status, _, errors = cli("query", write(odd), "'X y'(_)", "length(a, b)", "--verify")
-    assert (status, errors) == (0, "ProbLog agrees on all 2.\n")
+    assert status == 0 and "agrees on all 2." in errors and "grounding is not checked" in errors
 
 
 def test_verify_reports_a_disagreement(cli, write, monkeypatch):
@@ -137,3 +138,40 @@ def test_pysdd_reads_the_sdd_back(cli, write):
             float(w[1 + bit]) for w, bit in zip(weights, bits, strict=True)
         )
     assert total == pytest.approx(0.412)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('0.2::p("a b"). 0.7::p("ab"). query(p(_)).', {'p("a b")': 0.2, 'p("ab")': 0.7}),
+        ("0.2::p(a mod b). 0.7::p(amodb). query(p(_)).", {"p(a mod b)": 0.2, "p(amodb)": 0.7}),
+        ("shape(box(_)). query(shape(_)).", None),
+    ],
+)
+def test_terms_keep_their_identity(write, text, expected):
+    found = ruleengine.load(write(text, "p.pl")).query()
+    assert found == pytest.approx(expected or problog_probabilities(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "words"),
+    [
+        ("a.\ntypo(X) :- bitt(X, 1).", "undefined-predicate", "`bitt/2`"),
+        ("a.\nnn(net, X, Y, [u, v]) :: kind(X, Y).", "syntax", "inputs as a list"),
+        ("a.\nq :- X is [1] + foo, X > 1.\nquery(q).", "wrong-type", ""),
+        ("a.\nq :- X is 2.0 << 1.\nquery(q).", "syntax", "ProbLog cannot run this"),
+    ],
+)
+def test_mistakes_in_a_pl_file_are_found_at_their_line(write, text, code, words):
+    [found] = ruleengine.check(write(text, "p.pl"))
+    assert (found.code, found.line) == (code, 2) and words in found.message
+
+
+def test_export_renames_every_built_in_of_problog(cli, write):
+    from problog.engine import DefaultEngine
+
+    built_in = [name.rpartition("/") for name in DefaultEngine().get_builtins()]
+    atoms = [show_atom(name, range(int(arity))) for name, _, arity in built_in]
+    text = "".join(f"0.5::{atom}. query({atom}).\n" for atom in atoms)
+    chances = problog_probabilities(cli("export", write(text), "--to", "problog")[1])
+    assert list(chances.values()) == [0.5] * len(atoms)

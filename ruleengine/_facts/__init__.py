@@ -1,0 +1,1 @@
+"""Tables of facts: reading and indexing."""

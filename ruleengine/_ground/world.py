@@ -1,0 +1,28 @@
+"""Runs the rules in one world, which takes no circuit and grounds only what holds there."""
+
+from collections.abc import Mapping, Sequence
+
+from .._limits import Limits
+from .._values import Answer
+from .grounder import Decide, ground, index_rows
+from .question import Question
+
+
+def run_world(
+    question: Question, classes: Mapping[str, Sequence[int]], decide: Decide, limits: Limits
+) -> tuple[list[Answer], bool]:
+    """Return the answers, and whether the evidence is met, when the inputs take these classes.
+
+    The classes are in the order of the inputs' indices, row by row.
+    """
+    facts = dict(question.facts)
+    for name, shape in question.shapes:
+        declared = question.goals.program.inputs[name]
+        picks = zip(index_rows(declared, shape), classes[name], strict=True)
+        names = declared.classes
+        facts[name] = frozenset((*i, names[k]) if names else i for i, k in picks if names or k)
+    world = ground(question._replace(facts=tuple(facts.items())), limits, decide)
+    answers = [answer for answer, literal in world.answers.items() if literal in world.certain]
+    if question.goals.is_yes_or_no:
+        answers = [True in answers]
+    return answers, world.evidence in world.certain
