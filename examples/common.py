@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,8 +48,8 @@ class Handwriting:
 handwritten = Handwriting()
 
 
-def rules(name: str) -> ruleengine.KnowledgeBase:
-    return ruleengine.load(Path(__file__).with_name(name))
+def rules(name: str, **options: Any) -> ruleengine.KnowledgeBase:
+    return ruleengine.load(Path(__file__).with_name(name), **options)
 
 
 def small_network(outputs: int) -> nn.Module:

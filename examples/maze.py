@@ -50,8 +50,9 @@ def main(
 
 
 if __name__ == "__main__":
+    torch.manual_seed(0)
     print(
-        main(Path(sys.argv[1]), *sys.argv[2:3], side=8, steps=1500, grids=1000)
+        main(Path(sys.argv[1]), *sys.argv[2:3], side=8, steps=500, grids=1000)
         if sys.argv[1:]
         else main()
     )

@@ -75,4 +75,5 @@ def main(mnist: Path | None = None, steps: int = 100, boards: int = 10) -> dict[
 
 
 if __name__ == "__main__":
+    torch.manual_seed(0)
     print(main(Path(sys.argv[1]), steps=3000, boards=500) if sys.argv[1:] else main())

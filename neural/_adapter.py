@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .. import Error, KnowledgeBase
 from .._engine.plugin import Input, Row, arrays, did_you_mean, require_one_of, show_some
+from ._backends.host import is_readable
 from ._reasoner import require_knowledge_base
 
 
@@ -126,7 +127,7 @@ class Adapter(nn.Module):
             got = output.shape[-1]
             raise Error(f"`{name}`: expected {width} classes from the module, got {got}")
         if self._kind == "probabilities":
-            if output.is_cpu and ((output < 0) | (output > 1 + 1e-3)).any():
+            if is_readable(output) and ((output < 0) | (output > 1 + 1e-3)).any():
                 expected = "expected probabilities from 0 to 1"
                 raise Error(f'`{name}`: {expected}; for logits use kind="logits"')
             output = _log(output) - _log(1 - output) if is_single else _log(output)

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import Answer, Gives, Numbers, labels, sole_answers
+from .._engine.plugin import Answer, Floats, Gives, Numbers, labels, sole_answers
 from ._backends.host import like
 from ._batch import Batch, Group
 from ._eager import eager
 from ._posterior import Posterior
+from ._repeats import Repeat
 
 
 class Answers:
@@ -27,12 +28,29 @@ class Answers:
 
     __module__ = "ruleengine.neural"
 
-    def __init__(self, batch: Batch) -> None:
-        self._batch = batch
+    def __init__(self, call: Batch | tuple[Repeat, Tensor, Floats]) -> None:
+        self._call = call
+
+    @cached_property
+    def _batch(self) -> Batch:
+        return self._call if isinstance(self._call, Batch) else self._call[0].batch(self._call[1])
+
+    def _repeated(self, y: Any, given_evidence: bool) -> Tensor | None:
+        """Return the labels' log values by the short way, if that applies."""
+        if type(self._call) is not tuple:
+            return None
+        repeat, logits, columns = self._call
+        return (
+            None
+            if given_evidence and repeat.has_evidence
+            else repeat.log_values(logits, columns, y)
+        )
 
     @eager
     def log_prob(self, y: Any, *, only: bool = False) -> Tensor:
         """Return log P(y | evidence), `[batch]`. With `only`, y must be the sole answer."""
+        if not only and (found := self._repeated(y, True)) is not None:
+            return found
         batch = self._batch.sized_for(y)
         if y is None:
             raise Error("expected `y` as a list or a tensor of labels, got None")

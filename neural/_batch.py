@@ -23,6 +23,7 @@ from .._engine.plugin import (
     require,
     side_by_side,
 )
+from ._backends.host import is_readable
 from ._backends.protocol import Backend
 from ._backends.torch import LogSoftmax
 
@@ -117,7 +118,7 @@ class Batch:
         groups, output = self.groups, self.goals.output
         if y is None:
             return [np.zeros(len(group.backend.logits), np.int32) for group in groups]
-        on_device = isinstance(y, Tensor) and not y.is_cpu and y.shape == (self.size,)
+        on_device = isinstance(y, Tensor) and not is_readable(y) and y.shape == (self.size,)
         if on_device and output and output.predicate.arity <= 1:
             return [
                 _device_numbers(each, y if rows is None else y[rows]) for each, rows, _ in groups

@@ -1,21 +1,55 @@
-"""Keeps `torch.compile` from tracing into the engine."""
+"""Keeps `torch.compile` from tracing into the engine, and refuses what needs one whole graph."""
 
 import functools
+import sys
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import torch
+from torch.compiler import is_compiling
+
+from .. import Error
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """As `torch.compiler.disable`, without the second that importing the compiler takes."""
+class _NotOneGraphError(Error, AssertionError):
+    """The compiler passes an AssertionError on as it is, and wraps any other in one of its own."""
 
+
+def _call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return function(*args, **kwargs)
+
+
+_untraced: list[Callable[..., Any]] = []
+
+
+def _meet_the_compiler() -> None:
+    """This runs while tracing. Importing the compiler any sooner would take a second."""
+    tracer = sys.modules.get("torch._dynamo.symbolic_convert")
+    running = getattr(getattr(tracer, "tls", None), "current_tx", None)
+    if getattr(torch.compiler, "is_exporting", bool)() or getattr(running, "one_graph", False):
+        raise _NotOneGraphError(
+            "a Reasoner runs outside the graph, so `torch.export` and `fullgraph=True` cannot hold "
+            "it; apply them to the network alone"
+        )
+    if not _untraced:
+        _untraced.append(torch.compiler.disable(_call))
+
+
+_meet_the_compiler._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        run = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
-        return run(*args, **kwargs)
+        if not is_compiling():
+            return function(*args, **kwargs)
+        _meet_the_compiler()
+        result: Result = _untraced[0](function, *args, **kwargs)
+        return result
 
+    # The compiler keeps its guards by code object, so each function needs its own.
+    call.__code__ = call.__code__.replace(co_name=function.__name__)
     return call

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .. import Error
 from .._engine.plugin import UNKNOWN, Goals, Inference, Question, arrays
+from ._backends.host import is_readable
 
 
 def checked_tensors(goals: Goals, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
@@ -41,7 +42,7 @@ def checked_observations(
         wanted = tensors[name].shape[: 1 + len(declared[name].axes)]
         if known[name].shape != wanted:
             raise Error(f"{what}: expected the shape {list(wanted)}, got {list(known[name].shape)}")
-        if known[name].is_cpu:
+        if is_readable(known[name]):
             arrays.check_classes(what, declared[name], known[name], may_be_unknown=True)
     return known
 
@@ -65,7 +66,7 @@ def columns_of(
         declared = question.goals.program.inputs[name]
         own = arrays.cropped(tensors[name], rows, shape)
         if declared.kind == "given":
-            if own.is_cpu:
+            if is_readable(own):
                 arrays.check_classes(f"`{name}`", declared, own.numpy(), may_be_unknown=False)
             own = own.to(like.device)
         elif own.device != like.device:
@@ -73,7 +74,7 @@ def columns_of(
             raise Error(f"`{name}`: {expected}, got {own.device}")
         else:
             own = own if own.dtype == like.dtype else own.to(like.dtype)
-            if own.is_cpu and np.isnan(own.numpy(force=True)).any():
+            if is_readable(own) and np.isnan(own.numpy(force=True)).any():
                 raise arrays.not_a_number(name)
         parts.append(arrays.as_columns(torch, declared, own, like.dtype))
     return parts

@@ -31,15 +31,18 @@ from .._engine.plugin import (
     supplied,
 )
 from ._answers import Answers
+from ._backends.host import is_transformed
 from ._backends.numba import NumbaBackend, while_numba_loads
 from ._backends.protocol import Backend
 from ._backends.torch import TorchBackend
 from ._batch import Batch, Group
 from ._eager import eager
 from ._inputs import allowed_columns, checked_observations, checked_tensors, columns_of
+from ._repeats import Repeat
 from ._weights import Weights
 
 BACKENDS: dict[str, type[Backend]] = {"numba": NumbaBackend, "torch": TorchBackend}
+_REMADE, _MAX_REPEATS = ("_questions", "_repeats"), 64
 _SAVED_SETTINGS = ("output", "inference", "k", "draws")
 
 
@@ -100,9 +103,10 @@ class Reasoner(nn.Module):
         goals = Goals(program, check_output(program, self._output))
         self._questions = InferenceCache(goals, self._inference, settings, self._cache)
         self._weights = Weights(program)
+        self._repeats: dict[object, Repeat] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_questions"}
+        state = {name: value for name, value in vars(self).items() if name not in _REMADE}
         # As torch's own class, so that the pickle names no private path.
         weights = nn.ModuleDict({"logits": self._weights.logits, "tables": self._weights.tables})
         return state | {"_modules": self._modules | {"_weights": weights}}
@@ -131,13 +135,36 @@ class Reasoner(nn.Module):
             lengths: The size of each padded sample, `[batch]` or `[batch, axes]`, by input.
             observed: Known classes as evidence, -100 where unknown, by input.
         """
+        signature = None
+        if len(inputs) == 1 and lengths is None and observed is None and not unnamed:
+            [(name, logits)] = inputs.items()
+            signature = (name, logits.shape, logits.dtype) if type(logits) is Tensor else None
+            repeat = self._repeats.get(signature)
+            if repeat and (columns := repeat.columns(logits)) is not None:
+                return Answers((repeat, logits, columns))
+        batch = self._batch(unnamed, inputs, lengths, observed)
+        if signature and not len(self._weights.logits) and (repeat := Repeat.of(batch)):
+            if len(self._repeats) >= _MAX_REPEATS:
+                self._repeats.clear()
+            self._repeats[signature] = repeat
+        return Answers(batch)
+
+    def _batch(
+        self,
+        unnamed: tuple[Any, ...],
+        inputs: dict[str, Any],
+        lengths: Mapping[str, Any] | None,
+        observed: object,
+    ) -> Batch:
         cache, groups = self._questions, []
         inputs, tensors, known, dtype, like = self._read(unnamed, inputs, observed)
         if known:
             require(cache.kind, Ability.EVIDENCE, "`observed`")
         size, questions = arrays.split(cache.goals, inputs | tensors, lengths)
         backend = BACKENDS.get(self._backend) or (NumbaBackend if like.is_cpu else TorchBackend)
-        if self._unexamined:
+        if is_transformed():
+            backend = TorchBackend
+        elif self._unexamined:
             self._warn_of_probabilities(tensors)
         if len(questions) > 1:
             cache.expect(question for question, _ in questions)
@@ -146,18 +173,19 @@ class Reasoner(nn.Module):
         for question, rows in questions:
             parts = columns_of(question, rows, tensors, like)
             inference, count = cache[question], size if rows is None else len(rows)
-            if inference.compiled.choice_disjunctions or not parts:
+            # Even a weight that no choice uses gets a gradient, as DistributedDataParallel expects.
+            if inference.compiled.choice_disjunctions or self._weights.layout or not parts:
                 parts.append(self._weights.choice_logits(inference, like).expand(count, -1))
             logits = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
             allowed = allowed_columns(inference, rows, known, logits)
             seed = (
                 int(torch.randint(2**62, (), device="cpu"))
-                if inference.gives is Gives.ESTIMATE
+                if inference.gives is Gives.ESTIMATE and not is_transformed()
                 else 0
             )
             own = backend(inference.column_starts, logits, allowed, seed)
             groups.append(Group(inference.for_batch(own), rows, own))
-        return Answers(Batch(cache.goals, size, groups, tensors, dtype))
+        return Batch(cache.goals, size, groups, tensors, dtype)
 
     def _read(
         self, unnamed: tuple[Any, ...], inputs: dict[str, Any], observed: object
@@ -207,7 +235,7 @@ class Reasoner(nn.Module):
             sums_to_one = ((tensor.float().sum(-1) - 1).abs() < 1e-2).all()
             if tensor.numel() and sums_to_one and (tensor >= 0).all():
                 cause = f"`{name}` looks like probabilities, but logits are expected"
-                warnings.warn(f"{cause}; pass `{name}.log()`", stacklevel=6)
+                warnings.warn(f"{cause}; pass `{name}.log()`", stacklevel=7)
         self._unexamined -= tensors.keys()
 
     @eager

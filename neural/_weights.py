@@ -118,7 +118,9 @@ class Weights(nn.Module):
         for start, place in zip(starts - starts[0], disjunctions, strict=False):
             if place in learnt:
                 sources[start : start + len(learnt[place])] = learnt[place]
-        return torch.tensor(fixed, dtype=dtype, device=device), torch.tensor(sources, device=device)
+        return torch.tensor(fixed, dtype=dtype, device=device), torch.tensor(
+            sources, dtype=torch.long, device=device
+        )
 
 
 def _shape(declared: Input) -> list[int]:

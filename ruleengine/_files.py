@@ -15,8 +15,8 @@ from ._diagnostics import Error
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` once it is complete."""
+def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` once it is complete, and if `durable` on disk."""
     try:
         if _is_a_stream(path):
             yield (contents := io.BytesIO())
@@ -30,7 +30,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with partial.open("xb") as file:
                 yield file
                 file.flush()
-                os.fsync(file.fileno())
+                if durable:
+                    os.fsync(file.fileno())
             if target.is_file():
                 shutil.copymode(target, partial)
             partial.replace(target)

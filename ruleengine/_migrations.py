@@ -23,6 +23,14 @@ def is_on_demand(case: Mapping[str, Any]) -> bool:
     return bool(case.get("on_demand", False))
 
 
+def checkpoint_from_0_1(contents: dict[str, Any]) -> dict[str, Any]:
+    """A run on text goes on with 0.1's networks, validation split and curriculum."""
+    settings = contents["settings"]
+    if settings["task"] in ("kinship", "temporal"):
+        settings["options"] = settings["options"] | {"release": "0.1"}
+    return contents
+
+
 def alias_pickled_names(restore: Callable[[dict[str, Any]], object]) -> None:
     """Let 0.1's pickles find the private names that they rebuild a `KnowledgeBase` with.
 

@@ -20,7 +20,7 @@ from ..._engine.plugin import (
     ints,
     scalar,
 )
-from .host import doubles, through
+from .host import doubles, is_readable, through
 
 Draws = tuple[int, Generator | None]  # how many, and the source of randomness
 
@@ -56,14 +56,13 @@ class Backend(ABC):
             log_values < -LEAST_COMPLEMENT,
         )
         rest = (-torch.where(has_rest, log_values, -1.0).expm1()).log()
-        # Looking at the mask on another device would make the host wait for it.
-        if not where.is_cpu or (where & ~has_rest).any():
+        if not is_readable(where) or (where & ~has_rest).any():
             rest = torch.where(has_rest, rest, spare())
         return torch.where(where, rest, log_values)
 
     @staticmethod
     def on_host(numbers: Numbers) -> Ints:
-        return ints(numbers.cpu()) if isinstance(numbers, Tensor) else numbers
+        return ints(doubles(numbers)) if isinstance(numbers, Tensor) else numbers
 
     def on_device(self, indices: Numbers) -> Tensor:
         return torch.as_tensor(indices, dtype=torch.long, device=self.logits.device)
@@ -71,7 +70,8 @@ class Backend(ABC):
 
 def uniform(shape: tuple[int, ...], generator: Generator | None) -> Floats:
     device = generator.device if generator else "cpu"
-    return doubles(torch.rand(shape, dtype=torch.float64, generator=generator, device=device))
+    dtype = torch.float32 if torch.device(device).type == "mps" else torch.float64
+    return doubles(torch.rand(shape, dtype=dtype, generator=generator, device=device))
 
 
 def flags(allowed: Tensor | None) -> Flags:

@@ -15,9 +15,13 @@ _WORKING_SIDE = 96
 
 
 def open_grey(path: Path) -> Image.Image:
-    """Return a picture upright and in grey; a transparent one gets a contrasting ground."""
+    return open_picture(path).convert("L")
+
+
+def open_picture(path: Path) -> Image.Image:
+    """Return a picture upright, in grey or RGB. A transparent one gets a contrasting ground."""
     try:
-        with Image.open(path, formats=("PNG", "JPEG")) as file:
+        with Image.open(path, formats=("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF")) as file:
             picture = ImageOps.exif_transpose(file)
     except FileNotFoundError:
         raise Error(f"{path}: no such file") from None
@@ -26,10 +30,12 @@ def open_grey(path: Path) -> Image.Image:
     if picture.mode.startswith("I"):
         return Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     if not picture.has_transparency_data:
-        return picture.convert("L")
-    grey, alpha = picture.convert("RGBA").convert("LA").split()
+        return picture if picture.mode == "L" else picture.convert("RGB")
+    picture = picture.convert("RGBA")
+    grey, alpha = picture.convert("LA").split()
     is_light = np.average(np.asarray(grey), weights=np.asarray(alpha) + 1e-9) > 127
-    return Image.composite(grey, Image.new("L", grey.size, 0 if is_light else 255), alpha)
+    ground = Image.new("RGB", picture.size, "black" if is_light else "white")
+    return Image.composite(picture.convert("RGB"), ground, alpha)
 
 
 def read_symbols(

@@ -1,4 +1,4 @@
-"""Reads TimeBank-Dense, and lists the chains of events that the temporal rules explain."""
+"""Reads TimeBank-Dense, and lists its chains of events."""
 
 import re
 from collections import defaultdict
@@ -61,6 +61,7 @@ class EventChain(NamedTuple):
     text: Text
     hops: tuple[str, ...]
     answer: str
+    is_explained: bool  # the rules compose the labelled hops to the answer
 
 
 def load_timebank(data: Path | None) -> list[list[EventChain]]:
@@ -78,7 +79,7 @@ def load_timebank(data: Path | None) -> list[list[EventChain]]:
     for name, links in _links(relations, documents).items():
         splits[(name in DEV) + 2 * (name in TEST)] += _chains(documents[name], links)
     for split, name in zip(splits, ("training", "development", "test"), strict=True):
-        if not split:
+        if not any(chain.is_explained for chain in split):
             raise Error(f"{relations}: no chain of events in the {name} documents")
     return splits
 
@@ -133,8 +134,8 @@ def _chains(document: Document, links: Links) -> Iterator[EventChain]:
         for path in paths:
             hops = tuple(links[a][b] for a, b in pairwise(path))
             answer = links[path[0]].get(path[-1], "")
-            if len(hops) > 1 and answer in _composed(hops):
-                yield EventChain(_text(document, path), hops, answer)
+            if len(hops) > 1 and answer:
+                yield EventChain(_text(document, path), hops, answer, answer in _composed(hops))
 
 
 @cache

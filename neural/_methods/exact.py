@@ -44,6 +44,9 @@ class Exact:
         return reduced(self._terms(answers, y), self.reduction, answers, y, _WITHOUT_A_DRAW)
 
     def _terms(self, answers: Answers, y: Any) -> Terms:
+        is_plain = isinstance(answers, Answers) and not self.plr
+        if is_plain and (found := answers._repeated(y, False)) is not None:
+            return -found, found > -math.inf
         batch = batch_of(answers, y)
         losses = -batch.log_values(numbers := batch.numbers(y))
         if self.plr:

@@ -9,6 +9,7 @@ from torch import Tensor
 from ... import Error
 from ..._engine.plugin import FALSE, Gives, Numbers, require_one_of
 from .._answers import Answers
+from .._backends.host import is_readable
 from .._batch import Batch, Group
 
 # Each sample's loss, and whether it counts.
@@ -35,8 +36,7 @@ def reduced(
 ) -> Tensor:
     """`unfound` is the warning for labels that were left out, but may well have a world."""
     losses, counted = terms
-    # Reading `counted` on another device would make the host wait for it.
-    if counted.is_cpu and not counted.all():
+    if is_readable(counted) and not counted.all():
         batch = batch_of(answers, y)
         parts = zip(batch.groups, batch.numbers(y), strict=True)
         impossible = batch.joined([_is_impossible(group, own, searched) for group, own in parts])

@@ -1,5 +1,6 @@
 """The networks that read handwritten symbols."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -13,17 +14,18 @@ FEATURES = 128
 class Distortion(nn.Module):
     """While training, turns, stretches, shears and shifts each picture a little."""
 
-    def __init__(self, strength: float) -> None:
+    def __init__(self, strength: float, padding: str = "zeros") -> None:
         super().__init__()
-        self.strength = strength
+        self.strength, self.padding = strength, padding
 
     def forward(self, pictures: Tensor) -> Tensor:
         if not self.training:
             return pictures
         noise = (torch.rand(len(pictures), 2, 3) * 2 - 1) * self.strength
         spread = torch.tensor([[1.0, 1.5, 0.8], [1.0, 1.0, 0.8]])
-        grid = functional.affine_grid(torch.eye(2, 3) + noise * spread, list(pictures.shape), False)
-        return functional.grid_sample(pictures, grid, align_corners=False)
+        moves = (torch.eye(2, 3) + noise * spread).to(pictures.device)
+        grid = functional.affine_grid(moves, list(pictures.shape), False)
+        return functional.grid_sample(pictures, grid, "bilinear", self.padding, align_corners=False)
 
 
 def _block(
@@ -55,6 +57,21 @@ class SymbolEncoder(nn.Module):
         maps = self.convolutions(pictures.contiguous(memory_format=torch.channels_last))
         features = self.dense(maps.permute(0, 2, 3, 1).flatten(1))
         return pad_sequence(features.split(list(map(len, samples))), batch_first=True)
+
+
+class PictureReader(nn.Sequential):
+    """A CNN from pictures `[n, channels, side, side]` to logits."""
+
+    def __init__(self, channels: int, side: int, outputs: int) -> None:
+        halvings = [side > 12, side > 40, True, side > 8]
+        blocks = [_block(channels, 24, 5, stride=2) if halvings[0] else _block(channels, 24)]
+        blocks += [_block(24, 24, stride=2)] * halvings[1]
+        blocks += [_block(24, 32, pool=True), _block(32, 64, pool=halvings[3])]
+        cells = math.ceil(side / 2 ** sum(halvings)) ** 2
+        dense = nn.Linear(64 * cells, FEATURES), nn.LayerNorm(FEATURES), nn.ReLU()
+        super().__init__(*blocks, nn.Flatten(), *dense, nn.Linear(FEATURES, outputs))
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.insert(0, Distortion(0.1, "border"))
 
 
 def symbol_reader(side: int, distortion: float, classes: int) -> nn.Module:

@@ -60,8 +60,8 @@ class Walker(nn.Module):
     rules, and learns when to stop. Otherwise a second decoder writes the rules, and a walk ends
     at the second entity of the question.
 
-    The decoder's state adds at most `sway` to a relation's logit. With much more, it learns to
-    write the answer at one hop and a neutral relation, such as sibling, at the others.
+    The decoder's state adds at most `sway` to the logit of a relation or of stopping. With much
+    more, it learns to write the answer at one hop and a neutral relation at the others.
     """
 
     def __init__(
@@ -195,10 +195,12 @@ class Walker(nn.Module):
         output = output * read.kept
         stops = read.is_last[:, None].float()
         if self.stop:
-            stops = (self.stop_at[read.is_last.long()][:, None] + self.stop(output)).sigmoid()
+            stops = (
+                self.stop_at[read.is_last.long()][:, None] + self._swayed(self.stop(output))
+            ).sigmoid()
         # A walk never steps straight back, and its other moves share their odds with `none`.
         elsewhere = 1 - torch.eye(read.odds.shape[1])
-        liking = (self.sway * (self.hop(output) / self.sway).tanh()).exp()
+        liking = self._swayed(self.hop(output)).exp()
         moves = (liking @ read.odds.flatten(1, 2).mT).unflatten(2, elsewhere.shape)
         going = turn.pointer * (1 - stops)[:, :, None] / (1 + elsewhere @ moves.mT)
         onward = going.mT @ elsewhere
@@ -207,6 +209,9 @@ class Walker(nn.Module):
         chances = torch.cat([relations, ending, going.sum((2, 3))[..., None]], -1)
         hidden, cell = (part.view(turn.hidden.shape) for part in following or ())
         return (chances + _TINY).log(), _Turn(onward, turn.last_hop, hidden, cell)
+
+    def _swayed(self, logits: Tensor) -> Tensor:
+        return self.sway * (logits / self.sway).tanh()
 
     def _span_logits(self, read: Read, hops: Tensor, spans: Tensor) -> Tensor:
         """Go through the proof from its leaves up, feeding the decoder each rule's premises."""

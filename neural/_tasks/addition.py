@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ... import Error, load
+from ... import Error
 from .._data.mnist import Digits, load_mnist
 from .._data.pictures import read_symbols
 from .._networks.vision import DirectReader, symbol_reader
@@ -154,4 +154,4 @@ class _ColumnLearner(Learner):
 
     @cached_property
     def _adder(self) -> Reasoner:
-        return Reasoner(load(self.task.rules), output="sum/1")
+        return Reasoner(self.task.knowledge_base(), output="sum/1")

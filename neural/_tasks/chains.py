@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ... import Error, Proof, load
+from ... import Error, Proof
 from .._methods.back_search import BackSearch
 from .._methods.gsm import gsm_terms, terms_of
 from .._methods.terms import Terms
@@ -27,7 +27,7 @@ class ChainTask(TextTask):
 
     @cached_property
     def _widths(self) -> tuple[int, int, int]:
-        classes = load(self.rules).classes
+        classes = self.knowledge_base().classes
         return len(classes("hop")), len(classes("step")), len(classes(self.trait or "hop"))
 
     def network(self) -> nn.Module:

@@ -15,6 +15,7 @@ from .._networks.encoder import BILSTM
 from .._networks.pairs import PairReader
 from .._training.task import Example
 from .chains import ChainTask
+from .learned_story import LearnedStoryLearner
 from .reading import ROBERTA, TextTask, beside, values_of
 from .story import StoryLearner
 from .trees import PAPERS, TreeTask
@@ -34,7 +35,7 @@ def _gender_free() -> dict[str, str]:
 
 
 class Kinship(TextTask):
-    hides_names = True
+    hides_names, learns_rules = True, False
 
     def examples(self, data: Path | None) -> tuple[Sequence[Example], Sequence[Example]]:
         train, test = load_clutrr(data, list(_gender_free()), self.gives_path)
@@ -53,7 +54,7 @@ class Kinship(TextTask):
         return Example(text, row.answer, len(row.hops), symbols, part=row.file)
 
     def converses(self) -> list[int]:
-        opposite = dict(values_of(load(Story.rules), "opposite(R, S)"))
+        opposite = dict(values_of(load(beside("kinship_story.rules")), "opposite(R, S)"))
         return [_stated().index(opposite[relation]) for relation in _stated()]
 
     def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
@@ -92,7 +93,7 @@ class Story(Kinship):
     def make_learner(self, method: str, plr: float) -> Any:
         if plr:
             raise Error("--plr needs a reasoning decoder: add --input path, or --method ws-nesyl")
-        return StoryLearner(self)
+        return (LearnedStoryLearner if self.learns_rules else StoryLearner)(self)
 
 
 class KinshipChain(Kinship, ChainTask):
@@ -109,7 +110,7 @@ class WrittenKinship(KinshipChain):
 class KinshipTree(Kinship, TreeTask):
     rules = beside("kinship_tree.rules")
     trait = "gender"
-    epochs = 4
+    epochs = 2
 
 
 def kinship(
@@ -119,6 +120,7 @@ def kinship(
     tune: bool = False,
     aid: Sequence[str] = (),
     release: str | None = None,
+    rules: str = "given",
 ) -> Kinship:
     task: Kinship
     if method in ("exact", "proofs") and input == "story":
@@ -128,6 +130,10 @@ def kinship(
     else:
         kind = WrittenKinship if method == "gsm" else KinshipChain
         task = kind(method, encoder or BILSTM, tune)
-    task.gives_path, task.is_from_0_1, task.aids = input == "path", bool(release), aid
+    task.gives_path, task.is_from_0_1 = input == "path", bool(release)
+    task.take_aids(aid)
+    task.learns_rules = rules == "learned"
+    if task.learns_rules and not isinstance(task, Story):
+        raise Error("--rules learned applies to --method proofs with --input story")
     task.recorded_options = {**task.recorded_options, "input": input}
     return task

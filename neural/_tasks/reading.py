@@ -22,7 +22,6 @@ _POOL = 8
 
 class TextTask(Task, ABC):
     gives_path, hides_names = True, False
-    aids: Sequence[str] = ()
     is_from_0_1 = False  # a run that release 0.1 began keeps that release's split and curriculum
 
     def __init__(self, method: str, encoder: str, tune: bool) -> None:
@@ -36,6 +35,10 @@ class TextTask(Task, ABC):
             encoder = str(Path(encoder).resolve())
         self.method, self.encoding = method, Encoding(encoder, tune)
         self.recorded_options = {"encoder": encoder}
+
+    def take_aids(self, aids: Sequence[str]) -> None:
+        if aids:
+            raise Error("--aid applies to --method ws-nesyl and gsm")
 
     def prepare_network(self, network: nn.Module, splits: Sequence[Sequence[Example]]) -> None:
         train, *others = ([example.x for example in split] for split in splits)

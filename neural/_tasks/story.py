@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ... import Error, Proof, load
+from ... import Error, Proof
 from .._methods.terms import Terms
 from .._networks.pairs import Links, PairReader
 from .._networks.text import Text, padded
@@ -37,8 +37,8 @@ class StoryLearner(Learner):
     certainty = "score"
 
     def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        kb = load(task.rules)
+        super().__init__(task, "proofs")
+        kb = task.knowledge_base()
         self.reasoner = Reasoner(kb, inference="best")
         self.near = Reasoner(kb, output="near_answer(answer)", inference="proofs")
 

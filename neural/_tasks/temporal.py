@@ -7,9 +7,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ... import Error, Proof, load
+from ... import Error, Proof
 from .._answers import Answers
-from .._data.timebank import load_timebank
+from .._data.timebank import EventChain, load_timebank
 from .._methods.terms import Terms
 from .._networks.events import EventReader
 from .._networks.text import Text
@@ -32,18 +32,26 @@ class Temporal(TextTask):
     epochs = 6
 
     def _relations(self) -> list[str]:
-        return [str(each) for each in load(self.rules).classes("hop") if each in _CONVERSES]
+        return [str(each) for each in self.knowledge_base().classes("hop") if each in _CONVERSES]
 
     def converses(self) -> list[int]:
         relations = self._relations()
         return [relations.index(_CONVERSES[relation]) for relation in relations]
 
     def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
+        """Keep the chains whose labelled hops compose to their answer."""
+        splits = load_timebank(data)
+        return tuple(self._examples([c for c in split if c.is_explained]) for split in splits)
+
+    def other_tests(self, data: Path | None) -> dict[str, Sequence[Example]]:
+        return {"all chains": self._examples(load_timebank(data)[-1])}
+
+    def _examples(self, chains: Sequence[EventChain]) -> list[Example]:
         number = self._relations().index
-        return tuple(
-            [Example(x, y, len(hops), {"hop": list(map(number, hops))}) for x, hops, y in split]
-            for split in load_timebank(data)
-        )
+        return [
+            Example(chain.text, chain.answer, len(chain.hops), {"hop": [*map(number, chain.hops)]})
+            for chain in chains
+        ]
 
 
 class TemporalChain(Temporal, ChainTask):
@@ -52,6 +60,7 @@ class TemporalChain(Temporal, ChainTask):
 
 class TemporalTree(Temporal, TreeTask):
     rules = beside("temporal_tree.rules")
+    epochs = 4
     encodes_question, sway = True, 10.0
 
 
@@ -109,5 +118,5 @@ def temporal(
 ) -> Temporal:
     kind = TemporalTree if method in PAPERS and not release else TemporalChain
     task = (Events if method == "exact" else kind)(method, encoder, tune)
-    task.aids = aid
+    task.take_aids(aid)
     return task

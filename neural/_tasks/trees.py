@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ... import Error, Proof, load
+from ... import Error, Proof
 from .._methods.back_search import BackSearch
 from .._methods.gsm import GSM_SEARCH, terms_of
 from .._methods.terms import Terms
@@ -37,11 +37,17 @@ class TreeTask(TextTask):
     """Its rules have the inputs `hop` and `span`, and may have one for the last entity's trait."""
 
     trait: str | None = None
+    aids: Sequence[str] = ()
     encodes_question, sway = False, 0.3
     search = BackSearch(steps=50, draws=1, proposal="rules")
 
+    def take_aids(self, aids: Sequence[str]) -> None:
+        if "any-length" in aids and (self.method != "gsm" or self.gives_path):
+            raise Error("--aid any-length applies to --method gsm with --input story")
+        self.aids = aids
+
     def network(self) -> nn.Module:
-        classes, is_gsm = load(self.rules).classes, self.method == "gsm"
+        classes, is_gsm = self.knowledge_base().classes, self.method == "gsm"
         encoding = replace(self.encoding, roles=is_gsm or self.encodes_question, layers=1)
         widths = len(classes("span")) - 1, len(classes(self.trait)) if self.trait else 1
         return Walker(encoding, self.converses(), *widths, is_gsm, self.sway)
@@ -66,7 +72,7 @@ class TreeLearner(Learner):
 
     def __init__(self, task: TreeTask, method: str, plr: float) -> None:
         super().__init__(task, method, plr)
-        self.prover = Reasoner(load(task.rules), inference="best")
+        self.prover = Reasoner(task.knowledge_base(), inference="best")
 
     def forward(self, examples: Sequence[Example]) -> Terms:
         texts, ys = [example.x for example in examples], [example.y for example in examples]

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 
 from ... import Error
-from ..._engine.plugin import replacing
+from ..._engine.plugin import checkpoint_from_0_1, replacing
 
 NAME = "checkpoint.pt"
-_FORMAT, _VERSION = "ruleengine-checkpoint", 1
+_FORMAT, _VERSION = "ruleengine-checkpoint", 2
 
 
 def save(folder: Path, contents: dict[str, Any]) -> None:
@@ -32,9 +32,9 @@ def load(run: Path) -> dict[str, Any]:
         raise Error(f"{path} is damaged, or is not a checkpoint; train again") from None
     if not isinstance(contents, dict) or contents.get("format") != _FORMAT:
         raise Error(f"{path} is not a ruleengine checkpoint")
-    if (version := contents.get("version")) != _VERSION:
+    if (version := contents.get("version")) not in (1, _VERSION):
         raise Error(f"{path} has format version {version}; upgrade ruleengine to read it")
-    return contents
+    return checkpoint_from_0_1(contents) if version == 1 else contents
 
 
 def restore(module: torch.nn.Module, weights: dict[str, Any], run: Path) -> None:

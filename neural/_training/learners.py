@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ... import Error, Proof, load
+from ... import Error, Proof
 from ..._engine.plugin import UNKNOWN, sort_key
 from .._methods.exact import Exact
 from .._methods.ngs import NGS
@@ -15,7 +15,7 @@ from .._methods.ws_nesyl import WSNeSyL
 from .._reasoner import Reasoner
 from .task import Example, Task
 
-METHODS = ("exact", "ws-nesyl", "gsm", "ngs", "deepproblog", "end-to-end", "pretrained")
+METHODS = ("exact", "proofs", "ws-nesyl", "gsm", "ngs", "deepproblog", "end-to-end", "pretrained")
 # The `pretrained` baseline sees the symbols of this many examples.
 LABELLED_EXAMPLES = 50
 
@@ -51,7 +51,7 @@ class Learner(nn.Module):
         super().__init__()
         self.task, self.method, self.plr, self.warming_up = task, method, plr, False
         self.network = task.network()
-        self.reasoner = Reasoner(load(task.rules))
+        self.reasoner = Reasoner(task.knowledge_base(), inference=task.inference, draws=task.draws)
 
     def forward(self, examples: Sequence[Example]) -> Terms:
         """Return each example's loss, and whether it counts."""
@@ -84,6 +84,10 @@ class Learner(nn.Module):
         inputs, labels = self.labelled(inputs, [answer])
         answers = self.reasoner(**inputs)
         return answer, answers.log_prob(labels).exp().item(), answers.given(labels).explain(0)
+
+    def learned_rules(self) -> str:
+        """Return what `train` leaves as `learned.rules`, if anything."""
+        return self.reasoner.learned_rules()
 
     def labelled(self, inputs: dict[str, Any], ys: list[Any]) -> tuple[dict[str, Any], list[Any]]:
         """Return the reasoner's arguments and labels for these answers; by default, as they are."""
@@ -125,6 +129,8 @@ def learner_for(task: Task, method: str, plr: float) -> Learner:
     own = task.make_learner(method, plr)
     if own is None and method == "gsm":
         raise Error("`--method gsm` reads text, so it applies to the tasks kinship and temporal")
+    if method == "proofs" and getattr(own, "method", None) != method:
+        raise Error("`--method proofs` applies to kinship with --input story")
     if not isinstance(own, Learner | None):
         raise Error(f"expected a Learner from `make_learner`, got {type(own).__name__}")
     return own or Learner(task, method, plr)
@@ -135,7 +141,7 @@ class DirectLearner(nn.Module):
 
     def __init__(self, task: Task, examples: Sequence[Example]) -> None:
         super().__init__()
-        self.answers = sorted({example.y for example in examples}, key=sort_key)
+        self.answers = sorted({example.y for example in examples} - {None}, key=sort_key)
         self.numbers = {answer: number for number, answer in enumerate(self.answers)}
         self.network = task.end_to_end_network(len(self.answers))
 
@@ -145,7 +151,9 @@ class DirectLearner(nn.Module):
         return losses, losses < torch.inf
 
     def _losses(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
-        targets = torch.tensor([self.numbers.get(example.y, UNKNOWN) for example in examples])
+        targets = torch.tensor(
+            [self.numbers.get(example.y, UNKNOWN) for example in examples], device=logits.device
+        )
         losses = nn.functional.cross_entropy(logits, targets, reduction="none")
         return losses.masked_fill(targets == UNKNOWN, torch.inf)
 

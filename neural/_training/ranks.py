@@ -64,9 +64,9 @@ def backward(model: nn.Module, batch: Sequence[Example]) -> tuple[float, int]:
     losses, counted = model(own or batch[:1])
     counted = counted & bool(own)
     total: Tensor = losses.masked_fill(~counted, 0.0).sum()
-    sums = torch.stack([total.detach().double(), counted.sum().double()])
+    sums = torch.stack([total.detach().cpu().double(), counted.sum().cpu().double()])
     if count() > 1:
         dist.all_reduce(sums)
     # The processes' gradients are averaged, hence the factor.
-    (total * count() / sums[1].clamp(min=1)).backward()
+    (total * count() / max(int(sums[1]), 1)).backward()
     return sums[0].item(), int(sums[1])

@@ -8,9 +8,10 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import default_collate
 
-from ... import Error
+from ... import Error, KnowledgeBase, load
 from .._methods.back_search import BackSearch
 
 
@@ -40,7 +41,9 @@ class Task:
     """A problem for `ruleengine train module:name`: subclass it, and name the subclass.
 
     Attributes:
-        rules: A path or a bundled name.
+        rules: A path, a bundled name or a loaded knowledge base.
+        inference: As for a `Reasoner`, and so is `draws`. The command line may replace both.
+        draws: The number of worlds for `"sample"` and `"auto"`.
         epochs: The default number of passes.
         batch_size: Examples in a step.
         learning_rate: The peak of the one-cycle schedule, for AdamW.
@@ -49,11 +52,14 @@ class Task:
         validation_share: The share of the training examples that `split_examples` holds out.
         recorded_options: The task's arguments to store in the checkpoint, so that a run keeps the
             defaults that it was trained with.
+        stored: Plain data to keep in the checkpoint. A run resumes only with the same.
     """
 
     __module__ = "ruleengine.neural"
 
-    rules: str | os.PathLike[str]
+    rules: str | os.PathLike[str] | KnowledgeBase
+    inference: str = "exact"
+    draws: int = 1024
     epochs: int = 10
     batch_size: int = 32
     learning_rate: float = 3e-3
@@ -61,6 +67,11 @@ class Task:
     search: BackSearch = BackSearch()
     validation_share: float = 0.05
     recorded_options: Mapping[str, Any] = {}
+    stored: Mapping[str, Any] = {}
+
+    def knowledge_base(self) -> KnowledgeBase:
+        """Return `rules`, loaded."""
+        return self.rules if isinstance(self.rules, KnowledgeBase) else load(self.rules)
 
     def examples(self, data: Path | None) -> tuple[Sequence[Example], Sequence[Example]]:
         """Return the training and the test examples. `data` is what `--data` named."""
@@ -71,9 +82,17 @@ class Task:
         raise Error(f"{type(self).__name__} must define `network`")
 
     def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
-        """Return the `Reasoner`'s arguments for a batch; by default `network(stacked xs)`."""
-        arguments: dict[str, Any] = network(default_collate(list(xs)))
-        return arguments
+        """Return the `Reasoner`'s arguments for a batch; by default `network(stacked xs)`.
+
+        Tensors of different lengths are padded with zeros, and their `lengths` are passed on. If
+        each `x` is a dict, the lengths go to the inputs with the same names.
+        """
+        device = next((parameter.device for parameter in network.parameters()), None)
+        stacked, lengths = _stacked(xs, device)
+        arguments: dict[str, Any] = network(stacked)
+        if isinstance(lengths, list) and isinstance(arguments, Mapping):
+            lengths = dict.fromkeys(arguments, lengths)
+        return {**arguments, "lengths": lengths} if lengths else arguments
 
     def read(self, arguments: Sequence[str]) -> Any:
         """Return the `x` that `ruleengine predict` was given."""
@@ -88,6 +107,10 @@ class Task:
         order = torch.randperm(len(train), generator=torch.Generator().manual_seed(0)).tolist()
         held = max(1, round(len(train) * self.validation_share))
         return [train[i] for i in order[held:]], [train[i] for i in order[:held]], test
+
+    def other_tests(self, data: Path | None) -> Mapping[str, Sequence[Example]]:
+        """Return further sets of test examples by name, each to be scored on its own."""
+        return {}
 
     def prepare_network(self, network: nn.Module, splits: Sequence[Sequence[Example]]) -> None:
         """Fit what a new network takes from the data before training, such as a vocabulary."""
@@ -111,3 +134,19 @@ class Task:
     def end_to_end_network(self, answers: int) -> nn.Module:
         """Return the `end-to-end` baseline, which maps a list of `x` to logits of the answers."""
         raise Error("this task has no `end-to-end` network")
+
+
+def _stacked(xs: Sequence[Any], device: torch.device | None) -> tuple[Any, Any]:
+    """Return a batch, and the samples' lengths if they differ."""
+    if isinstance(xs[0], Mapping):
+        parts = {name: _stacked([x[name] for x in xs], device) for name in xs[0]}
+        lengths = {name: own for name, (_, own) in parts.items() if own}
+        return {name: stacked for name, (stacked, _) in parts.items()}, lengths
+    if not getattr(xs[0], "ndim", 0):
+        return default_collate(list(xs)), None
+    tensors = [torch.as_tensor(x, device=device) for x in xs]
+    if any(x.shape[1:] != tensors[0].shape[1:] for x in tensors):
+        shapes = sorted({tuple(x.shape) for x in tensors})[:2]
+        raise Error(f"expected samples that differ in length alone, got {shapes}; define `inputs`")
+    sizes = list(map(len, tensors))
+    return pad_sequence(tensors, batch_first=True), sizes if len(set(sizes)) > 1 else None

@@ -48,8 +48,10 @@ class Progress:
 
 
 class Run:
-    def __init__(self, task: Task, settings: Settings, data: Path | None, out: Path) -> None:
-        self.task, self.settings, self.out = task, settings, out
+    def __init__(
+        self, task: Task, settings: Settings, data: Path | None, out: Path, device: str = "cpu"
+    ) -> None:
+        self.task, self.settings, self.data, self.out = task, settings, data, out
         self.train, self.validation, self.test = task.split_examples(data)
         if settings.method == "pretrained":
             self.train = list(self.train[:LABELLED_EXAMPLES]) * 20
@@ -61,6 +63,8 @@ class Run:
             else learner_for(task, settings.method, settings.plr)
         )
         task.prepare_network(self.learner.network, [self.train, self.validation, self.test])
+        if device != "cpu":
+            self.learner.to(device)
         self._rates = _by_learning_rate(self.learner, task.learning_rate)
         groups = [{"params": parameters} for parameters in self._rates.values()]
         self.optimiser = torch.optim.AdamW(groups, fused=True)
@@ -72,6 +76,8 @@ class Run:
             if (was := saved["settings"].get(name)) != value:
                 cause = f"was trained with {name} {was}, not {value}"
                 raise Error(f"{self.out} {cause}; resume with the same")
+        if saved.get("task", {}) != dict(self.task.stored):
+            raise Error(f"{self.out} was trained with other rules or inputs; resume with the same")
         checkpoint.restore(self.learner, saved["weights"], self.out)
         self.optimiser.load_state_dict(saved["optimiser"])
         self.progress = Progress(**saved["progress"])
@@ -140,16 +146,22 @@ class Run:
     def _save(self) -> None:
         if ranks.rank() == 0:
             contents = {"settings": asdict(self.settings), "progress": vars(self.progress)}
+            contents["task"] = dict(self.task.stored)
             contents["weights"] = self.learner.state_dict()
             contents["optimiser"] = self.optimiser.state_dict()
             checkpoint.save(self.out, contents)
 
-    def report(self) -> dict[str, Any]:
+    def report(self, command: str) -> dict[str, Any]:
         """Score the best epoch on the test examples, and write the metrics and the pictures."""
         scores, progress = evaluate(self.learner, self.test, self.task.batch_size), self.progress
         longest, sizes = max(example.size for example in self.train), sorted(scores.seen)
+        others = {
+            name: evaluate(self.learner, examples, self.task.batch_size).accuracy
+            for name, examples in self.task.other_tests(self.data).items()
+        }
         metrics = {
             "version": 1,
+            "command": command,
             **asdict(self.settings),
             "test_accuracy": scores.accuracy,
             "macro_f1": scores.macro_f1,
@@ -160,6 +172,7 @@ class Run:
             "accuracy_by_part": scores.accuracy_by_part,
             "symbol_accuracy_by_size": scores.symbol_accuracy_by_size,
             "test_examples": scores.seen.total(),
+            "other_tests": others,
             "train_seconds": progress.seconds,
             "threads": torch.get_num_threads(),
             "best_epoch": progress.best_epoch,
@@ -167,6 +180,8 @@ class Run:
         }
         if ranks.rank() == 0:
             write_text(self.out / "metrics.json", json.dumps(metrics, indent=2) + "\n")
+            if isinstance(self.learner, Learner) and (learnt := self.learner.learned_rules()):
+                write_text(self.out / "learned.rules", learnt)
             title = f"{self.settings.task}, {self.settings.method}"
             plots.learning_curve(self.out / "learning_curve.png", title, progress.history)
             plots.confusion_matrix(self.out / "confusion_matrix.png", *self._confusions(scores))

@@ -167,10 +167,9 @@ def cropped(array: Array, rows: Array | None, shape: tuple[int, ...]) -> Array:
 def as_columns(xp: Any, declared: Input, array: Array, dtype: Any) -> Array:
     """Return logits `[batch, columns]`, with a column for each class of each index."""
     if declared.kind == "given":
-        flat = array.reshape(-1)
-        logits = xp.full((len(flat), declared.width), -math.inf, dtype=dtype, device=array.device)
-        logits[xp.arange(len(flat), device=array.device), flat] = 0.0
-        array = logits.reshape(*array.shape, declared.width)
+        sure, never = (xp.full((), x, dtype=dtype, device=array.device) for x in (0, -math.inf))
+        classes = xp.arange(declared.width, device=array.device)
+        array = xp.where(array[..., None] == classes, sure, never)
     elif declared.classes is None:
         array = xp.stack([xp.zeros_like(array), array], -1)
     return array.reshape(len(array), math.prod(array.shape[1:]))

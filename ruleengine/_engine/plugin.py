@@ -23,12 +23,14 @@ from .._inference.protocol import (
     Numbers,
     Settings,
 )
-from .._inference.table import require
+from .._inference.table import INFERENCES, require
 from .._inference.worlds import Worlds, top_classes
 from .._kernels import evaluator, scalar, search, worlds
 from .._kernels.jit import Flags
+from .._kernels.one_root import first_compile
 from .._limits import or_default
-from .._rules.checker import check_output
+from .._migrations import checkpoint_from_0_1
+from .._rules.checker import check_output, value_in
 from .._rules.disjunctions import distribution
 from .._rules.program import AnnotatedDisjunction, Input, Program, Role
 from .._source import Source
@@ -38,5 +40,5 @@ from . import batch as arrays
 from . import labels, saved
 from .batch import UNKNOWN
 from .cache import InferenceCache
-from .knowledge import supplied
+from .knowledge import from_state, supplied
 from .options import add_data_options, module_names, supplied_by

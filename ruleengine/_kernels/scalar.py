@@ -119,7 +119,7 @@ def in_linear_space(circuit: Circuit, batch: Batch, want: int, low: int, high: i
     seen, order = cone_scratch(circuit)
     values, adjoints = np.empty(len(seen)), np.empty(len(seen))
     values[ZERO], values[ONE] = 0.0, 1.0
-    probabilities, weights = np.empty(columns), np.empty(columns)
+    probabilities, weights, flows = np.empty(columns), np.empty(columns), np.empty(columns)
     count, previous = 0, -1
     for sample in range(low, high):
         roots = batch.roots[sample]
@@ -156,7 +156,6 @@ def in_linear_space(circuit: Circuit, batch: Batch, want: int, low: int, high: i
                 one, other = np.uint32(left[edge]), np.uint32(right[edge])
                 adjoints[one] += adjoint * values[other]
                 adjoints[other] += adjoint * values[one]
-        flows = batch.derivatives[sample]
         flows[:] = 0.0
         for leaf in range(leaves):
             for member in range(np.uint32(leaf_starts[leaf]), np.uint32(leaf_starts[leaf + 1])):
@@ -164,6 +163,8 @@ def in_linear_space(circuit: Circuit, batch: Batch, want: int, low: int, high: i
                 flows[position] += adjoints[FIRST_LEAF + leaf] * weights[position]
         if want == GRADIENTS:
             through_softmax(column_starts, probabilities, flows)
+        for column in range(columns):
+            batch.derivatives[sample, column] = flows[column]
 
 
 @kernel

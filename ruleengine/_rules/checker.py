@@ -1,14 +1,17 @@
 """Runs the checks of a whole program in order, and of text that refers to one."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from .._diagnostics import Diagnostic, Error, RulesError, did_you_mean
 from .._source import Source
 from .._syntax import tree
 from .._syntax.imports import Parsed
 from .._syntax.parser import parse
+from .._values import Value
 from .clauses import Lowered, ask, lower
 from .declarations import Names, declare
+from .expressions import constant
 from .kinds import type_errors
 from .modes import open_calls
 from .program import NOTHING, Output, Predicate, Program, Supplied
@@ -77,6 +80,15 @@ def check_output(program: Program, text: str | None) -> Output | None:
     if not isinstance(statement, tree.Declaration):
         raise Error(f'expected an output such as "sum/1", got {text!r}')
     return Names(program).output(statement)
+
+
+def value_in(text: str) -> Value | None:
+    """Return the constant that a text spells as a rule file would, if it does."""
+    with suppress(RulesError):
+        match _one_statement("<value>", f"value({text})"):
+            case tree.Clause(head=tree.Compound(args=(term,)), body=None):
+                return constant(term)
+    return None
 
 
 def _one_statement(name: str, text: str) -> tree.Statement | None:

@@ -148,15 +148,17 @@ def test_a_step_on_another_device_never_reads_a_value_back():
 
 @BACKENDS
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
-def test_keeps_the_dtype_also_under_autocast(backend, dtype):
+@pytest.mark.parametrize("autocast", [False, True])
+def test_keeps_the_dtype_except_halves_under_autocast(backend, dtype, autocast):
     digit = torch.randn(3, 2, 10).to(dtype).requires_grad_()
-    with torch.autocast("cpu"):
+    with torch.autocast("cpu", enabled=autocast):
         answers = bundled("addition", backend=backend)(digit=digit)
         results = [
             answers.log_prob([1, 2, 3]),
             answers.log_probs,
             answers.given().marginals["digit"],
         ]
+    dtype = torch.promote_types(dtype, torch.float32) if autocast else dtype
     assert {result.dtype for result in results} == {dtype}
     torch.testing.assert_close(results[2], digit.float().softmax(-1).to(dtype), atol=1e-2, rtol=0)
 
@@ -352,8 +354,8 @@ def test_damaged_stale_and_newer_circuits_are_named(write):
         with pytest.raises(Error, match="bad is damaged"):
             Reasoner.load(write(broken, "bad"))
     with zipfile.ZipFile("newer", "w") as archive:
-        archive.writestr("header.json", '{"format": "ruleengine-circuits", "version": 2}')
-    with pytest.raises(Error, match="format version 2"):
+        archive.writestr("header.json", '{"format": "ruleengine-circuits", "version": 99}')
+    with pytest.raises(Error, match="format version 99"):
         Reasoner.load("newer")
     reasoner = bundled("addition")
     reasoner(digit=torch.zeros(1, 2, 10))
@@ -418,9 +420,8 @@ def test_forward_mode_gives_the_tangent_or_an_error():
     with torch.autograd.forward_ad.dual_level():
         dual = torch.autograd.forward_ad.make_dual(digit.detach(), slope)
         found = Reasoner(kb, backend="torch")(digit=dual).log_prob([3])
-        assert torch.autograd.forward_ad.unpack_dual(found).tangent == pytest.approx(
-            slope.square().sum()
-        )
+        tangent = torch.autograd.forward_ad.unpack_dual(found).tangent
+        torch.testing.assert_close(tangent[0], slope.square().sum())
         with pytest.raises(ruleengine.Error, match="forward-mode"):
             Reasoner(kb)(digit=dual).log_prob([3])
 

@@ -71,7 +71,10 @@ def test_reductions_agree(loss):
         (TAGS, [3]),
         ("neural tag(int) -> 0..2. output s/1. s(S) :- S is sum(D, I : tag(I, D)).", [3]),
         ("neural tag(int). output s/2. s(N, I) :- size(tag, N), tag(I), \\+ tag(N - 1).", []),
-        ("neural tag(int, int). output s/0. s :- size(tag, 1, N), tag(0, K), tag(K, N - 1).", [9]),
+        (
+            "neural tag(int, int). output s/0. s :- size(tag, 1, N), tag(I, I), \\+ tag(0, N - 1).",
+            [9],
+        ),
     ],
 )
 def test_lengths_share_one_compile(text, classes, monkeypatch):

@@ -1,0 +1,1 @@
+"""Training and predicting on a user's own table, with no Python."""

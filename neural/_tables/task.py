@@ -1,0 +1,168 @@
+"""The task that a `.rules` file and a table of samples make together."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from ... import Error, KnowledgeBase
+from ..._engine.plugin import INFERENCES, UNDERIVABLE, Gives, did_you_mean, show
+from .._methods.gsm import GSM_SEARCH
+from .._methods.terms import Terms
+from .._methods.ws_nesyl import WSNeSyL
+from .._networks.vision import FEATURES
+from .._reasoner import Reasoner
+from .._training.learners import Learner
+from .._training.task import Example, Task
+from .cells import Cells, Feed, surveyed
+from .network import CellNetworks, DirectNetwork, Maker, laid_out
+from .sheet import Sample, Sheet
+
+_STEPS, _LEAST_EPOCHS, _MOST_EPOCHS = 900, 3, 50
+_WARM_UP_STEPS, _WARM_UP_SIZES = 60, 2
+_HELD_SHARE, _CHECKED_AT_ONCE, _FITTED = 0.1, 256, 1_000
+
+
+class TableTask(Task):
+    """`feeds` is how a trained run read its inputs. Without it, the table decides."""
+
+    rules: KnowledgeBase
+
+    def __init__(
+        self, kb: KnowledgeBase, table: Path, make: Maker, feeds: Mapping[str, Any] | None = None
+    ) -> None:
+        self.rules, self.make = kb, make
+        self.sheet = sheet = Sheet(table, kb._program, is_labelled=feeds is None)
+        self.cells: dict[str, Cells] = {}
+        for name in (name for name, each in sheet.inputs.items() if each.kind != "given"):
+            feed = Feed(*feeds[name]) if feeds is not None else self._feed(name, table.parent)
+            if feed.is_whole != sheet.is_whole(name):
+                raise Error(f"{table}: the run was trained with other columns for `{name}`")
+            self.cells[name] = Cells(feed, table.parent)
+        if not self.cells and not Reasoner(kb).probabilities():
+            raise Error(
+                f"{kb._program.parsed.main.name} has no `neural` or `learned` input to train"
+            )
+        rules = {name: part for name, part in kb.__getstate__().items() if name != "functions"}
+        self.stored = {"rules": rules, "feeds": {n: tuple(c.feed) for n, c in self.cells.items()}}
+        steps = math.ceil((1 - 2 * _HELD_SHARE) * len(sheet.samples) / self.batch_size)
+        self.epochs = min(max(math.ceil(_STEPS / max(steps, 1)), _LEAST_EPOCHS), _MOST_EPOCHS)
+        if not self.cells:
+            self.learning_rate = 0.1  # logits must move much further than a network's weights
+
+    def _feed(self, name: str, folder: Path) -> Feed:
+        kind = self.sheet.commonest_kind(name)
+        cells = (cell for sample in self.sheet.samples for cell in sample.cells[name])
+        return Feed(kind, surveyed(kind, cells, folder), self.sheet.is_whole(name))
+
+    def check_files(self) -> None:
+        for sample in self.sheet.samples:
+            for name, cells in self.cells.items():
+                for cell in sample.cells[name]:
+                    with self.sheet.checking(sample.line):
+                        cells.read(cell)
+
+    def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
+        """Check every row first. A part that the table does not name is dealt with a fixed seed."""
+        sheet = self.sheet
+        labels, stated = sheet.labels(), sheet.splits()
+        examples = [Example(x, y, x.size) for x, y in zip(sheet.samples, labels, strict=True)]
+        self.check_files()
+        self._check_labels([example for example in examples if example.y is not None])
+        sheet.raise_problems()
+        parts: list[list[Example]] = [[], [], []]
+        for example, part in zip(examples, stated, strict=True):
+            parts[part or 0] += [example] * (example.y is not None)
+        random.Random(0).shuffle(parts[0])
+        held = max(1, round(len(parts[0]) * _HELD_SHARE))
+        for part in (part for part in parts[1:] if not part):
+            part += parts[0][:held]
+            del parts[0][:held]
+        if not all(parts):
+            raise Error(f"{sheet.table.path}: too few labelled rows to train, validate and test on")
+        # A row without a label can still teach the network to obey the evidence.
+        pairs = zip(examples, stated, strict=True)
+        parts[0] += [
+            e for e, part in pairs if e.y is None and not part and self.rules._program.evidence
+        ]
+        return tuple(parts)
+
+    def _check_labels(self, examples: list[Example]) -> None:
+        """Ask whether any reading of a row's cells would derive its label."""
+        reasoner, inputs = Reasoner(self.rules, inference=self.inference), self.sheet.inputs
+        shapes = CellNetworks(inputs, self.cells, lambda *_: nn.Identity()).shapes
+
+        def blank(name: str, x: Sample) -> torch.Tensor:
+            own = x.cells[name]
+            return torch.zeros(len(own), *shapes[name]) if name in shapes else torch.tensor(own)
+
+        for low in range(0, len(examples) * bool(inputs), _CHECKED_AT_ONCE):
+            some = examples[low : low + _CHECKED_AT_ONCE]
+            rows = {name: [blank(name, example.x) for example in some] for name in inputs}
+            answers, ys = reasoner(**laid_out(inputs, self.cells, rows)), [e.y for e in some]
+            if not all(group.inference.is_grounded for group in answers._batch.groups):
+                return
+            if INFERENCES[self.inference].gives is Gives.EXACT:
+                derivable = answers.given(ys).feasible.tolist()
+            else:
+                numbers = map(torch.from_numpy, answers._batch.numbers(ys))
+                derivable = (answers._batch.joined(list(numbers)) != UNDERIVABLE).tolist()
+            for example in (e for e, fits in zip(some, derivable, strict=True) if not fits):
+                advice = did_you_mean(
+                    str(example.y), [v for v in answers.values if isinstance(v, str)]
+                )
+                cause = (
+                    f"the rules cannot derive the answer {show(example.y)} from this row's cells"
+                )
+                self.sheet.problems.append((example.x.line, cause + advice))
+
+    def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
+        """Short samples have few readings that fit their label, so they say most."""
+        passes: list[tuple[Sequence[Example], int]] = []
+        for size in sorted({example.size for example in train})[:-1][:_WARM_UP_SIZES]:
+            short = [e for e in train if e.size <= size][: _WARM_UP_STEPS * self.batch_size]
+            repeats = round(_WARM_UP_STEPS * self.batch_size / max(len(short), 8 * self.batch_size))
+            passes += [(short, self.batch_size)] * repeats
+        return passes
+
+    def network(self) -> nn.Module:
+        return CellNetworks(self.sheet.inputs, self.cells, self.make)
+
+    def end_to_end_network(self, answers: int) -> nn.Module:
+        return DirectNetwork(
+            CellNetworks(self.sheet.inputs, self.cells, self.make, FEATURES), answers
+        )
+
+    def prepare_network(self, network: nn.Module, splits: Sequence[Sequence[Example]]) -> None:
+        for module in network.modules():
+            if isinstance(module, CellNetworks):
+                module.fit([example.x for example in splits[0][:_FITTED]])
+
+    def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
+        arguments: dict[str, Any] = network(xs)
+        return arguments
+
+    def make_learner(self, method: str, plr: float) -> nn.Module | None:
+        if method == "pretrained":
+            raise Error(
+                "`--method pretrained` needs each cell's class, which a table does not hold"
+            )
+        return _FromASample(self, method, plr) if method == "gsm" else None
+
+
+class _FromASample(Learner):
+    """GSM's sampler without its decoder: the chain starts from a draw of the networks."""
+
+    def forward(self, examples: Sequence[Example]) -> Terms:
+        inputs, start = self.task.inputs(self.network, [example.x for example in examples]), {}
+        for name in self._inputs("neural", inputs):
+            noise = torch.rand_like(inputs[name]).clamp(1e-9, 1 - 1e-6)
+            is_boolean = self.reasoner._kb._program.inputs[name].classes is None
+            noise = noise.logit() if is_boolean else -(-noise.log()).log()
+            start[name] = self._classes(name, {name: inputs[name] + noise})
+        ys = [example.y for example in examples]
+        return WSNeSyL(search=GSM_SEARCH)._terms(self.reasoner(**inputs), ys, start=start)
