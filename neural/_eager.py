@@ -51,5 +51,6 @@ def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         return result
 
     # The compiler keeps its guards by code object, so each function needs its own.
-    call.__code__ = call.__code__.replace(co_name=function.__name__)
+    wrapper: Any = call
+    wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)
     return call

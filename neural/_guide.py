@@ -89,4 +89,5 @@ class Guide:
         answers = self._reasoner(
             **{self._name: logits}, observed={self._name: observed.flatten(0, 1)}
         )
-        return answers.given().feasible.view(rows, -1)
+        feasible: Tensor = answers.given().feasible
+        return feasible.view(rows, -1)

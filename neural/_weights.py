@@ -46,7 +46,7 @@ class Weights(nn.Module):
                 self.labels.append([label if moves else "" for label, moves in heads])
 
         self.stored_as = _names([each for each in disjunctions if any(each.learnable)])
-        self.register_state_dict_post_hook(_by_name)
+        self.register_state_dict_post_hook(_by_name)  # type: ignore[no-untyped-call]
         self.register_load_state_dict_pre_hook(_by_position)  # type: ignore[no-untyped-call]
 
     @property

@@ -67,3 +67,14 @@ class WSNeSyL:
         labels = list(map(PseudoLabels, batch.groups, numbers, worlds))
         losses, found = cross_entropy(batch, labels)
         return regularised(losses, batch, labels, self.plr) if self.plr else losses, found
+
+
+def ws_nesyl_terms(
+    answers: Answers,
+    y: Any,
+    start: Mapping[str, Tensor],
+    plr: float,
+    search: BackSearch | None = None,
+) -> Terms:
+    """Return each sample's loss, and whether back search found a world for it."""
+    return WSNeSyL(plr, search or BackSearch())._terms(answers, y, start=start)

@@ -234,7 +234,7 @@ class Walker(nn.Module):
             output, state, _ = decoder(premises, state, read.memory, read.encoded)
             heads = self.conclusion(torch.cat([output * read.kept, premises], -1))
             logits = logits.index_put((texts, walks, place), heads)
-        return logits.unflatten(2, (size, size))
+        return torch.unflatten(logits, 2, (size, size))
 
 
 def _pointed(turn: _Turn, read: Read, hop: Tensor) -> _Turn:

@@ -88,7 +88,7 @@ class CellNetworks(nn.Module):
                 expected = f"expected logits [{len(cells)}, {math.prod(wanted)}] from the network"
                 raise Error(f"`{name}`: {expected}, got {got}")
             rows = rows.reshape(len(cells), *wanted)
-        return rows.split([len(sample.cells[name]) for sample in samples])
+        return torch.split(rows, [len(sample.cells[name]) for sample in samples])
 
     def forward(self, samples: Sequence[Sample]) -> dict[str, Any]:
         return laid_out(
@@ -126,7 +126,7 @@ class DirectNetwork(nn.Module):
     def forward(self, samples: Sequence[Sample]) -> Tensor:
         parts = [
             [
-                own + marks.weight[0] if own.dim() > 1 else marks(own)
+                own + marks.get_parameter("weight")[0] if own.dim() > 1 else marks(own)
                 for own in self.cells.by_sample(name, samples)
             ]
             for name, marks in zip(self.cells.inputs, self.marks, strict=True)

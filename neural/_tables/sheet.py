@@ -126,6 +126,7 @@ class Sheet:
         return [classes.index(self._member(cell, classes, f"`{name}`")) for cell in cells]
 
     def _member(self, cell: str, members: Sequence[Any], what: str) -> Any:
+        value: Any
         if isinstance(members[0], bool):
             value = _BOOLEANS.get(cell.lower())
         else:

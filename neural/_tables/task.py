@@ -13,7 +13,7 @@ from ... import Error, KnowledgeBase
 from ..._engine.plugin import INFERENCES, UNDERIVABLE, Gives, did_you_mean, show
 from .._methods.gsm import GSM_SEARCH
 from .._methods.terms import Terms
-from .._methods.ws_nesyl import WSNeSyL
+from .._methods.ws_nesyl import ws_nesyl_terms
 from .._networks.vision import FEATURES
 from .._reasoner import Reasoner
 from .._training.learners import Learner
@@ -79,8 +79,8 @@ class TableTask(Task):
             parts[part or 0] += [example] * (example.y is not None)
         random.Random(0).shuffle(parts[0])
         held = max(1, round(len(parts[0]) * _HELD_SHARE))
-        for part in (part for part in parts[1:] if not part):
-            part += parts[0][:held]
+        for empty in (own for own in parts[1:] if not own):
+            empty += parts[0][:held]
             del parts[0][:held]
         if not all(parts):
             raise Error(f"{sheet.table.path}: too few labelled rows to train, validate and test on")
@@ -165,4 +165,4 @@ class _FromASample(Learner):
             noise = noise.logit() if is_boolean else -(-noise.log()).log()
             start[name] = self._classes(name, {name: inputs[name] + noise})
         ys = [example.y for example in examples]
-        return WSNeSyL(search=GSM_SEARCH)._terms(self.reasoner(**inputs), ys, start=start)
+        return ws_nesyl_terms(self.reasoner(**inputs), ys, start, 0.0, GSM_SEARCH)

@@ -13,7 +13,7 @@ from ... import Error, Proof
 from .._methods.back_search import BackSearch
 from .._methods.gsm import GSM_SEARCH, terms_of
 from .._methods.terms import Terms
-from .._methods.ws_nesyl import WSNeSyL
+from .._methods.ws_nesyl import ws_nesyl_terms
 from .._networks.text import Text
 from .._networks.walker import LEAST_HOPS, Read, Walker, Walks
 from .._reasoner import Reasoner
@@ -57,7 +57,9 @@ class TreeTask(TextTask):
         sizes = [len(example.x.path or example.x.names) for example in train]
         most = sorted(sizes)[len(sizes) // 4]
         shortest = [example for example, size in zip(train, sizes, strict=True) if size <= most]
-        return [(shortest, self.batch_size)] * _WARM_UP_PASSES * ("warm-up" in self.aids)
+        return [
+            (shortest, self.batch_size) for _ in range(_WARM_UP_PASSES * ("warm-up" in self.aids))
+        ]
 
     def make_learner(self, method: str, plr: float) -> Learner:
         return (GsmLearner if method == "gsm" else TreeLearner)(self, method, plr)
@@ -84,7 +86,7 @@ class TreeLearner(Learner):
         fed = [z[name].clamp(min=0)[:, None] for name in ("hop", "span")]
         hops, spans = (logits[:, 0] for logits in self.network.logits(read, *fed))
         answers = self.reasoner(hop=hops, span=spans, **self._traits(read.traits))
-        losses, _ = WSNeSyL(self.plr)._terms(answers, ys, start=z)
+        losses, _ = ws_nesyl_terms(answers, ys, z, self.plr)
         return losses, z["hop"][:, 0] >= 0
 
     def _searched(

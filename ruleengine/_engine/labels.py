@@ -150,7 +150,7 @@ def _matches(label: Any, answer: Any, spellings: Mapping[str, str]) -> bool:
     if not isinstance(label, float) or not isinstance(answer, int | float | Fraction):
         return bool(label == answer)
     slack = abs(label) * 2**-23 if isinstance(label, Near) else 0.0
-    is_finite = math.isfinite(label) and abs(answer) < 1e300
+    is_finite = math.isfinite(label) and -1e300 < answer < 1e300
     return is_finite and abs(label - answer) <= max(TOLERANCE, slack)
 
 

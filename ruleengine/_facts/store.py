@@ -77,7 +77,7 @@ def facts_from(source: object, name: str, arity: int, headers: Sequence[str]) ->
 
 def row_from_python(row: Any, arity: int) -> Row:
     """A value alone may stand for a row of one. Raises ValueError or OverflowError."""
-    is_row = isinstance(row, list | tuple) or getattr(row, "ndim", 0)
+    is_row = isinstance(row, list | tuple) or getattr(row, "ndim", 0) > 0
     values = tuple(map(from_python, row if is_row else [row]))
     if len(values) != arity:
         raise ValueError

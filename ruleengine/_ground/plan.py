@@ -145,7 +145,7 @@ class _Rules(dict[core.Predicate, list[core.Rule]]):
         self[predicate] = rules
         return rules
 
-    def get(self, predicate: core.Predicate, default: object = None) -> list[core.Rule]:  # type: ignore[override]
+    def get(self, predicate: core.Predicate, default: object = None) -> list[core.Rule]:
         return self[predicate]
 
 

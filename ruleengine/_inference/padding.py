@@ -1,6 +1,7 @@
 """Compiles inputs of many lengths once, at a padded length, and cuts each length's circuit out."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -73,7 +74,8 @@ def _cut(padded: Inference, question: Question) -> Compiled:
     numbers, widths = np.full(padded.input_count, -1, np.int32), [0]
     for (name, shape), run in zip(question.shapes, question.variables().values(), strict=True):
         own = numbers[padded.variables[name]].reshape(padded.shapes[name])
-        own[(*map(slice, shape), ...)] = np.arange(run.start, run.stop).reshape(shape)
+        corner: Any = (*map(slice, shape), ...)
+        own[corner] = np.arange(run.start, run.stop).reshape(shape)
         widths += [question.goals.program.inputs[name].width] * (run.stop - run.start)
     circuit, answers = (
         cropped(padded.compiled.circuit, numbers, ints(np.cumsum(widths))),

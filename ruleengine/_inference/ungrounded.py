@@ -81,7 +81,8 @@ class Ungrounded(Inference):
             return logits
         tops = np.nan_to_num(np.maximum.reduceat(logits, starts, 1), neginf=0.0).repeat(widths, 1)
         odds = np.exp(np.nan_to_num(logits, neginf=-np.inf) - tops)
-        return odds / np.add.reduceat(odds, starts, 1).clip(min=1).repeat(widths, 1)
+        totals: Floats = np.add.reduceat(odds, starts, 1).clip(min=1).repeat(widths, 1)
+        return np.asarray(odds / totals)
 
     def _draw(
         self, chances: list[float], dice: random.Random, counts: Floats
@@ -141,4 +142,4 @@ def share_errors(hits: Floats, kept: Floats) -> Floats:
     """A share of 0 or 1 counts as about one draw off, since its true error is not 0."""
     share = (hits / kept.clip(min=1)).clip(1 / (kept + 2), (kept + 1) / (kept + 2))
     with np.errstate(divide="ignore"):
-        return np.sqrt(share * (1 - share) / kept)
+        return np.asarray(np.sqrt(share * (1 - share) / kept))

@@ -23,8 +23,8 @@ _ARRAYS = 9
 
 def packed(circuit: Circuit) -> Ints:
     """Lay a smooth circuit out in one array, since each array adds to the cost of a call."""
-    ends = np.cumsum([_ARRAYS + 1, *map(len, circuit[:_ARRAYS])])
-    return ints(np.concatenate([ends, *circuit[:_ARRAYS]]))
+    arrays = [ints(array) for array in circuit[:-2]]
+    return ints(np.concatenate([np.cumsum([_ARRAYS + 1, *map(len, arrays)]), *arrays]))
 
 
 @kernel
@@ -53,10 +53,13 @@ def with_gradients(
     batch = Batch(
         logits, allowed, roots.reshape(column), seeds, values.reshape(column), gradients, pending
     )
+    # Numba would compile each loop a second time for arguments that are literals.
+    want: Any = np.int64(GRADIENTS)
+    first: Any = np.int64(0)
     if use_lanes:
-        in_lanes(circuit, batch, np.int64(GRADIENTS), np.int64(0), size)
+        in_lanes(circuit, batch, want, first, size)
     else:
-        in_linear_space(circuit, batch, np.int64(GRADIENTS), np.int64(0), size)
+        in_linear_space(circuit, batch, want, first, size)
     for sample in range(size):  # noqa: SIM110
         if pending[sample]:
             return False
@@ -96,7 +99,7 @@ def _compile_into_the_cache() -> None:
         assemble(Sketch([(0, 1)], [0], [1], [~0], [ONE], [FIRST_LEAF]), [2], True),
         ints([3]),
     )
-    logits = np.zeros((1, 2), np.float32)
+    logits: Any = np.zeros((1, 2), np.float32)
     edges_under(circuit, roots, ints([-1] * 4))
     with_gradients(packed(circuit), logits, roots, logits[0, :1].copy(), logits.copy(), True)
 

@@ -6,7 +6,7 @@ out. Its cost is minus the log probability that all its demands are met.
 
 import heapq
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,7 +103,7 @@ def best_proofs(
     ]
     earlier, latest = [-1] * len(proofs), np.full(slots, -1, np.int32)
     kept, cheapest = np.zeros(slots, np.int32), np.full(slots, math.inf)
-    agenda = [(0.0, ONE, ONE, ONE)]
+    agenda: list[tuple[Any, ...]] = [(0.0, ONE, ONE, ONE)]
     for slot in range(FIRST_LEAF, len(proofs)):
         cost = _merge(starts, variable, weights, proofs[slot], proofs[ONE], scratch)[1]
         agenda.append((cost, slot, slot, ONE))

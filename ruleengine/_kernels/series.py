@@ -1,5 +1,7 @@
 """Sums a cyclic circuit by Newton's method, where repeated sweeps settle too slowly."""
 
+from typing import Any
+
 import numpy as np
 
 from .._circuit.circuit import Circuit
@@ -38,7 +40,7 @@ def by_newton(circuit: Circuit, batch: Batch, want: int, sample: int) -> None:
         raise diverges()
     row = np.full(len(seen), len(nodes))  # the last row and column take whatever is no node
     row[nodes] = np.arange(len(nodes))
-    parents = np.arange(circuit.first_node, len(seen)).repeat(np.diff(circuit.edge_starts))
+    parents: Any = np.arange(circuit.first_node, len(seen)).repeat(np.diff(circuit.edge_starts))
     parents, *sides = (a[row[parents] < len(nodes)] for a in (parents, circuit.left, circuit.right))
     for _ in range(_MAX_STEPS):
         shares = np.exp(np.minimum(values[sides[0]] + values[sides[1]] - values[parents], 300))
@@ -62,7 +64,7 @@ def by_newton(circuit: Circuit, batch: Batch, want: int, sample: int) -> None:
         raise diverges()
     batch.log_values[sample] = values[roots]
     if want != VALUES:
-        flow = np.bincount(roots, batch.seeds[sample] * (values[roots] > -np.inf), len(seen))
+        flow: Any = np.bincount(roots, batch.seeds[sample] * (values[roots] > -np.inf), len(seen))
         flow[nodes] = np.linalg.solve(matrix[:-1, :-1].T, flow[nodes])
         passed = flow[parents] * shares
         for side in sides:

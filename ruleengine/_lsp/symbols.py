@@ -50,8 +50,8 @@ class _Finder:
             return
         if isinstance(statement, tree.Facts):
             for name, row, span in statement.items:
-                place = span._replace(end=span.start + len(name))
-                yield Mention(Symbol("predicate", name, len(row)), place, True)
+                of_name = span._replace(end=span.start + len(name))
+                yield Mention(Symbol("predicate", name, len(row)), of_name, True)
         heads = 2 if isinstance(statement, tree.Equivalence) else isinstance(statement, tree.Clause)
         for place, term in enumerate(tree.terms_of(statement)):
             is_equation = getattr(term, "operator", "") == "="

@@ -208,7 +208,7 @@ def _value(term: Any) -> Value:
 
 def _first_location(statement: Any) -> Any:
     parts = [statement, getattr(statement, "head", None), *getattr(statement, "heads", ())]
-    return next((part.location for part in parts if getattr(part, "location", None)), None)
+    return next(filter(None, (getattr(part, "location", None) for part in parts)), None)
 
 
 def _failure(error: BaseException) -> str:
