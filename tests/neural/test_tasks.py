@@ -88,11 +88,15 @@ def digits(tmp_path):
         "multihop-formula --method deepproblog",
     ],
 )
-def test_the_formula_tasks_train(cli, hwf, tmp_path, monkeypatch, arguments):
+def test_the_formula_tasks_learn(cli, hwf, tmp_path, monkeypatch, arguments):
     monkeypatch.setattr("ruleengine.neural._tasks.multihop._TEST_HOPS", range(2, 6))
-    assert cli("train", *arguments.split(), "--data", hwf, "--epochs", 3, "--out", tmp_path)[0] == 0
-    history = json.loads((tmp_path / "metrics.json").read_text())["history"]
-    assert history[2]["loss"] < history[1]["loss"] or history[2]["loss"] < history[0]["loss"]
+    assert (
+        cli("train", *arguments.split(), "--data", hwf, "--epochs", 12, "--out", tmp_path)[0] == 0
+    )
+    metrics = json.loads((tmp_path / "metrics.json").read_text())
+    print(arguments, metrics["test_accuracy"], metrics["symbol_accuracy"], metrics["train_seconds"])
+    # Guessing reads one symbol in 13, and the commonest answer is right for one formula in 8.
+    assert metrics["test_accuracy"] >= 0.25 and (metrics["symbol_accuracy"] or 1) >= 0.5
     if "end-to-end" not in arguments:
         pictures = [hwf / f"Handwritten_Math_Symbols/s{index}/0.jpg" for index in (0, 9, 1)]
         assert "symbol(2," in cli("predict", tmp_path, *pictures)[1]

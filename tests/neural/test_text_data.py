@@ -57,7 +57,8 @@ def test_the_story_setting_is_given_nothing_but_the_story_and_the_query(tmp_path
 def test_clutrr_as_people_save_it(tmp_path, separator):
     clean = examples(write_clutrr(tmp_path, 9, 3))
     header, *rows = csv.reader((tmp_path / TRAIN).read_text().splitlines())
-    table = [[name.upper().replace("_", " ") for name in header], [], *rows, [""] * 6]
+    header = [name.upper().replace("_", " ") for name in header]
+    table = [["Stories"], header, [], *rows, [""] * 6]
     csv.writer(file := io.StringIO(), delimiter=separator).writerows(table)
     saved = "\ufeff" + file.getvalue()
     (tmp_path / TRAIN).unlink()
@@ -87,7 +88,7 @@ def test_a_bad_clutrr_row_is_named(tmp_path, row, words):
 @pytest.mark.parametrize(
     ("name", "data", "words"),
     [
-        (TRAIN, b"Stories\nstory,query,target\n", "no column `story`.*first row"),
+        (TRAIN, b"Stories\ntale,query,target\n", ":2: no column `story`"),
         (TRAIN, "story".encode("utf-16"), "not UTF-8"),
         (f"{TRAIN}.gz", gzip.compress(b"story,query,target\n")[:-9], "cannot read .*csv.gz"),
         ("notes.txt", b"", r"no \*_train.csv"),
@@ -97,6 +98,22 @@ def test_a_bad_clutrr_file_is_named(tmp_path, name, data, words):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(Error, match=words):
         examples(tmp_path)
+
+
+def test_a_column_that_serves_only_reports_never_stops_training(tmp_path):
+    path = write_clutrr(tmp_path, 1, 1) / TRAIN
+    row = """[A] [B]. [B] [C].,"('A', 'C')",son,"[(0, 1), (1, 2)]","['son', 'brother']","""
+    path.write_text(path.read_text().split("\n")[0] + f'\n{row}"B:male,A:male,C:male"\n')
+    assert kinship("proofs", "story", "bilstm").examples(tmp_path)[0][0].y == "son"
+    with pytest.raises(Error, match=r":2: .*the chain B, A, C, which is not the query's"):
+        examples(tmp_path)
+
+
+def test_validation_holds_out_whole_patterns_of_hops(shared):
+    task = kinship("proofs", "story", "bilstm")
+    train, held, _ = task.split_examples(shared / "data/clutrr/data_7c5b0e70")
+    seen, checked = ({tuple(e.symbols["hop"]) for e in part} for part in (train, held))
+    assert len(checked - seen) >= 2 and len(held) < len(train) / 4
 
 
 def test_timebank_gives_every_chain_of_two_or_three_links(tmp_path):

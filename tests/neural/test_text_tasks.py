@@ -1,3 +1,5 @@
+import csv
+import itertools
 import json
 import re
 
@@ -6,10 +8,12 @@ import torch
 import transformers
 from stories import write_clutrr, write_timebank
 
+from ruleengine import Error
 from ruleengine._cli.main import main
 from ruleengine.neural._networks.brackets import read_marked
 from ruleengine.neural._networks.encoder import Encoding
 from ruleengine.neural._networks.pretrained import Frozen, Tuned
+from ruleengine.neural._networks.walker import Walker
 from ruleengine.neural._networks.writer import RuleWriter
 
 STORY = "[Bo] called his mother [Ann]. [Ann] and her mother [Cy] baked bread."
@@ -84,24 +88,49 @@ def test_a_question_without_an_answer_gets_a_message(cli, story_run, text, query
 @pytest.mark.parametrize(
     "options",
     [
-        "--method ws-nesyl --plr 0.5 --input path",
+        "--method ws-nesyl --plr 0.5 --input path --aid warm-up",
         "--method exact --plr 0.2 --input path",
         "--method ngs --input path",
         "--method deepproblog --input path",
         "--method end-to-end --input path --epochs 8",
-        "--method ws-nesyl",
-        "--method gsm --epochs 6",
+        "--method ws-nesyl --aid warm-up",
+        "--method gsm --aid warm-up --aid any-length",
     ],
 )
-def test_every_method_trains_on_stories(cli, clutrr, tmp_path, options):
-    metrics = trained(cli, tmp_path, "kinship", "--data", clutrr, "--epochs", 3, *options.split())
-    first, *_, last = metrics["history"]
-    assert last["validation_probability"] > first["validation_probability"]
+def test_every_method_learns_from_stories(cli, clutrr, tmp_path, options):
+    metrics = trained(cli, tmp_path, "kinship", "--data", clutrr, "--epochs", 6, *options.split())
+    print(options, metrics["test_accuracy"], metrics["train_seconds"])
+    # The commonest answer is right for 15% of these stories.
+    assert metrics["test_accuracy"] >= 0.5
     if "end-to-end" not in options:
         query = ["Bo", "Ann", "Cy"] if "path" in options else ["Bo", "Cy"]
-        assert re.search(
-            r'hop\(1,\w+\) .*"\[', cli("predict", tmp_path, STORY, "--query", *query)[1]
+        shown = cli("predict", tmp_path, STORY, "--query", *query)[1]
+        assert re.search(r'hop\(1,\w+\) .*"\[', shown)
+
+
+@pytest.mark.parametrize("method", ["proofs", "ws-nesyl", "gsm"])
+def test_the_story_the_query_and_the_answer_are_all_that_is_read(cli, tmp_path, method):
+    weights = []
+    for columns in (6, 3):
+        (folder := tmp_path / str(columns)).mkdir()
+        for path in write_clutrr(folder, 40, 4).iterdir():
+            rows = [row[:columns] for row in csv.reader(path.read_text().splitlines())]
+            with path.open("w", newline="") as file:
+                csv.writer(file).writerows(rows)
+        options = ["--aid", "warm-up"] * (method != "proofs") + ["--encoder", "bilstm"]
+        trained(
+            cli, folder, "kinship", "--data", folder, "--method", method, "--epochs", 1, *options
         )
+        weights.append(torch.load(folder / "checkpoint.pt")["weights"])
+    torch.testing.assert_close(*weights)
+
+
+def test_compositions_are_learnt_with_the_stories(cli, clutrr, tmp_path):
+    options = ["--data", clutrr, "--encoder", "bilstm", "--rules", "learned", "--epochs", 8]
+    metrics = trained(cli, tmp_path, "kinship", *options)
+    print(metrics["test_accuracy"], metrics["train_seconds"])
+    assert metrics["test_accuracy"] >= 0.5
+    assert "composes(" in (tmp_path / "learned.rules").read_text()
 
 
 @pytest.mark.parametrize("method", ["exact", "ws-nesyl", "gsm", "end-to-end"])
@@ -134,6 +163,38 @@ def test_frozen_features_are_computed_once(bert, monkeypatch):
     torch.testing.assert_close(Frozen(str(bert))(sentences), alone, atol=2e-3, rtol=2e-3)
     monkeypatch.delattr(Tuned, "_features")
     torch.testing.assert_close(Frozen(str(bert))(sentences), alone, atol=2e-3, rtol=2e-3)
+
+
+def test_other_architectures_work_or_are_refused_by_name(bert):
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 3, "vocab_size": 59}
+    longformer = transformers.LongformerConfig(**sizes, intermediate_size=8, attention_window=4)
+    xlnet = transformers.XLNetConfig(vocab_size=59, d_model=16, n_head=2, n_layer=3, d_inner=8)
+    transformers.AutoTokenizer.from_pretrained(bert).save_pretrained(bert)
+    for config in (longformer, xlnet):
+        transformers.AutoModel.from_config(config).save_pretrained(bert)
+        reader, short = Tuned(str(bert)).eval(), ("rain",)
+        together = reader([short, ("they", "slept", "late", ".")])[0]
+        torch.testing.assert_close(together, reader([short])[0], atol=1e-3, rtol=1e-3)
+    reader.tokenizer = type("Slow", (), {"is_fast": False})
+    with pytest.raises(Error, match="a slow one"):
+        reader._try_out()
+
+
+@pytest.mark.parametrize("generative", [False, True])
+@torch.no_grad()
+def test_the_walker_searches_and_samples_by_the_scores_it_is_fed(generative):
+    torch.manual_seed(0)
+    walker = Walker(Encoding("bilstm", roles=generative), [1, 0], 3, 2, generative, 1.0).eval()
+    read = walker([read_marked("[Al] met [Bo], [Cy] and [Di].", ["Al", "Di"], True)])
+    walks = [(*hops, 2, 3, 3)[:4] for n in (2, 3) for hops in itertools.product((0, 1), repeat=n)]
+    hops, spans = torch.tensor([walks]), torch.full((1, len(walks), 4, 4), walker.unused)
+    fed = dict(zip(walks, walker.log_p(read, hops, spans)[0].tolist(), strict=True))
+    for found in (walker.search(read, 64, 3), walker.sample(read, 2000, 3)):
+        ended = found.log_p[0].isfinite()
+        pairs = zip(found.hops[0, ended].tolist(), found.log_p[0, ended].tolist(), strict=True)
+        assert all(fed[tuple(walk)] == pytest.approx(log_p, abs=1e-4) for walk, log_p in pairs)
+    total = torch.tensor(list(fed.values())).exp().sum().item()
+    assert 0 < ended.float().mean() == pytest.approx(total, abs=0.04)
 
 
 def test_the_writer_scores_a_sequence_as_it_sampled_it():

@@ -1,0 +1,197 @@
+"""`ruleengine train my.rules --data table.csv`, and `predict` on a table."""
+
+import csv
+import io
+import json
+import random
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from ruleengine.neural import Example, Task
+
+SUM = "neural d(int) -> 0..2.\noutput total/1.\ntotal(S) :- S is sum(D, I : d(I, D)).\n"
+WORDS = ["none at all", "just one", "a pair"]
+TRAIN = ("train", "sum.rules", "--data", "table.csv", "--out", "run")
+
+
+def table(cell, rows=240):
+    """Return rows of one to three cells, each standing for 0, 1 or 2, and their sum."""
+    dice, lines = random.Random(0), [["d_0", "d_1", "d_2", "answer"]]
+    for _ in range(rows):
+        numbers = dice.choices(range(3), k=dice.randint(1, 3))
+        lines.append([*map(cell, numbers), *[""] * (3 - len(numbers)), sum(numbers)])
+    return lines
+
+
+def as_csv(rows, **options):
+    csv.writer(file := io.StringIO(), **options).writerows(rows)
+    return file.getvalue()
+
+
+def metrics():
+    return json.loads(Path("run/metrics.json").read_text())
+
+
+@pytest.fixture
+def features(write):
+    write(SUM, "sum.rules")
+    for number in range(3):
+        np.save(f"{number}.npy", np.eye(3)[number])
+    write(as_csv(rows := table("{}.npy".format)), "table.csv")
+    return rows
+
+
+def test_the_starter_learns_and_its_run_stands_alone(cli, write):
+    assert cli("init", "my sums")[0] == 0
+    assert cli("check", "--strict", "my sums/sum.rules")[0] == 0
+    assert "already exists" in cli("init", "my sums")[2]
+    train = ("train", "my sums/sum.rules", "--data", "my sums/table.csv", "--out", "run")
+    assert cli(*train, "--epochs", 4)[0] == 0 and metrics()["test_accuracy"] >= 0.9
+    Path("my sums/sum.rules").unlink()
+    assert cli("predict", "run", "my sums/table.csv", "--out", "answers.csv")[0] == 0
+    rows = list(csv.DictReader(Path("answers.csv").read_text().splitlines()))
+    assert sum(row["predicted"] == row["answer"] for row in rows) >= 0.9 * len(rows) == 1350
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "",
+        "--method ws-nesyl",
+        "--method gsm",
+        "--method ngs",
+        "--method deepproblog",
+        "--inference sample --draws 256",
+        "--inference fuzzy",
+        "--inference auto",
+    ],
+)
+def test_every_method_and_inference_learns_from_a_table(cli, features, options):
+    status, _, errors = cli(*TRAIN, "--epochs", 3, *options.split())
+    assert status == 0 and metrics()["test_accuracy"] == 1, errors
+
+
+def test_the_baseline_without_rules_learns_from_a_table(cli, features):
+    assert cli(*TRAIN, "--epochs", 12, "--method", "end-to-end")[0] == 0
+    assert metrics()["test_accuracy"] >= 0.7
+
+
+def test_texts_are_learnt_and_never_become_formulas(cli, write):
+    write(SUM, "sum.rules")
+    write(as_csv(table(WORDS.__getitem__)), "table.csv")
+    assert cli(*TRAIN, "--epochs", 2)[0] == 0
+    write('D_0;D_1;=note\r\nA pair;just one;"=HYPERLINK(""x"")"\r\n@a pair;;-3\r\n', "new.csv")
+    header, *rows = csv.reader(io.StringIO(cli("predict", "run", "new.csv")[1]), delimiter=";")
+    assert header == ["D_0", "D_1", "'=note", "predicted", "probability"]
+    assert [row[:4] for row in rows] == [
+        ["A pair", "just one", '\'=HYPERLINK("x")', "3"],
+        ["'@a pair", "", "-3", "2"],
+    ]
+
+
+def test_several_inputs_a_given_column_and_a_users_network(cli, features, write, monkeypatch):
+    rules = "neural a -> 0..2. neural b -> 0..2. given how -> {add, keep}. output result/1.\n"
+    rules += "result(A + B) :- how(add), a(A), b(B).\nresult(A) :- how(keep), a(A).\n"
+    write(rules, "sum.rules")
+    rows = [(a, b, how) for a in range(3) for b in range(3) for how in ("Add", "keep")] * 10
+    rows = [(f"{a}.npy", f"{b}.npy", how, a + b * (how == "Add")) for a, b, how in rows]
+    write(as_csv([("a", "b", "how", "result"), *rows]), "table.csv")
+    code = "import torch\ndef make(n):\n    net = torch.nn.Linear(3, n)\n"
+    write(code + "    net._learning_rate = 0.1\n    return net\n", "own_network.py")
+    monkeypatch.syspath_prepend(".")
+    assert cli(*TRAIN, "--epochs", 8, "--network", "own_network:make")[0] == 0
+    assert metrics()["test_accuracy"] == 1
+    assert "add --network own_network:make" in cli("predict", "run", "table.csv")[2]
+    assert cli("predict", "run", "table.csv", "--network", "own_network:make")[0] == 0
+
+
+def test_a_learned_table_is_left_as_rules(cli, write):
+    rules = "type k = {a, b}. given x -> k. learned maps(k) -> k. output y(k).\n"
+    write(rules + "y(Y) :- x(X), maps(X, Y).\n", "sum.rules")
+    write("x,answer\n" + "a,b\nb,a\n" * 20, "table.csv")
+    assert cli(*TRAIN)[0] == 0
+    text = Path("run/learned.rules").read_text()
+    assert "maps(a, b)." in text and "maps(b, a)." in text and "maps(a, a)" not in text
+
+
+def test_a_table_as_people_save_it_trains_the_same(cli, features, write):
+    cli(*TRAIN, "--epochs", 1)
+    clean, (header, *rows) = metrics()["history"], features
+    shutil.rmtree("run")
+    untidy = [["My sums"], [], [f" {name.upper()} " for name in header], [""] * 4, *rows, []]
+    write("\ufeff" + as_csv(untidy, delimiter=";"), "table.csv")
+    assert cli(*TRAIN, "--epochs", 1)[0] == 0 and metrics()["history"] == clean
+
+
+def test_a_run_on_a_table_resumes_only_with_its_rules(cli, features, write, monkeypatch):
+    cli(*TRAIN, "--epochs", 3)
+    whole, save = metrics()["history"], torch.save
+    shutil.rmtree("run")
+
+    def save_once(saved, *arguments):
+        if len(saved["progress"]["history"]) > 1:
+            raise KeyboardInterrupt
+        save(saved, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "save", save_once)
+        assert cli(*TRAIN, "--epochs", 3)[0] == 130
+    write(SUM + "total(9) :- d(0, 0), d(0, 1).\n", "sum.rules")
+    assert cli(*TRAIN, "--epochs", 3, "--resume")[0] == 1
+    write(SUM, "sum.rules")
+    Path(f"run/.{'0' * 32}.partial").touch()
+    assert cli(*TRAIN, "--epochs", 3, "--resume")[0] == 0 and metrics()["history"] == whole
+    assert not list(Path("run").glob("*.partial"))
+
+
+def test_every_bad_row_is_reported_before_training(cli, features, write):
+    write("not an array", "broken.npy")
+    np.save("wide.npy", np.zeros(4))
+    bad = [
+        (["gone.npy", "", "", 1], "gone.npy: no such file"),
+        (["broken.npy", "", "", 1], "broken.npy is damaged"),
+        (["wide.npy", "", "", 1], "expected the shape [3], got [4]"),
+        (["1.npy", "", "", 3], "cannot derive the answer 3"),
+        (["1.npy", "", "1.npy", 2], "`d_1` is empty"),
+    ]
+    write(as_csv([*features, *(row for row, _ in bad)]), "table.csv")
+    status, _, errors = cli(*TRAIN)
+    assert status == 1 and not Path("run/checkpoint.pt").exists()
+    for number, (line, (_, words)) in enumerate(zip(errors.splitlines()[1:], bad, strict=True)):
+        assert f"table.csv:{242 + number}:" in line and words in line
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "words"),
+    [
+        ("d_0,total_\n0.npy,0\n", "", "no column `answer`"),
+        ("d_0,d_2,answer\n0.npy,0.npy,0\n", "", "no column `d_1`"),
+        ("d_0,answer\n", "", "no rows"),
+        ("d_0,answer\n0.npy,0\n", "", "too few labelled rows"),
+        ("d_0,answer,split\n0.npy,0,later\n", "", "table.csv:2: expected `split`"),
+        ("d_0,answer\nbroken.png,0\n", "", "table.csv:2: "),
+        (None, "--device abacus", "cannot use --device abacus"),
+        (None, "--digits 2", "does not apply to a table"),
+        (None, "--out /proc/run", "/proc/run"),
+    ],
+)
+def test_misuse_is_explained(cli, features, write, text, options, words):
+    write("no picture", "broken.png")
+    write(text or as_csv(features), "table.csv")
+    status, out, errors = cli(*TRAIN, *options.split())
+    assert status == 1 and words in errors and "epoch" not in out
+
+
+def test_the_default_task_pads_and_passes_lengths():
+    xs = [Example(torch.ones(length, 3), 0).x for length in (1, 3)]
+    network = torch.nn.Module()
+    network.forward = lambda x: {"d": x}
+    inputs = Task().inputs(network, xs)
+    assert inputs["lengths"] == {"d": [1, 3]} and inputs["d"].sum(2).tolist() == [
+        [3, 0, 0],
+        [3] * 3,
+    ]
