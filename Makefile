@@ -38,6 +38,6 @@ $(BIN)/python:
 bench:
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/$(PIP) torch
-	.venv-bench/$(PIP) --editable ".[neural]" klaycircuits problog
+	.venv-bench/$(PIP) --editable ".[neural]" clingo klaycircuits problog
 	.venv-bench/$(PIP) --no-deps deepproblog
-	.venv-bench/bin/python benchmarks/run.py $(SECTIONS)
+	.venv-bench/bin/python benchmarks/run.py $(if $(DATA),--data $(DATA)) $(SECTIONS)

@@ -1,5 +1,7 @@
-"""KLay and DeepProbLog on the same problems, each in its best form."""
+"""KLay, DeepProbLog, ProbLog and clingo on the same problems, each in its best form."""
 
+import multiprocessing
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +13,7 @@ from ruleengine._circuit.circuit import FIRST_LEAF, ONE
 from ruleengine._rules.relations import compositions
 
 LogProb = Callable[[], torch.Tensor]
+Asker = Callable[[str], dict[str, float]]
 
 
 def klay(problem: Problem, semiring: str) -> LogProb:
@@ -115,3 +118,63 @@ def deepproblog(problem: Problem) -> LogProb:
         ).log()
 
     return log_prob
+
+
+def clingo_grounded(text: str) -> Any:
+    import clingo
+
+    control = clingo.Control()
+    control.add(text)
+    control.ground()
+    return control
+
+
+def clingo_asker(facts: str) -> Asker:
+    """Keeps the facts, and grounds a rule for each word that was rewritten by hand for demand."""
+    import clingo
+
+    control = clingo_grounded(facts)
+    rules = "above(w, Y) :- under(w, Y). above(w, Z) :- above(w, Y), under(Y, Z)."
+    control.add("ask", ["w"], rules)
+
+    def ask(query: str) -> dict[str, float]:
+        word = clingo.Function(query[len("above(") : query.index(",")])
+        control.ground([("ask", [word])])
+        atoms = (atom.symbol for atom in control.symbolic_atoms.by_signature("above", 2))
+        return {str(atom): 1.0 for atom in atoms if atom.arguments[0] == word}
+
+    return ask
+
+
+def problog_asker(text: str) -> Asker:
+    """Reads the program once, and compiles each query to an SDD."""
+    from problog import get_evaluatable
+    from problog.engine import DefaultEngine
+    from problog.logic import Term
+    from problog.program import PrologString
+
+    database = DefaultEngine().prepare(PrologString(text))
+
+    def ask(query: str) -> dict[str, float]:
+        queries = [Term.from_string(query)] if query else None
+        ground = DefaultEngine().ground_all(database, queries=queries)
+        found = get_evaluatable("sdd").create_from(ground).evaluate()
+        return {str(atom): chance for atom, chance in found.items() if chance}
+
+    return ask
+
+
+def _problog_timed(text: str) -> tuple[float, dict[str, float]]:
+    problog_asker("a. query(a).")("")
+    started = time.perf_counter()
+    answers = problog_asker(text)("")
+    return time.perf_counter() - started, answers
+
+
+def problog_within(text: str, seconds: float) -> tuple[float, dict[str, float]] | None:
+    """Return the seconds and the answers, or None if it takes longer."""
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            return pool.apply_async(_problog_timed, [text]).get(seconds)
+        except multiprocessing.TimeoutError:
+            return None

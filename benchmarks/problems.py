@@ -1,8 +1,7 @@
 """The programs that are timed, each with a batch of random logits and derivable labels."""
 
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ class Problem:
     reasoner: Reasoner
     inputs: dict[str, torch.Tensor]
     y: list[Any]
+    output: str | None = None
 
     @property
     def logits(self) -> list[torch.Tensor]:
@@ -28,6 +28,10 @@ class Problem:
 
     def ours(self) -> torch.Tensor:
         return self.reasoner(**self.inputs).log_prob(self.y)
+
+    def on_backend(self, backend: str) -> "Problem":
+        reasoner = Reasoner(self.reasoner._kb, output=self.output, backend=backend)
+        return replace(self, reasoner=reasoner)
 
     def step(self, log_prob: Callable[[], torch.Tensor]) -> tuple[torch.Tensor, ...]:
         """Logits in, gradients out."""
@@ -69,21 +73,4 @@ def problem(name: str, size: int, batch: int = 64) -> Problem:
         return Problem(name, size, reasoner, inputs, [True] * batch)
     answers = reasoner(**{key: torch.zeros_like(tensor[:1]) for key, tensor in inputs.items()})
     drawn = torch.multinomial(answers.log_probs[0].softmax(0), batch, replacement=True)
-    return Problem(name, size, reasoner, inputs, [answers.values[place] for place in drawn])
-
-
-def best_seconds(run: Callable[[], object], budget: float = 1.0) -> float:
-    """Return the fastest call in about `budget` seconds, after one to warm up."""
-    run()
-    times: list[float] = []
-    while sum(times) < budget or len(times) < 3:
-        started = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - started)
-    return min(times)
-
-
-def best_of_each(runs: list[Callable[[], object]], rounds: int = 10) -> list[float]:
-    """Time the runs in turns, since a shared machine's speed drifts from second to second."""
-    times = [[best_seconds(run, budget=0.3) for run in runs] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
+    return Problem(name, size, reasoner, inputs, [answers.values[place] for place in drawn], output)

@@ -46,7 +46,7 @@ def puzzles(count: int, dice: random.Random) -> tuple[Tensor, Tensor]:
     return torch.tensor(solved).view(-1, 9, 9), torch.tensor(clues).view(-1, 9, 9)
 
 
-def main(mnist: Path | None = None, steps: int = 100, boards: int = 10) -> dict[str, float]:
+def main(mnist: Path | None = None, steps: int = 250, boards: int = 10) -> dict[str, float]:
     handwritten, dice = Handwriting(mnist), random.Random(int(torch.randint(10**9, ())))
     network, reasoner = handwritten.network(9), Reasoner(rules("sudoku9.rules"), inference="fuzzy")
 

@@ -1,10 +1,12 @@
 """Kinship from the story alone, with no composition rule given."""
 
 from collections.abc import Sequence
+from itertools import permutations
 from pathlib import Path
 from typing import Self
 
 import torch
+from torch import Tensor
 
 from ... import load, loads
 from .._methods.terms import Terms
@@ -15,8 +17,12 @@ from .story import StoryLearner
 
 # The table's logits must move much further than a network's weights.
 _TABLE_RATE, _NONE_AHEAD = 0.05, 2.0
+# The table starts out favouring either premise as the conclusion. From an even start, no reading
+# is better than another, and nothing is learnt.
+_PREMISE_AHEAD = 2.0
 # The loss for each rule in the table. It teaches "none" for the pairs that no answer needs.
 _RULE_COST = 1e-3
+_WORST_LOSS = 5.0
 
 
 class LearnedStoryLearner(StoryLearner):
@@ -29,12 +35,46 @@ class LearnedStoryLearner(StoryLearner):
         self.near = Reasoner(kb, inference="proofs")
         vars(self.near).update(_learning_rate=_TABLE_RATE)
         with torch.no_grad():
-            next(self.near.parameters())[..., -1] += _NONE_AHEAD
+            is_same = torch.eye(*self.table.shape[1:])
+            self.table.add_(_PREMISE_AHEAD * (is_same + is_same[:, None]))
+            self.table[..., -1] += _NONE_AHEAD
+        self.was_warming_up = False
+
+    @property
+    def table(self) -> Tensor:
+        return next(self.near.parameters())
 
     def forward(self, examples: Sequence[Example]) -> Terms:
+        if self.was_warming_up and not self.warming_up:
+            self._name_the_classes(examples)
+        self.was_warming_up = self.warming_up
         losses, counted = super().forward(examples)
-        rules = 1 - next(self.near.parameters()).softmax(-1)[..., -1]
-        return losses + _RULE_COST * rules.sum(), counted
+        return losses + _RULE_COST * (1 - self.table.softmax(-1)[..., -1]).sum(), counted
+
+    @torch.no_grad()
+    def _name_the_classes(self, examples: Sequence[Example]) -> None:
+        """Chains of two hops fit the reader's classes in any order. Longer chains use conclusions
+        as premises, so they tell which order matches the answers' names."""
+        last = self.network.decide[-1]
+        weights = [self.table, *last.parameters()]
+        before = [weight.clone() for weight in weights]
+
+        def loss_with(order: Sequence[int]) -> float:
+            padded = [*order, *range(len(order), len(self.table))]
+            self.table.copy_(before[0][padded][:, padded])
+            for weight, old in zip(weights[1:], before[1:], strict=True):
+                weight.copy_(old[list(order)])
+            return float(StoryLearner.forward(self, examples)[0].clamp(max=_WORST_LOSS).sum())
+
+        converses = self.network.converses.tolist()
+        orders = [
+            order
+            for order in permutations(range(len(converses)))
+            if all(order[converses[n]] == converses[own] for n, own in enumerate(order))
+        ]
+        self.network.eval()
+        loss_with(min(orders, key=loss_with))
+        self.network.train()
 
     def learned_rules(self) -> str:
         lines = self.near.learned_rules().splitlines(keepends=True)

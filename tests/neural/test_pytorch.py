@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import ruleengine
-from ruleengine.neural import Exact, Reasoner, WSNeSyL
+from ruleengine.neural import Exact, Reasoner
 
 RULES = """neural d(0..1) -> 0..2. output total/1. t(0.7)::trusted. t(0.2)::unused.
 total(A + B) :- trusted, d(0, A), d(1, B). total(0) :- \\+ trusted.
@@ -97,7 +97,7 @@ def test_the_torch_back_end_asks_nothing_that_mps_lacks():
             if inference == "exact":
                 posterior = answers.given([1, 2])
                 assert posterior.marginals and posterior.mode() and posterior.sample(2)
-                WSNeSyL()(answers, [1, 2]).backward()
+                posterior.entropy().sum().backward()
     lacking = set(operations_that_mps_lacks())
     assert len(lacking) > 20 and len(used) > 20
     assert not used & lacking and torch.float64 not in types

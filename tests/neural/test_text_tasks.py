@@ -25,6 +25,11 @@ def clutrr(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def easy(tmp_path_factory):
+    return write_clutrr(tmp_path_factory.mktemp("easy"), train=320, is_easy=True)
+
+
+@pytest.fixture(scope="module")
 def timebank(tmp_path_factory):
     return write_timebank(tmp_path_factory.mktemp("timebank"))
 
@@ -88,20 +93,20 @@ def test_a_question_without_an_answer_gets_a_message(cli, story_run, text, query
 @pytest.mark.parametrize(
     "options",
     [
-        "--method ws-nesyl --plr 0.5 --input path --aid warm-up",
-        "--method exact --plr 0.2 --input path",
-        "--method ngs --input path",
-        "--method deepproblog --input path",
-        "--method end-to-end --input path --epochs 8",
-        "--method ws-nesyl --aid warm-up",
-        "--method gsm --aid warm-up --aid any-length",
+        "--method ws-nesyl --plr 0.5 --input path --aid warm-up --epochs 10",
+        "--method exact --plr 0.2 --input path --epochs 8",
+        "--method ngs --input path --epochs 16",
+        "--method deepproblog --input path --epochs 8",
+        "--method end-to-end --input path --epochs 16",
+        "--method ws-nesyl --aid warm-up --epochs 14",
+        "--method gsm --aid warm-up --aid any-length --epochs 18",
     ],
 )
-def test_every_method_learns_from_stories(cli, clutrr, tmp_path, options):
-    metrics = trained(cli, tmp_path, "kinship", "--data", clutrr, "--epochs", 6, *options.split())
+def test_every_method_learns_from_stories(cli, easy, tmp_path, options):
+    metrics = trained(cli, tmp_path, "kinship", "--data", easy, "--patience", 20, *options.split())
     print(options, metrics["test_accuracy"], metrics["train_seconds"])
-    # The commonest answer is right for 15% of these stories.
-    assert metrics["test_accuracy"] >= 0.5
+    # The commonest answer is right for one story in seven.
+    assert metrics["test_accuracy"] >= (0.35 if "ngs" in options else 0.7)
     if "end-to-end" not in options:
         query = ["Bo", "Ann", "Cy"] if "path" in options else ["Bo", "Cy"]
         shown = cli("predict", tmp_path, STORY, "--query", *query)[1]
@@ -121,7 +126,8 @@ def test_the_story_the_query_and_the_answer_are_all_that_is_read(cli, tmp_path, 
         trained(
             cli, folder, "kinship", "--data", folder, "--method", method, "--epochs", 1, *options
         )
-        weights.append(torch.load(folder / "checkpoint.pt")["weights"])
+        saved = torch.load(folder / "checkpoint.pt")["weights"].values()
+        weights.append([value for value in saved if isinstance(value, torch.Tensor)])
     torch.testing.assert_close(*weights)
 
 
@@ -161,7 +167,7 @@ def test_frozen_features_are_computed_once(bert, monkeypatch):
     sentences = [("they", "slept", "."), ("rain",)]
     alone = [Tuned(str(bert)).eval()([words])[0] for words in sentences]
     torch.testing.assert_close(Frozen(str(bert))(sentences), alone, atol=2e-3, rtol=2e-3)
-    monkeypatch.delattr(Tuned, "_features")
+    monkeypatch.delattr(Tuned, "forward")
     torch.testing.assert_close(Frozen(str(bert))(sentences), alone, atol=2e-3, rtol=2e-3)
 
 

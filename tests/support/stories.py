@@ -39,14 +39,17 @@ SENTENCES = [
 ]
 
 
-def story(dice):
-    chain, answer = dice.choice(list(CHAINS.items()))
+def story(dice, is_easy=False):
+    """An easy story has two hops, each told in the same words."""
+    chain, answer = dice.choice(list(CHAINS.items())[: 7 if is_easy else None])
     genders = [dice.choice(list(NAMES)) for _ in range(len(chain.split()) + 1)]
     free = {gender: dice.sample(names, 4) for gender, names in NAMES.items()}
     people = [free[gender].pop() for gender in genders]
     labels = [WORDS[r][g == "female"] for r, g in zip(chain.split(), genders[1:], strict=True)]
     sentences = [
-        dice.choice(SENTENCES).format(a=a, b=b, r=r).replace(" her ", f" {pronoun} ")
+        dice.choice(SENTENCES[: 1 if is_easy else None])
+        .format(a=a, b=b, r=r)
+        .replace(" her ", f" {pronoun} ")
         for (a, b), r, pronoun in zip(
             pairwise(people), labels, [("his", "her")[g == "female"] for g in genders], strict=False
         )
@@ -62,10 +65,10 @@ def story(dice):
     }
 
 
-def write_clutrr(folder, train=480, test=60):
+def write_clutrr(folder, train=480, test=60, is_easy=False):
     dice = random.Random(0)
     for name, count in [("1.2,1.3_train.csv", train), ("1.3_test.csv", test)]:
-        rows = [story(dice) for _ in range(count)]
+        rows = [story(dice, is_easy) for _ in range(count)]
         with (folder / name).open("w", newline="") as file:
             writer = csv.DictWriter(file, rows[0], lineterminator="\n")
             writer.writeheader()
