@@ -5,7 +5,7 @@ PIP := bin/python -m pip install --quiet --constraint constraints.txt
 # Without bytecode, every process that a test or a benchmark starts would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench vsix
 
 demo: .venv/neural.installed
 	$(BIN)/ruleengine train addition
@@ -41,3 +41,6 @@ bench:
 	.venv-bench/$(PIP) --editable ".[neural]" clingo klaycircuits problog
 	.venv-bench/$(PIP) --no-deps deepproblog
 	.venv-bench/bin/python benchmarks/run.py $(if $(DATA),--data $(DATA)) $(SECTIONS)
+
+vsix:
+	cd editors/vscode && npm install --no-package-lock --no-audit --no-fund && npm run package

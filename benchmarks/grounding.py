@@ -54,7 +54,7 @@ def checking() -> Table:
 
 
 def datalog() -> Table:
-    """Each engine reads the text and derives every atom. One count of them is compared."""
+    """Each engine reads the text and derives every atom. Their counts are compared."""
     chain = " ".join(f"e({n}, {n + 1})." for n in range(1, 1000))
     tree = " ".join(f"e({n}, {n // 2})." for n in range(2, 1024))
     programs = {
@@ -65,14 +65,17 @@ def datalog() -> Table:
     }
     table = [["program", "atoms", "ours", "clingo", "ratio"]]
     for label, text in programs.items():
-        count = len(peers.clingo_grounded(text).symbolic_atoms) - text.count(").") + 2
+        control = peers.clingo_grounded(text)
+        count = sum(1 for _ in control.symbolic_atoms.by_signature("p", 2))
 
-        def ours(text: str = text, count: int = count) -> None:
-            kb = ruleengine.loads(text + "total(N) :- N is count(X, Y : p(X, Y)).")
-            assert kb.query("total(N)") == {f"total({count})": 1}
-
-        counting = text + "total(N) :- N = #count { X, Y : p(X, Y) }."
-        runs = {"ours": ours, "clingo": partial(peers.clingo_grounded, counting)}
+        counted = ruleengine.loads(text + "total(N) :- N is count(X, Y : p(X, Y)).")
+        assert counted.query("total(N)") == {f"total({count})": 1}
+        # No demand can narrow this question, so every atom is derived.
+        whole = text + "odd :- p(X, Y), X < -Y."
+        runs = {
+            "ours": lambda whole=whole: ruleengine.loads(whole).query("odd"),
+            "clingo": partial(peers.clingo_grounded, whole),
+        }
         one, other = best_of_each(label, runs, rounds=2)
         table.append([label, f"{count:,}", shown(one), shown(other), f"{one / other:.1f}"])
     return table

@@ -1,10 +1,11 @@
-"""Installs the wheel in a new environment, away from the checkout."""
+"""Builds the wheel from the sdist, and installs it in a new environment, away from the checkout."""
 
 import json
 import shutil
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import venv
 import zipfile
 from pathlib import Path
@@ -15,19 +16,25 @@ FOLDERS = {"ruleengine": "", "grammars": "grammars/", "kb": "kb/", "neural": "ne
 
 def test_the_wheel_is_whole_checks_and_trains(tmp_path):
     source, environment = tmp_path / "source", tmp_path / "environment"
-    for folder in FOLDERS:
-        shutil.copytree(
-            ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
-        )
-    for file in ("pyproject.toml", "README.md"):
-        shutil.copy(ROOT / file, source)
+    left_out = shutil.ignore_patterns(
+        ".*", "__pycache__", "build", "dist", "runs", "node_modules", "*.egg-info", "*.vsix"
+    )
+    shutil.copytree(ROOT, source, ignore=left_out)
+    for_tests = {
+        str(path.relative_to(source))
+        for folder in ("tests", "docs", "examples")
+        for path in (source / folder).rglob("*")
+        if path.is_file()
+    }
     expected = {
         f"ruleengine/{inside}{path.relative_to(source / folder)}"
         for folder, inside in FOLDERS.items()
         for path in (source / folder).rglob("*.*")
     }
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, source], check=True)
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, source], check=True)
+    with tarfile.open(*tmp_path.glob("*.tar.gz")) as sdist:
+        assert for_tests <= {name.partition("/")[2] for name in sdist.getnames()}
     [wheel] = tmp_path.glob("*.whl")
     assert {
         name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name
@@ -47,7 +54,6 @@ def test_the_wheel_is_whole_checks_and_trains(tmp_path):
         cwd=tmp_path,
         check=True,
     )
-    subprocess.run(
-        [command, "train", "addition", "--epochs", "3", "--out", "run"], cwd=tmp_path, check=True
-    )
-    assert json.loads((tmp_path / "run/metrics.json").read_text())["test_accuracy"] >= 0.94
+    for line in ["init sums", "train sums/sum.rules --data sums/table.csv --epochs 3 --out run"]:
+        subprocess.run([command, *line.split()], cwd=tmp_path, check=True)
+    assert json.loads((tmp_path / "run/metrics.json").read_text())["test_accuracy"] >= 0.8

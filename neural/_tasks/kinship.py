@@ -135,5 +135,7 @@ def kinship(
     task.learns_rules = rules == "learned"
     if task.learns_rules and not isinstance(task, Story):
         raise Error("--rules learned applies to --method proofs with --input story")
+    if task.learns_rules:
+        task.epochs, task.curriculum = 3, (2, 2, 2)
     task.recorded_options = {**task.recorded_options, "input": input}
     return task

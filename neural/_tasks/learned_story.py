@@ -22,7 +22,7 @@ _TABLE_RATE, _NONE_AHEAD = 0.05, 2.0
 _PREMISE_AHEAD = 2.0
 # The loss for each rule in the table. It teaches "none" for the pairs that no answer needs.
 _RULE_COST = 1e-3
-_WORST_LOSS = 5.0
+_NAMING_STORIES, _WORST_LOSS = 96, 5.0
 
 
 class LearnedStoryLearner(StoryLearner):
@@ -38,16 +38,20 @@ class LearnedStoryLearner(StoryLearner):
             is_same = torch.eye(*self.table.shape[1:])
             self.table.add_(_PREMISE_AHEAD * (is_same + is_same[:, None]))
             self.table[..., -1] += _NONE_AHEAD
-        self.was_warming_up = False
+        self.long_stories: list[Example] | None = None  # gathered just after the warm-up
 
     @property
     def table(self) -> Tensor:
         return next(self.near.parameters())
 
     def forward(self, examples: Sequence[Example]) -> Terms:
-        if self.was_warming_up and not self.warming_up:
-            self._name_the_classes(examples)
-        self.was_warming_up = self.warming_up
+        if self.warming_up:
+            self.long_stories = []
+        elif self.long_stories is not None:
+            self.long_stories += [example for example in examples if len(example.x.names) > 3]
+            if len(self.long_stories) >= _NAMING_STORIES:
+                self._name_the_classes(self.long_stories)
+                self.long_stories = None
         losses, counted = super().forward(examples)
         return losses + _RULE_COST * (1 - self.table.softmax(-1)[..., -1]).sum(), counted
 

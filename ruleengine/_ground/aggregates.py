@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from itertools import chain
 from typing import Any
 
 from .._rules.program import Rule
@@ -23,8 +24,15 @@ def expand(
 ) -> list[tuple[Value, int]]:
     """Return each possible result with the literal that holds when it is the result."""
     fold, rule = _FOLDS[function], meter.rule
-    states: dict[Value | None, int] = {0 if function in ("count", "sum") else None: TRUE}
-    for step in _steps(ground, rule, function, found):
+    if function != "count":
+        found = [(row, body) for row, body in found if isinstance(row[0], int | Fraction)]
+    # The elements that are there in every world make one first step.
+    sure = {row: body for row, body in reversed(found) if ground.certain.issuperset(body)}
+    first = 0 if function == "sum" else None
+    start = len(sure) if function == "count" else _folded(fold, first, [row[0] for row in sure])
+    premises = tuple(chain.from_iterable(reversed(sure.values())))
+    states: dict[Value | None, int] = {start: ground.define([premises], rule) if premises else TRUE}
+    for step in _steps(ground, rule, function, [each for each in found if each[0] not in sure]):
         ways: dict[Value | None, list[GroundBody]] = {}
         for total, reached in states.items():
             following = [_folded(fold, total, amounts) for _, amounts in step]
@@ -56,8 +64,7 @@ def _steps(
     """
     elements: dict[Row, list[GroundBody]] = {}
     for row, body in found:
-        if function == "count" or isinstance(row[0], int | Fraction):
-            elements.setdefault(row, []).append(body)
+        elements.setdefault(row, []).append(body)
     steps: dict[int | Row, dict[int, list[Row]]] = {}
     # Atoms are numbered index by index, so this order follows the variables.
     for row in sorted(elements, key=lambda row: max(map(atom_of, elements[row][0]), default=0)):

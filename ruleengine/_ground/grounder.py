@@ -218,26 +218,30 @@ class _Grounder:
             ]
         certain, bodies, origins, rows = ground.certain, ground.bodies, ground.origins, ground.rows
         new: Entries = []
+        # Atoms with one body share this list. It is never appended to.
+        only, most = [rule], self.meter.limits.atoms
         for row, body in found:
-            atom = table.get(row)
-            if atom is None:
-                atom = table[row] = len(rows)
+            atom = table.setdefault(row, count := len(rows))
+            if atom == count:
                 rows.append(row)
                 bodies.append([body])
-                origins.append([rule])
+                origins.append(only)
                 new.append((row, atom))
                 if certain.issuperset(body):
                     certain.add(atom)
-                if atom > self.meter.limits.atoms:
+                if atom > most:
                     break
             elif atom in certain:
                 continue
             elif certain.issuperset(body):
                 certain.add(atom)
-                bodies[atom], origins[atom] = [body], [rule]
+                bodies[atom], origins[atom] = [body], only
             else:
                 bodies[atom].append(body)
-                origins[atom].append(rule)
+                if len(origins[atom]) > 1:
+                    origins[atom].append(rule)
+                else:
+                    origins[atom] = [*origins[atom], rule]
         ground.predicates.extend([predicate] * len(new))
         self.meter.record(rule, len(found))
         if new:

@@ -132,7 +132,18 @@ def test_the_story_the_query_and_the_answer_are_all_that_is_read(cli, tmp_path, 
 
 
 def test_compositions_are_learnt_with_the_stories(cli, clutrr, tmp_path):
-    options = ["--data", clutrr, "--encoder", "bilstm", "--rules", "learned", "--epochs", 8]
+    options = [
+        "--data",
+        clutrr,
+        "--encoder",
+        "bilstm",
+        "--rules",
+        "learned",
+        "--epochs",
+        30,
+        "--patience",
+        30,
+    ]
     metrics = trained(cli, tmp_path, "kinship", *options)
     print(metrics["test_accuracy"], metrics["train_seconds"])
     assert metrics["test_accuracy"] >= 0.5
