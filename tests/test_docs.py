@@ -8,13 +8,16 @@ from pathlib import Path
 import pytest
 from api_page import api_page
 
+from ruleengine._inference.protocol import Ability
+from ruleengine._inference.table import INFERENCES
+
 ROOT = Path(__file__).parents[1]
 GENERATED = ("api.md", "diagnostics.md")
 PAGES = [
     ROOT / "README.md",
     *(p for p in sorted(ROOT.glob("docs/*.md")) if p.name not in GENERATED),
 ]
-BLOCK = re.compile(r"^```(rules|prolog|python|console)(.*?)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(r"^```(rules|prolog|python|console|csv)(.*?)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(
@@ -25,7 +28,7 @@ def test_examples_run(page, cli, write, capsys):
     for language, words, code in BLOCK.findall(page.read_text()):
         if words:
             file = write(code, words.split()[0])
-            if language != "python":
+            if language in ("rules", "prolog"):
                 assert cli("check", file, "--strict")[0] == ("fails" in words)
         elif language == "python":
             exec(code, names)
@@ -50,3 +53,10 @@ def test_links_lead_somewhere(page):
 
 def test_the_api_page_is_the_docstrings():
     assert (ROOT / "docs/api.md").read_text() == api_page()
+
+
+def test_the_table_of_inferences_is_what_they_declare():
+    page = (ROOT / "docs/inference.md").read_text()
+    for name, kind in INFERENCES.items():
+        able = ["yes" if ability in kind.abilities else "no" for ability in Ability]
+        assert " | ".join([f'`"{name}"`', kind.gives.value, *able]) in page
