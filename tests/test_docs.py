@@ -17,7 +17,9 @@ PAGES = [
     ROOT / "README.md",
     *(p for p in sorted(ROOT.glob("docs/*.md")) if p.name not in GENERATED),
 ]
-BLOCK = re.compile(r"^```(rules|prolog|python|console|csv)(.*?)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(
+    r"^```(rules|prolog|python|console|csv)(.*?)\n(.*?)^```", re.DOTALL | re.MULTILINE
+)
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,6 @@ def test_every_example_is_listed_run_and_free_of_warnings(cli):
 @pytest.mark.parametrize("name", SELF_CONTAINED.split())
 def test_each_example_learns_what_it_claims(example, name):
     figures = example(name).main()
-    print(name, figures)
     assert figures.pop("bias", 0.7) == pytest.approx(0.7, abs=0.05)
     assert figures.pop("obeys the hierarchy", 1) == 1
     assert min(figures.values()) >= 0.85, figures

@@ -34,6 +34,8 @@ def load(run: Path) -> dict[str, Any]:
         raise Error(f"{path} is not a ruleengine checkpoint")
     if (version := contents.get("version")) not in (1, _VERSION):
         raise Error(f"{path} has format version {version}; upgrade ruleengine to read it")
+    if not contents.keys() >= {"settings", "weights", "optimiser", "progress"}:
+        raise Error(f"{path} is damaged: parts of the run are missing; train again")
     return checkpoint_from_0_1(contents) if version == 1 else contents
 
 

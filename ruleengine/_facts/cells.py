@@ -15,6 +15,8 @@ _GROUPED = re.compile(
     r"(?P<whole>-?[1-9][0-9]{0,2}(?P<mark>[., \u00a0\u202f'])[0-9]{3}(?:(?P=mark)[0-9]{3}){0,99})"
     r"(?:(?!(?P=mark))(?P<point>[.,])(?P<rest>[0-9]{1,400}))?"
 )
+# The minus sign of typeset text, and the full-width digits and marks of East Asian keyboards.
+_TYPESET = {0x2212: "-"} | {ord(each) + 0xFEE0: each for each in "0123456789-.,"}
 
 
 class Column(dict[str, Value]):
@@ -25,7 +27,8 @@ class Column(dict[str, Value]):
         self.doubtful: dict[str, str] = {}  # by mark: a cell such as 1,234
 
     def __missing__(self, cell: str) -> Value:
-        value = self._number(cell) if cell[:1] in "-.0123456789" else None
+        plain = cell if cell.isascii() else cell.translate(_TYPESET)
+        value = self._number(plain) if plain[:1] in "-.0123456789" else None
         if value is None:
             value = cell if cell.isascii() else unicodedata.normalize("NFC", cell)
         self[cell] = value

@@ -96,7 +96,6 @@ def test_the_formula_tasks_learn(cli, hwf, tmp_path, monkeypatch, arguments, lea
     options = ["--data", hwf, "--patience", 40, "--out", tmp_path]
     assert cli("train", *arguments.split(), *options)[0] == 0
     metrics = json.loads((tmp_path / "metrics.json").read_text())
-    print(arguments, metrics["test_accuracy"], metrics["symbol_accuracy"], metrics["train_seconds"])
     assert (metrics["symbol_accuracy"] or metrics["test_accuracy"]) >= least
     if "end-to-end" not in arguments:
         pictures = [hwf / f"Handwritten_Math_Symbols/s{index}/0.jpg" for index in (0, 9, 1)]

@@ -151,6 +151,8 @@ def test_a_bad_timebank_file_is_named(tmp_path, name, text, words):
 
 def test_the_real_sets_have_their_published_sizes(shared):
     splits = timebank.load_timebank(shared / "data/timebank-dense")
+    assert len(splits[2]) == 1903
+    splits = [[chain for chain in split if chain.is_explained] for split in splits]
     assert list(map(len, splits)) == [1125, 315, 487]
     assert sum(chain.answer == "before" for chain in splits[2]) == 318
     assert list(map(len, examples(shared / "data/clutrr/data_089907f8"))) == [10_094, 1_146]

@@ -104,7 +104,6 @@ def test_a_question_without_an_answer_gets_a_message(cli, story_run, text, query
 )
 def test_every_method_learns_from_stories(cli, easy, tmp_path, options):
     metrics = trained(cli, tmp_path, "kinship", "--data", easy, "--patience", 20, *options.split())
-    print(options, metrics["test_accuracy"], metrics["train_seconds"])
     # The commonest answer is right for one story in seven.
     assert metrics["test_accuracy"] >= (0.35 if "ngs" in options else 0.7)
     if "end-to-end" not in options:
@@ -145,7 +144,6 @@ def test_compositions_are_learnt_with_the_stories(cli, clutrr, tmp_path):
         30,
     ]
     metrics = trained(cli, tmp_path, "kinship", *options)
-    print(metrics["test_accuracy"], metrics["train_seconds"])
     assert metrics["test_accuracy"] >= 0.5
     assert "composes(" in (tmp_path / "learned.rules").read_text()
 

@@ -91,7 +91,9 @@ def test_bad_checkpoints_are_named_and_run_nothing(cli):
     torch.save({"format": "ruleengine-checkpoint", "version": 1, "settings": Trap()}, path)
     assert "damaged" in cli("predict", "run", 1)[2] and not Path("sprung").exists()
     torch.save({"format": "ruleengine-checkpoint", "version": 2}, path)
-    assert "format version 2" in cli("predict", "run", 1)[2]
+    assert "parts of the run are missing" in cli("predict", "run", 1)[2]
+    torch.save({"format": "ruleengine-checkpoint", "version": 3}, path)
+    assert "format version 3" in cli("predict", "run", 1)[2]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_bad_checkpoints_are_named_and_run_nothing(cli):
         (["formla"], "did you mean `formula`"),
         (["formula"], "github.com/liqing-ustc/NGS"),
         (["formula", "--digits", 2], "does not apply"),
-        (["addition", "--data", "gone"], "gone: no such folder"),
+        (["addition", "--data", "gone"], "gone: no such file or folder"),
         (["addition", "--data", "."], "neither mnist.npz"),
         (["toy_task:Tyo"], "did you mean `Toy`"),
         (["toy_task:Toy", "--plr", 0.5], "`reasoned`"),
