@@ -14,14 +14,15 @@ from common import rules, share
 from sklearn.metrics import average_precision_score
 from torch import Tensor, nn
 
-from ruleengine.neural import Reasoner
+from ruleengine.neural import Posterior, Reasoner
 
-# By the start of the folder's name, chosen on validation: epochs, and dropout of inputs and units.
+# By the start of the folder's name, and chosen on validation: the epochs, the noise and the dropout
+# on the inputs, the dropout on the hidden units, and the weight decay.
 SETTINGS = {
-    "cellc": (40, 0.2, 0.6),
-    "eisen": (60, 0.2, 0.6),
-    "enron": (30, 0.5, 0.5),
-    "imcle": (30, 0.0, 0.2),
+    "cellc": (25, 0.0, 0.2, 0.6, 1.0),
+    "eisen": (40, 0.5, 0.0, 0.6, 0.5),
+    "enron": (30, 0.5, 0.0, 0.5, 0.1),
+    "imcle": (30, 0.3, 0.0, 0.1, 0.1),
 }
 
 
@@ -46,29 +47,37 @@ def main(folder: Path, validate: bool = False) -> dict[str, float]:
     mean = x.nanmean(0)
     spread = (x - mean).square().nanmean(0).sqrt()
     spread = spread.clamp(min=spread.mean() if ((x == 0) | (x == 1)).all() else 1e-6)
-    x, test_x = (((each - mean) / spread).nan_to_num() for each in (x, test_x))
+    x, test_x = (((each - mean) / spread).nan_to_num().clamp(-4, 4) for each in (x, test_x))
 
     parents = [(n, name.rpartition("/")[0]) for n, name in enumerate(classes) if "/" in name]
     tree = [(child, classes.index(parent)) for child, parent in parents]
     reasoner = Reasoner(rules("hierarchies.rules", facts={"under": tree}))
-    epochs, dropped_inputs, dropped = SETTINGS[folder.name[:5]]
+    child, parent = torch.tensor(tree).T
+    epochs, noise, dropped_inputs, dropped, decay = SETTINGS[folder.name[:5]]
     network = nn.Sequential(
         *(nn.Dropout(dropped_inputs), nn.Linear(x.shape[1], 512), nn.GELU(), nn.Dropout(dropped)),
         *(nn.Linear(512, 512), nn.GELU(), nn.Dropout(dropped), nn.Linear(512, len(classes))),
     )
     network[-1].bias.data.fill_(-2.0)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1, fused=True)
+
+    def posterior_of(features: Tensor) -> Posterior:
+        """A class with many subclasses has many valid worlds, so its logit is lowered to match."""
+        logits = network(features)
+        surplus = nn.functional.softplus(logits[:, child])
+        return reasoner(label=logits.index_add(1, parent, surplus, alpha=-1)).given()
+
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=decay, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, epochs * (len(x) // 64 + 1))
     for rows in (rows for _ in range(epochs) for rows in torch.randperm(len(x)).split(64)):
         optimiser.zero_grad()
-        (-reasoner(label=network(x[rows])).given().log_prob(label=y[rows]).mean()).backward()
+        posterior = posterior_of(x[rows] + noise * torch.randn_like(x[rows]))
+        (-posterior.log_prob(label=y[rows]).mean()).backward()
         optimiser.step()
         schedule.step()
 
-    with torch.no_grad():
-        posterior = reasoner(label=network.eval()(test_x)).given()
-        scores, predicted = posterior.marginals["label"], posterior.mode()["label"]
-    child, parent = torch.tensor(tree).T
+    network.eval().requires_grad_(False)
+    posterior = posterior_of(test_x)
+    scores, predicted = posterior.marginals["label"], posterior.mode()["label"]
     return {
         "AU(PRC)": average_precision_score(test_y, scores, average="micro"),
         "exact match": share((predicted == test_y).all(1)),

@@ -28,13 +28,13 @@ class Column(dict[str, Value]):
 
     def __missing__(self, cell: str) -> Value:
         plain = cell if cell.isascii() else cell.translate(_TYPESET)
-        value = self._number(plain) if plain[:1] in "-.0123456789" else None
+        value = self._number(plain, cell) if plain[:1] in "-.0123456789" else None
         if value is None:
             value = cell if cell.isascii() else unicodedata.normalize("NFC", cell)
         self[cell] = value
         return value
 
-    def _number(self, cell: str) -> Value | None:
+    def _number(self, cell: str, as_written: str) -> Value | None:
         mark = "," if _WITH_COMMA.fullmatch(cell) else "." if _PLAIN.fullmatch(cell) else None
         if mark is None:
             if not (grouped := _GROUPED.fullmatch(cell)):
@@ -44,7 +44,7 @@ class Column(dict[str, Value]):
                 Fraction(f"{grouped['whole'].replace(grouped['mark'], '')}.{grouped['rest'] or 0}")
             )
         if _EITHER_WAY.fullmatch(cell):
-            self.doubtful.setdefault(mark, cell)
+            self.doubtful.setdefault(mark, as_written)
         elif mark in cell:
             self.points.add(mark)
         return int(cell) if cell.isdigit() else exact(Fraction(cell.replace(",", ".")))

@@ -35,6 +35,7 @@ def read(write, data, declaration="p(share, name, year)", name="t.csv"):
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("name,year", '" NAME",Year'),
         CLEAN.replace("ë", "e\u0308"),
+        CLEAN.replace("-3", "\u22123").replace("0.5", "０．５"),
         CLEAN + CLEAN,
         CLEAN.replace("1990", '"1,990.00"'),
     ],
