@@ -21,7 +21,7 @@ from ruleengine.neural import Posterior, Reasoner
 SETTINGS = {
     "cellc": (25, 0.0, 0.2, 0.6, 1.0),
     "eisen": (40, 0.5, 0.0, 0.6, 0.5),
-    "enron": (30, 0.5, 0.0, 0.5, 0.1),
+    "enron": (15, 0.0, 0.5, 0.5, 0.1),
     "imcle": (30, 0.3, 0.0, 0.1, 0.1),
 }
 
@@ -42,11 +42,13 @@ def main(folder: Path, validate: bool = False) -> dict[str, float]:
     x, y = (torch.cat([part[n] for part in known]) for n in (1, 2))
     if validate:
         order = torch.from_numpy(np.random.default_rng(0).permutation(len(x)))
+        if "enron" in folder.name:  # its rows repeat, so a random split would flatter
+            order = torch.arange(len(x)).flip(0)
         held, kept = order.tensor_split([len(known[1][1]) if known[1:] else len(x) * 3 // 10])
         x, y, test_x, test_y = x[kept], y[kept], x[held], y[held]
     mean = x.nanmean(0)
     spread = (x - mean).square().nanmean(0).sqrt()
-    spread = spread.clamp(min=spread.mean() if ((x == 0) | (x == 1)).all() else 1e-6)
+    spread = spread.clamp(min=1.0 if ((x == 0) | (x == 1)).all() else 1e-6)
     x, test_x = (((each - mean) / spread).nan_to_num().clamp(-4, 4) for each in (x, test_x))
 
     parents = [(n, name.rpartition("/")[0]) for n, name in enumerate(classes) if "/" in name]

@@ -11,7 +11,7 @@ SELF_CONTAINED = "coin counting hierarchy lightning_module maze paths scene sudo
 WITH_DATA = {
     "composition": (["clutrr/data_089907f8", 60], [0.97]),
     "countries": (["knowledge-graphs/countries-s1", "valid", 10], [0.99]),
-    "hierarchies": (["hierarchies/enron", True], [0.7, 0.05, 1]),
+    "hierarchies": (["hierarchies/enron", True], [0.72, 0.01, 1]),
     "shortest_paths": (["structured/grid", "valid", 100], [0.4, 1, 0.4]),
 }
 

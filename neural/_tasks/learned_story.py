@@ -20,9 +20,6 @@ _TABLE_RATE, _NONE_AHEAD = 0.05, 2.0
 # The table starts out favouring either premise as the conclusion. From an even start, no reading
 # is better than another, and nothing is learnt.
 _PREMISE_AHEAD = 2.0
-# The reader starts out favouring the first relations: child, parent, sibling and spouse. Otherwise
-# it reads "son" as grandchild, since that is the answer for a son's son.
-_CLOSEST, _FURTHER_BEHIND = 4, 4.0
 # The loss for each rule in the table. It teaches "none" for the pairs that no answer needs.
 _RULE_COST = 1e-3
 _NAMING_STORIES, _WORST_LOSS = 96, 5.0
@@ -41,7 +38,6 @@ class LearnedStoryLearner(StoryLearner):
             is_same = torch.eye(*self.table.shape[1:])
             self.table.add_(_PREMISE_AHEAD * (is_same + is_same[:, None]))
             self.table[..., -1] += _NONE_AHEAD
-            next(reversed([*self.network.decide.parameters()]))[_CLOSEST:] -= _FURTHER_BEHIND
         self.long_stories: list[Example] | None = None  # gathered just after the warm-up
 
     @property
