@@ -30,7 +30,9 @@ class Problem:
         return self.reasoner(**self.inputs).log_prob(self.y)
 
     def on_backend(self, backend: str) -> "Problem":
-        reasoner = Reasoner(self.reasoner._kb, output=self.output, backend=backend)
+        reasoner = Reasoner(
+            ruleengine.load(source_of(self.name)), output=self.output, backend=backend
+        )
         return replace(self, reasoner=reasoner)
 
     def step(self, log_prob: Callable[[], torch.Tensor]) -> tuple[torch.Tensor, ...]:
