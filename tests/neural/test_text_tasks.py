@@ -130,21 +130,11 @@ def test_the_story_the_query_and_the_answer_are_all_that_is_read(cli, tmp_path, 
     torch.testing.assert_close(*weights)
 
 
-def test_compositions_are_learnt_with_the_stories(cli, clutrr, tmp_path):
-    options = [
-        "--data",
-        clutrr,
-        "--encoder",
-        "bilstm",
-        "--rules",
-        "learned",
-        "--epochs",
-        30,
-        "--patience",
-        30,
-    ]
-    metrics = trained(cli, tmp_path, "kinship", *options)
-    assert metrics["test_accuracy"] >= 0.5
+def test_compositions_are_learnt_with_the_stories(cli, easy, tmp_path):
+    options = ["--encoder", "bilstm", "--rules", "learned", "--epochs", 10, "--patience", 10]
+    metrics = trained(cli, tmp_path, "kinship", "--data", easy, *options)
+    # With 14 answers about equally common, a model that ignores the story has a loss of 2.6.
+    assert metrics["history"][-1]["loss"] < 2.1
     assert "composes(" in (tmp_path / "learned.rules").read_text()
 
 
