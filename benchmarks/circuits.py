@@ -51,12 +51,20 @@ def against_klay() -> Table:
         task = problem(*case)
         on_torch = task.on_backend("torch")
         runs = {"ours": partial(task.step, task.ours), "torch": checked_step(task, on_torch.ours)}
+        marks = dict.fromkeys([*runs, *setups], "")
         for setup in setups:
             theirs = peers.klay(task, setup.split(",")[0])
-            runs[setup] = checked_step(task, torch.compile(theirs) if "," in setup else theirs)
+            runs[setup] = checked_step(task, theirs)
+            if "compiled" in setup:
+                compiled = torch.compile(theirs)
+                runs[setup] = partial(task.step, compiled)
+                try:
+                    checked_step(task, compiled)
+                except AssertionError:
+                    marks[setup] = "†"
         times = best_of_each(f"{label_of(case)}, batch {case[2]}", runs)
         leads.append(min(times[2:]) / times[0])
-        cells = [f"{seconds / case[2] * 1e6:,.1f}" for seconds in times]
+        cells = [f"{t / case[2] * 1e6:,.1f}{marks[n]}" for n, t in zip(runs, times, strict=True)]
         table.append([label_of(case), str(case[2]), *cells, f"{leads[-1]:.1f}×"])
     return [*table, ["geometric mean", *[""] * 7, f"{statistics.geometric_mean(leads):.1f}×"]]
 
