@@ -131,9 +131,13 @@ def fixed_cost() -> Table:
     def loss() -> torch.Tensor:
         return Exact()(task.reasoner(digit=network(x)), task.y)
 
-    compiled = torch.compile(loss)
-    runs = {"compiled": lambda: compiled().backward(), "eager": lambda: loss().backward()}
-    pairs["a perceptron and `addition` at batch 64, with `torch.compile` and without"] = runs
+    def alone() -> torch.Tensor:
+        return network(x).logsumexp(-1).mean()
+
+    for label, own in [("and `addition`", loss), ("with no rules", alone)]:
+        ways = {"compiled": torch.compile(own), "eager": own}
+        runs = {name: lambda way=way: way().backward() for name, way in ways.items()}
+        pairs[f"a perceptron {label} at batch 64, with `torch.compile` and without"] = runs
     table = [["step", "first, µs", "second, µs", "ratio"]]
     for label, runs in pairs.items():
         one, other = best_of_each(label, runs, rounds=10)

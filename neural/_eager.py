@@ -44,9 +44,11 @@ _meet_the_compiler._dynamo_marked_constant = True  # type: ignore[attr-defined]
 def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if not is_compiling():
+        if is_compiling():
+            _meet_the_compiler()
+        # The compiler may run this frame untraced and still trace those below it.
+        elif not _untraced:
             return function(*args, **kwargs)
-        _meet_the_compiler()
         result: Result = _untraced[0](function, *args, **kwargs)
         return result
 

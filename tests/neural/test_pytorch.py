@@ -53,6 +53,20 @@ def test_a_compiled_model_gives_the_eager_values_and_one_graph_is_refused():
         torch.export.export(model, (x, y))
 
 
+def test_the_compiler_traces_the_network_and_nothing_of_the_engine():
+    reasoner, layer = Reasoner(ruleengine.load("arithmetic/addition")), torch.nn.Linear(4, 10)
+    graphs = []
+
+    @torch.compile(backend=lambda graph, _: graphs.append(graph) or graph)
+    def loss(x):
+        return Exact()(reasoner(digit=layer(x)), [1, 2, 3])
+
+    torch.compiler.reset()
+    for _ in range(3):
+        loss(torch.randn(3, 2, 4)).backward()
+    assert len(graphs) == 1
+
+
 def test_distributed_data_parallel_with_a_weight_that_a_batch_leaves_unused(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
