@@ -101,9 +101,10 @@ def _loading(graphs: Path) -> Table:
         lines = (f"{x}{n}\t{r}\t{y}{n}\n" for n in range(10) for x, r, y in rows)
         (larger := Path(folder, "larger.tsv")).write_text("".join(lines))
         for label, file in [("load FB15k-237, 272,115 rows", path), ("ten times the rows", larger)]:
-            printed = subprocess.check_output([sys.executable, "-c", LOADING, file])
-            seconds, peak = map(float, printed.split())
-            table.append([label, f"{shown(kept(label, [seconds]))}, {peak:,.0f} MB", "", ""])
+            command, rounds = [sys.executable, "-c", LOADING, file], 3 if file is path else 1
+            runs = [[*map(float, subprocess.check_output(command).split())] for _ in range(rounds)]
+            seconds = kept(label, [run[0] for run in runs])
+            table.append([label, f"{shown(seconds)}, {runs[0][1]:,.0f} MB", "", ""])
     whole = partial(peers.clingo_grounded, _as_text("triple", rows))
     table[0][2] = shown(cold_seconds("FB15k-237: clingo", whole, 1))
     text = _as_text("triple", rows[:50_000])

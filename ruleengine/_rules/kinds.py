@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cache, partial
+from operator import itemgetter
 
 from .._diagnostics import Diagnostic, diagnose
 from .._graphs import components
@@ -85,7 +86,7 @@ def _infer(names: Names, rules: list[core.Rule]) -> Kinds:
         types = declared_types(names, declared.predicate).values()
         kinds[declared.predicate] = list(map(_kind_of_type, types))
     for predicate, facts in names.program.stored.items():
-        found = ({type(row[place]) for row in facts.rows} for place in range(predicate.arity))
+        found = ({*map(type, map(itemgetter(n), facts.rows))} for n in range(predicate.arity))
         kinds[predicate] = [sum({_KIND_OF_TYPE[each] for each in own}) for own in found]
     for component in components(defined, partial(core.used_by, defined)):
         own = [rule for predicate in reversed(component) for rule in defined.get(predicate, ())]
