@@ -13,7 +13,7 @@ from .._diagnostics import mistake
 from .._limits import Limits
 from .._rules.disjunctions import distribution
 from .._rules.functions import FunctionError
-from .._rules.program import SIZE, Aggregate, Call, Input, Negation, Outcome, Predicate, Role
+from .._rules.program import SIZE, Aggregate, Call, Input, Negation, Outcome, Predicate, Role, Rule
 from .._values import InexactPowerError, Row, Value, arithmetic_problem, sort_key
 from . import aggregates
 from .demand import demand_predicate
@@ -219,7 +219,8 @@ class _Grounder:
         certain, bodies, origins, rows = ground.certain, ground.bodies, ground.origins, ground.rows
         new: Entries = []
         # Atoms with one body share this list. It is never appended to.
-        only, most = [rule], self.meter.limits.atoms
+        only: list[Rule | None] = [rule]
+        most = self.meter.limits.atoms
         for row, body in found:
             atom = table.setdefault(row, count := len(rows))
             if atom == count:
