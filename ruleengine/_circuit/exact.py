@@ -8,7 +8,8 @@ from .._diagnostics import Error, Overrun
 from .._ground.grounder import collector_paused
 from .._ground.program import GroundProgram
 from .._limits import Limits
-from .circuit import Circuit, DeterministicCircuit, Sketch, SmoothCircuit, assemble
+from .circuit import Circuit, DeterministicCircuit, Sketch, SmoothCircuit
+from .leaves import ClassSet, with_leaves
 from .order import variable_orders
 from .process import OverBudgetError, run_job
 
@@ -30,8 +31,8 @@ def compile_smooth(ground: GroundProgram, roots: Sequence[int], limits: Limits) 
 def _compile(ground: GroundProgram, roots: Sequence[int], limits: Limits, smooth: bool) -> Circuit:
     with collector_paused():
         order, (leaves, *rest) = _run(ground, roots, limits, smooth, as_text=False)
-        sketch = Sketch([(order[level], classes) for level, classes in leaves], *rest)
-        return assemble(sketch, ground.widths, smooth)
+        sets = [ClassSet(order[level], cubes) for level, cubes in leaves]
+        return with_leaves(sets, Sketch([], *rest), ground.widths, smooth)
 
 
 def sdd_text(ground: GroundProgram, root: int, limits: Limits) -> tuple[list[int], str, str]:

@@ -15,7 +15,7 @@ import threading
 import time
 from array import array
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cmp_to_key
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ _FIRST_BUDGET, _NODES_PER_INSTANCE, _LEAD = 4_000, 12, 8
 _STALL_SECONDS, _STALL_SECONDS_PER_NODE = 0.1, 3e-6
 
 Sdd = Any
+Cube = tuple[int, int]  # the codes that have some bits fixed: a mask of those, and their values
 Send = Callable[[tuple[str, Any]], None]
 
 
@@ -87,11 +88,6 @@ class _Encoding:
             else:
                 result = manager.conjoin(manager.literal(-bit), result)
         return result
-
-    def classes_with(self, level: int, literal: int) -> int:
-        place = self.bits[level][-1] - abs(literal)
-        values = reversed(range(self.widths[level]))
-        return int("".join("01"[(value >> place & 1) == (literal > 0)] for value in values), 2)
 
 
 class _Formulas(dict[int, Sdd]):
@@ -258,10 +254,11 @@ class _Flattener:
 
     def __init__(self, encoding: _Encoding, smooth: bool, max_nodes: int) -> None:
         self.encoding, self.smooth, self.max_nodes = encoding, smooth, max_nodes
-        self.leaves: dict[tuple[int, int], int] = {}
+        self.true = encoding.manager.true()
+        self.leaves: list[tuple[int, list[Cube]]] = []  # a level, and some of its classes
+        self.leaf_numbers: dict[tuple[int, int], int] = {}  # by level and SDD id
         self.levels, self.edge_counts = array("i"), array("i")
         self.left, self.right = array("i"), array("i")
-        self.classes: dict[int, int] = {}
         # By SDD id: its level, its node, and then that node's copies on each higher level.
         self.towers: dict[int, tuple[int, list[int]]] = {}
 
@@ -271,9 +268,7 @@ class _Flattener:
         if base == level or not self.smooth or tower[0] == 0:
             return tower[0]
         while base + len(tower) <= level:
-            above = base + len(tower)
-            everything = (1 << self.encoding.widths[above]) - 1
-            tower.append(self._add(above, [(everything, tower[-1])]))
+            tower.append(self._add(base + len(tower), [(self.true, tower[-1])]))
         return tower[level - base]
 
     def _convert(self, sdd: Sdd) -> tuple[int, list[int]]:
@@ -281,20 +276,20 @@ class _Flattener:
             level, number = -1, int(sdd.is_true())
         else:
             level, on_spine = self.encoding.places[sdd.vtree().position()]
-            elements = sdd.elements() if on_spine else [(sdd, self.encoding.manager.true())]
-            known = self.classes.get
+            elements = sdd.elements() if on_spine else [(sdd, self.true)]
             edges = [
-                (known(prime.id) or self._classes(prime, level), self.node(sub, level - 1))
-                for prime, sub in elements
-                if not sub.is_false()
+                (prime, self.node(sub, level - 1)) for prime, sub in elements if not sub.is_false()
             ]
             number = self._add(level, edges)
         self.towers[sdd.id] = found = level, [number]
         return found
 
-    def _add(self, level: int, edges: list[tuple[int, int]]) -> int:
+    def _add(self, level: int, edges: list[tuple[Sdd, int]]) -> int:
         for classes, child in edges:
-            self.left.append(~self.leaves.setdefault((level, classes), len(self.leaves)))
+            leaf = self.leaf_numbers.setdefault((level, classes.id), len(self.leaves))
+            if leaf == len(self.leaves):
+                self.leaves.append((level, list(self._cubes(classes, level, 0, 0))))
+            self.left.append(~leaf)
             self.right.append(child)
         self.levels.append(level)
         self.edge_counts.append(len(edges))
@@ -302,20 +297,15 @@ class _Flattener:
             raise _TooManyNodesError
         return len(self.levels) + 1
 
-    def _classes(self, sdd: Sdd, level: int) -> int:
-        classes = self.classes.get(sdd.id)
-        if classes is not None:
-            return classes
+    def _cubes(self, sdd: Sdd, level: int, mask: int, value: int) -> Iterator[Cube]:
+        """Yield the paths to true. Within a variable's subtree, every prime is a literal."""
         if sdd.is_true():
-            return -1
-        classes = 0
-        if sdd.is_literal():
-            classes = self.encoding.classes_with(level, sdd.literal)
-        elif sdd.is_decision():
-            for prime, sub in sdd.elements():
-                classes |= self._classes(prime, level) & self._classes(sub, level)
-        self.classes[sdd.id] = classes
-        return classes
+            yield mask, value
+        elif not sdd.is_false():
+            for prime, sub in sdd.elements() if sdd.is_decision() else [(sdd, self.true)]:
+                bit = 1 << (self.encoding.bits[level][-1] - abs(prime.literal))
+                own = value | bit if prime.literal > 0 else value
+                yield from self._cubes(sub, level, mask | bit, own)
 
 
 def _compile(job: dict[str, Any], send: Send) -> None:
@@ -330,7 +320,7 @@ def _compile(job: dict[str, Any], send: Send) -> None:
         return
     flat = _Flattener(formulas.encoding, job["smooth"], job["max_nodes"])
     roots = [flat.node(formulas[root], len(formulas.order) - 1) for root in job["roots"]]
-    sketch = list(flat.leaves), flat.levels, flat.edge_counts, flat.left, flat.right, roots
+    sketch = flat.leaves, flat.levels, flat.edge_counts, flat.left, flat.right, roots
     send(("done", (formulas.order, sketch)))
 
 
