@@ -3,18 +3,21 @@
 import copy
 import math
 import random
+import time
+from dataclasses import replace
 from itertools import pairwise
 from typing import NoReturn
 
 import numpy as np
 
 from .._circuit.circuit import ONE, Circuit, Sketch, assemble
-from .._diagnostics import Overrun
+from .._diagnostics import Overrun, RulesError
 from .._ground.arrays import Floats, Ints
 from .._ground.grounder import collector_paused
 from .._ground.program import Choice, GroundProgram
 from .._ground.question import Question
 from .._ground.world import run_world
+from .._limits import Limits
 from .._rules.disjunctions import distribution
 from .._values import Answer, sort_key
 from .protocol import Ability, Array, Backend, Compiled, Gives, Inference, Numbers, Settings
@@ -57,13 +60,10 @@ class Ungrounded(Inference):
 
     def for_batch(self, backend: Backend[Array]) -> Inference:
         drawn, chances = copy.copy(self), self._chances(backend.log_weights())
-        dice, draws = random.Random(backend.seed), self.settings.draws
+        draws = self.settings.draws
         drawn.counts = np.zeros((len(chances), draws, chances.shape[1]))
         with collector_paused():
-            found = [
-                [self._draw(own.tolist(), dice, counts) for counts in drawn.counts[sample]]
-                for sample, own in enumerate(chances)
-            ]
+            found = self._draw_all(chances, random.Random(backend.seed), drawn.counts)
         seen = {answer for own in found for world in own for answer in world if answer is not None}
         declared = self.question.goals.declared_answers
         drawn.answers = sorted(seen, key=sort_key) if declared is None else declared
@@ -84,8 +84,37 @@ class Ungrounded(Inference):
         totals: Floats = np.add.reduceat(odds, starts, 1).clip(min=1).repeat(widths, 1)
         return np.asarray(odds / totals)
 
+    def _draw_all(
+        self, chances: Floats, dice: random.Random, counts: Floats
+    ) -> list[list[list[Answer | None]]]:
+        """Draw each sample's worlds. All of them together get the time of one grounding."""
+        limits, found = self.settings.limits, list[list[list[Answer | None]]]()
+        deadline = time.monotonic() + limits.seconds
+        for own, own_counts in zip(map(np.ndarray.tolist, chances), counts, strict=True):
+            found.append([])
+            for world_counts in own_counts:
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise self._out_of_time(sum(map(len, found)), len(chances))
+                try:
+                    world = self._draw(own, dice, world_counts, replace(limits, seconds=left))
+                except RulesError as error:
+                    if error._overrun and error._overrun.limit == "seconds":
+                        raise self._out_of_time(sum(map(len, found)), len(chances)) from None
+                    raise
+                found[-1].append(world)
+        return found
+
+    def _out_of_time(self, done: int, samples: int) -> RulesError:
+        cause = (
+            "this is too large to ground, and running the rules on each drawn world passed the "
+            f"limit of {self.settings.limits.seconds:,} seconds after {done:,} of "
+            f"{samples * self.settings.draws:,} worlds"
+        )
+        advice = "use fewer `draws`, a smaller batch or smaller inputs"
+        return self.overrun._replace(limit="seconds", cause=cause, advice=advice).error()
+
     def _draw(
-        self, chances: list[float], dice: random.Random, counts: Floats
+        self, chances: list[float], dice: random.Random, counts: Floats, limits: Limits
     ) -> list[Answer | None]:
         """Return the answers of one world, and None for its evidence; nothing if that is broken."""
         bounds = list(pairwise(self.column_starts.tolist()))
@@ -106,7 +135,7 @@ class Ungrounded(Inference):
             return []
         runs = self.variables.items()
         classes = {name: list(map(pick, range(run.start, run.stop))) for name, run in runs}
-        answers, is_met = run_world(self.question, classes, decide, self.settings.limits)
+        answers, is_met = run_world(self.question, classes, decide, limits)
         return [None, *answers] if is_met else []
 
     def _hits(self, numbers: Ints) -> Ints:
