@@ -1,5 +1,6 @@
 """The one cache: the last questions about some goals, each prepared for inference."""
 
+import os
 import threading
 import warnings
 from collections import OrderedDict
@@ -12,6 +13,7 @@ from .._inference.padding import Padding, length_of
 from .._inference.protocol import Inference, Settings
 from .._inference.table import inference_named, prepare
 from . import saved
+from .forks import renew_in_children
 
 _MAX_QUESTIONS = 256
 
@@ -28,10 +30,11 @@ class InferenceCache:
         self.name, self.kind = inference, inference_named(inference, goals)
         self.prepared: OrderedDict[Question, Inference] = OrderedDict()
         self._paddings: dict[tuple[str, ...], Padding] = {}  # by the inputs that have a tensor
-        self._lock, self._has_warned = threading.RLock(), False
+        self.lock, self._has_warned, self._has_failed_to_save = threading.RLock(), False, False
+        renew_in_children(self)
 
     def __getitem__(self, question: Question) -> Inference:
-        with self._lock:
+        with self.lock:
             if (inference := self.prepared.pop(question, None)) is None:
                 inference = self._prepare(question)
                 if len(self.prepared) >= _MAX_QUESTIONS:
@@ -44,7 +47,7 @@ class InferenceCache:
 
     def expect(self, questions: Iterable[Question]) -> None:
         """Tell of all the questions of a batch, before asking for any."""
-        with self._lock:
+        with self.lock:
             for question in questions:
                 if question not in self.prepared and (padding := self._padding_for(question)):
                     padding[0].lengths.add(padding[1])
@@ -62,7 +65,7 @@ class InferenceCache:
 
     def _prepare(self, question: Question) -> Inference:
         path = self.folder and self.folder / saved.file_name(question, self.name)
-        if path and path.exists():
+        if path and os.path.exists(path):
             try:
                 return self.restore(saved.read(path, self.program))[question]
             except (Error, KeyError):
@@ -73,5 +76,14 @@ class InferenceCache:
         else:
             inference = prepare(self.kind, question, self.settings)
         if path and inference.is_grounded:
-            saved.save(path, self.program, {}, [inference], with_facts=False)
+            self._save(path, inference)
         return inference
+
+    def _save(self, path: Path, inference: Inference) -> None:
+        """The folder only saves time, so a read-only or full one must not fail the call."""
+        try:
+            saved.save(path, self.program, {}, [inference], with_facts=False)
+        except Error as error:
+            if not self._has_failed_to_save:
+                self._has_failed_to_save = True
+                warnings.warn(f"{error}; new circuits are compiled, but not saved", stacklevel=2)
