@@ -6,12 +6,12 @@ from pathlib import Path
 from .._circuit.exact import compile_exact
 from .._diagnostics import Error
 from .._engine import saved
+from .._engine.options import add_limit_options, limits_of
 from .._ground.grounder import ground
 from .._ground.question import Goals, Question
 from .._inference.protocol import Settings
 from .._inference.table import INFERENCES, inference_named, prepare
 from .._interop.writers import exported
-from .._limits import Limits
 from .._rules.sizes import describe, parse_sizes, shapes_at
 from .main import UsageError, add_size_option, new_parser
 from .paths import add_loading_options, loaded, other_than_sources
@@ -26,8 +26,9 @@ def run(arguments: list[str]) -> int:
     parser.add_argument(
         "--out", type=Path, metavar="F", help="save the circuit for `Reasoner.load`"
     )
+    add_limit_options(parser)
     given = parser.parse_args(arguments)
-    kb = loaded(given)
+    kb, limits = loaded(given), limits_of(given)
     program = kb._program
     try:
         shapes = shapes_at(program, parse_sizes(given.size))
@@ -37,14 +38,14 @@ def run(arguments: list[str]) -> int:
     if program.output or (program.evidence and program.inputs):
         question = Question(Goals(program, program.output), tuple(shapes.items()))
         kind = inference_named(given.inference, question.goals)
-        found, grounded = ground(question, Limits()), time.perf_counter()
-        inference = prepare(kind, question, Settings(is_chosen=True), found)
+        found, grounded = ground(question, limits), time.perf_counter()
+        inference = prepare(kind, question, Settings(limits, is_chosen=True), found)
         circuit = inference.compiled.circuit
     elif given.out or given.inference != parser.get_default("inference"):
         raise Error(f"{given.file} has no `output`, which --out and --inference need")
     else:
         found, grounded = exported(kb, (), parse_sizes(given.size)), time.perf_counter()
-        circuit = compile_exact(found, [found.evidence, *found.asked.values()], Limits())
+        circuit = compile_exact(found, [found.evidence, *found.asked.values()], limits)
     seconds, instances = time.perf_counter() - grounded, sum(found.instances.values())
     print(
         f"{given.file}{describe(program, shapes)}: "

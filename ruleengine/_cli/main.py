@@ -73,7 +73,8 @@ def main(arguments: list[str] | None = None) -> int:
 
 def _with_flags(message: object) -> str:
     """Spell a message's advice as it is typed on the command line."""
-    return re.sub(r'\binference=(?=")', "--inference ", str(message))
+    text = re.sub(r'\binference=(?=")', "--inference ", str(message))
+    return re.sub(r"`Limits\((\w+)=\.\.\.\)`", r"`--max-\1`", text)
 
 
 def _show_warning(message: object, *details: object, **named: object) -> None:

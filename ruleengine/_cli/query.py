@@ -5,7 +5,9 @@ import math
 import sys
 
 from .._diagnostics import Error, printable
-from .._engine.queries import QueryOptions, Result
+from .._engine.options import add_limit_options, limits_of
+from .._engine.queries import PROBABILITY, QueryOptions, Result
+from .._lint.quick import print_warnings
 from .main import UsageError, new_parser
 from .paths import add_loading_options, loaded
 
@@ -26,6 +28,7 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--draws", type=int, default=defaults.draws, metavar="N", help=text)
     parser.add_argument("--seed", type=int, default=defaults.seed, help="decides those worlds")
     add_loading_options(parser)
+    add_limit_options(parser)
     given = parser.parse_intermixed_args(arguments)
     options = QueryOptions(given.inference, given.draws, given.seed)
     try:
@@ -35,7 +38,8 @@ def run(arguments: list[str]) -> int:
     if given.verify and options.inference != defaults.inference:
         raise UsageError("--verify compares exact probabilities; leave out --inference")
     kb = loaded(given)
-    results = kb._results(given.atoms, explain=given.explain, options=options)
+    print_warnings(kb)
+    results = kb._results(given.atoms, limits_of(given), given.explain, options)
     if given.verify and results:
         from .._interop.verify import verify
 
@@ -45,7 +49,8 @@ def run(arguments: list[str]) -> int:
             f"ProbLog agrees on all {len(results):,}.{limit * (not kb._problog)}", file=sys.stderr
         )
     if given.format == "json":
-        print(json.dumps([_as_json(result, given.explain) for result in results], indent=2))
+        entries = [_as_json(result, options.quantity, given.explain) for result in results]
+        print(json.dumps(entries, indent=2))
     elif not (results or given.atoms or kb._program.queries):
         raise UsageError(
             f"{given.file} has no `query`; add one, or give an atom such as 'path(a, X)'"
@@ -54,24 +59,26 @@ def run(arguments: list[str]) -> int:
         print("no answers")
     else:
         for result in results:
-            error = f" ± {result.standard_error:.2g}" if result.standard_error else ""
-            print(printable(f"{result.atom}: {_probability(result.log_probability)}{error}"))
+            print(printable(f"{result.atom}: {_as_text(result, options.quantity)}"))
             for proof in result.proofs:
                 print("".join(f"  {line}\n" for line in str(proof).split("\n")))
     return 0
 
 
-def _probability(log: float) -> str:
-    return f"exp({log:.7g})" if -math.inf < log < -700 else f"{math.exp(log):.8g}"
-
-
-def _as_json(result: Result, explain: bool) -> dict[str, object]:
+def _as_text(result: Result, quantity: str) -> str:
     log = result.log_probability
-    entry = {
-        "atom": result.atom,
-        "probability": math.exp(log),
-        "log_probability": None if log == -math.inf else log,
-    }
+    number = f"exp({log:.7g})" if 700 < abs(log) < math.inf else f"{result.value:.8g}"
+    if quantity != PROBABILITY:
+        return f"{number} (a {quantity.replace('_', ' ')})"
+    return f"{number} ± {result.standard_error:.2g}" if result.standard_error else number
+
+
+def _as_json(result: Result, quantity: str, explain: bool) -> dict[str, object]:
+    numbers = {quantity: result.value, f"log_{quantity}": result.log_probability}
+    entry: dict[str, object] = {"atom": result.atom}
+    entry |= {name: number if math.isfinite(number) else None for name, number in numbers.items()}
     if result.standard_error is not None:
         entry["standard_error"] = result.standard_error
-    return {**entry, "proof": "\n".join(map(str, result.proofs)) or None} if explain else {**entry}
+    if explain:
+        entry["proof"] = "\n".join(map(str, result.proofs)) or None
+    return entry

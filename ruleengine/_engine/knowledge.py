@@ -1,6 +1,5 @@
 """Loading rules, and the knowledge base that holds them."""
 
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -65,18 +64,21 @@ class KnowledgeBase:
         An atom with variables, such as `path(a, X)`, stands for each instance that can hold.
 
         Args:
-            inference: As for a `Reasoner`.
-            draws: The number of worlds that `"sample"` and `"auto"` draw.
+            inference: As for a `Reasoner`. `"fuzzy"` and `"proofs"` give a score instead of the
+                probability, and `"best"` and `"top-k"` a lower bound. Those four refuse evidence.
+            draws: The number of worlds that `"sample"` and `"auto"` draw. They draw more if few
+                meet the evidence.
             seed: Decides those worlds.
         """
         found = self._results(atoms, limits, options=QueryOptions(inference, draws, seed))
-        return {result.atom: math.exp(result.log_probability) for result in found}
+        return {result.atom: result.value for result in found}
 
     def explain(
         self, atom: str, *, limits: Limits | None = None, inference: str = "exact"
     ) -> Proof:
         """Return an atom's proof in its most probable world; of a pattern, the likeliest."""
-        found = self._results([atom], limits, explain=True, options=QueryOptions(inference))
+        options = QueryOptions(inference, shows_values=False)
+        found = self._results([atom], limits, explain=True, options=options)
         proved = [result for result in found if result.proofs]
         if not proved:
             raise Error(f"`{atom}` has no proof: no world derives it")

@@ -1,14 +1,23 @@
-"""The command-line options that bring facts and Python functions to the rules."""
+"""The command-line options that all commands share: facts, Python functions and limits."""
 
 import argparse
 import importlib
+import math
 import os
 import runpy
 import sys
 from typing import Any
 
 from .._diagnostics import Error
+from .._limits import Limits
 from .._rules.program import Supplied
+
+_LIMITS = {
+    "atoms": "the most ground atoms",
+    "rules": "the most ground rule instances",
+    "nodes": "the most nodes of a circuit",
+    "seconds": "the time for grounding, and again for compiling",
+}
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +27,28 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     )
     text = "the Python module or file that defines each `function`"
     parser.add_argument("--functions", metavar="MODULE", help=text)
+
+
+def add_limit_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("limits")
+    for name, meaning in _LIMITS.items():
+        text = f"{meaning} (default: {getattr(Limits(), name):,.0f})"
+        group.add_argument(f"--max-{name}", type=_positive, metavar="N", help=text)
+
+
+def limits_of(given: argparse.Namespace) -> Limits:
+    stated = {name: getattr(given, f"max_{name}") for name in _LIMITS}
+    return Limits(**{name: value for name, value in stated.items() if value is not None})
+
+
+def _positive(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 < number < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a positive number, such as 2e7, got {text}")
+    return int(number) if number.is_integer() else number
 
 
 def _pair(text: str) -> tuple[str, str]:

@@ -1,10 +1,11 @@
 """Answers a question's queries from the probabilities in the rules."""
 
 import math
+import time
 import warnings
 from collections.abc import Sequence
 from numbers import Integral
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._diagnostics import Error, RulesError, mistake, require_count, require_one_of
 from .._ground.program import FALSE, GroundProgram
@@ -12,13 +13,31 @@ from .._ground.question import Question
 from .._limits import Limits
 from .._proof_tree import Proof
 from .._rules.program import Evidence
+from . import forks  # noqa: F401
+
+if TYPE_CHECKING:
+    from .._inference.protocol import Inference
+    from .numpy_backend import NumPyBackend
+
+PROBABILITY = "probability"
+# An estimate rests on this many worlds that meet the evidence, or on half the draws asked for.
+_ENOUGH_WORLDS = 256
+# Until it does, the draws grow by this factor, up to so many times.
+_MORE_DRAWS, _MAX_REDRAWS = 4, 5
 
 
 class Result(NamedTuple):
     atom: str
-    log_probability: float
+    log_probability: float  # or the log of whatever else `QueryOptions.quantity` names
     proofs: Sequence[Proof] = ()
     standard_error: float | None = None  # of an estimate
+
+    @property
+    def value(self) -> float:
+        try:
+            return math.exp(self.log_probability)
+        except OverflowError:  # a score may be of any size
+            return math.inf
 
 
 class QueryOptions(NamedTuple):
@@ -27,6 +46,7 @@ class QueryOptions(NamedTuple):
     inference: str = "exact"
     draws: int = 1024
     seed: int = 0
+    shows_values: bool = True  # and not only proofs
 
     def check(self) -> None:
         require_count("draws", self.draws)
@@ -37,6 +57,17 @@ class QueryOptions(NamedTuple):
 
             require_one_of("inference", self.inference, INFERENCES)
 
+    @property
+    def quantity(self) -> str:
+        """What the values are called wherever they are shown."""
+        if self.inference == QueryOptions().inference:
+            return PROBABILITY
+        from .._inference.protocol import Gives
+        from .._inference.table import INFERENCES
+
+        names = {Gives.SCORE: "score", Gives.LOWER_BOUND: "lower_bound"}
+        return names.get(INFERENCES[self.inference].gives, PROBABILITY)
+
 
 def results(
     question: Question,
@@ -46,12 +77,11 @@ def results(
     chosen: QueryOptions | None = None,
 ) -> list[Result]:
     """Return the asked atoms given the evidence. Any input's classes are equally likely."""
+    if ground.evidence == FALSE:
+        raise _impossible_evidence(ground, question.goals.evidence, limits)
     literals = [ground.evidence, *ground.asked.values()]
     if not explained and all(x == FALSE or x in ground.certain for x in literals):
-        total, *logs = log_weights_of(ground, literals, limits)
-        if total == -math.inf:
-            raise _impossible_evidence(ground, question.goals.evidence, limits)
-        found = list(map(Result, ground.asked, logs))
+        found = [Result(atom, -math.inf if x == FALSE else 0.0) for atom, x in ground.asked.items()]
     else:
         found = _inferred(question, ground, limits, explained, chosen)
     return [
@@ -75,28 +105,60 @@ def _inferred(
     from .._inference.table import inference_named, prepare
     from .numpy_backend import NumPyBackend
 
-    name, draws, seed = chosen or QueryOptions()
-    settings = Settings(limits, draws=int(draws), is_chosen=chosen is not None, once=True)
-    inference = prepare(inference_named(name, question.goals), question, settings, ground)
+    options = chosen or QueryOptions()
+    is_probability = options.quantity == PROBABILITY
+    if options.shows_values and not is_probability:
+        _refuse_evidence(question, ground, options.inference)
+    settings = Settings(limits, draws=int(options.draws), is_chosen=chosen is not None, once=True)
+    kind = inference_named(options.inference, question.goals)
+    inference = prepare(kind, question, settings, ground)
     if inference.warning:
         warnings.warn(inference.warning, stacklevel=5)
     priors, numbers = prior_log_weights(ground), ints([range(len(ground.asked) + 1)])
-    backend = NumPyBackend(priors[None], int(seed))
+    backend = NumPyBackend(priors[None], int(options.seed))
+    if inference.gives is Gives.ESTIMATE and ground.evidence not in ground.certain:
+        _draw_enough(inference, backend)
     total, *logs = inference.log_values(backend, numbers)[0].tolist()
-    if total == -math.inf and inference.gives is Gives.ESTIMATE and ground.evidence != FALSE:
-        cause = f"none of the {draws:,} drawn worlds meets the evidence"
-        raise Error(f'{cause}; use more `draws`, or inference="fuzzy"')
     if total == -math.inf:
         raise _impossible_evidence(ground, question.goals.evidence, limits)
     errors = [None] * len(logs)
     if inference.gives is Gives.ESTIMATE:
         errors = inference.standard_errors(backend, numbers[:, 1:])[0].tolist()
+    most = math.inf if inference.gives is Gives.SCORE else 0.0  # against rounding
     return [
         Result(
-            atom, min(0.0, log - total), (explained and explain(inference, priors, n)) or (), error
+            atom, min(most, log - total), (explained and explain(inference, priors, n)) or (), error
         )
         for n, (atom, log, error) in enumerate(zip(ground.asked, logs, errors, strict=True), 1)
     ]
+
+
+def _refuse_evidence(question: Question, ground: GroundProgram, inference: str) -> None:
+    """A score takes the evidence as independent of the atom, so that it would cancel out."""
+    if ground.evidence not in ground.certain:
+        first = next(e for e in question.goals.evidence if ground.find(e.broken) != FALSE)
+        cause = f'inference="{inference}" cannot answer a query given {first.span.quote}'
+        raise Error(f'{first.span.place}: {cause}; use inference="sample"')
+
+
+def _draw_enough(inference: "Inference", backend: "NumPyBackend") -> None:
+    """Raise the inference's draws until enough of them meet the evidence."""
+    from .._ground.arrays import ints
+
+    settings = inference.settings
+    enough = min(_ENOUGH_WORLDS, settings.draws / 2)
+    deadline = time.monotonic() + settings.limits.seconds
+    for redraws in range(_MAX_REDRAWS + 1):
+        started, draws = time.monotonic(), settings.draws * _MORE_DRAWS**redraws
+        inference.settings = settings._replace(draws=draws)
+        kept = round(draws * math.exp(inference.log_values(backend, ints([[0]]))[0, 0]))
+        if kept >= enough:
+            return
+        now = time.monotonic()
+        if now + (now - started) * _MORE_DRAWS > deadline:
+            break
+    cause = f"{kept:,} of {draws:,} drawn worlds met the evidence, which is too few for an estimate"
+    raise Error(f'{cause}; use more `draws`, or inference="exact"')
 
 
 def log_weights_of(ground: GroundProgram, literals: Sequence[int], limits: Limits) -> list[float]:
