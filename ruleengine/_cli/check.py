@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._diagnostics import Diagnostic, Error, did_you_mean
-from .._engine.options import supplied_by
+from .._engine.options import add_limit_options, limits_of, supplied_by
 from .._lint.checker import check_file
 from .._lint.settings import Settings, known_codes, settings_for
 from .._rules.program import Program, Supplied
 from .._rules.sizes import Sizes, parse_sizes
-from .main import UsageError, add_size_option, new_parser
+from .main import UsageError, add_size_option, new_parser, with_flags
 from .paths import add_loading_options, rule_files
 from .reports import FORMATS
 
@@ -27,6 +27,7 @@ def run(arguments: list[str]) -> int:
     )
     add_size_option(parser)
     add_loading_options(parser)
+    add_limit_options(parser)
     given = parser.parse_intermixed_args(arguments)
     found: dict[Diagnostic, bool] = {}
     programs: list[Program] = []
@@ -35,7 +36,7 @@ def run(arguments: list[str]) -> int:
         supplied = supplied_by(given)
         for file in files:
             settings = _settings(file, given)
-            for diagnostic in _check(file, settings, programs, given.allow_python, supplied):
+            for diagnostic in _check(file, settings, programs, given, supplied):
                 found[diagnostic] = diagnostic.severity in ("error", "warning" * settings.strict)
         sized_inputs = {n for p in programs for n, i in p.inputs.items() if None in i.axes}
         tables = {name for program in programs for name in program.tables}
@@ -46,7 +47,7 @@ def run(arguments: list[str]) -> int:
             raise Error(f"--size: no input `{name}` has an `int` index{advice}")
     except Error as error:
         raise UsageError(str(error)) from None
-    sys.stdout.write(FORMATS[given.format](list(found)))
+    sys.stdout.write(with_flags(FORMATS[given.format](list(found))))
     if given.format in ("full", "concise"):
         errors, warnings = (sum(d.severity == kind for d in found) for kind in ("error", "warning"))
         counts = f"{_count(errors, 'error')}, {_count(warnings, 'warning')}"
@@ -71,13 +72,19 @@ def _settings(file: str, given: argparse.Namespace) -> Settings:
 
 
 def _check(
-    file: str, settings: Settings, programs: list[Program], allow_python: bool, supplied: Supplied
+    file: str,
+    settings: Settings,
+    programs: list[Program],
+    given: argparse.Namespace,
+    supplied: Supplied,
 ) -> list[Diagnostic]:
     def sizes_for(program: Program) -> Sizes:
         programs.append(program)
         return settings.sizes_for(program)
 
-    return check_file(file, sizes_for, settings.codes, allow_python, supplied)
+    return check_file(
+        file, sizes_for, settings.codes, given.allow_python, supplied, limits_of(given)
+    )
 
 
 def _count(number: int, noun: str) -> str:

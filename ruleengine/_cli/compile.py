@@ -44,7 +44,7 @@ def run(arguments: list[str]) -> int:
     elif given.out or given.inference != parser.get_default("inference"):
         raise Error(f"{given.file} has no `output`, which --out and --inference need")
     else:
-        found, grounded = exported(kb, (), parse_sizes(given.size)), time.perf_counter()
+        found, grounded = exported(kb, (), parse_sizes(given.size), limits), time.perf_counter()
         circuit = compile_exact(found, [found.evidence, *found.asked.values()], limits)
     seconds, instances = time.perf_counter() - grounded, sum(found.instances.values())
     print(

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from .._engine.options import add_limit_options, limits_of
 from .._files import write_text
 from .._interop import pictures, writers
 from .._rules.sizes import parse_sizes
@@ -20,22 +21,23 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--out", type=Path, metavar="F", help="default: standard output")
     add_size_option(parser)
     add_loading_options(parser)
+    add_limit_options(parser)
     given = parser.parse_intermixed_args(arguments)
     if given.to == "sdd" and not given.out:
         raise UsageError("--to sdd writes two files, so it needs --out, such as --out rules.sdd")
-    kb = loaded(given)
+    kb, limits = loaded(given), limits_of(given)
     out = given.out and other_than_sources(given.out, kb._program)
     if given.to in ("dot", "table"):
         text = (pictures.dependency_graph if given.to == "dot" else pictures.composition_page)(
             kb._program
         )
     else:
-        asked = writers.exported(kb, given.atoms, parse_sizes(given.size))
+        asked = writers.exported(kb, given.atoms, parse_sizes(given.size), limits)
         if given.to == "sdd":
-            text, vtree = writers.sdd_files(asked)
+            text, vtree = writers.sdd_files(asked, limits)
             write_text(out.with_name(f"{out.name.removesuffix('.sdd')}.vtree"), vtree)
         elif given.to == "dimacs":
-            text = writers.dimacs_text(asked)
+            text = writers.dimacs_text(asked, limits)
         else:
             text, _ = writers.problog_text(asked)
     if out:

@@ -53,10 +53,10 @@ def main(arguments: list[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except RulesError as error:
-        print(_with_flags(error), file=sys.stderr)
+        print(with_flags(error), file=sys.stderr)
         return 1
     except Error as error:
-        print(printable(f"error: {_with_flags(error)}"), file=sys.stderr)
+        print(printable(f"error: {with_flags(error)}"), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         print("\ninterrupted", file=sys.stderr)
@@ -71,14 +71,14 @@ def main(arguments: list[str] | None = None) -> int:
         return 1
 
 
-def _with_flags(message: object) -> str:
+def with_flags(message: object) -> str:
     """Spell a message's advice as it is typed on the command line."""
     text = re.sub(r'\binference=(?=")', "--inference ", str(message))
     return re.sub(r"`Limits\((\w+)=\.\.\.\)`", r"`--max-\1`", text)
 
 
 def _show_warning(message: object, *details: object, **named: object) -> None:
-    print(printable(f"warning: {_with_flags(message)}"), file=sys.stderr)
+    print(printable(f"warning: {with_flags(message)}"), file=sys.stderr)
 
 
 def _command(name: str) -> Command:

@@ -43,7 +43,7 @@ def run(arguments: list[str]) -> int:
     if given.verify and results:
         from .._interop.verify import verify
 
-        verify(kb, given.atoms, results)
+        verify(kb, given.atoms, results, limits_of(given))
         limit = " It was given our ground program, so the grounding is not checked."
         print(
             f"ProbLog agrees on all {len(results):,}.{limit * (not kb._problog)}", file=sys.stderr

@@ -19,9 +19,11 @@ from .._rules.sizes import Sizes, shapes_at
 from .._values import Term, Value, sort_key
 
 
-def exported(kb: KnowledgeBase, atoms: Sequence[str], sizes: Sizes) -> GroundProgram:
+def exported(
+    kb: KnowledgeBase, atoms: Sequence[str], sizes: Sizes, limits: Limits
+) -> GroundProgram:
     """Ground the atoms, or else the file's queries and its output, whose answers count as asked."""
-    goals = kb._goals(atoms)
+    goals = kb._goals(atoms, limits)
     program = goals.program
     for name in program.facts:
         raise Error(f"`{name}` differs by sample; for this, state its facts instead")
@@ -31,7 +33,7 @@ def exported(kb: KnowledgeBase, atoms: Sequence[str], sizes: Sizes) -> GroundPro
     )
     if not goals.predicates:
         raise Error(f"{program.parsed.main.name} has no `query` or `output`; add one")
-    found = ground(Question(goals, tuple(shapes.items())), Limits())
+    found = ground(Question(goals, tuple(shapes.items())), limits)
     table = found.tables.get(goals.output.predicate, {}) if goals.output else {}
     answers = {found.label(table[row]): table[row] for row in sorted(table, key=sort_key)}
     return replace(found, asked={**found.asked, **answers})
@@ -125,9 +127,9 @@ def _class_labels(grounded: GroundProgram) -> dict[tuple[int, int], str]:
     return {key: ascii(label)[1:-1] for key, label in labels.items()}
 
 
-def dimacs_text(grounded: GroundProgram) -> str:
+def dimacs_text(grounded: GroundProgram, limits: Limits) -> str:
     """Define a variable for each slot of the circuit, so that cycles are already resolved."""
-    circuit = compile_exact(grounded, [grounded.evidence, *grounded.asked.values()], Limits())
+    circuit = compile_exact(grounded, [grounded.evidence, *grounded.asked.values()], limits)
     starts = circuit.column_starts.tolist()
     slot_base = starts[-1] + 1
     edge_base = slot_base + circuit.first_node + circuit.node_count
@@ -160,13 +162,13 @@ def dimacs_text(grounded: GroundProgram) -> str:
     )
 
 
-def sdd_files(grounded: GroundProgram) -> tuple[str, str]:
+def sdd_files(grounded: GroundProgram, limits: Limits) -> tuple[str, str]:
     """Return the SDD of the one atom together with the evidence, and its vtree."""
     if len(grounded.asked) > 1:
         first = next(iter(grounded.asked))
         raise Error(f"an SDD file has one root; give one atom, such as '{first}'")
     joined, [root] = grounded.with_evidence([next(iter(grounded.asked.values()), TRUE)])
-    order, vtree, sdd = sdd_text(joined, root, Limits())
+    order, vtree, sdd = sdd_text(joined, root, limits)
     labels, chances = _class_labels(grounded), _distributions(grounded)
     bits = accumulate((max(1, (grounded.widths[v] - 1).bit_length()) for v in order), initial=1)
     lines = [

@@ -9,7 +9,7 @@ from typing import Any
 from .._diagnostics import CODES, CUT_SHORT, Diagnostic, RulesError, diagnose
 from .._engine.knowledge import load, supplied
 from .._ground.grounder import collector_paused
-from .._limits import Limits
+from .._limits import Limits, or_default
 from .._problog.reader import is_problog
 from .._rules.checker import check_program, in_reading_order
 from .._rules.modes import stray_variables
@@ -57,16 +57,20 @@ def check_file(
     codes: Collection[str] = CODES,
     allow_python: bool = False,
     given: Supplied = NOTHING,
+    limits: Limits | None = None,
 ) -> list[Diagnostic]:
     """A `.pl` file is read and its queries are grounded, so it gets errors but no warnings."""
     try:
         if not is_problog(source):
             with collector_paused():
                 parsed = parse_with_imports(open_source(source))
-                return check_parsed(parsed, sizes_for, codes, given=given)[1]
+                return check_parsed(parsed, sizes_for, codes, given=given, limits=limits)[1]
         kb = load(source, allow_python=allow_python)
         undefined = kb._problog.undefined_calls() if kb._problog else []
-        return undefined or list(grounding_errors(Subject(kb._goals(()).program, {})))
+        if undefined:
+            return undefined
+        program = kb._goals((), limits).program
+        return list(grounding_errors(Subject(program, {}, full_limits=or_default(limits))))
     except RulesError as error:
         return error.diagnostics
 
@@ -77,6 +81,7 @@ def check_parsed(
     codes: Collection[str] = CODES,
     thorough: bool = True,
     given: Supplied = NOTHING,
+    limits: Limits | None = None,
 ) -> tuple[Program, list[Diagnostic]]:
     """Unless `thorough`, nothing is grounded, so the result comes at once."""
     program, found = check_program(parsed, given)
@@ -85,7 +90,8 @@ def check_parsed(
         function.drops_if_missing = True
     broken = list(found)
     sizes = {} if broken else checked_sizes(program, sizes_for(program))
-    subject = Subject(program, sizes, Limits().seconds if sizes else BUDGET_SECONDS)
+    limits = or_default(limits)
+    subject = Subject(program, sizes, limits.seconds if sizes else BUDGET_SECONDS, limits)
 
     def run(names: tuple[str, ...]) -> list[Diagnostic]:
         chosen = (name for name in names if name in codes)

@@ -32,7 +32,7 @@ def failed_tests(subject: Subject) -> Iterator[Diagnostic]:
     """
     for test in subject.program.tests:
         try:
-            yield from _run(subject.program, test)
+            yield from _run(subject.program, test, subject.full_limits)
         except RulesError as error:
             [problem] = error.diagnostics
             if problem.code == "impossible-evidence":
@@ -45,14 +45,14 @@ def failed_tests(subject: Subject) -> Iterator[Diagnostic]:
                 return
 
 
-def _run(program: Program, test: Test) -> Iterator[Diagnostic]:
+def _run(program: Program, test: Test, limits: Limits) -> Iterator[Diagnostic]:
     question = _question(program, test)
     if missing := [n for n in question.goals.plan().functions if not program.functions[n].code]:
         message = f'test "{test.name}" was not run, since it calls `{missing[0]}`; add --functions'
         yield diagnose(CUT_SHORT, test.span, message)
         return
-    grounded = ground(question, Limits())
-    logs = {r.atom: r.log_probability for r in results(question, grounded, Limits())}
+    grounded = ground(question, limits)
+    logs = {r.atom: r.log_probability for r in results(question, grounded, limits)}
     for expectation in test.expectations:
         log = logs.get(show_atom(expectation.holds.name, ()), -math.inf)
         wanted, found = expectation.probability, math.exp(log)

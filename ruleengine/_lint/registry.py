@@ -3,7 +3,7 @@
 import inspect
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._diagnostics import Diagnostic
 from .._limits import Limits
@@ -24,6 +24,7 @@ class Subject:
     program: Program
     sizes: Mapping[str, tuple[int, ...]]
     seconds: float = BUDGET_SECONDS
+    full_limits: Limits = field(default_factory=Limits)  # for what must run, whatever the budget
     deadline: float = field(init=False)
     cut_short: dict[str, str] = field(default_factory=dict)  # what was, and why
 
@@ -43,7 +44,7 @@ class Subject:
         return left
 
     def limits(self) -> Limits:
-        return Limits(seconds=round(self.time_left(), 1) + 0.1)
+        return replace(self.full_limits, seconds=round(self.time_left(), 1) + 0.1)
 
 
 Check = Callable[[Subject], Iterator[Diagnostic]]

@@ -102,7 +102,8 @@ def trials_of(subject: Subject) -> Trials:
         is_required = bool(subject.sizes) or not trials.done
         try:
             if is_required:
-                grounded = ground(question if covers_all else Question(required, shapes), Limits())
+                needed = question if covers_all else Question(required, shapes)
+                grounded = ground(needed, subject.full_limits)
                 subject.restart_clock()
             if not (is_required and covers_all):
                 is_required = False

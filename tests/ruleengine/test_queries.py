@@ -75,17 +75,18 @@ def test_queries_take_draws_and_a_seed(cli, write):
         assert cli("query", "main.rules", *wrong)[0] == 2
 
 
-@pytest.mark.parametrize("command", ["query"])
+@pytest.mark.parametrize("command", ["query", "compile", "export --to dimacs", "check"])
 @pytest.mark.parametrize(
     ("flag", "low"),
     [("--max-atoms", 5), ("--max-rules", 5), ("--max-nodes", 2), ("--max-seconds", 1e-9)],
 )
 def test_the_command_line_sets_every_limit(command, flag, low, cli, write):
     write("0.5::e(I) :- I in 0..9. n(N) :- N is count(I : e(I)). query(n(5)).")
-    status, _, errors = cli(command, "main.rules", flag, low)
-    assert status == 1 and f"raise `{flag}`" in errors
-    assert cli(command, "main.rules", flag, "1e6")[0] == 0
-    assert cli(command, "main.rules", flag, "0")[0] == 2
+    arguments = [*command.split(), "main.rules", flag]
+    status, out, errors = cli(*arguments, low)
+    assert status == 1 and f"raise `{flag}`" in out + errors
+    assert cli(*arguments, "1e6")[0] == 0
+    assert cli(*arguments, "0")[0] == 2
 
 
 def test_query_shows_the_warnings_that_are_not_ignored(cli, write):
