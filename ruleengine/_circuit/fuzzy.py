@@ -4,7 +4,7 @@ Every score is a pair of slots, the score and one minus it, so nothing is ever s
 The nodes therefore come in pairs, which `Semiring.FUZZY` relies on.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from .._graphs import components
@@ -22,6 +22,8 @@ Body = dict[int, int]  # the tests that must all pass, by subject
 _YES, _NO = (ONE, ZERO), (ZERO, ONE)
 _CONSTANT = ~0  # a subject with a single class
 _MAX_SPLITS = 8  # how deep bodies are split by class; a bound keeps the time linear
+# Past this many classes, leaves for "all but X" would take too much room, so they share parts.
+_WIDE = 256
 
 
 def compile_fuzzy(ground: GroundProgram, roots: Sequence[int]) -> Circuit:
@@ -32,6 +34,16 @@ def compile_fuzzy(ground: GroundProgram, roots: Sequence[int]) -> Circuit:
         levels = [builder.level[FIRST_LEAF + node] for node in range(len(builder.counts))]
         parts = list(builder.leaves), levels, builder.counts, builder.left, builder.right, slots
         return assemble(Sketch(*parts), ground.widths, smooth=False)
+
+
+def _aligned_runs(bits: int, size: int, start: int = 0) -> Iterator[int]:
+    """Halve a set of classes until each part is a whole run, or is one class."""
+    if bits.bit_count() in (1, size):
+        yield bits << start
+    elif bits:
+        half = size // 2
+        yield from _aligned_runs(bits & ((1 << half) - 1), half, start)
+        yield from _aligned_runs(bits >> half, half, start + half)
 
 
 class _Builder:
@@ -145,6 +157,11 @@ class _Builder:
             others = self._all(subject) ^ classes
             if not (classes and others):
                 score = _YES if classes else _NO
+            elif subject >= 0 and self.ground.widths[subject] > _WIDE:
+                size = 1 << (self.ground.widths[subject] - 1).bit_length()
+                cases = [(part, _YES) for part in _aligned_runs(classes, size)]
+                cases += [(part, _NO) for part in _aligned_runs(others, size)]
+                score = self._mix([(self._leaf(subject, part), holds) for part, holds in cases])
             elif subject >= 0:
                 score = self._leaf(subject, classes), self._leaf(subject, others)
             elif classes.bit_count() == 1:

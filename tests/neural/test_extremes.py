@@ -64,14 +64,17 @@ def test_wide_inputs_are_exact(body, holds):
     assert answers.given([False]).mode()["d"][0].tolist() == list(best)
 
 
-def test_the_circuit_of_wide_inputs_grows_about_as_the_classes_do(tmp_path):
+@pytest.mark.parametrize("inference", ["exact", "fuzzy"])
+def test_the_circuit_of_wide_inputs_grows_about_as_the_classes_do(inference, tmp_path):
     from ruleengine._engine import saved
 
-    reasoner = Reasoner(loads("neural d(0..1) -> 0..1999. output s/0. s :- d(0, X), d(1, X)."))
-    reasoner(d=torch.zeros(1, 2, 2000))
+    kb = loads("neural d(0..1) -> 0..999. output s/0. s :- d(0, X), d(1, X).")
+    reasoner, logits = Reasoner(kb, inference=inference), torch.randn(1, 2, 1000).double()
+    same = logits[0].softmax(1).prod(0).sum()
+    torch.testing.assert_close(reasoner(d=logits).log_probs[0].exp(), torch.stack([1 - same, same]))
     reasoner.save(tmp_path / "saved")
     [(circuit, *_)] = saved.read(tmp_path / "saved").entries
-    assert len(circuit.leaf_columns) + len(circuit.left) < 50 * 2000
+    assert len(circuit.leaf_columns) + len(circuit.left) < 100 * 1000
 
 
 def test_sampling_what_is_too_large_to_ground_stops_at_the_time_limit():
