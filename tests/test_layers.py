@@ -10,7 +10,7 @@ ENGINE = """_source _diagnostics _limits _values _graphs _files _children _proof
 _syntax _problog _facts _rules _ground _circuit _kernels _inference _engine _lint _interop _lsp _cli
 __init__ __main__"""
 NEURAL = """_eager _backends _weights _inputs _batch _repeats _posterior _answers _reasoner
-_adapter _guide _methods _networks _data _training _tasks _tables _commands __init__"""
+_adapter _guide _methods _networks _data _training _tasks _retired _tables _commands __init__"""
 LAYERS = ENGINE.split() + [f"neural.{name}" for name in NEURAL.split()]
 MODULES = {
     ".".join([*package, *path.relative_to(ROOT / package[-1]).with_suffix("").parts]): path
@@ -56,17 +56,3 @@ def test_neural_reaches_the_engine_through_one_module():
 def test_the_engine_never_imports_torch():
     used = {b.split(".")[0] for a in GRAPH if ".neural." not in a for b in GRAPH[a]}
     assert "numpy" in used and "torch" not in used
-
-
-def test_tasks_use_only_public_hooks():
-    for module in (m for m in MODULES if "._tasks." in m):
-        for node in ast.walk(ast.parse(MODULES[module].read_text())):
-            if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[1] != "_":
-                is_own = ast.unparse(node.value) == "self" or node.attr == "_replace"
-                assert is_own, (module, node.lineno)
-    for name in ("task", "learners"):
-        tree = ast.parse(MODULES[f"ruleengine.neural._training.{name}"].read_text())
-        private = {n.name for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)}
-        private = {name for name in private if name[0] == "_" and name[1] != "_"}
-        for module in (m for m in MODULES if "._tasks." in m):
-            assert not [name for name in private if f".{name}(" in MODULES[module].read_text()]

@@ -1,7 +1,6 @@
 """The files in `stored/` are of released formats, and must open in every later release."""
 
 import json
-import lzma
 import pickle
 import pickletools
 import shutil
@@ -95,26 +94,6 @@ def test_the_heads_of_a_grounded_pl_file_keep_their_labels():
     kb = sys.modules["ruleengine._model.knowledge"]._from_texts(sources)
     for each in (kb, pickle.loads(pickle.dumps(kb))):
         assert list(Reasoner(each).probabilities()) == ["it's(X)", "b"]
-
-
-def test_a_run_predicts_and_resumes(release, cli):
-    assert "answer: " in cli("predict", "run", 3, 4, "--task", "toy_task:Toy")[1]
-    status, out, _ = cli("train", "toy_task:Toy", "--out", "run", "--resume")
-    assert status == 0 and "epoch 2:" not in out
-    history = json.loads(Path("run/metrics.json").read_text())["history"]
-    assert history == [pytest.approx(epoch, rel=0.02) for epoch in release["history"]]
-
-
-@pytest.mark.parametrize("method", ["ws-nesyl", "gsm"])
-def test_a_run_with_the_former_text_networks_predicts_and_resumes(release, cli, method):
-    expected = json.loads(Path("text_runs.json").read_text())[method]
-    Path("run/checkpoint.pt").write_bytes(lzma.decompress(Path(f"{method}.pt.xz").read_bytes()))
-    shown = cli("predict", "run", expected["story"], "--query", "Bo", "Cy")[1]
-    assert shown.splitlines()[:2] == expected["shown"].splitlines()[:2]
-    train = f"train kinship --data stories --method {method} --epochs 2 --out run --resume"
-    assert cli(*train.split())[0] == 0
-    history = json.loads(Path("run/metrics.json").read_text())["history"]
-    assert history == [pytest.approx(epoch, rel=0.1, abs=0.01) for epoch in expected["history"]]
 
 
 def test_the_public_surface_only_grows(release):

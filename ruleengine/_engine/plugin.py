@@ -1,7 +1,9 @@
 """The private names that `ruleengine.neural` uses. It imports no other private module."""
 
+from .. import _migrations as migrations
 from .._circuit.circuit import FIRST_LEAF, ZERO, Circuit, Semiring, side_by_side
 from .._diagnostics import did_you_mean, printable, require_count, require_one_of
+from .._facts import tables
 from .._facts.cells import Column
 from .._facts.tables import Table, header_key, read_text
 from .._files import remove_partial_files, replacing, require_writable, write_text
@@ -35,9 +37,10 @@ from .._rules.disjunctions import distribution
 from .._rules.program import AnnotatedDisjunction, Input, Program, Role
 from .._source import Source
 from .._syntax.formatter import formatted
+from .._syntax.imports import bundled
 from .._values import Answer, Row, show, show_atom, show_some, sort_key
 from . import batch as arrays
-from . import labels, saved
+from . import labels, options, saved
 from .batch import UNKNOWN
 from .cache import InferenceCache
 from .knowledge import from_state, supplied
