@@ -42,7 +42,7 @@ def main(folder: Path, validate: bool = False) -> dict[str, float]:
     x, y = (torch.cat([part[n] for part in known]) for n in (1, 2))
     if validate:
         order = torch.from_numpy(np.random.default_rng(0).permutation(len(x)))
-        if "enron" in folder.name:  # its rows repeat, so a random split would flatter
+        if "enron" in folder.name:  # its repeated rows are near each other, so hold out the end
             order = torch.arange(len(x)).flip(0)
         held, kept = order.tensor_split([len(known[1][1]) if known[1:] else len(x) * 3 // 10])
         x, y, test_x, test_y = x[kept], y[kept], x[held], y[held]
