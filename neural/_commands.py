@@ -24,6 +24,7 @@ from .._engine.plugin import (
     supplied_by,
     write_text,
 )
+from ._retired.tasks import text_task
 from ._tables.answers import answered_table
 from ._tables.network import Maker, default_maker, own_maker
 from ._tables.task import TableTask
@@ -47,7 +48,7 @@ _TASKS: dict[str, Any] = {
 }
 _SHOWN_SIZE = 3  # a proof of this size fits the screen
 _OF_THE_REASONER = ("inference", "draws")
-_TASK_OPTIONS = ("digits", "split", "input", "encoder", "tune", "aid", "rules", "release")
+_TASK_OPTIONS = ("digits", "split", "input", "encoder", "tune", "aid", "rules")
 
 
 def train_command(arguments: list[str]) -> int:
@@ -90,10 +91,10 @@ def train_command(arguments: list[str]) -> int:
         if out.exists() and not out.is_dir():
             raise Error(f"--out {out}: expected a folder")
         require_writable(out)
-        earlier = checkpoint.load(out)["settings"]["options"] if started else {}
-        run = Run(
-            *_task_and_settings(given, earlier.get("release")), given.data, out, _device(given)
-        )
+        if started and checkpoint.load(out).get("is_retired"):
+            cause = "was begun by release 0.1, and can predict but not train on"
+            raise Error(f"{out} {cause}; start a new run with another --out")
+        run = Run(*_task_and_settings(given), given.data, out, _device(given))
         if given.resume and ranks.rank() == 0:
             remove_partial_files(out)
         if started:
@@ -139,14 +140,12 @@ def _set_reasoner_options(task: Task, name: str, options: dict[str, Any]) -> Non
         setattr(task, option, options[option])
 
 
-def _task_and_settings(given: argparse.Namespace, release: str | None) -> tuple[Task, Settings]:
-    """`release` is that of a run to resume, if its networks have changed since."""
+def _task_and_settings(given: argparse.Namespace) -> tuple[Task, Settings]:
     if given.task == "addition" and given.data is not None:
         given.digits = given.digits or 1
-    method = given.method or "exact"
-    if (given.task, method) == ("kinship", "exact") and given.input != "path" and not release:
-        method = "proofs"  # its former name still works
-    given.aid, given.release = sorted(set(given.aid or ())), release
+    reads_stories = given.task == "kinship" and given.input != "path"
+    method = given.method or ("proofs" if reads_stories else "exact")
+    given.aid = sorted(set(given.aid or ()))
     options = {name: value for name in _TASK_OPTIONS if (value := getattr(given, name))}
     if is_table := _is_rules(given.task):
         if given.data is None or given.data.is_dir():
@@ -203,7 +202,10 @@ def predict_command(arguments: list[str]) -> int:
     settings = Settings(**saved["settings"])
     if settings.method == "end-to-end":
         raise Error(f"{given.run} is an end-to-end baseline, which uses no rules and has no proof")
-    task = _stored_task(given, settings, saved.get("task", {}))
+    if saved.get("is_retired"):
+        task = text_task(settings.task, settings.method, settings.options)
+    else:
+        task = _stored_task(given, settings, saved.get("task", {}))
     _set_reasoner_options(task, settings.task, settings.options)
     learner = learner_for(task, settings.method, settings.plr)
     checkpoint.restore(learner, saved["progress"]["best_weights"], given.run)

@@ -24,10 +24,21 @@ def is_on_demand(case: Mapping[str, Any]) -> bool:
 
 
 def checkpoint_from_0_1(contents: dict[str, Any]) -> dict[str, Any]:
-    """A run on text goes on with 0.1's networks, validation split and curriculum."""
+    """Mark a run on text that 0.1 began as retired: it predicts, and trains no further.
+
+    0.2 went on with such a run, and noted that in the option `release`.
+    """
     settings = contents["settings"]
+    options = settings["options"]
     if settings["task"] in ("kinship", "temporal"):
-        settings["options"] = settings["options"] | {"release": "0.1"}
+        began_in = options.pop("release", "0.1" if contents["version"] == 1 else None)
+        contents["is_retired"] = began_in is not None
+    if (settings["task"], settings["method"], options.get("input")) == (
+        "kinship",
+        "exact",
+        "story",
+    ):
+        settings["method"] = "proofs"
     return contents
 
 

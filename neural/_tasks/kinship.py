@@ -63,8 +63,6 @@ class Kinship(TextTask):
         patterns = sorted({tuple(e.symbols["hop"]) for e in examples if e.size > 2}, key=_lot)
         held_patterns = set(patterns[: len(patterns) // _PATTERNS_TO_ONE_HELD])
         share = _HELD_WORDINGS * (1 if held_patterns else 2)
-        if self.is_from_0_1:
-            held_patterns, share = set(), 0.03
 
         def is_held(example: Example) -> bool:
             wordings = (" ".join(sentence.words) for sentence in example.x.sentences)
@@ -103,10 +101,6 @@ class KinshipChain(Kinship, ChainTask):
     curriculum: Sequence[int] = (2, 3)
 
 
-class WrittenKinship(KinshipChain):
-    epochs, curriculum = 3, (2, 2, 2, 2, 2, 2, 3, 3)
-
-
 class KinshipTree(Kinship, TreeTask):
     rules = beside("kinship_tree.rules")
     trait = "gender"
@@ -119,18 +113,18 @@ def kinship(
     encoder: str | None = None,
     tune: bool = False,
     aid: Sequence[str] = (),
-    release: str | None = None,
     rules: str = "given",
 ) -> Kinship:
     task: Kinship
-    if method in ("exact", "proofs") and input == "story":
+    if (method, input) == ("exact", "story"):
+        raise Error("`--method exact` needs --input path; for the story alone, use --method proofs")
+    if (method, input) == ("proofs", "story"):
         task = Story(method, encoder or ROBERTA, tune)
-    elif method in PAPERS and not release:
+    elif method in PAPERS:
         task = KinshipTree(method, encoder or BILSTM, tune)
     else:
-        kind = WrittenKinship if method == "gsm" else KinshipChain
-        task = kind(method, encoder or BILSTM, tune)
-    task.gives_path, task.is_from_0_1 = input == "path", bool(release)
+        task = KinshipChain(method, encoder or BILSTM, tune)
+    task.gives_path = input == "path"
     task.take_aids(aid)
     task.learns_rules = rules == "learned"
     if task.learns_rules and not isinstance(task, Story):

@@ -22,7 +22,6 @@ _POOL = 8
 
 class TextTask(Task, ABC):
     gives_path, hides_names = True, False
-    is_from_0_1 = False  # a run that release 0.1 began keeps that release's split and curriculum
 
     def __init__(self, method: str, encoder: str, tune: bool) -> None:
         if method == "pretrained":
@@ -68,8 +67,6 @@ class TextTask(Task, ABC):
         def up_to(most: int) -> list[Example]:
             return [e for e in train if len(e.x.path or e.x.names) - 1 <= most]
 
-        if self.is_from_0_1:
-            return super().warm_up_passes(train)
         return [(up_to(most), self.batch_size) for most in self.curriculum]
 
     def batch_examples(self, shuffled: list[Example], size: int) -> list[Sequence[Example]]:

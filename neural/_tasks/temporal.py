@@ -114,9 +114,8 @@ def temporal(
     encoder: str = ROBERTA,
     tune: bool = False,
     aid: Sequence[str] = (),
-    release: str | None = None,
 ) -> Temporal:
-    kind = TemporalTree if method in PAPERS and not release else TemporalChain
+    kind = TemporalTree if method in PAPERS else TemporalChain
     task = (Events if method == "exact" else kind)(method, encoder, tune)
     task.take_aids(aid)
     return task

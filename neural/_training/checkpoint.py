@@ -36,7 +36,7 @@ def load(run: Path) -> dict[str, Any]:
         raise Error(f"{path} has format version {version}; upgrade ruleengine to read it")
     if not contents.keys() >= {"settings", "weights", "optimiser", "progress"}:
         raise Error(f"{path} is damaged: parts of the run are missing; train again")
-    return checkpoint_from_0_1(contents) if version == 1 else contents
+    return checkpoint_from_0_1(contents)
 
 
 def restore(module: torch.nn.Module, weights: dict[str, Any], run: Path) -> None:

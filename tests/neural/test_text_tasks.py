@@ -14,7 +14,6 @@ from ruleengine.neural._networks.brackets import read_marked
 from ruleengine.neural._networks.encoder import Encoding
 from ruleengine.neural._networks.pretrained import Frozen, Tuned
 from ruleengine.neural._networks.walker import Walker
-from ruleengine.neural._networks.writer import RuleWriter
 
 STORY = "[Bo] called his mother [Ann]. [Ann] and her mother [Cy] baked bread."
 
@@ -202,21 +201,12 @@ def test_the_walker_searches_and_samples_by_the_scores_it_is_fed(generative):
     assert 0 < ended.float().mean() == pytest.approx(total, abs=0.04)
 
 
-def test_the_writer_scores_a_sequence_as_it_sampled_it():
-    torch.manual_seed(0)
-    writer = RuleWriter(Encoding("bilstm"), [1, 0, 2, 3], 5, 2).eval()
-    crowd = read_marked("[Al] met [Bo], [Cy], [Di] and [Ed].", ["Al", "Ed"], True)
-    read = writer.read([crowd] * 32)
-    written = writer.sample(read)
-    assert len(set(writer.as_chain(read, written).lengths)) > 2
-    torch.testing.assert_close(writer.log_p(read, written.hops, written.steps), written.log_p)
-
-
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
         ("kinship --encoder bilstm --tune", "--tune trains a Hugging Face model"),
         ("kinship --encoder bilstm --plr 0.5", "--plr needs a reasoning decoder"),
+        ("kinship --method exact", "use --method proofs"),
         ("kinship --method pretrained", "tasks that read images"),
         ("kinship --encoder .", "cannot load the encoder"),
         ("temporal --encoder bilstm --plr 0.5", "--plr needs a reasoning decoder"),
