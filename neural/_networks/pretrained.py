@@ -36,8 +36,6 @@ def with_placeholders(sentence: Sentence) -> Words:
 class Tuned(nn.Module):
     """Gives `[words, width]` for each sentence: the mean over each word's pieces."""
 
-    _learning_rate = 5e-5
-
     def __init__(self, name: str) -> None:
         super().__init__()
         self.tokenizer, self.model = _loaded(name)

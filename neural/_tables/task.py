@@ -13,7 +13,7 @@ from ... import Error, KnowledgeBase
 from ..._engine.plugin import INFERENCES, UNDERIVABLE, Gives, did_you_mean, show
 from .._methods.gsm import GSM_SEARCH
 from .._methods.terms import Terms
-from .._methods.ws_nesyl import ws_nesyl_terms
+from .._methods.ws_nesyl import WSNeSyL
 from .._networks.vision import FEATURES
 from .._reasoner import Reasoner
 from .._training.learners import Learner
@@ -165,4 +165,4 @@ class _FromASample(Learner):
             noise = noise.logit() if is_boolean else -(-noise.log()).log()
             start[name] = self._classes(name, {name: inputs[name] + noise})
         ys = [example.y for example in examples]
-        return ws_nesyl_terms(self.reasoner(**inputs), ys, start, 0.0, GSM_SEARCH)
+        return self.losses(WSNeSyL(search=GSM_SEARCH), self.reasoner(**inputs), ys, start=start)

@@ -1,7 +1,7 @@
 """The task `kinship`: how two people of a CLUTRR story are related."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -21,6 +21,8 @@ from .story import StoryLearner
 from .trees import PAPERS, TreeTask
 
 _HELD_WORDINGS, _PATTERNS_TO_ONE_HELD = 0.015, 12
+# The logits of a table of compositions must move much further than a network's weights.
+_TABLE_RATE = 0.05
 
 
 @cache
@@ -35,7 +37,7 @@ def _gender_free() -> dict[str, str]:
 
 
 class Kinship(TextTask):
-    hides_names, learns_rules = True, False
+    hides_names = True
 
     def examples(self, data: Path | None) -> tuple[Sequence[Example], Sequence[Example]]:
         train, test = load_clutrr(data, list(_gender_free()), self.gives_path)
@@ -83,7 +85,9 @@ def _lot(item: object) -> float:
 
 class Story(Kinship):
     rules = beside("kinship_story.rules")
-    epochs, curriculum = 8, (2,)
+    epochs = 8
+    curriculum: Sequence[int] = (2,)
+    learner = StoryLearner
 
     def network(self) -> nn.Module:
         return PairReader(self.encoding, self.converses(), 2)
@@ -91,7 +95,15 @@ class Story(Kinship):
     def make_learner(self, method: str, plr: float) -> Any:
         if plr:
             raise Error("--plr needs a reasoning decoder: add --input path, or --method ws-nesyl")
-        return (LearnedStoryLearner if self.learns_rules else StoryLearner)(self)
+        return self.learner(self)
+
+
+class LearnedStory(Story):
+    epochs, curriculum = 3, (2, 2, 2)
+    learner = LearnedStoryLearner
+
+    def learning_rates(self, learner: nn.Module) -> Mapping[nn.Module, float]:
+        return {**super().learning_rates(learner), learner.get_submodule("near"): _TABLE_RATE}
 
 
 class KinshipChain(Kinship, ChainTask):
@@ -119,17 +131,14 @@ def kinship(
     if (method, input) == ("exact", "story"):
         raise Error("`--method exact` needs --input path; for the story alone, use --method proofs")
     if (method, input) == ("proofs", "story"):
-        task = Story(method, encoder or ROBERTA, tune)
+        task = (LearnedStory if rules == "learned" else Story)(method, encoder or ROBERTA, tune)
     elif method in PAPERS:
         task = KinshipTree(method, encoder or BILSTM, tune)
     else:
         task = KinshipChain(method, encoder or BILSTM, tune)
     task.gives_path = input == "path"
     task.take_aids(aid)
-    task.learns_rules = rules == "learned"
-    if task.learns_rules and not isinstance(task, Story):
+    if rules == "learned" and not isinstance(task, Story):
         raise Error("--rules learned applies to --method proofs with --input story")
-    if task.learns_rules:
-        task.epochs, task.curriculum = 3, (2, 2, 2)
     task.recorded_options = {**task.recorded_options, "input": input}
     return task

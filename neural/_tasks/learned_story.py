@@ -9,17 +9,14 @@ import torch
 from torch import Tensor
 
 from ... import load, loads
-from .._methods.terms import Terms
 from .._reasoner import Reasoner
 from .._training.task import Example, Task
 from .reading import beside, values_of
 from .story import StoryLearner
 
-# The table's logits must move much further than a network's weights.
-_TABLE_RATE, _NONE_AHEAD = 0.05, 2.0
 # The table starts out favouring either premise as the conclusion. From an even start, no reading
 # is better than another, and nothing is learnt.
-_PREMISE_AHEAD = 2.0
+_PREMISE_AHEAD, _NONE_AHEAD = 2.0, 2.0
 # The loss for each rule in the table. It teaches "none" for the pairs that no answer needs.
 _RULE_COST = 1e-3
 _NAMING_STORIES, _WORST_LOSS = 96, 5.0
@@ -33,7 +30,6 @@ class LearnedStoryLearner(StoryLearner):
         opposite = values_of(task.knowledge_base(), "opposite(R, S)")
         kb = load(beside("kinship_learned.rules"), facts={"opposite": opposite})
         self.near = Reasoner(kb, inference="proofs")
-        vars(self.near).update(_learning_rate=_TABLE_RATE)
         with torch.no_grad():
             is_same = torch.eye(*self.table.shape[1:])
             self.table.add_(_PREMISE_AHEAD * (is_same + is_same[:, None]))
@@ -44,7 +40,7 @@ class LearnedStoryLearner(StoryLearner):
     def table(self) -> Tensor:
         return next(self.near.parameters())
 
-    def forward(self, examples: Sequence[Example]) -> Terms:
+    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         if self.warming_up:
             self.long_stories = []
         elif self.long_stories is not None:

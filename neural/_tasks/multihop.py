@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from .._data.hwf import SIDE, SYMBOLS, Written, load_hwf, pools
-from .._methods.terms import Terms
 from .._networks.vision import FEATURES, SymbolEncoder
 from .._training.learners import Learner
 from .._training.task import Example
@@ -55,7 +54,7 @@ class MultihopFormula(Formula):
 class _LateRepairs(Learner):
     """The shortest formulas have five symbols, too many for one-symbol repairs to start on."""
 
-    def forward(self, examples: Sequence[Example]) -> Terms:
+    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         self.method = "deepproblog" if self.warming_up else "ngs"
         return super().forward(examples)
 

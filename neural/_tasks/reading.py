@@ -1,7 +1,7 @@
 """What the tasks that read text share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ from ... import Error
 from .._networks.brackets import read_marked
 from .._networks.decoders import Classifier
 from .._networks.encoder import BILSTM, Encoding, encoders_in
+from .._networks.pretrained import Tuned
 from .._networks.text import Text
 from .._training.task import Example, Task
 
 ROBERTA = "FacebookAI/roberta-base"
 # Texts of a like length are batched together, from a pool of this many batches.
 _POOL = 8
+_TUNING_RATE = 5e-5
 
 
 class TextTask(Task, ABC):
@@ -43,6 +45,9 @@ class TextTask(Task, ABC):
         train, *others = ([example.x for example in split] for split in splits)
         for encoder in encoders_in(network):
             encoder.prepare(train, [text for split in others for text in split])
+
+    def learning_rates(self, learner: nn.Module) -> Mapping[nn.Module, float]:
+        return {module: _TUNING_RATE for module in learner.modules() if isinstance(module, Tuned)}
 
     def end_to_end_network(self, answers: int) -> nn.Module:
         return Classifier(replace(self.encoding, roles=True), answers)

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from ... import Error, Proof
-from .._methods.terms import Terms
 from .._networks.pairs import Links, PairReader
 from .._networks.text import Text, padded
 from .._reasoner import Reasoner
@@ -42,7 +41,7 @@ class StoryLearner(Learner):
         self.reasoner = Reasoner(kb, inference="best")
         self.near = Reasoner(kb, output="near_answer(answer)", inference="proofs")
 
-    def forward(self, examples: Sequence[Example]) -> Terms:
+    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         texts = [example.x for example in examples]
         links = self.network(texts)
         answers = self.near(**_arguments(links, texts))

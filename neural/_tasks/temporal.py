@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from ... import Error, Proof
 from .._answers import Answers
 from .._data.timebank import EventChain, load_timebank
-from .._methods.terms import Terms
 from .._networks.events import EventReader
 from .._networks.text import Text
 from .._training.learners import Learner, Reading
@@ -83,7 +82,7 @@ class Events(Temporal):
 class EventLearner(Learner):
     """Takes each answer's probability given that the hops and the whole agree."""
 
-    def forward(self, examples: Sequence[Example]) -> Terms:
+    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         answers = self.reasoner(**self.task.inputs(self.network, [e.x for e in examples]))
         losses = -_log_shares(answers, [e.y for e in examples])
         return losses, losses < math.inf

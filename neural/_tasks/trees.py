@@ -11,9 +11,7 @@ from torch import Tensor, nn
 
 from ... import Error, Proof
 from .._methods.back_search import BackSearch
-from .._methods.gsm import GSM_SEARCH, terms_of
-from .._methods.terms import Terms
-from .._methods.ws_nesyl import ws_nesyl_terms
+from .._methods.ws_nesyl import WSNeSyL
 from .._networks.text import Text
 from .._networks.walker import LEAST_HOPS, Read, Walker, Walks
 from .._reasoner import Reasoner
@@ -76,7 +74,7 @@ class TreeLearner(Learner):
         super().__init__(task, method, plr)
         self.prover = Reasoner(task.knowledge_base(), inference="best")
 
-    def forward(self, examples: Sequence[Example]) -> Terms:
+    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         texts, ys = [example.x for example in examples], [example.y for example in examples]
         read = self.network(texts)
         with torch.no_grad():
@@ -86,7 +84,7 @@ class TreeLearner(Learner):
         fed = [z[name].clamp(min=0)[:, None] for name in ("hop", "span")]
         hops, spans = (logits[:, 0] for logits in self.network.logits(read, *fed))
         answers = self.reasoner(hop=hops, span=spans, **self._traits(read.traits))
-        losses, _ = ws_nesyl_terms(answers, ys, z, self.plr)
+        losses, _ = self.losses(WSNeSyL(self.plr), answers, ys, start=z)
         return losses, z["hop"][:, 0] >= 0
 
     def _searched(
@@ -187,7 +185,7 @@ class TreeLearner(Learner):
 class GsmLearner(TreeLearner):
     """GSM: the chain starts from a sample of the decoder, which fixes its length."""
 
-    def forward(self, examples: Sequence[Example]) -> Terms:
+    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         texts, ys = [example.x for example in examples], [example.y for example in examples]
         read, walker = self.network(texts), self.network
         with torch.no_grad():
@@ -198,13 +196,11 @@ class GsmLearner(TreeLearner):
             first = drawn.hops[torch.arange(len(texts)), pick]
             if "any-length" not in self.task.aids:
                 lengths = (first == walker.end) & has_ended.bool()[:, None]
-            z = self._searched(GSM_SEARCH, read, ys, first, lengths)
-
-        def score(z: World) -> Tensor:
-            fed = (z[name].clamp(min=0).transpose(0, 1) for name in ("hop", "span"))
-            return (walker.log_p(read, *fed) + self._of_traits(read, z)).T
-
-        return terms_of(z, score)
+            z = self._searched(replace(self.task.search, shortcut=False), read, ys, first, lengths)
+        z = {name: classes[None] for name, classes in z.items()}
+        fed = (z[name].clamp(min=0).transpose(0, 1) for name in ("hop", "span"))
+        log_p = walker.log_p(read, *fed) + self._of_traits(read, z)
+        return -log_p[:, 0], z["hop"][0, :, 0] >= 0
 
 
 def _possible_lengths(texts: Sequence[Text]) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ... import Error, Proof
 from ..._engine.plugin import UNKNOWN, sort_key
+from .._answers import Answers
 from .._methods.exact import Exact
 from .._methods.ngs import NGS
 from .._methods.terms import Terms
@@ -53,7 +54,7 @@ class Learner(nn.Module):
         self.network = task.network()
         self.reasoner = Reasoner(task.knowledge_base(), inference=task.inference, draws=task.draws)
 
-    def forward(self, examples: Sequence[Example]) -> Terms:
+    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         """Return each example's loss, and whether it counts."""
         inputs = self.task.inputs(self.network, [example.x for example in examples])
         if self.method == "pretrained":
@@ -64,8 +65,17 @@ class Learner(nn.Module):
         answers = self.reasoner(**inputs)
         if self.method == "ws-nesyl":
             loss = WSNeSyL(self.plr, self.task.search)
-            return loss._terms(answers, ys, start=self.first_world(inputs, ys))
-        return (NGS() if self.method == "ngs" else Exact(self.plr))._terms(answers, ys)
+            return self.losses(loss, answers, ys, start=self.first_world(inputs, ys))
+        return self.losses(NGS() if self.method == "ngs" else Exact(self.plr), answers, ys)
+
+    def losses(
+        self, loss: Exact | NGS | WSNeSyL, answers: Answers, ys: list[Any], **options: Any
+    ) -> tuple[Tensor, Tensor]:
+        """Return what `forward` should, under one of the losses. `options` are those of its call.
+
+        A label with no world gets no warning, since `train` counts those for each epoch.
+        """
+        return loss._terms(answers, ys, **options)
 
     def read(self, examples: Sequence[Example]) -> Reading:
         """Answer some validation or test examples."""

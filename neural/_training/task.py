@@ -127,6 +127,10 @@ class Task:
         """Return the task's own `Learner` for a `--method`, or None for the usual one."""
         return None
 
+    def learning_rates(self, learner: nn.Module) -> Mapping[nn.Module, float]:
+        """Return the parts of the learner whose peak learning rate is not `learning_rate`."""
+        return {}
+
     def read_query(self, arguments: Sequence[str], query: Sequence[str]) -> Any:
         """As `read`, when `ruleengine predict` was also given `--query`."""
         raise Error("--query applies to the tasks that read text")

@@ -65,7 +65,7 @@ class Run:
         task.prepare_network(self.learner.network, [self.train, self.validation, self.test])
         if device != "cpu":
             self.learner.to(device)
-        self._rates = _by_learning_rate(self.learner, task.learning_rate)
+        self._rates = _by_learning_rate(self.learner, task)
         groups = [{"params": parameters} for parameters in self._rates.values()]
         self.optimiser = torch.optim.AdamW(groups, fused=True)
         self.progress = Progress()
@@ -198,13 +198,12 @@ class Run:
         return "test symbols", counts, list({v: None for own in classes.values() for v in own})
 
 
-def _by_learning_rate(learner: torch.nn.Module, rate: float) -> dict[float, list[torch.Tensor]]:
-    """A pretrained model has a lower learning rate than the layers above it."""
-    tuned = (module for module in learner.modules() if hasattr(module, "_learning_rate"))
-    gentle = {p: module._learning_rate for module in tuned for p in module.parameters()}
-    groups: dict[Any, list[torch.Tensor]] = {}
+def _by_learning_rate(learner: torch.nn.Module, task: Task) -> dict[float, list[torch.Tensor]]:
+    rates = task.learning_rates(learner)
+    own = {parameter: rates[module] for module in rates for parameter in module.parameters()}
+    groups: dict[float, list[torch.Tensor]] = {}
     for parameter in learner.parameters():
-        groups.setdefault(gentle.get(parameter, rate), []).append(parameter)
+        groups.setdefault(own.get(parameter, task.learning_rate), []).append(parameter)
     return groups
 
 

@@ -100,8 +100,8 @@ def test_several_inputs_a_given_column_and_a_users_network(cli, features, write,
     rows = [(a, b, how) for a in range(3) for b in range(3) for how in ("Add", "keep")] * 10
     rows = [(f"{a}.npy", f"{b}.npy", how, a + b * (how == "Add")) for a, b, how in rows]
     write(as_csv([("a", "b", "how", "result"), *rows]), "table.csv")
-    code = "import torch\ndef make(n):\n    net = torch.nn.Linear(3, n)\n"
-    write(code + "    net._learning_rate = 0.1\n    return net\n", "own_network.py")
+    code = "from torch.nn import Linear, Sequential\n"
+    write(code + "def make(n): return Sequential(Linear(3, 512), Linear(512, n))", "own_network.py")
     monkeypatch.syspath_prepend(".")
     assert cli(*TRAIN, "--epochs", 8, "--network", "own_network:make")[0] == 0
     assert metrics()["test_accuracy"] == 1
