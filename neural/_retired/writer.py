@@ -1,4 +1,4 @@
-"""Release 0.1's network for GSM: a decoder that writes a chain of rules, and decides when to stop."""
+"""GSM's network of release 0.1: a decoder that writes a chain of rules until it stops."""
 
 import math
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ class RuleWriter(nn.Module):
         return Chain(hops[None], steps[None], links.traits[:, 1], [len(hops)], ends[None])
 
     def _moves(self, links: Links, text: Text) -> Tensor:
-        """Return how likely each hop is from one entity to another, `[entities, entities, hops]`."""
+        """Return how likely each hop is between two entities, `[entities, entities, hops]`."""
         moves = links.logits[0].softmax(-1)[..., :-1]
         moves = moves + moves.transpose(0, 1)[..., self.reader.converses]
         allowed = torch.zeros(moves.shape[:2])
