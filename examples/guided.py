@@ -27,7 +27,8 @@ def main(name: str = "distilbert/distilgpt2", texts: int = 4) -> dict[str, float
         classes[token] = number
     prompt = tokenizer("On Sunday morning", return_tensors="pt")
     start, reasoner = prompt.input_ids.shape[1], Reasoner(rules("guided.rules"))
-    guide = Guide(reasoner, "word", classes=classes, length=LENGTH, prompt_length=start)
+    end = tokenizer.eos_token_id
+    guide = Guide(reasoner, "word", classes=classes, length=LENGTH, end=end, prompt_length=start)
 
     def timed(ids: Tensor, scores: Tensor) -> Tensor:
         started = time.perf_counter()
@@ -42,10 +43,9 @@ def main(name: str = "distilbert/distilgpt2", texts: int = 4) -> dict[str, float
             **prompt,
             **options,
             logits_processor=[timed],
-            min_new_tokens=LENGTH,
             max_new_tokens=LENGTH,
             num_return_sequences=texts,
-            pad_token_id=tokenizer.eos_token_id,
+            pad_token_id=end,
         )
         written = tokenizer.batch_decode(ids)
         print(f"{way}, {1e3 * sum(seconds) / len(seconds):.2f} ms a token: {written[0]!r}")

@@ -10,18 +10,24 @@ from .. import Error
 from .._engine.plugin import UNKNOWN, require_count, require_one_of
 from ._reasoner import Reasoner
 
+_LENGTHS_AT_ONCE = 32
+_BANNED = -1  # in place of a class, for an end token or one beyond `classes`
+
 
 class Guide:
     """A Hugging Face logits processor. It keeps no state, so beams and batches work.
 
-    It sets to -inf exactly the tokens after which no text of `length` tokens meets the evidence.
+    It sets to -inf exactly the tokens after which no text meets the evidence. An end token is
+    allowed exactly when the text so far meets it. Rows that have ended are left alone.
 
     Args:
         reasoner: Its rules say what is allowed with `never` and `evidence`.
         name: The input that the text fills. It has one index, the position, and classes.
-        classes: The class index of each token id.
-        length: The number of tokens to generate. Any after those are left alone.
-        prompt_length: The number of tokens before them, with any padding.
+        classes: The class index of each token id. Any ids beyond these are banned.
+        length: The most tokens that a text may have, not counting its end token.
+        end: The token id or ids that end a text. With `None`, every text has `length` tokens.
+        prompt_length: The number of tokens before the text, with any padding. For an
+            encoder-decoder model it is 1, the decoder's start token.
     """
 
     __module__ = "ruleengine.neural"
@@ -33,6 +39,7 @@ class Guide:
         *,
         classes: Tensor | Sequence[int],
         length: int,
+        end: int | Sequence[int] | Tensor | None,
         prompt_length: int = 0,
     ) -> None:
         if not isinstance(reasoner, Reasoner):
@@ -44,50 +51,142 @@ class Guide:
             raise Error(
                 f"expected a whole number from 0 up for `prompt_length`, got {prompt_length!r}"
             )
+        if inputs[name].axes != (None,) and end is not None:
+            raise Error(f"a text may end early, so declare its index as in `neural {name}(int)`")
         if len(inputs[name].axes) != 1 or inputs[name].classes is None:
             raise Error(f"expected `{name}` to be declared as in `neural {name}(int) -> {{a, b}}.`")
         self._reasoner, self._name, self._width = reasoner, name, inputs[name].width
         self._length, self._prompt_length = length, prompt_length
-        try:
-            self._classes = torch.as_tensor(classes).cpu()
-        except (TypeError, ValueError, RuntimeError):
-            self._classes = torch.empty(())
-        fits = self._classes.dim() == 1 and not self._classes.is_floating_point()
-        if not (fits and ((self._classes >= 0) & (self._classes < self._width)).all()):
-            raise Error(
-                f"expected `classes` to give each token an index from 0 to {self._width - 1}"
-            )
-        self._classes = self._classes.long()
-        self._possible = torch.where(
-            self._classes.bincount(minlength=self._width) > 0, -1.0, -math.inf
-        )
-        if not self._allowed(torch.empty(1, 0, dtype=torch.long)).any():
+        self._ends = _end_tokens(end)
+        self._classes = _token_classes(classes, self._width)
+        self._classes[self._ends[self._ends < len(self._classes)]] = _BANNED
+        # A class that no token has is impossible everywhere.
+        is_used = torch.isin(torch.arange(self._width), self._classes)
+        self._logits = torch.where(is_used, -1.0, -math.inf)
+        may_follow, may_end = self._next(torch.empty(1, 0, dtype=torch.long))
+        if not (may_follow.any() or may_end.any()):
             raise Error(f"no text of {length} tokens meets the rules; give a longer `length`")
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         """Return the scores `[rows, tokens]` of the next token, with the rules applied."""
-        if scores.shape[-1] != len(self._classes):
-            counts = f"{scores.shape[-1]:,} tokens, but `classes` has {len(self._classes):,}"
-            raise Error(f"the model scores {counts}")
-        if (written := input_ids.shape[1] - self._prompt_length) < 0:
-            raise Error(
-                f"expected a prompt of {self._prompt_length} tokens, got {input_ids.shape[1]}"
-            )
-        if written >= self._length:
+        self._check_sizes(input_ids.shape[1], scores.shape[-1])
+        texts = input_ids[:, self._prompt_length :].cpu()
+        is_open = ~torch.isin(texts, self._ends).any(1)
+        if not len(self._ends) and texts.shape[1] >= self._length:
             return scores
-        allowed = self._allowed(self._classes[input_ids[:, self._prompt_length :].cpu()])
-        penalties = torch.where(allowed, 0.0, -math.inf).to(scores)
-        return scores + penalties.gather(1, self._classes.to(scores.device).expand_as(scores))
+        if not is_open.any():
+            self._refuse_an_end_in_the_prompt(texts)
+            return scores
+        allowed = torch.ones(scores.shape, dtype=torch.bool)
+        allowed[is_open] = self._allowed_tokens(texts[is_open], scores.shape[-1])
+        # Beam search fills spare beams with banned tokens, so only some rows need a way on.
+        has_a_way = allowed.any(1) & is_open
+        if is_open.all() and not has_a_way.any():
+            raise Error(
+                "the text so far already breaks the rules; check `prompt_length`, and put the "
+                "Guide after any logits processor that forces tokens"
+            )
+        guided = scores.masked_fill(~allowed.to(scores.device), -math.inf)
+        is_blocked = (guided.amax(1) <= torch.finfo(scores.dtype).min).cpu() & has_a_way
+        if is_blocked.any():
+            raise _conflict(allowed[is_blocked][0], texts.shape[1])
+        return guided
+
+    def _check_sizes(self, written: int, tokens: int) -> None:
+        if tokens < len(self._classes):
+            counts = f"{tokens:,} tokens, but `classes` has {len(self._classes):,}"
+            raise Error(f"the model scores {counts}")
+        if (self._ends >= tokens).any():
+            raise Error(f"the model scores {tokens:,} tokens, but `end` is {self._ends.tolist()}")
+        if written < self._prompt_length:
+            raise Error(f"expected a prompt of {self._prompt_length} tokens, got {written}")
+
+    def _refuse_an_end_in_the_prompt(self, texts: Tensor) -> None:
+        """Some prompts begin with an end token, which would otherwise switch the guide off."""
+        begins_ended = self._prompt_length == 0 and torch.isin(texts[:, 0], self._ends).all()
+        if begins_ended and not self._can_complete(texts[:1, :0], [0]):
+            raise Error("every text begins with an end token; give `prompt_length`")
+
+    def _allowed_tokens(self, texts: Tensor, tokens: int) -> Tensor:
+        """Return which tokens may follow each text, `[rows, tokens]`."""
+        classes = torch.full((tokens,), _BANNED)
+        classes[: len(self._classes)] = self._classes
+        so_far, rows = classes[texts], torch.zeros(len(texts), dtype=torch.long)
+        if texts.shape[1]:
+            so_far, rows = so_far.unique(dim=0, return_inverse=True)
+        may_follow, may_end = self._next(so_far)
+        allowed = may_follow[:, classes] & (classes != _BANNED)
+        allowed[:, self._ends] = may_end[:, None]
+        return allowed[rows]
+
+    def _next(self, so_far: Tensor) -> tuple[Tensor, Tensor]:
+        """Return which classes may follow each row of classes, and whether it may end."""
+        count, written = so_far.shape
+        is_sound = (so_far != _BANNED).all(1)
+        so_far = so_far.clamp(min=0)
+        may_follow = torch.zeros(count, self._width, dtype=torch.bool)
+        shortest = written + 1 if len(self._ends) else self._length
+        untried = list(range(self._length, shortest - 1, -1))
+        # The longest text leaves the most room, so it alone settles most classes.
+        at_once = 1
+        while untried:
+            is_unsettled = ~may_follow & is_sound[:, None] & self._logits.isfinite()
+            rows, classes = is_unsettled.nonzero().unbind(1)
+            if not len(rows):
+                break
+            starts = torch.cat([so_far[rows], classes[:, None]], 1)
+            may_follow[rows, classes] = self._can_complete(starts, untried[:at_once])
+            untried, at_once = untried[at_once:], _LENGTHS_AT_ONCE
+        if not len(self._ends) or written > self._length:
+            return may_follow, torch.zeros_like(is_sound)
+        return may_follow, is_sound & self._can_complete(so_far, [written])
 
     @torch.no_grad()
-    def _allowed(self, so_far: Tensor) -> Tensor:
-        """Try every class after each row's. A class that no token has is impossible everywhere."""
-        rows, written = so_far.shape
-        observed = torch.full((rows, self._width, self._length), UNKNOWN)
-        observed[..., :written], observed[..., written] = so_far[:, None], torch.arange(self._width)
-        logits = self._possible.expand(rows * self._width, self._length, -1)
+    def _can_complete(self, starts: Tensor, lengths: list[int]) -> Tensor:
+        """Tell for each row of classes whether it begins a valid text of one of these lengths."""
+        observed = torch.full((len(starts), len(lengths), max(lengths)), UNKNOWN)
+        observed[..., : starts.shape[1]] = starts[:, None]
+        observed = observed.flatten(0, 1)
         answers = self._reasoner(
-            **{self._name: logits}, observed={self._name: observed.flatten(0, 1)}
+            **{self._name: self._logits.expand(*observed.shape, -1)},
+            lengths={self._name: lengths * len(starts)} if len(lengths) > 1 else None,
+            observed={self._name: observed},
         )
         feasible: Tensor = answers.given().feasible
-        return feasible.view(rows, -1)
+        return feasible.view(len(starts), -1).any(1)
+
+
+def _whole_numbers(stated: object) -> Tensor | None:
+    try:
+        numbers = torch.as_tensor(stated).cpu()
+    except (TypeError, ValueError, RuntimeError):
+        return None
+    return None if numbers.is_floating_point() else numbers.to(torch.long, copy=True)
+
+
+def _token_classes(stated: object, width: int) -> Tensor:
+    classes = _whole_numbers(stated)
+    if classes is None or classes.dim() != 1 or ((classes < 0) | (classes >= width)).any():
+        raise Error(f"expected `classes` to give each token an index from 0 to {width - 1}")
+    return classes
+
+
+def _end_tokens(stated: object) -> Tensor:
+    if stated is None:
+        return torch.empty(0, dtype=torch.long)
+    ends = _whole_numbers(stated)
+    if ends is None or ends.dim() > 1 or (ends < 0).any():
+        expected = "a token id such as `tokenizer.eos_token_id`, a list of them, or None"
+        raise Error(f"expected `end` as {expected}, got {stated!r}")
+    return ends.reshape(-1)
+
+
+def _conflict(allowed: Tensor, written: int) -> Error:
+    ids = allowed.nonzero()[:, 0].tolist()
+    listed = ", ".join(map(str, ids[:5])) + (", ..." if len(ids) > 5 else "")
+    return Error(
+        f"the Guide conflicts with another logits processor: after {written} tokens the rules "
+        f"allow only the ids {listed}, and all of those are already banned; look at "
+        "`bad_words_ids`, `suppress_tokens`, `no_repeat_ngram_size` and `min_length`, and for a "
+        "model that forces its end token, make `max_new_tokens` more than `length`"
+    )

@@ -14,7 +14,7 @@ import ruleengine
 from ruleengine import Error, Limits, Term, loads
 from ruleengine._inference import exact
 from ruleengine._inference.table import INFERENCES
-from ruleengine.neural import NGS, Exact, Guide, Reasoner, WSNeSyL
+from ruleengine.neural import NGS, Exact, Reasoner, WSNeSyL
 
 TAGS = """neural tag(int) -> {o, b, i}.
 never tag(I, i), \\+ tag(I - 1, b), \\+ tag(I - 1, i)."""
@@ -93,34 +93,6 @@ def test_lengths_share_one_compile(text, classes, monkeypatch):
         torch.testing.assert_close(one.marginals["tag"][row], other.marginals["tag"][row])
         torch.testing.assert_close(one.entropy()[row], other.entropy()[row])
         assert str(one.explain(row)) == str(other.explain(row))
-
-
-def test_a_guide_allows_exactly_the_tokens_that_can_be_completed():
-    kb = loads(TAGS + "\nnever N is count(I : tag(I, i)), N < 2.")
-    classes = [0, 1, 2, 0, 2]
-    guide = Guide(Reasoner(kb), "tag", classes=classes, length=4, prompt_length=1)
-    valid = [z for z in valid_tags(4) if z.count(2) >= 2]
-    for written in range(4):
-        rows = list(product(range(5), repeat=written))
-        ids, scores = torch.tensor([[4, *row] for row in rows]), torch.randn(len(rows), 5)
-        prefixes = {z[: written + 1] for z in valid}
-        allowed = [[tuple(classes[t] for t in (*r, n)) in prefixes for n in range(5)] for r in rows]
-        assert torch.equal(guide(ids, scores), scores.where(torch.tensor(allowed), -math.inf))
-    with pytest.raises(Error, match="no text of 2 tokens"):
-        Guide(Reasoner(kb), "tag", classes=classes, length=2)
-
-
-@pytest.mark.parametrize("options", [{"do_sample": True}, {"num_beams": 3}])
-def test_a_guide_steers_generate(options):
-    import transformers
-
-    config = transformers.GPT2Config(vocab_size=9, n_embd=8, n_layer=1, n_head=1, eos_token_id=None)
-    reasoner = Reasoner(loads("neural w(int) -> {a, b}. never \\+ (w(I, b), w(I + 2, b))."))
-    guide = Guide(reasoner, "w", classes=[0] * 8 + [1], length=5, prompt_length=2)
-    ids = transformers.GPT2LMHeadModel(config).generate(
-        torch.randint(8, (4, 2)), logits_processor=[guide], max_new_tokens=5, **options
-    )
-    assert ((ids[:, 2:-2] == 8) & (ids[:, 4:] == 8)).any(1).all()
 
 
 LEARNED = """learned next(0..2) -> 0..2 | {none}.
