@@ -1,5 +1,7 @@
 """A symbolic rule engine with exact, differentiable inference; `ruleengine.neural` adds PyTorch."""
 
+from pathlib import Path as _Path
+
 from ._diagnostics import Diagnostic, Error, RulesError
 from ._engine.knowledge import KnowledgeBase, load, loads
 from ._engine.knowledge import from_state as _from_state
@@ -8,6 +10,11 @@ from ._lint.checker import check
 from ._migrations import alias_pickled_names as _alias_pickled_names
 from ._proof_tree import Proof
 from ._values import Term
+
+# In a clone's root this folder hides the installed package, and its other parts stand beside it.
+_clone = _Path(__file__).parents[1]
+if (_clone / "grammars" / "rules.lark").is_file():
+    __path__.append(str(_clone))
 
 _alias_pickled_names(_from_state)
 

@@ -1,6 +1,7 @@
 """Builds the wheel from the sdist, and installs it in a new environment, away from the checkout."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -47,6 +48,10 @@ def test_the_wheel_is_whole_checks_and_trains(tmp_path):
     # The dependencies are borrowed. A folder added this way does not bring its editable installs.
     [packages] = environment.glob("lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    # In the clone's root, the folder `ruleengine/` hides the installed package.
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    example = example.replace("sum.rules", "arithmetic/addition")
+    subprocess.run([environment / "bin/python", "-c", example], cwd=source, check=True)
     shutil.rmtree(source)
     command = environment / "bin/ruleengine"
     subprocess.run(
