@@ -124,7 +124,10 @@ class Batch:
                 _device_numbers(each, y if rows is None else y[rows]) for each, rows, _ in groups
             ]
         read = labels.read_labels(groups[0].inference, y, self.size)
-        return [np.array(labels.root_numbers(g.inference, g.own(read)), np.int32) for g in groups]
+        found = [np.array(labels.root_numbers(g.inference, g.own(read)), np.int32) for g in groups]
+        if any(UNDERIVABLE in own for own in found):
+            labels.check_kinds([group.inference for group in groups], read)
+        return found
 
     def log_values(self, numbers: list[Numbers]) -> Tensor:
         """Return the log weight of one root for each sample, together with the evidence."""

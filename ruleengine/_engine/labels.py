@@ -3,17 +3,18 @@
 import math
 import warnings
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
 from .._diagnostics import Error, did_you_mean
 from .._ground.question import Goals
 from .._inference.protocol import UNDERIVABLE, Inference
-from .._values import Answer, Row, Term, show, sort_key
+from .._values import Answer, Row, Term, sort_key
 from .batch import UNKNOWN
 
 TOLERANCE = 1e-6
+Kind = tuple[type, ...]  # of a value, after that of the list or term that it is in
 _PLAIN = {int, str, bool, Fraction, type(None)}
 
 
@@ -125,11 +126,10 @@ def _nearest(inference: Inference, label: Any) -> int:
         place = bisect_left(answers, (label, 0))
         around = answers[max(0, place - 1) : place + 1]
         value, number = min(around, key=lambda a: abs(a[0] - label), default=(math.inf, 0))
-        return number if _matches(label, value, {}) else UNDERIVABLE
-    spellings = inference.question.goals.program.parsed.main.answer_labels or {}
-    if isinstance(label, tuple | Term | str) and (spellings or _has_float(label)):
+        return number if _matches(label, value) else UNDERIVABLE
+    if _has_float(label):
         for answer, number in inference.root_numbers.items():
-            if _matches(label, answer, spellings):
+            if _matches(label, answer):
                 return number
     return UNDERIVABLE
 
@@ -139,19 +139,51 @@ def _has_float(label: Any) -> bool:
     return any(map(_has_float, parts)) if isinstance(parts, tuple) else isinstance(label, float)
 
 
-def _matches(label: Any, answer: Any, spellings: Mapping[str, str]) -> bool:
-    """`spellings` gives the value that each text printed by ProbLog stands for."""
+def _matches(label: Any, answer: Any) -> bool:
     if isinstance(label, Term) and isinstance(answer, Term):
         label, answer = (label.name, *label.arguments), (answer.name, *answer.arguments)
     if isinstance(label, tuple) and isinstance(answer, tuple) and len(label) == len(answer):
-        return all(_matches(*pair, spellings) for pair in zip(label, answer, strict=True))
-    if isinstance(label, str) and spellings:
-        return spellings.get(label, spellings.get(f'"{label}"', show(label))) == show(answer)
+        return all(map(_matches, label, answer))
     if not isinstance(label, float) or not isinstance(answer, int | float | Fraction):
         return bool(label == answer)
     slack = abs(label) * 2**-23 if isinstance(label, Near) else 0.0
     is_finite = math.isfinite(label) and -1e300 < answer < 1e300
     return is_finite and abs(label - answer) <= max(TOLERANCE, slack)
+
+
+def check_kinds(prepared: Sequence[Inference], labels: Iterable[Any]) -> None:
+    """Refuse a label that is not just underivable, but of a kind that no answer has."""
+    known = set[Kind]().union(*(inference.derived(_answer_kinds) for inference in prepared))
+    if not known:
+        return
+    # Other facts or other draws may give answers of other kinds.
+    are_all_known = all(each.is_grounded and not each.question.facts for each in prepared)
+    example = next(each.answers[-1] for each in prepared if each.answers)
+    for label in labels:
+        if label is None or _kinds(label) <= known:
+            continue
+        if are_all_known or _is_spelt_otherwise(label, prepared):
+            raise Error(
+                f"expected labels of the same kind as the answers, such as {example!r}, "
+                f"got {label!r} in `y`"
+            )
+
+
+def _answer_kinds(inference: Inference) -> set[Kind]:
+    return set[Kind]().union(*map(_kinds, inference.answers))
+
+
+def _kinds(value: Any, within: Kind = ()) -> set[Kind]:
+    if isinstance(value, Term | tuple):
+        parts = value.arguments if isinstance(value, Term) else value
+        own = (*within, Term if isinstance(value, Term) else tuple)
+        # How deeply a value is nested says little, since that often follows the input's length.
+        return {own}.union(*(_kinds(part, own[:1]) for part in parts))
+    return {(*within, int if isinstance(value, int | float | Fraction) else type(value))}
+
+
+def _is_spelt_otherwise(label: Any, prepared: Sequence[Inference]) -> bool:
+    return any(str(label) == str(answer) for each in prepared for answer in each.answers)
 
 
 def all_answers(prepared: Sequence[Inference]) -> list[Answer]:

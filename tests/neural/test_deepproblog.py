@@ -80,16 +80,16 @@ TWO = "nn(net, [X], Y, [1, 2]) :: d(X, Y).\n"
 @pytest.mark.parametrize(
     ("rule", "value", "labels"),
     [
-        ("o(H) :- d(0, N), H is N / 2.", Fraction(1, 2), [0.5, "0.5"]),
+        ("o(H) :- d(0, N), H is N / 2.", Fraction(1, 2), [0.5]),
         ("o(H) :- d(0, N), H is N / 3.", Fraction(1, 3), [1 / 3]),
-        ("o([N, 2]) :- d(0, N).", (1, 2), [[1, 2], "[1,2]"]),
-        ("o(N - a) :- d(0, N).", ruleengine.Term("-", (1, "a")), ["1-a"]),
-        ("o(max(N, 3)) :- d(0, N).", ruleengine.Term("max", (1, 3)), ["max(1,3)"]),
-        ('o("a b") :- d(0, 1). o(ab) :- d(0, 2).', '"a b"', ["a b"]),
+        ("o([N, 2]) :- d(0, N).", (1, 2), [[1, 2]]),
+        ("o(N - a) :- d(0, N).", ruleengine.Term("-", (1, "a")), []),
+        ("o(max(N, 3)) :- d(0, N).", ruleengine.Term("max", (1, 3)), []),
+        ('o("a b") :- d(0, 1). o(ab) :- d(0, 2).', '"a b"', []),
         ("o(X) :- d(0, N), member(N - X, [1 - '1', 2 - 1]).", "1", []),
     ],
 )
-def test_answers_are_values_and_their_text_is_a_label_too(write, rule, value, labels):
+def test_answers_are_values_and_serve_as_labels(write, rule, value, labels):
     reasoner = Reasoner(ruleengine.load(write(TWO + rule, "p.pl")), output="o(A)")
     d = torch.tensor([[[0.0, 1.0], [5, 5], [7, 0]]]).expand(1 + len(labels), -1, -1)
     answers = pickle.loads(pickle.dumps(reasoner))(d=d)
