@@ -23,6 +23,9 @@ def _call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 _untraced: list[Callable[..., Any]] = []
+# What the compiler has set to look at each new frame; None or False while it is not active.
+_frame_hook = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: True)
+_is_tracing = torch._C._is_tracing  # type: ignore[attr-defined]
 
 
 def _meet_the_compiler() -> None:
@@ -46,8 +49,13 @@ def eager(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if is_compiling():
             _meet_the_compiler()
+        elif _is_tracing():
+            raise Error(
+                "a Reasoner runs outside the graph, so `torch.jit.trace` would keep this input's "
+                "values for ever; apply it to the network alone"
+            )
         # The compiler may run this frame untraced and still trace those below it.
-        elif not _untraced:
+        elif not (_untraced and _frame_hook()):
             return function(*args, **kwargs)
         result: Result = _untraced[0](function, *args, **kwargs)
         return result
