@@ -14,7 +14,7 @@ from .._circuit import storage
 from .._diagnostics import Error
 from .._facts.store import Facts
 from .._ground.question import Goals, Question
-from .._inference.protocol import Compiled, Inference
+from .._inference.protocol import Compiled, Inference, fingerprint
 from .._migrations import is_on_demand
 from .._rules.program import Program
 from .._syntax.imports import Parsed, from_texts, to_texts
@@ -47,11 +47,22 @@ class Saved(NamedTuple):
                     and len(circuit.roots) == 1 + len(answers)
                 ):
                     raise ValueError
-                compiled = Compiled(
-                    answers, circuit, logits, case["draw_lotteries"], is_on_demand(case)
-                )
+                choices, mark = case["draw_lotteries"], case.get("fingerprint")
+                compiled = Compiled(answers, circuit, logits, choices, is_on_demand(case), mark)
                 found[Question(goals, shapes, facts)] = compiled
         return found
+
+
+def is_current(inference: Inference) -> bool:
+    """Tell whether the Python functions, as they are now, still give a restored circuit.
+
+    That takes grounding, but no compiling. Without their code there is only the circuit.
+    """
+    functions = inference.question.goals.program.functions.values()
+    if not any(function.code for function in functions):
+        return True
+    mark = inference.compiled.fingerprint
+    return mark is not None and mark == fingerprint(inference.ground)
 
 
 def save(
@@ -63,12 +74,11 @@ def save(
 ) -> None:
     entries = []
     for inference in (each for each in prepared if each.is_grounded):
-        answers, circuit, logits, disjunctions, on_demand = inference.compiled
+        answers, circuit, logits, disjunctions, on_demand, mark = inference.compiled
         _, shapes, facts, _ = inference.question
         case = {"shapes": shapes, "facts": to_json(facts), "answers": to_json(answers)}
-        entries.append(
-            (circuit, logits, case | {"draw_lotteries": disjunctions, "on_demand": on_demand})
-        )
+        case |= {"draw_lotteries": disjunctions, "on_demand": on_demand, "fingerprint": mark}
+        entries.append((circuit, logits, case))
     contents = {"sources": to_texts(program.parsed), "settings": settings}
     storage.write(
         path,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, Typ
 import numpy as np
 
 from .._circuit.circuit import ZERO, Circuit, Semiring
+from .._circuit.storage import digest
 from .._diagnostics import Error, Overrun
 from .._ground.arrays import Floats, Ints, RuleArrays, ints, prior_log_weights, rule_arrays
 from .._ground.grounder import ground
@@ -63,6 +64,14 @@ class Compiled(NamedTuple):
     choice_logits: Floats  # the columns after the inputs'
     choice_disjunctions: list[int]  # for each choice, its place among the program's disjunctions
     on_demand: bool = True  # how the program was grounded, which decides the choices' order
+    # Of the ground program, if Python functions went into it: a file cannot hold those.
+    fingerprint: str | None = None
+
+
+def fingerprint(program: GroundProgram) -> str:
+    chances = [choice.probabilities for choice in program.choices]
+    parts = program.bodies, program.leaves, chances, program.answers, program.evidence
+    return digest(repr(parts).encode())
 
 
 class Memo:
@@ -230,7 +239,8 @@ class Inference(Memo, ABC):
         logits = prior_log_weights(self.ground)[circuit.column_starts[self.input_count] :]
         places = {each: place for place, each in enumerate(goals.program.disjunctions)}
         choices = [places.get(choice.disjunction, -1) for choice in self.ground.choices]
-        return Compiled(answers, circuit, logits, choices)
+        mark = fingerprint(self.ground) if goals.program.functions else None
+        return Compiled(answers, circuit, logits, choices, fingerprint=mark)
 
     @cached_property
     def ground(self) -> GroundProgram:
