@@ -64,7 +64,6 @@ class Reasoner(nn.Module):
     """
 
     __module__ = "ruleengine.neural"
-    _draws = 1024  # for pickles from release 0.1
 
     def __init__(
         self,
@@ -108,15 +107,16 @@ class Reasoner(nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name not in _REMADE}
         # As torch's own class, so that the pickle names no private path.
-        weights = nn.ModuleDict({"logits": self._weights.logits, "tables": self._weights.tables})
+        lists = {"logits": self._weights.clause_logits, "tables": self._weights.table_logits}
+        weights = nn.ModuleDict({name: nn.ParameterList(own) for name, own in lists.items()})
         return state | {"_modules": self._modules | {"_weights": weights}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        learnt = self._weights
+        # The first format of a pickle has neither `_draws` nor `tables`.
+        super().__setstate__({"_draws": Settings().draws} | state)  # type: ignore[no-untyped-call]
+        learnt: Any = self._weights
         self._start()
-        self._weights.logits = learnt.logits
-        self._weights.tables = getattr(learnt, "tables", self._weights.tables)  # 0.1 had none
+        self._weights.adopt([*learnt.logits, *getattr(learnt, "tables", ())])
 
     def extra_repr(self) -> str:
         return f"{self._kb._program.parsed.main.name}, inference={self._inference!r}"
@@ -143,7 +143,7 @@ class Reasoner(nn.Module):
             if repeat and (columns := repeat.columns(logits)) is not None:
                 return Answers((repeat, logits, columns))
         batch = self._batch(unnamed, inputs, lengths, observed)
-        if signature and not len(self._weights.logits) and (repeat := Repeat.of(batch)):
+        if signature and not self._weights.clauses and (repeat := Repeat.of(batch)):
             if len(self._repeats) >= _MAX_REPEATS:
                 self._repeats.clear()
             self._repeats[signature] = repeat
@@ -174,7 +174,7 @@ class Reasoner(nn.Module):
             parts = columns_of(question, rows, tensors, like)
             inference, count = cache[question], size if rows is None else len(rows)
             # Even a weight that no choice uses gets a gradient, as DistributedDataParallel expects.
-            if inference.compiled.choice_disjunctions or self._weights.layout or not parts:
+            if inference.compiled.choice_disjunctions or self._weights.clauses or not parts:
                 parts.append(self._weights.choice_logits(inference, like).expand(count, -1))
             logits = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
             allowed = allowed_columns(inference, rows, known, logits)
@@ -216,7 +216,7 @@ class Reasoner(nn.Module):
             (len(x) for x in inputs.values() if getattr(x, "ndim", isinstance(x, list | tuple))), 1
         )
         tables = {}
-        for declared, logits in zip(self._weights.learned, self._weights.tables, strict=True):
+        for declared, logits in zip(self._weights.learned, self._weights.table_logits, strict=True):
             if declared.name in inputs:
                 raise Error(f"`{declared.name}` is `learned`, so the Reasoner holds its logits")
             tables[declared.name] = logits.expand(size, *logits.shape)
@@ -249,13 +249,15 @@ class Reasoner(nn.Module):
     ) -> list[list[Answer]]:
         """Return, for each sample, the answers that its most probable classes derive.
 
-        This builds no circuit, so it works at any length. It takes the arguments of `forward`.
+        There are none if those classes break the evidence or a `never`; `given().mode()` finds
+        classes that do not. This builds no circuit, so it works at any length. It takes the
+        arguments of `forward`.
         """
         program = self._kb._program
         inputs, tensors, known, _, like = self._read(unnamed, inputs, observed)
         size, questions = arrays.split(self._questions.goals, inputs | tensors, lengths)
         learnt = {
-            program.disjunctions[place]: logs.tolist()
+            program.disjunctions[place]: logs
             for place, logs in self._weights.log_probabilities().items()
         }
 
@@ -274,7 +276,8 @@ class Reasoner(nn.Module):
                 classes[name] = best.tolist()
             for place, row in enumerate(range(size) if rows is None else rows):
                 world = {name: own[place] for name, own in classes.items()}
-                decoded[row] = run_world(question, world, most_probable, self._limits)[0]
+                answers, is_met = run_world(question, world, most_probable, self._limits)
+                decoded[row] = answers if is_met else []
         return decoded
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -297,7 +300,8 @@ class Reasoner(nn.Module):
         """Read what `save` or `ruleengine compile --out` wrote. Other sizes compile as usual.
 
         The file holds its own rules and facts. Pass `kb` to get an error if yours have changed
-        since. It holds no code, so give it the `functions` again, here or in `kb`.
+        since. It holds no code, so give it the `functions` again, here or in `kb`. If they now
+        give other values, its circuits are compiled again.
         """
         if kb is not None:
             require_knowledge_base(kb)
@@ -311,7 +315,9 @@ class Reasoner(nn.Module):
         weights = file.settings.get("weights", ())
         for logits, learnt in zip(reasoner._weights.in_order, weights, strict=False):
             logits.data.copy_(torch.tensor(learnt))
-        reasoner._questions.prepared.update(reasoner._questions.restore(file))
+        for question, inference in reasoner._questions.restore(file).items():
+            if saved.is_current(inference):
+                reasoner._questions.prepared[question] = inference
         return reasoner
 
     def probabilities(self) -> dict[str, float]:

@@ -14,7 +14,7 @@ import surface
 import torch
 
 import ruleengine
-from ruleengine.neural import Reasoner
+from ruleengine.neural import Exact, Reasoner
 
 STORED = Path(__file__).parent / "stored"
 INFERENCES = ["exact", "proofs", "best", "top-k"]
@@ -107,3 +107,35 @@ def test_the_public_surface_only_grows(release):
             positional = [p for p in old if p[1] == "POSITIONAL_OR_KEYWORD"]
             assert new[: len(positional)] == positional, name
             assert all(p in old or p[2] is not None or "VAR" in p[1] for p in new), name
+
+
+@pytest.mark.parametrize("form", ["state_dict", "pickle", "circuits", "circuits without code"])
+def test_a_trained_reasoner_of_the_second_formats(form, monkeypatch):
+    monkeypatch.chdir(STORED / "0.2/reasoner")
+    expected, state = json.loads(Path("expected.json").read_text()), torch.load("state.pt")
+    kb = ruleengine.load("weights.rules", functions={"twice": lambda n: 2 * n})
+    if form == "state_dict":
+        reasoner = Reasoner(kb)
+        reasoner.load_state_dict(state["model"])
+    elif form == "pickle":
+        reasoner = pickle.loads(Path("reasoner.pickle").read_bytes())
+    else:
+        reasoner = Reasoner.load("exact.circuits", kb if form == "circuits" else None)
+    answers = reasoner(digit=torch.arange(12.0).sin().view(2, 2, 3), facing=[0, 1])
+    assert reasoner.probabilities() == pytest.approx(expected["probabilities"])
+    assert answers.log_prob([2, 3]).tolist() == pytest.approx(expected["log_prob"])
+    optimiser = torch.optim.Adam(reasoner.parameters())
+    optimiser.load_state_dict(state["optimiser"])
+    Exact()(answers, [2, 3]).backward()
+    optimiser.step()
+    assert reasoner.probabilities() == pytest.approx(expected["after another step"], rel=1e-5)
+
+
+def test_saved_questions_for_sampling(monkeypatch):
+    monkeypatch.chdir(STORED / "0.2/reasoner")
+    expected = json.loads(Path("expected.json").read_text())["log_prob"]
+    reasoner = Reasoner.load("sample.circuits", functions={"twice": lambda n: 2 * n})
+    torch.manual_seed(0)
+    answers = reasoner(digit=torch.arange(12.0).sin().view(2, 2, 3), facing=[0, 1])
+    errors = answers.log_prob([2, 3]).exp() - torch.tensor(expected).exp()
+    assert (errors.abs() < 4 * answers.standard_error([2, 3])).all()

@@ -1,0 +1,76 @@
+"""Calls that could give a wrong result without a word."""
+
+import warnings
+
+import pytest
+import torch
+
+from ruleengine import Error, Term, loads
+from ruleengine.neural import NGS, Exact, Reasoner, WSNeSyL
+
+
+@pytest.mark.parametrize("loss", [Exact(), WSNeSyL(), NGS()])
+@pytest.mark.parametrize(
+    ("rules", "y"),
+    [
+        ("output s/1. s(X) :- d(X).", ["1", "2"]),
+        ("output s/1. s(X) :- d(X).", [1, "two"]),
+        ("output s/1. s(X) :- d(X).", [[1], [2]]),
+        ("output s/1. s('1') :- d(1). s('2') :- d(2).", [1, 2]),
+        ("output s({a, b}). s(a) :- d(1). s(b) :- d(2).", [0, 1]),
+        ("output s/0. s :- d(1).", ["True", "False"]),
+        ("output s/2. s(X, X) :- d(X).", [("1", "1"), (2, 2)]),
+        ("output s/2. s(X, X) :- d(X).", [1, 2]),
+        ("output s/1. s([X, 2]) :- d(X).", ["[1,2]", "[2,2]"]),
+        ("output s/1. s(f(X)) :- d(X).", [Term("f", ("1",)), None]),
+    ],
+)
+def test_labels_of_the_wrong_kind_are_refused(rules, y, loss):
+    reasoner = Reasoner(loads("neural d -> 0..2. " + rules))
+    for _ in range(2):
+        with pytest.raises(Error, match="labels of the same kind as the answers"):
+            loss(reasoner(d=torch.randn(2, 3, requires_grad=True)), y)
+
+
+def test_a_kind_that_only_other_facts_give_is_just_underivable():
+    reasoner = Reasoner(loads("facts n/1. neural on. output s/1. s(X) :- n(X), on."))
+    answers = reasoner(on=torch.tensor([2.0]), n=[[(3,)]])
+    assert answers.log_prob(["none"]).isneginf().all()
+    with pytest.raises(Error, match="same kind"):
+        answers.log_prob(["3"])
+
+
+@pytest.mark.parametrize("constraint", ["never d(0).", "ok :- \\+ d(0). evidence(ok)."])
+def test_decode_gives_no_answer_where_the_classes_break_the_evidence(constraint):
+    reasoner = Reasoner(loads("neural d -> 0..2. output s/1. s(X) :- d(X). " + constraint))
+    assert reasoner.decode(d=torch.tensor([[5.0, 0, 1], [0, 5, 1]])) == [[], [1]]
+
+
+def test_a_saved_circuit_follows_its_function(tmp_path, monkeypatch):
+    rules = "neural d(int) -> 0..1. function f/1. output s/1. s(f(D)) :- d(0, D)."
+    reasoner, d = Reasoner(loads(rules, functions={"f": abs})), torch.zeros(1, 1, 2)
+    assert reasoner(d=d).values == [0, 1]
+    reasoner.save(path := tmp_path / "saved")
+    for function, answers in [(lambda x: x + 100, [101]), (lambda x: 1 - x, [0])]:
+        kb = loads(rules, functions={"f": function})
+        for loaded in (Reasoner.load(path, functions={"f": function}), Reasoner.load(path, kb)):
+            assert loaded(d=d + torch.tensor([0, 3])).predict() == answers
+    monkeypatch.setattr("ruleengine._circuit.exact.run_job", None)
+    Reasoner.load(path).save(path)
+    assert Reasoner.load(path, functions={"f": abs})(d=d).values == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_tracing_is_refused():
+    reasoner = Reasoner(loads("neural d -> 0..2. output s/1. s(X) :- d(X)."))
+    with pytest.raises(Error, match="apply it to the network alone"):
+        torch.jit.trace(lambda d: reasoner(d=d).log_probs, torch.randn(2, 3))
+
+
+def test_a_warning_names_the_callers_line_after_a_compile_too():
+    reasoner = Reasoner(loads("neural d -> 0..2. output s/1. s(X) :- d(X)."))
+    torch.compile(lambda d: reasoner(d=d).log_probs, backend="eager")(torch.randn(2, 3))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        Exact()(reasoner(d=torch.randn(1, 3)), [7])
+    assert [warning.filename for warning in caught] == [__file__]
