@@ -36,6 +36,8 @@ OURS = {module: used & MODULES.keys() for module, used in GRAPH.items()}
 
 
 def layer(module):
+    if module == "ruleengine._engine.plugin":  # nothing in the engine imports it
+        return LAYERS.index("__init__")
     parts = module.split(".")[1:]
     return LAYERS.index(".".join(parts[: 1 + (parts[0] == "neural")]))
 

@@ -31,7 +31,7 @@ from .._kernels import evaluator, scalar, search, worlds
 from .._kernels.jit import Flags
 from .._kernels.one_root import first_compile
 from .._limits import or_default
-from .._migrations import checkpoint_from_0_1
+from .._lint.quick import print_warnings
 from .._rules.checker import check_output, value_in
 from .._rules.disjunctions import distribution
 from .._rules.program import AnnotatedDisjunction, Input, Program, Role
@@ -44,4 +44,4 @@ from . import labels, options, saved
 from .batch import UNKNOWN
 from .cache import InferenceCache
 from .knowledge import from_state, supplied
-from .options import add_data_options, module_names, supplied_by
+from .options import add_data_options, add_limit_options, limits_of, module_names, supplied_by

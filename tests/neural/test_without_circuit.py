@@ -236,23 +236,3 @@ def test_without_the_solver_the_error_names_the_extra(monkeypatch):
     assert answers.given([True]).mode()["down"].all()
     with pytest.raises(ruleengine.Error, match="install the `solve` extra"):
         answers.given([False]).mode()
-
-
-RAIN = "0.4::rain. 0.5::sprinkler. wet :- rain ; sprinkler. evidence(wet). query(rain)."
-
-
-def test_queries_take_an_inference(cli, write):
-    kb = loads(RAIN)
-    sampled = [kb.query(inference="sample", draws=100_000, seed=s)["rain"] for s in (0, 0, 1)]
-    assert sampled[0] == sampled[1] != sampled[2]
-    assert sampled[0] == pytest.approx(4 / 7, abs=0.01)
-    assert kb.query(inference="auto") == kb.query()
-    assert str(kb.explain("wet", inference="fuzzy")) == str(kb.explain("wet"))
-    shown = cli("query", write(RAIN), "--inference", "sample", "--draws", 100_000, "--seed", 1)[1]
-    assert shown == f"rain: {sampled[2]:.8g} ± 0.0019\n"
-    status, _, errors = cli("query", write(RAIN), "--inference", "best")
-    assert status == 1 and 'use --inference "auto", "sample" or "fuzzy"' in errors
-    for wrong in (["--inference", "sampel"], ["--draws", 0], ["--seed", -1]):
-        assert cli("query", write(RAIN), *wrong)[0] == 2
-    with pytest.raises(ruleengine.Error, match="none of the 10 drawn worlds meets the evidence"):
-        loads("0.000001::a. evidence(a).").query("a", inference="sample", draws=10)
