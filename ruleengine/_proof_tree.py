@@ -13,10 +13,12 @@ _MAX_INDENT = 24
 class Proof:
     """A conclusion and what it rests on. It prints as a tree and renders in a notebook.
 
+    From `why_not`, a line is a condition that fails, or a fact or a proof that gave it its values.
+
     Attributes:
         atom: The conclusion, such as `sum(12)`.
         probability: Of a leaf, its own. Of a conclusion, that of all the choices under it.
-            None for a negation.
+            None for a negation, and for a condition that fails.
         location: `file:line` of the rule, or None for an input.
         children: The premises.
     """
@@ -46,7 +48,8 @@ class Proof:
                 pending.append((indent + stem, indent + below, child))
 
     def __repr__(self) -> str:
-        return printable("\n".join(f"{b}{p.atom}  {remarks}" for b, p, remarks in self._rows()))
+        lines = (f"{branch}{proof.atom}  {remarks}" for branch, proof, remarks in self._rows())
+        return printable("\n".join(line.rstrip() for line in lines))
 
     def _repr_html_(self) -> str:
         lines = (

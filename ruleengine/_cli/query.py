@@ -1,25 +1,70 @@
 """`ruleengine query`."""
 
+import argparse
 import json
 import math
 import sys
 
 from .._diagnostics import Error, printable
+from .._engine.knowledge import KnowledgeBase
 from .._engine.options import add_limit_options, limits_of
 from .._engine.queries import PROBABILITY, QueryOptions, Result
+from .._limits import Limits
 from .._lint.quick import print_warnings
+from .._proof_tree import Proof
 from .main import UsageError, new_parser
 from .paths import add_loading_options, loaded
+from .sheets import csv_text
 
 
 def run(arguments: list[str]) -> int:
+    given, options = _parsed(arguments)
+    kb, limits = loaded(given), limits_of(given)
+    print_warnings(kb)
+    if given.format == "csv":
+        if not (found := kb._rows(given.atoms, limits, options)):
+            raise _nothing_asked(given.file)
+        text = csv_text(found, options.quantity)
+        # A file gets the names exactly, in UTF-8 whatever the locale.
+        sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode())
+        return 0
+    results = kb._results(given.atoms, limits, given.explain, options)
+    if given.verify and results:
+        from .._interop.verify import verify
+
+        verify(kb, given.atoms, results, limits)
+        caveat = " It was given our ground program, so the grounding is not checked."
+        agreed = f"ProbLog agrees on all {len(results):,}."
+        print(agreed if kb._problog else agreed + caveat, file=sys.stderr)
+    explains_failures = given.explain and not kb._problog
+    reasons = _reasons(kb, results, limits) if explains_failures else {}
+    if given.format == "json":
+        entries = [_as_json(result, options.quantity) for result in results]
+        for entry, result in zip(entries, results, strict=True) if given.explain else ():
+            entry["proof"] = "\n".join(map(str, result.proofs)) or None
+            if result.atom in reasons:
+                entry["why_not"] = str(reasons[result.atom])
+        print(json.dumps(entries, indent=2))
+    elif results:
+        for result in results:
+            print(printable(f"{result.atom}: {_as_text(result, options.quantity)}"))
+            _print_trees([reasons[result.atom]] if result.atom in reasons else [*result.proofs])
+    elif given.atoms or kb._program.queries:
+        print("no answers")
+        if explains_failures:
+            _print_trees([kb.why_not(atom, limits=limits) for atom in given.atoms])
+    else:
+        raise _nothing_asked(given.file)
+    return 0
+
+
+def _parsed(arguments: list[str]) -> tuple[argparse.Namespace, QueryOptions]:
     parser = new_parser("query")
     parser.add_argument("file", metavar="FILE", help="a path or a bundled name")
     parser.add_argument("atoms", nargs="*", metavar="ATOM", help="default: the file's own queries")
-    parser.add_argument("--format", choices=("text", "json"), default="text")
-    parser.add_argument(
-        "--explain", action="store_true", help="show a proof in the most probable world"
-    )
+    parser.add_argument("--format", choices=("text", "json", "csv"), default="text")
+    text = "show a proof in the most probable world, or why there is none"
+    parser.add_argument("--explain", action="store_true", help=text)
     parser.add_argument("--verify", action="store_true", help="run ProbLog too, and compare")
     defaults = QueryOptions()
     text = "exact (the default), auto, sample, fuzzy, proofs, best or top-k"
@@ -37,32 +82,31 @@ def run(arguments: list[str]) -> int:
         raise UsageError(str(wrong)) from None
     if given.verify and options.inference != defaults.inference:
         raise UsageError("--verify compares exact probabilities; leave out --inference")
-    kb = loaded(given)
-    print_warnings(kb)
-    results = kb._results(given.atoms, limits_of(given), given.explain, options)
-    if given.verify and results:
-        from .._interop.verify import verify
+    if given.format == "csv" and (given.explain or given.verify):
+        raise UsageError("--explain and --verify go with --format text or json")
+    return given, options
 
-        verify(kb, given.atoms, results, limits_of(given))
-        limit = " It was given our ground program, so the grounding is not checked."
-        print(
-            f"ProbLog agrees on all {len(results):,}.{limit * (not kb._problog)}", file=sys.stderr
-        )
-    if given.format == "json":
-        entries = [_as_json(result, options.quantity, given.explain) for result in results]
-        print(json.dumps(entries, indent=2))
-    elif not (results or given.atoms or kb._program.queries):
-        raise UsageError(
-            f"{given.file} has no `query`; add one, or give an atom such as 'path(a, X)'"
-        )
-    elif not results:
-        print("no answers")
-    else:
-        for result in results:
-            print(printable(f"{result.atom}: {_as_text(result, options.quantity)}"))
-            for proof in result.proofs:
-                print("".join(f"  {line}\n" for line in str(proof).split("\n")))
-    return 0
+
+def _nothing_asked(file: str) -> UsageError:
+    return UsageError(f"{file} has no `query`; add one, or give an atom such as 'path(a, X)'")
+
+
+def _reasons(kb: KnowledgeBase, results: list[Result], limits: Limits) -> dict[str, Proof]:
+    """Return why each atom without a proof is false."""
+    reasons = {}
+    for result in results:
+        if not result.proofs and result.log_probability == -math.inf:
+            try:
+                reasons[result.atom] = kb.why_not(result.atom, limits=limits)
+            except Error as error:  # the answers stand, even where the reasons pass a limit
+                cause = str(error).split("\n")[0]
+                reasons[result.atom] = Proof(result.atom, 0.0, _note=f"is not explained: {cause}")
+    return reasons
+
+
+def _print_trees(proofs: list[Proof]) -> None:
+    for proof in proofs:
+        print("".join(f"  {line}\n" for line in str(proof).split("\n")))
 
 
 def _as_text(result: Result, quantity: str) -> str:
@@ -73,12 +117,10 @@ def _as_text(result: Result, quantity: str) -> str:
     return f"{number} ± {result.standard_error:.2g}" if result.standard_error else number
 
 
-def _as_json(result: Result, quantity: str, explain: bool) -> dict[str, object]:
+def _as_json(result: Result, quantity: str) -> dict[str, object]:
     numbers = {quantity: result.value, f"log_{quantity}": result.log_probability}
     entry: dict[str, object] = {"atom": result.atom}
     entry |= {name: number if math.isfinite(number) else None for name, number in numbers.items()}
     if result.standard_error is not None:
         entry["standard_error"] = result.standard_error
-    if explain:
-        entry["proof"] = "\n".join(map(str, result.proofs)) or None
     return entry

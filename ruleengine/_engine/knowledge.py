@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .._diagnostics import Error, RulesError, did_you_mean, require_one_of
 from .._facts.store import Facts
 from .._ground.grounder import collector_paused, ground
+from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question
 from .._limits import Limits, or_default
 from .._problog.reader import ProbLogFile, is_problog
@@ -16,6 +17,7 @@ from .._proof_tree import Proof
 from .._rules.checker import check_program, check_queries
 from .._rules.program import NOTHING, Supplied
 from .._source import Source
+from .._syntax import tree
 from .._syntax.imports import (
     Parsed,
     from_texts,
@@ -24,8 +26,10 @@ from .._syntax.imports import (
     refuse_oversized,
     to_texts,
 )
+from .._syntax.parser import parse
 from .._values import Answer, Value, show_atom
-from .queries import QueryOptions, Result, results
+from .queries import QueryOptions, Result, require_possible_evidence, results
+from .rows import Answers, answers_of, row_type
 
 if TYPE_CHECKING:
     from .cache import InferenceCache
@@ -73,6 +77,26 @@ class KnowledgeBase:
         found = self._results(atoms, limits, options=QueryOptions(inference, draws, seed))
         return {result.atom: result.value for result in found}
 
+    def rows(
+        self,
+        atom: str,
+        *,
+        limits: Limits | None = None,
+        inference: str = "exact",
+        draws: int = 1024,
+        seed: int = 0,
+    ) -> list[Any]:
+        """Return an atom's instances as sorted named tuples, which `pandas.DataFrame` takes.
+
+        The fields are the atom's variables, and then `probability`, or else `score` or
+        `lower_bound` if the inference gives that. Instances that differ only at a `_` make one row.
+        The other arguments are those of `query`.
+        """
+        options = QueryOptions(inference, draws, seed)
+        [answers] = self._rows([atom], limits, options)
+        make = row_type((*answers.variables, options.quantity))
+        return [make(*row, number) for row, number in answers.rows]
+
     def explain(
         self, atom: str, *, limits: Limits | None = None, inference: str = "exact"
     ) -> Proof:
@@ -81,8 +105,24 @@ class KnowledgeBase:
         found = self._results([atom], limits, explain=True, options=options)
         proved = [result for result in found if result.proofs]
         if not proved:
-            raise Error(f"`{atom}` has no proof: no world derives it")
+            advice = "" if self._problog else "; `why_not` gives the reasons"
+            raise Error(f"`{atom}` has no proof: no world derives it{advice}")
         return max(proved, key=lambda result: result.log_probability).proofs[0]
+
+    def why_not(self, atom: str, *, limits: Limits | None = None) -> Proof:
+        """Return why an atom is false: for each rule, the first condition that fails, its values
+        and their source. Of an atom that holds in some worlds, return what it leaves to chance.
+
+        Raises `Error` if the atom holds in every world.
+        """
+        from .why.explainer import why_not
+
+        if self._problog:
+            raise Error(f"{self._problog.source.name}: `why_not` applies to .rules files")
+        question, grounded = self._grounded([atom], limits := or_default(limits))
+        require_possible_evidence(question, grounded, limits)
+        with collector_paused():
+            return why_not(self._program, _parsed_atom(atom), grounded, limits)
 
     def answers(
         self, *, lengths: Mapping[str, Any] | None = None, **inputs: Any
@@ -118,6 +158,38 @@ class KnowledgeBase:
         queries = tuple(asked.queries or self._program.queries)
         return Goals(self._program, queries=queries, extra_rules=tuple(asked.rules))
 
+    def _grounded(self, atoms: Sequence[str], limits: Limits) -> tuple[Question, GroundProgram]:
+        question = Question(self._goals(atoms, limits))
+        if inputs := question.goals.plan().inputs:
+            advice = "" if self._problog else ", or state its atoms in a `test`"
+            raise Error(
+                f"{self._program.parsed.main.name}: the answer depends on the input `{inputs[0]}`; "
+                f"pass it to a `Reasoner`{advice}"
+            )
+        return question, ground(question, limits)
+
+    def _rows(
+        self, atoms: Sequence[str], limits: Limits | None, options: QueryOptions
+    ) -> list[Answers]:
+        options.check()
+        limits = or_default(limits)
+        if self._problog and not atoms:
+            raise Error(f"{self._problog.source.name}: for rows, give an atom such as 'path(a, X)'")
+        if self._problog:
+            return [self._problog_rows(atom, limits, options) for atom in atoms]
+        with collector_paused():
+            return answers_of(*self._grounded(atoms, limits), limits, options)
+
+    def _problog_rows(self, atom: str, limits: Limits, options: QueryOptions) -> Answers:
+        """ProbLog grounds the atom as it would an output, whose arguments are its variables."""
+        rules, _ = self._for_output(atom, limits)
+        assert rules._program.output
+        terms = tree.walk([_parsed_atom(atom)])
+        names = dict.fromkeys(term.name for term in terms if isinstance(term, tree.Variable))
+        asked, args = rules._program.output.predicate.name, [name for name in names if name != "_"]
+        [found] = rules._rows([f"{asked}({','.join(args)})" if args else asked], limits, options)
+        return found._replace(asked=atom)
+
     def _results(
         self,
         atoms: Sequence[str],
@@ -126,14 +198,9 @@ class KnowledgeBase:
         options: QueryOptions | None = None,
     ) -> list[Result]:
         (options or QueryOptions()).check()
-        question, limits = Question(self._goals(atoms, limits)), or_default(limits)
-        if inputs := question.goals.plan().inputs:
-            raise Error(
-                f"{self._program.parsed.main.name}: the answer depends on the input `{inputs[0]}`; "
-                "pass it to a `Reasoner`" + ", or state its atoms in a `test`" * (not self._problog)
-            )
+        question, grounded = self._grounded(atoms, limits := or_default(limits))
         with collector_paused():
-            found = results(question, ground(question, limits), limits, explain, options)
+            found = results(question, grounded, limits, explain, options)
         if not self._problog:
             return found
         asked = (query.predicate.name for query in question.goals.queries)
@@ -168,6 +235,13 @@ class KnowledgeBase:
 
     def __repr__(self) -> str:
         return f"<KnowledgeBase {self._program.parsed.main.name}>"
+
+
+def _parsed_atom(text: str) -> tree.Term:
+    statements, errors = parse(Source("<query>", text.strip().removesuffix(".") + "."))
+    if errors:
+        raise RulesError(errors)
+    return tree.terms_of(statements[0])[0]
 
 
 def from_state(state: dict[str, Any]) -> KnowledgeBase:

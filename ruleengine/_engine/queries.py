@@ -3,12 +3,14 @@
 import math
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._diagnostics import Error, RulesError, mistake, require_count, require_one_of
-from .._ground.program import FALSE, GroundProgram
+from .._ground.instances import describe
+from .._ground.program import FALSE, TRUE, Draft, GroundProgram
 from .._ground.question import Question
 from .._limits import Limits
 from .._proof_tree import Proof
@@ -24,6 +26,8 @@ PROBABILITY = "probability"
 _ENOUGH_WORLDS = 256
 # Until it does, the draws grow by this factor, up to so many times.
 _MORE_DRAWS, _MAX_REDRAWS = 4, 5
+# What the search for a broken instance of some evidence may take.
+_MAX_INSTANCES, _INSTANCE_SECONDS = 10_000, 5
 
 
 class Result(NamedTuple):
@@ -161,6 +165,11 @@ def _draw_enough(inference: "Inference", backend: "NumPyBackend") -> None:
     raise Error(f'{cause}; use more `draws`, or inference="exact"')
 
 
+def require_possible_evidence(question: Question, ground: GroundProgram, limits: Limits) -> None:
+    if log_weights_of(ground, [ground.evidence], limits) == [-math.inf]:
+        raise _impossible_evidence(ground, question.goals.evidence, limits)
+
+
 def log_weights_of(ground: GroundProgram, literals: Sequence[int], limits: Limits) -> list[float]:
     """Return the weight of each literal's worlds, ignoring the evidence."""
     open_literals = [x for x in literals if x != FALSE and x not in ground.certain]
@@ -179,21 +188,61 @@ def log_weights_of(ground: GroundProgram, literals: Sequence[int], limits: Limit
 def _impossible_evidence(
     ground: GroundProgram, evidence: Sequence[Evidence], limits: Limits
 ) -> RulesError:
-    """Name a set of statements that no world satisfies, none of which can be left out."""
-    draft, suspects, culprits = ground.draft(), list(evidence), list[Evidence]()
-    while True:
-        prefixes = [draft.define([tuple(~draft.find(item.broken) for item in culprits)])]
-        for suspect in suspects:
-            prefixes.append(draft.define([(prefixes[-1], ~draft.find(suspect.broken))]))
-        length = log_weights_of(draft, prefixes, limits).index(-math.inf)
-        if length == 0:
-            break
-        *suspects, culprit = suspects[:length]
-        culprits.append(culprit)
-    last, *others = culprits
+    (last, instance), *others = conflict(ground, evidence, limits)
     message = f"no world satisfies {last.span.quote} ({last.span.place})"
     if others:
-        listed = ", ".join(f"{item.span.quote} ({item.span.place})" for item in reversed(others))
+        listed = ", ".join(f"{item.span.quote} ({item.span.place})" for item, _ in others[::-1])
         message += f" together with {listed}"
-    related = [(item.span, "conflicts with this") for item in reversed(others)]
+    for item, own in [(last, instance), *others[::-1]]:
+        if own:
+            message += f"; {item.span.place if others else 'it'} is broken {own}"
+    related = [(item.span, "conflicts with this") for item, _ in others[::-1]]
     return mistake("impossible-evidence", last.span, f"{message}; remove or correct one", related)
+
+
+def conflict(
+    ground: GroundProgram, evidence: Sequence[Evidence], limits: Limits, given: int = TRUE
+) -> list[tuple[Evidence, str]]:
+    """Return statements that no world with the literal satisfies, none of which can be left out.
+
+    They come from the last to the first, each with the words for an instance that is broken.
+    """
+    draft, suspects, culprits = ground.draft(), list(evidence), list[Evidence]()
+
+    def unbroken(items: Iterable[Evidence]) -> list[int]:
+        return [~draft.find(item.broken) for item in items]
+
+    while length := _count_to_clash(
+        draft, [given, *unbroken(culprits)], unbroken(suspects), limits
+    ):
+        *suspects, culprit = suspects[:length]
+        culprits.append(culprit)
+    found = []
+    for culprit in culprits:
+        others = unbroken(item for item in culprits if item is not culprit)
+        found.append((culprit, _broken_instance(draft, culprit, [given, *others], limits)))
+    return found
+
+
+def _count_to_clash(draft: Draft, fixed: list[int], literals: list[int], limits: Limits) -> int:
+    """Return how many of the literals it takes to leave no world with all the fixed ones."""
+    prefixes = [draft.define([tuple(fixed)])]
+    for literal in literals:
+        prefixes.append(draft.define([(prefixes[-1], literal)]))
+    return log_weights_of(draft, prefixes, limits).index(-math.inf)
+
+
+def _broken_instance(draft: Draft, item: Evidence, others: list[int], limits: Limits) -> str:
+    """Describe the first instance that cannot be kept along with those before it."""
+    broken = draft.find(item.broken)
+    bodies, number = draft.bodies[broken], 0
+    if len(bodies) > _MAX_INSTANCES:
+        return ""
+    if len(bodies) > 1:
+        kept = [~draft.define([body]) for body in bodies]
+        quick = replace(limits, seconds=min(limits.seconds, _INSTANCE_SECONDS))
+        try:
+            number = _count_to_clash(draft, others, kept, quick) - 1
+        except Error:  # too large, and the statements alone say enough
+            return ""
+    return describe(draft, broken, number)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .._proof_tree import Proof
-from .._rules.program import Role
-from .._values import show_atom
+from .._rules.program import Role, Rule
+from .._values import Row, show_atom
 from .arrays import Floats, RuleArrays, derive, ints
-from .program import TRUE, GroundProgram
+from .program import TRUE, GroundBody, GroundProgram
 
 
 def prove(
@@ -18,10 +18,13 @@ def prove(
     goal: int,
     chosen: Floats,
     note: Callable[[int], str],
+    spell: Callable[[str, Row], str] = show_atom,
+    on_rule: Callable[[Proof, int, Rule, GroundBody], None] | None = None,
 ) -> list[Proof]:
     """Return the proofs of a literal that holds in the world; a hidden one gives its premises.
 
     `chosen` is the probability of each variable's class; `note` remarks on an input's variable.
+    `on_rule` is told of each line that a rule derives: its atom, the rule and the instance's body.
     """
     reason = np.empty(len(ground.rows), np.int32)
     derive(rules, ints(world), reason)
@@ -54,14 +57,17 @@ def prove(
             if is_hidden or (origin and origin.silent):
                 done[literal] = children, under
                 continue
-            label = ground.label(literal)
+            label = spell(ground.predicates[literal].name, ground.rows[literal])
             if role is Role.STATED:
                 *pair, member = ground.rows[literal]
-                label = show_atom(str(member), pair)
+                label = spell(str(member), tuple(pair))
             place = origin.span.place if origin else None
             if facts := ground.stored.get(ground.predicates[literal]):
                 place = facts.place(ground.rows[literal])
-            done[literal] = [Proof(label, _product(chosen, under), place, children)], under
+            proof = Proof(label, _product(chosen, under), place, children)
+            done[literal] = [proof], under
+            if on_rule and origin:
+                on_rule(proof, literal, origin, body)
     return done[goal][0]
 
 
