@@ -48,6 +48,10 @@ _TOO_BIG = 10**MAX_DIGITS
 _TOO_BIG_BITS = _TOO_BIG.bit_length()
 _WORD = re.compile(r"[^\W\d][\w\u0300-\u167f\u1681-\u1dff\u3099\u309a]*")
 ESCAPES = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
+HOW_TO_WEIGH = (
+    "pass weights as the logits of a `neural` input or, if they are fixed numbers, as one more "
+    "column, with a rule such as `P::edge(X, Y) :- row(X, Y, P).`"
+)
 
 
 class InexactPowerError(ValueError):
@@ -95,6 +99,8 @@ def from_python(item: Any, depth: int = 0) -> Value:
         return item
     if isinstance(item, int | Fraction):
         return exact(item + 0)
+    if getattr(item, "requires_grad", False):
+        raise Error(f"a tensor that needs a gradient would lose it as a value; {HOW_TO_WEIGH}")
     if depth >= MAX_NESTING:
         raise TermTooLargeError
     if isinstance(item, list | tuple):

@@ -11,7 +11,10 @@ from .._graphs import components
 from .._ground.acyclic import without_cycles
 from .._ground.grounder import collector_paused
 from .._ground.program import GroundProgram, atom_of
+from .._limits import MAX_NESTING
+from .._source import Span
 from .circuit import FIRST_LEAF, ONE, ZERO, Circuit, Sketch, assemble
+from .factoring import factors, unrelated_groups
 
 Score = tuple[int, int]
 # A subject takes one of several classes: a variable, a partition or a derived atom. Those that are
@@ -44,6 +47,17 @@ def _aligned_runs(bits: int, size: int, start: int = 0) -> Iterator[int]:
         half = size // 2
         yield from _aligned_runs(bits & ((1 << half) - 1), half, start)
         yield from _aligned_runs(bits >> half, half, start + half)
+
+
+def _together(tests: Iterable[Test]) -> Body | None:
+    """Return the body in which all the tests pass, or None if they cannot."""
+    body: Body = {}
+    for subject, classes in tests:
+        body[subject] = body.get(subject, -1) & classes
+    if not all(body.values()):
+        return None
+    body.pop(_CONSTANT, None)
+    return body
 
 
 class _Builder:
@@ -96,14 +110,33 @@ class _Builder:
         if atom in self.ground.leaves:
             variable, value = self.ground.leaves[atom]
             return variable, 1 << value
-        bodies = []
-        for literals in self.ground.bodies[atom]:
-            body: Body = {}
-            for subject, classes in map(self.tests.__getitem__, literals):
-                body[subject] = body.get(subject, -1) & classes
-            if all(body.values()):
-                body.pop(_CONSTANT, None)
+        bodies: list[Body] = []
+        spread: dict[Span, list[Body]] = {}  # by clause: the bodies that its `;` multiplied out to
+        ground = self.ground
+        for literals, origin in zip(ground.bodies[atom], ground.origins[atom], strict=True):
+            body = _together(map(self.tests.__getitem__, literals))
+            if body is None:
+                continue
+            if origin and origin.has_alternatives:
+                spread.setdefault(origin.span, []).append(body)
+            else:
                 bodies.append(body)
+        for own in spread.values():
+            bodies += self._factored([frozenset(body.items()) for body in own])
+        return self._either(bodies)
+
+    def _factored(self, alternatives: list[frozenset[Test]], depth: int = 0) -> list[Body]:
+        """Return the same alternatives, with a condition that several share counted once."""
+        bodies: list[Body | None] = []
+        for group in unrelated_groups(list(dict.fromkeys(alternatives))):
+            parts = factors(group) if len(group) > 1 and depth < MAX_NESTING else [group]
+            if len(parts) == 1:
+                bodies += [dict(sorted(tests)) for tests in group]
+            else:
+                bodies.append(_together(self._either(self._factored(p, depth + 1)) for p in parts))
+        return [body for body in bodies if body is not None]
+
+    def _either(self, bodies: list[Body]) -> Test:
         if not (bodies and all(bodies)):
             return _CONSTANT, int(bool(bodies))
         subjects = set[int]().union(*bodies)

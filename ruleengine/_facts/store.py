@@ -10,7 +10,7 @@ from typing import Any
 
 from .._limits import MAX_TABLE_ROWS
 from .._source import Span
-from .._values import Row, from_json, from_python, to_json
+from .._values import HOW_TO_WEIGH, Row, from_json, from_python, to_json
 from .cells import Column
 from .tables import Table, TableError, header_key
 
@@ -78,10 +78,23 @@ def facts_from(source: object, name: str, arity: int, headers: Sequence[str]) ->
 def row_from_python(row: Any, arity: int) -> Row:
     """A value alone may stand for a row of one. Raises ValueError or OverflowError."""
     is_row = isinstance(row, list | tuple) or getattr(row, "ndim", 0) > 0
+    if is_row and _has_weight(row, arity):
+        raise TableError(f"{row!r:.80} is a fact with a weight; {HOW_TO_WEIGH}")
     values = tuple(map(from_python, row if is_row else [row]))
     if len(values) != arity:
         raise ValueError
     return values
+
+
+def _has_weight(row: Any, arity: int) -> bool:
+    """Scallop pairs a weight with a fact, as in `(0.9, ("a", "b"))`."""
+    if len(row) != 2:
+        return False
+    weight, fact = row[0], row[1]
+    if not (isinstance(fact, tuple) and len(fact) == arity):
+        return False
+    weight = weight.tolist() if hasattr(weight, "tolist") else weight
+    return arity != 2 or weight is None or (isinstance(weight, float) and 0 <= weight <= 1)
 
 
 def _frame_columns(frame: Any, name: str, headers: Sequence[str]) -> list[Any]:

@@ -3,7 +3,8 @@
 import heapq
 from collections.abc import Sequence
 
-from .program import UNNAMED, Draft, GroundProgram, atom_of
+from .._rules.program import Rule
+from .program import UNNAMED, Draft, GroundBody, GroundProgram, atom_of
 
 # Cycles are copied for each atom that is used from outside, while the copies stay this small.
 _FREE_ATOMS, _COPIES = 20_000, 4
@@ -29,9 +30,12 @@ def without_cycles(ground: GroundProgram, goals: Sequence[int]) -> GroundProgram
         else:
             members = set(group)
             for atom in group:
-                bodies = ground.bodies[atom]
-                kept = [b for b in bodies if not any(x >= atom and x in members for x in b)]
-                draft.bodies[atom] = kept
+                kept = [
+                    (body, origin)
+                    for body, origin in zip(ground.bodies[atom], ground.origins[atom], strict=True)
+                    if not any(x >= atom and x in members for x in body)
+                ]
+                _redefine(draft, atom, kept)
     return draft
 
 
@@ -48,12 +52,18 @@ def _copy_towards(goal: int, ground: GroundProgram, members: set[int], draft: Dr
             heapq.heappush(frontier, -premise)
     copies: dict[int, int] = {}
     for atom in reversed(order):
-        bodies = [
-            tuple(copies.get(x, x) for x in body)
-            for body in ground.bodies[atom]
+        kept = [
+            (tuple(copies.get(x, x) for x in body), origin)
+            for body, origin in zip(ground.bodies[atom], ground.origins[atom], strict=True)
             if all(x in copies or x not in members for x in body)
         ]
         if atom == goal:
-            draft.bodies[goal] = bodies
-        elif bodies:
-            copies[atom] = draft.add(UNNAMED, (), bodies, None)
+            _redefine(draft, goal, kept)
+        elif kept:
+            copies[atom] = draft.add(UNNAMED, (), [], None)
+            _redefine(draft, copies[atom], kept)
+
+
+def _redefine(draft: Draft, atom: int, instances: list[tuple[GroundBody, Rule | None]]) -> None:
+    draft.bodies[atom] = [body for body, _ in instances]
+    draft.origins[atom] = [origin for _, origin in instances]

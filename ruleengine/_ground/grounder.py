@@ -79,7 +79,8 @@ class _Grounder:
     def __init__(self, question: Question, limits: Limits, decide: Decide | None) -> None:
         self.plan = question.goals.plan(frozenset(name for name, _ in question.shapes))
         self.ground, self.decide = Draft(stored=self.plan.stored), decide
-        self.meter = Meter(limits, self.ground)
+        used = (facts for p, facts in self.plan.stored.items() if p in self.plan.predicates)
+        self.meter = Meter(limits, self.ground, sum(len(facts.rows) for facts in used))
         self.indexes: dict[Predicate, dict[tuple[int, ...], dict[Any, Entries]]] = {}
         self.outcomes: dict[object, list[int | None]] = {}  # by disjunction and binding
         self.triggered: list[dict[Predicate, list[Step]]] = []  # by stratum
@@ -103,7 +104,8 @@ class _Grounder:
             self._add_facts(SIZE, [(name, axis, shape[axis]) for axis in fixed])
             if name in stated:
                 continue
-            if math.prod(shape) * declared.width + len(ground.rows) > self.meter.limits.atoms:
+            atoms = math.prod(shape) * (1 if declared.classes is None else declared.width)
+            if atoms + len(ground.rows) > self.meter.most_atoms:
                 cause = f"`{name}` has the shape {list(shape)}"
                 raise too_large(declared.span, self.meter.limits, "atoms", "atoms", cause)
             table = ground.tables.setdefault(declared.predicate, {})
@@ -177,6 +179,7 @@ class _Grounder:
                         meter.refuel(0)
                     found = results[step] = []
                     runners[step](found, delta, first_new)
+                    meter.sift(found)
                     meter.instances += len(found)
             deltas, first_new = {}, len(self.ground.rows)
             for step, found in results.items():
@@ -220,7 +223,7 @@ class _Grounder:
         new: Entries = []
         # Atoms with one body share this list. It is never appended to.
         only: list[Rule | None] = [rule]
-        most = self.meter.limits.atoms
+        most, needless = self.meter.most_atoms, 0
         for row, body in found:
             atom = table.setdefault(row, count := len(rows))
             if atom == count:
@@ -233,7 +236,7 @@ class _Grounder:
                 if atom > most:
                     break
             elif atom in certain:
-                continue
+                needless += 1
             elif certain.issuperset(body):
                 certain.add(atom)
                 bodies[atom], origins[atom] = [body], only
@@ -244,7 +247,7 @@ class _Grounder:
                 else:
                     origins[atom] = [*origins[atom], rule]
         ground.predicates.extend([predicate] * len(new))
-        self.meter.record(rule, len(found))
+        self.meter.record(rule, len(found), needless)
         if new:
             deltas.setdefault(predicate, []).extend(new)
             for positions, index in self.indexes.get(predicate, {}).items():

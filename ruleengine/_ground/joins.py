@@ -144,7 +144,7 @@ class _Writer:
     def loop(self, targets: str, source: str) -> None:
         self.line(f"rows = {source}")
         self.line("fuel -= len(rows)")
-        self.line("if fuel < 0: fuel = meter.refuel(len(out))")
+        self.line("if fuel < 0: fuel = meter.sift(out)")
         self.line(f"for {targets} in rows:")
         self.depth += 1
 

@@ -9,31 +9,52 @@ from .._diagnostics import Overrun, RulesError
 from .._limits import Limits
 from .._rules.program import Rule
 from .._source import Span
-from .._values import Number, Value
-from .program import Draft
+from .._values import Number, Row, Value
+from .program import Draft, GroundBody
 
 _STEPS_BETWEEN_CHECKS = 100_000
+_LEAST_SIFTED = 500_000
 
 
 class Meter:
-    def __init__(self, limits: Limits, ground: Draft) -> None:
+    """The limits are for what rules add, so each row of a table raises them by two: one for its
+    own atom, and one for an atom derived from it."""
+
+    def __init__(self, limits: Limits, ground: Draft, table_rows: int = 0) -> None:
         self.limits = limits
-        self.atoms = ground.rows
+        self.most_atoms = limits.atoms + 2 * table_rows
+        self.most_instances = limits.rules + 2 * table_rows
+        self.atoms, self.certain = ground.rows, ground.certain
+        self.sift_at = _LEAST_SIFTED
         self.deadline = time.monotonic() + limits.seconds
         self.instances = 0
         self.made = ground.instances
         self.rule: Rule
 
-    def record(self, rule: Rule, instances: int) -> None:
-        self.instances += instances
+    def record(self, rule: Rule, instances: int, needless: int = 0) -> None:
+        """An instance is `needless` if its head was certain already. It takes no room."""
+        self.instances += instances - needless
         self.made[rule] += instances
         self.refuel(0)
 
+    def sift(self, found: list[tuple[Row, GroundBody]]) -> int:
+        """As `refuel`, for a running join. Its needless instances are dropped when they pile up."""
+        if len(found) >= self.sift_at or self.instances + len(found) > self.most_instances:
+            settled, kept = set[Row](), []
+            for instance in found:
+                if instance[0] not in settled:
+                    kept.append(instance)
+                    if self.certain.issuperset(instance[1]):
+                        settled.add(instance[0])
+            found[:] = kept
+            self.sift_at = max(_LEAST_SIFTED, 4 * len(kept))
+        return self.refuel(len(found))
+
     def refuel(self, pending: int) -> int:
         """Raise if a limit is passed; else return how many steps may run before the next check."""
-        if len(self.atoms) > self.limits.atoms:
+        if len(self.atoms) > self.most_atoms:
             raise self._passed("atoms", "atoms", pending)
-        if self.instances + pending > self.limits.rules:
+        if self.instances + pending > self.most_instances:
             raise self._passed("rules", "rule instances", pending)
         if time.monotonic() > self.deadline:
             raise self._passed("seconds", "seconds", pending)
@@ -53,7 +74,7 @@ class Meter:
 
     def members(self, parts: Sequence[Collection[Value]]) -> Collection[Value]:
         for part in parts:
-            if isinstance(part, range) and part.stop - part.start > self.limits.rules:
+            if isinstance(part, range) and part.stop - part.start > self.most_instances:
                 self.refuel(part.stop - part.start)
         return parts[0] if len(parts) == 1 else dict.fromkeys(chain.from_iterable(parts))
 

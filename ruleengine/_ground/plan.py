@@ -6,7 +6,8 @@ from functools import cached_property, partial
 
 from .._graphs import components
 from .._rules import program as core
-from .._rules.modes import Mode, mode_of
+from .._rules.modes import Mode, Modes, mode_of
+from .._rules.solving import solved_rules
 from .demand import Demand
 from .joins import Join, build_join
 
@@ -57,6 +58,11 @@ class Plan:
     @cached_property
     def demand(self) -> Demand:
         rules = {predicate: own for predicate in self.predicates if (own := self._rules[predicate])}
+        if any(rule.if_open for own in rules.values() for rule in own):
+            rules |= solved_rules(rules, self._groups, is_needed=False)
+            if any(map(Modes(rules, self._groups).is_open, self._goals)):
+                rules |= solved_rules(rules, self._groups, is_needed=True)
+            self._rules.update(rules)
         return Demand(rules, self._groups, self._goals, self._is_selective)
 
     @cached_property

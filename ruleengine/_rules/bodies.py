@@ -1,6 +1,7 @@
 """Lowers a body to alternatives, each a plain list of conditions."""
 
 import math
+from dataclasses import replace
 from itertools import chain, count, product
 
 from .._diagnostics import did_you_mean, mistake
@@ -35,17 +36,18 @@ class Bodies:
         self.span = span
         self.scope = Scope(names.program.functions)
         self.helpers: list[core.Rule] = []
-        self.failed = False
+        self.failed = self.has_alternatives = False
 
     def alternatives(self, term: tree.Term | None) -> list[core.Body]:
         if term is None:
             return [()]
         if isinstance(term, tree.Operation) and term.operator == ";":
+            self.has_alternatives = True
             return [branch for arg in term.args for branch in self.alternatives(arg)]
         if isinstance(term, tree.Operation) and term.operator == ",":
             return self._conjunction([self.alternatives(arg) for arg in term.args])
         with self.names.gathering():
-            return [self._condition(term)]
+            return [tuple(_placed(literal, term.span) for literal in self._condition(term))]
         self.failed = True
         return [()]
 
@@ -80,7 +82,10 @@ class Bodies:
         ):
             return branches
         head = hidden_atom(core.Role.BODY, tuple(map(core.Var, written)), self.span)
-        self.helpers += [core.Rule(head, branch, self.span, silent=True) for branch in branches]
+        self.helpers += [
+            core.Rule(head, branch, self.span, silent=True, has_alternatives=True)
+            for branch in branches
+        ]
         return [(head,)]
 
     def _condition(self, term: tree.Term) -> core.Body:
@@ -216,6 +221,10 @@ class Bodies:
         if predicate.arity == 3 and term.name in program.relations and isinstance(args[2], str):
             return core.Atom(core.Predicate(args[2], 2), args[:2], term.span)
         return core.Atom(predicate, args, term.span)
+
+
+def _placed(literal: core.Literal, span: Span) -> core.Literal:
+    return literal if isinstance(literal, core.Atom | core.Outcome) else replace(literal, span=span)
 
 
 def declared_types(names: Names, predicate: core.Predicate) -> dict[int, Row | None]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 from .._diagnostics import Diagnostic, Error, RulesError, did_you_mean
+from .._graphs import components
 from .._source import Source
 from .._syntax import tree
 from .._syntax.imports import Parsed
@@ -14,8 +16,9 @@ from .declarations import Names, declare
 from .expressions import constant
 from .kinds import type_errors
 from .modes import open_calls
-from .program import NOTHING, Output, Predicate, Program, Supplied
+from .program import NOTHING, Output, Predicate, Program, Supplied, by_head, used_by
 from .relations import relation_rules
+from .solving import solved_rules
 from .strata import negative_cycles
 
 
@@ -35,11 +38,20 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
     if not errors:
         # A rule lost to an error would make the inferred kinds too narrow.
         errors += type_errors(names, program.rules)
-        errors += open_calls(program)
+        errors += _unbound_in_calls(program)
     for test in program.tests:
         if any(rule.body and rule.head.predicate.name[0] != "#" for rule in test.rules):
             errors += negative_cycles(program.rules + test.rules)
     return program, in_reading_order(errors)
+
+
+def _unbound_in_calls(program: Program) -> list[Diagnostic]:
+    every_rule = [*program.rules, *(rule for test in program.tests for rule in test.rules)]
+    if not any(rule.if_open for rule in every_rule):
+        return []
+    rules = by_head(every_rule)
+    groups = components(rules, partial(used_by, rules))
+    return open_calls(program, rules | solved_rules(rules, groups, is_needed=True), groups)
 
 
 def in_reading_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

@@ -15,6 +15,7 @@ from .bodies import Bodies, declared_types, hidden_atom
 from .declarations import DIRECTIVES, Names, define_heads
 from .disjunctions import read_disjunction
 from .expressions import constant
+from .solving import with_solutions
 
 
 @dataclass
@@ -116,7 +117,7 @@ class _Clause:
     def _rule(self, head: core.Atom, body: core.Body, silent: bool = False) -> core.Rule:
         names = unbound(body, head.args) if self.if_open else []
         if_open = {name: self.if_open.get(name) or self._unbound(name, [body]) for name in names}
-        return core.Rule(head, body, self.span, silent, if_open)
+        return core.Rule(head, body, self.span, silent, if_open, self.bodies.has_alternatives)
 
     def _as_instances(
         self, branches: list[core.Body], given: list[str], keep_whole: bool
@@ -179,6 +180,9 @@ class _Clause:
             raise RulesError([])
         branches = [with_scopes(branch, core.variables(needed)) for branch in branches]
         missing = [name for branch in branches for name in unbound(branch, needed)]
+        if missing:
+            branches = [with_solutions(branch, given) for branch in branches]
+            missing = [name for branch in branches for name in unbound(branch, needed)]
         self.if_open = {name: self._unbound(name, branches) for name in missing}
         if missing and (lost := [name for b in branches for name in unbound(b, needed, given)]):
             raise RulesError(self._unbound(name, branches) for name in dict.fromkeys(lost))
@@ -199,7 +203,7 @@ class _Clause:
 
     def add(self, head: core.Atom, branches: list[core.Body]) -> None:
         checked = self._checked(branches, list(head.args))
-        self.into.rules += [core.Rule(head, branch, self.span) for branch in checked]
+        self.into.rules += [self._rule(head, branch) for branch in checked]
 
     def _stated_atom(self, term: tree.Term) -> core.Atom:
         if not isinstance(term, tree.Compound):

@@ -10,7 +10,7 @@ from .._diagnostics import Diagnostic, RulesError, diagnose, did_you_mean, mista
 from .._facts.store import Facts, facts_from
 from .._facts.tables import TableError
 from .._graphs import components
-from .._limits import MAX_TYPE_MEMBERS
+from .._limits import MAX_LEARNED_WEIGHTS, MAX_TYPE_MEMBERS
 from .._source import Span
 from .._syntax import tree
 from .._values import Row, Value, show
@@ -261,8 +261,10 @@ def _declare_input(names: Names, declaration: tree.Declaration, source: object) 
             message = "a `learned` table has a fixed size, so give each index a type or a range"
             raise mistake("wrong-type", declaration.axes[axes.index(None)].span, message)
         if kind == "learned":
-            rows = math.prod(len(axis or ()) for axis in axes)
-            _refuse_large_type(rows, declaration.span)
+            weights = math.prod(len(axis or ()) for axis in axes) * len(classes or [True])
+            if weights > MAX_LEARNED_WEIGHTS:
+                message = f"this passes the limit of {MAX_LEARNED_WEIGHTS:,} weights in a table"
+                raise mistake("too-large", declaration.span, message)
         program.inputs[name.name] = Input(name.name, kind, axes, classes, declaration.span)
     program.definitions.setdefault(name.name, {})[arity] = name.span
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from .._diagnostics import Error
 from .._values import Row, Value, from_python, show_atom
 
 _MAX_REMEMBERED = 2_000_000
@@ -30,6 +31,8 @@ class Function(dict[Row, Value | None]):
             raise FunctionError(f"{self._call(arguments)} raised {error!r:.200}") from error
         try:
             value = None if result is None else from_python(result)
+        except Error as error:
+            raise FunctionError(f"in the result of {self._call(arguments)}, {error}") from None
         except ValueError:
             expected = "expected a finite number, a str, a tuple, a Term or None"
             raise FunctionError(

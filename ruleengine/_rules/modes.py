@@ -119,14 +119,12 @@ def _with_calls(problem: Diagnostic, calls: list[core.Atom]) -> Diagnostic:
     return replace(problem, message=problem.message + where, _related=related)
 
 
-def open_calls(program: core.Program) -> list[Diagnostic]:
+def open_calls(
+    program: core.Program, rules: Rules, groups: list[list[core.Predicate]]
+) -> list[Diagnostic]:
     """Report the calls that leave a variable open, whatever their own callers give them."""
-    tested = [rule for test in program.tests for rule in test.rules]
-    if not any(rule.if_open for rule in [*program.rules, *tested]):
-        return []
-    rules = core.by_head([*program.rules, *tested])
     try:
-        modes = Modes(rules, components(rules, partial(core.used_by, rules)))
+        modes = Modes(rules, groups)
         asked: list[tuple[core.Predicate, Mode]] = (
             [(program.output.predicate, ())] if program.output else []
         )

@@ -81,6 +81,7 @@ class Comparison:
     operator: str
     left: Expression
     right: Expression
+    span: Span | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,12 +103,14 @@ class Member:
 
     item: Expression
     parts: tuple[Range | Elements | tuple[Expression, ...], ...]
+    span: Span | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
 class Negation:
     branches: tuple["Body", ...]
     shared: tuple[str, ...] = ()
+    span: Span | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +122,7 @@ class Aggregate:
     terms: tuple[Expression, ...]
     branches: tuple["Body", ...]
     shared: tuple[str, ...] = ()
+    span: Span | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +165,7 @@ class Rule:
     span: Span
     silent: bool = False
     if_open: Mapping[str, Diagnostic] = field(default_factory=dict)
+    has_alternatives: bool = False  # its clause has a `;` in the body
 
 
 @dataclass(frozen=True)

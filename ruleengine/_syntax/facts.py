@@ -29,7 +29,8 @@ class _Values(dict[str, Value]):
 def run_of_facts(source: Source, start: int) -> tuple[tree.Facts | None, int]:
     """Return the run that begins here, if it is long, and in any case where it ends."""
     text, found, end = source.text, [], start
-    while fact := _FACT.match(text, end):
+    # The parser normalises a predicate's name, so one that is not normal yet is left to it.
+    while (fact := _FACT.match(text, end)) and unicodedata.is_normalized("NFC", fact[1]):
         found.append(fact)
         end = fact.end()
     if len(found) < LEAST_RUN:
