@@ -46,3 +46,4 @@ from .batch import UNKNOWN
 from .cache import InferenceCache
 from .knowledge import from_state, supplied
 from .options import add_data_options, add_limit_options, limits_of, module_names, supplied_by
+from .queries import QueryOptions
