@@ -6,7 +6,7 @@ import re
 import pytest
 import torch
 import transformers
-from stories import write_clutrr, write_timebank
+from stories import SENTENCES, write_clutrr, write_timebank
 
 from ruleengine import Error
 from ruleengine._cli.main import main
@@ -14,6 +14,7 @@ from ruleengine.neural._networks.brackets import read_marked
 from ruleengine.neural._networks.encoder import Encoding
 from ruleengine.neural._networks.pretrained import Frozen, Tuned
 from ruleengine.neural._networks.walker import Walker
+from ruleengine.neural._tasks.kinship import LearnedStory
 
 STORY = "[Bo] called his mother [Ann]. [Ann] and her mother [Cy] baked bread."
 
@@ -129,12 +130,15 @@ def test_the_story_the_query_and_the_answer_are_all_that_is_read(cli, tmp_path, 
     torch.testing.assert_close(*weights)
 
 
-def test_compositions_are_learnt_with_the_stories(cli, easy, tmp_path):
-    options = ["--encoder", "bilstm", "--rules", "learned", "--epochs", 10, "--patience", 10]
-    metrics = trained(cli, tmp_path, "kinship", "--data", easy, *options)
-    # With 14 answers about equally common, a model that ignores the story has a loss of 2.6.
-    assert metrics["history"][-1]["loss"] < 2.1
-    assert "composes(" in (tmp_path / "learned.rules").read_text()
+def test_compositions_are_learnt_with_the_stories(cli, tmp_path, monkeypatch):
+    """One wording and a long warm-up make it quick. Only chains of three hops name the classes."""
+    monkeypatch.setattr("stories.SENTENCES", SENTENCES[:1])
+    monkeypatch.setattr(LearnedStory, "curriculum", [2] * 40)
+    options = ["--encoder", "bilstm", "--rules", "learned", "--epochs", 1]
+    metrics = trained(cli, tmp_path, "kinship", "--data", write_clutrr(tmp_path, 400), *options)
+    # The commonest answer is right for one story in ten.
+    assert metrics["test_accuracy"] >= 0.5
+    assert "composes(sibling, sibling, sibling)." in (tmp_path / "learned.rules").read_text()
 
 
 @pytest.mark.parametrize("method", ["exact", "ws-nesyl", "gsm", "end-to-end"])
