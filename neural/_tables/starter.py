@@ -3,6 +3,7 @@
 import argparse
 import random
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -33,12 +34,25 @@ def init_command(arguments: list[str]) -> int:
     parser.add_argument("folder", type=Path, metavar="DIR")
     folder = parser.parse_args(arguments).folder
     rules, table = folder / "sum.rules", folder / "table.csv"
-    for taken in filter(Path.exists, (rules, table, folder / "pictures")):
-        raise Error(f"{taken} already exists; choose another folder")
+    if taken := [path for path in (rules, table, folder / "pictures") if path.exists()]:
+        raise Error(f"{taken[0]} already exists; choose another folder")
+    try:
+        _write_pictures_and_table(folder, table)
+        write_text(rules, _RULES)
+    except (Error, KeyboardInterrupt):  # a part would stand in the way of the next try
+        shutil.rmtree(folder / "pictures", ignore_errors=True)
+        if table.is_file():
+            table.unlink()
+        raise
+    print(f"Wrote {rules}, {table} and its pictures. Train with:")
+    print(f"  {shlex.join(['ruleengine', 'train', str(rules), '--data', str(table)])}")
+    return 0
+
+
+def _write_pictures_and_table(folder: Path, table: Path) -> None:
     from sklearn.datasets import load_digits
 
     digits, dice = load_digits(), random.Random(0)
-    write_text(rules, _RULES)
     for number, pixels in enumerate(digits.images):
         with replacing(folder / f"pictures/{number}.png", durable=False) as file:
             Image.fromarray((255 - pixels * 255 / 16).astype(np.uint8)).save(file, "PNG")
@@ -55,6 +69,3 @@ def init_command(arguments: list[str]) -> int:
             cells = [f"pictures/{number}.png" for number in picks] + [""] * (_LONGEST - len(picks))
             lines.append(",".join([*cells, str(digits.target[picks].sum()), split]))
     write_text(table, "\n".join(lines) + "\n")
-    print(f"Wrote {rules}, {table} and its pictures. Train with:")
-    print(f"  {shlex.join(['ruleengine', 'train', str(rules), '--data', str(table)])}")
-    return 0
