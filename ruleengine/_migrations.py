@@ -1,4 +1,4 @@
-"""Keeps what release 0.1 stored readable. `tests/stored/` holds a file for each migration."""
+"""Keeps what earlier releases stored readable. `tests/stored/` holds a file for each migration."""
 
 import re
 import sys
@@ -23,7 +23,19 @@ def is_on_demand(case: Mapping[str, Any]) -> bool:
     return bool(case.get("on_demand", False))
 
 
-def checkpoint_from_0_1(contents: dict[str, Any]) -> dict[str, Any]:
+def upgraded_checkpoint(contents: dict[str, Any]) -> dict[str, Any]:
+    """Bring version 1 or 2 to version 3. What they did not record is None, and is not checked."""
+    task = dict(contents.get("task", {}))
+    upgraded = contents | {"limits": {}, "fingerprint": None, "rules": None, "task": task}
+    if contents["settings"]["task"].lower().endswith(".rules"):
+        upgraded["rules"] = task.pop("rules")
+        # Pictures were cut to 8 bits, and columns were numbered from 0.
+        task["feeds"] = {name: (*feed, None) for name, feed in task["feeds"].items()}
+        task |= {"header": [f"{name.casefold()}_0" for name in task["feeds"]], "files": None}
+    return _with_text_runs_retired(upgraded)
+
+
+def _with_text_runs_retired(contents: dict[str, Any]) -> dict[str, Any]:
     """Mark a run on text that 0.1 began as retired: it predicts, and trains no further.
 
     0.2 went on with such a run, and noted that in the option `release`.

@@ -76,4 +76,4 @@ def test_only_the_loading_of_a_run_reaches_retired_networks():
         names = imports(path.read_text(), ".".join(["ruleengine.neural", *place.parts[:-1]]))
         if place.parts[0] != "_retired" and any("._retired" in name for name in names):
             importers.add(place.as_posix())
-    assert importers == {"_commands.py"}
+    assert importers == {"_commands/predict.py"}

@@ -4,10 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from fractions import Fraction
-from itertools import count, takewhile
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ... import Error
 from ..._engine.plugin import (
@@ -20,6 +22,7 @@ from ..._engine.plugin import (
     show_some,
     value_in,
 )
+from .columns import Columns, missing_columns
 
 PICTURE, FEATURES, TEXT = "picture", "features", "text"
 SPLITS = {"train": 0, "training": 0, "valid": 1, "validation": 1, "val": 1, "dev": 1, "test": 2}
@@ -28,10 +31,11 @@ _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, 
 _MOST_SHOWN = 20
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True)
+class Sample:
     """By input: the filled cells, or for a `given` input their class indices."""
 
-    line: int
+    line: int = field(compare=False)
     cells: dict[str, list[Any]]
 
     @property
@@ -51,18 +55,22 @@ def fed_inputs(program: Program) -> dict[str, Input]:
 class Sheet:
     """Problems are gathered, so that one run reports every bad row."""
 
-    def __init__(self, path: Path, program: Program, is_labelled: bool) -> None:
+    def __init__(
+        self, path: Path, program: Program, is_labelled: bool, trained: Sequence[str]
+    ) -> None:
         if program.output is None:
             raise Error(f"{program.parsed.main.name} has no `output`, so it has no answer to learn")
-        for name in program.facts:
+        if program.facts:
+            name = next(iter(program.facts))
             raise Error(
                 f"a table cannot hold the facts `{name}`; give them with --facts {name}=FILE"
             )
         self.output, self.inputs = program.output, fed_inputs(program)
-        self.label_names = ["answer", self.output.predicate.name] * is_labelled
-        self.table = Table(path).with_header(self._missing, pads=True)
+        self.label_names = ["answer", self.output.predicate.name] if is_labelled else []
+        missing = partial(missing_columns, self.inputs, self.label_names)
+        self.table = Table(path).with_header(missing, pads=True)
         self.problems: list[tuple[int, str]] = []
-        self.columns = {name: self._columns(declared) for name, declared in self.inputs.items()}
+        self.columns = Columns(self.table, self.inputs, trained)
         self.rows, self.samples, self._values = [], list[Sample](), Column()
         for line, cells in self.table:
             with self.checking(line):
@@ -72,46 +80,12 @@ class Sheet:
         if not self.samples and not self.problems:
             raise Error(f"{path} has no rows below its header")
 
-    def _missing(self, header: Sequence[str]) -> list[str]:
-        lacking = [
-            name + "_0" * bool(declared.axes)
-            for name, declared in self.inputs.items()
-            if {header_key(name), header_key(f"{name}_0")}.isdisjoint(header)
-        ]
-        has_label = not self.label_names or any(header_key(n) in header for n in self.label_names)
-        return lacking + ["answer"] * (not has_label)
-
-    def _columns(self, declared: Input) -> list[int]:
-        name, table = declared.name, self.table
-        found = takewhile(
-            lambda place: place is not None, (table.column(f"{name}_{n}") for n in count())
-        )
-        places = [place for place in found if place is not None] if declared.axes else []
-        numbered = rf"{re.escape(header_key(name))}_\d+"
-        if places and sum(bool(re.fullmatch(numbered, header_key(h))) for h in table.header) > len(
-            places
-        ):
-            raise table.error(table.last_skipped, f"no column `{name}_{len(places)}`")
-        if len(declared.axes) > 1 and (places or None in declared.axes or declared.kind == "given"):
-            raise Error(f"`{name}` has several indices, which columns cannot feed; write a `Task`")
-        if not places and (whole := table.column(name)) is not None:
-            return [whole]
-        if not places:
-            raise table.error(table.last_skipped, f"no column `{name}`")
-        return places
-
-    def is_whole(self, name: str) -> bool:
-        """Whether one cell stands for all the indices, as a picture does for its labels."""
-        declared = self.inputs[name]
-        is_alone = header_key(self.table.header[self.columns[name][0]]) == header_key(name)
-        return is_alone and None not in declared.axes and declared.kind != "given"
-
     def _cells(self, name: str, row: list[str]) -> list[Any]:
-        declared, places = self.inputs[name], self.columns[name]
+        declared, places = self.inputs[name], self.columns.places[name]
         cells = list(takewhile(bool, (row[place] for place in places)))
         least = (
             1
-            if None in declared.axes or self.is_whole(name)
+            if None in declared.axes or self.columns.is_whole(name)
             else len(next(iter(declared.axes), "x") or ())
         )
         if len(cells) < len(places) and (
@@ -147,7 +121,7 @@ class Sheet:
 
     def labels(self) -> list[Any]:
         """Return each sample's answer, or None if it has none or a bad one."""
-        place = next(p for p in map(self.table.column, self.label_names) if p is not None)
+        place = self.columns.label(self.label_names)
         found: list[Any] = [None] * len(self.samples)
         for number, (sample, row) in enumerate(zip(self.samples, self.rows, strict=True)):
             with self.checking(sample.line):

@@ -1,5 +1,6 @@
 """The task that a `.rules` file and a table of samples make together."""
 
+import hashlib
 import math
 import random
 from collections.abc import Mapping, Sequence
@@ -28,27 +29,33 @@ _HELD_SHARE, _CHECKED_AT_ONCE, _FITTED = 0.1, 256, 1_000
 
 
 class TableTask(Task):
-    """`feeds` is how a trained run read its inputs. Without it, the table decides."""
+    """`stored` is how a run that has begun reads its inputs. Without it, the table decides."""
 
     rules: KnowledgeBase
 
     def __init__(
-        self, kb: KnowledgeBase, table: Path, make: Maker, feeds: Mapping[str, Any] | None = None
+        self,
+        kb: KnowledgeBase,
+        table: Path,
+        make: Maker,
+        stored: Mapping[str, Any] | None,
+        is_labelled: bool = True,
     ) -> None:
         self.rules, self.make = kb, make
-        self.sheet = sheet = Sheet(table, kb._program, is_labelled=feeds is None)
+        trained = stored["header"] if stored else ()
+        self.sheet = sheet = Sheet(table, kb._program, is_labelled, trained)
         self.cells: dict[str, Cells] = {}
         for name in (name for name, each in sheet.inputs.items() if each.kind != "given"):
-            feed = Feed(*feeds[name]) if feeds is not None else self._feed(name, table.parent)
-            if feed.is_whole != sheet.is_whole(name):
+            feed = Feed(*stored["feeds"][name]) if stored else self._feed(name, table.parent)
+            if feed.is_whole != sheet.columns.is_whole(name):
                 raise Error(f"{table}: the run was trained with other columns for `{name}`")
             self.cells[name] = Cells(feed, table.parent)
         if not self.cells and not Reasoner(kb).probabilities():
             raise Error(
                 f"{kb._program.parsed.main.name} has no `neural` or `learned` input to train"
             )
-        rules = {name: part for name, part in kb.__getstate__().items() if name != "functions"}
-        self.stored = {"rules": rules, "feeds": {n: tuple(c.feed) for n, c in self.cells.items()}}
+        feeds = {name: tuple(cells.feed) for name, cells in self.cells.items()}
+        self.stored = stored or {"feeds": feeds, "header": sheet.columns.keys}
         steps = math.ceil((1 - 2 * _HELD_SHARE) * len(sheet.samples) / self.batch_size)
         self.epochs = min(max(math.ceil(_STEPS / max(steps, 1)), _LEAST_EPOCHS), _MOST_EPOCHS)
         if not self.cells:
@@ -56,8 +63,8 @@ class TableTask(Task):
 
     def _feed(self, name: str, folder: Path) -> Feed:
         kind = self.sheet.commonest_kind(name)
-        cells = (cell for sample in self.sheet.samples for cell in sample.cells[name])
-        return Feed(kind, surveyed(kind, cells, folder), self.sheet.is_whole(name))
+        cells = [cell for sample in self.sheet.samples for cell in sample.cells[name]]
+        return surveyed(kind, cells, folder, self.sheet.columns.is_whole(name))
 
     def check_files(self) -> None:
         for sample in self.sheet.samples:
@@ -65,6 +72,13 @@ class TableTask(Task):
                 for cell in sample.cells[name]:
                     with self.sheet.checking(sample.line):
                         cells.read(cell)
+
+    def _digest_of_files(self) -> str:
+        digest = hashlib.sha256()
+        for name, cells in self.cells.items():
+            for cell in sorted({cell for x in self.sheet.samples for cell in x.cells[name]}):
+                digest.update(cells.digest(cell))
+        return digest.hexdigest()
 
     def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
         """Check every row first. A part that the table does not name is dealt with a fixed seed."""
@@ -74,6 +88,9 @@ class TableTask(Task):
         self.check_files()
         self._check_labels([example for example in examples if example.y is not None])
         sheet.raise_problems()
+        # Runs from before version 3 have None here, and resume with any files.
+        if self.stored.get("files", "") is not None:
+            self.stored = {**self.stored, "files": self._digest_of_files()}
         parts: list[list[Example]] = [[], [], []]
         for example, part in zip(examples, stated, strict=True):
             parts[part or 0] += [example] * (example.y is not None)
@@ -93,7 +110,8 @@ class TableTask(Task):
 
     def _check_labels(self, examples: list[Example]) -> None:
         """Ask whether any reading of a row's cells would derive its label."""
-        reasoner, inputs = Reasoner(self.rules, inference=self.inference), self.sheet.inputs
+        reasoner = Reasoner(self.rules, inference=self.inference, limits=self.limits)
+        inputs = self.sheet.inputs
         shapes = CellNetworks(inputs, self.cells, lambda *_: nn.Identity()).shapes
 
         def blank(name: str, x: Sample) -> torch.Tensor:
@@ -161,8 +179,7 @@ class _FromASample(Learner):
         inputs, start = self.task.inputs(self.network, [example.x for example in examples]), {}
         for name in self._inputs("neural", inputs):
             noise = torch.rand_like(inputs[name]).clamp(1e-9, 1 - 1e-6)
-            is_boolean = self.reasoner._kb._program.inputs[name].classes is None
-            noise = noise.logit() if is_boolean else -(-noise.log()).log()
+            noise = noise.logit() if self._is_boolean(name) else -(-noise.log()).log()
             start[name] = self._classes(name, {name: inputs[name] + noise})
         ys = [example.y for example in examples]
         return self.losses(WSNeSyL(search=GSM_SEARCH), self.reasoner(**inputs), ys, start=start)

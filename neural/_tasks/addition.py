@@ -154,4 +154,4 @@ class _ColumnLearner(Learner):
 
     @cached_property
     def _adder(self) -> Reasoner:
-        return Reasoner(self.task.knowledge_base(), output="sum/1")
+        return Reasoner(self.task.knowledge_base(), output="sum/1", limits=self.task.limits)

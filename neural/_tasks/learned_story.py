@@ -29,7 +29,7 @@ class LearnedStoryLearner(StoryLearner):
         super().__init__(task)
         opposite = values_of(task.knowledge_base(), "opposite(R, S)")
         kb = load(beside("kinship_learned.rules"), facts={"opposite": opposite})
-        self.near = Reasoner(kb, inference="proofs")
+        self.near = Reasoner(kb, inference="proofs", limits=task.limits)
         with torch.no_grad():
             is_same = torch.eye(*self.table.shape[1:])
             self.table.add_(_PREMISE_AHEAD * (is_same + is_same[:, None]))
@@ -86,5 +86,5 @@ class LearnedStoryLearner(StoryLearner):
             table = "composes(none, none, none).\n" + self.learned_rules()
             text = text.replace('import "kinship/clutrr".', "")
             text = text.replace("./kinship_names.rules", beside("kinship_names.rules"))
-            self.reasoner = Reasoner(loads(text + table), inference="best")
+            self.reasoner = Reasoner(loads(text + table), inference="best", limits=self.task.limits)
         return super().train(mode)

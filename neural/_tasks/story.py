@@ -38,8 +38,10 @@ class StoryLearner(Learner):
     def __init__(self, task: Task) -> None:
         super().__init__(task, "proofs")
         kb = task.knowledge_base()
-        self.reasoner = Reasoner(kb, inference="best")
-        self.near = Reasoner(kb, output="near_answer(answer)", inference="proofs")
+        self.reasoner = Reasoner(kb, inference="best", limits=task.limits)
+        self.near = Reasoner(
+            kb, output="near_answer(answer)", inference="proofs", limits=task.limits
+        )
 
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         texts = [example.x for example in examples]

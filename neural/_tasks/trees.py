@@ -72,7 +72,7 @@ class TreeLearner(Learner):
 
     def __init__(self, task: TreeTask, method: str, plr: float) -> None:
         super().__init__(task, method, plr)
-        self.prover = Reasoner(task.knowledge_base(), inference="best")
+        self.prover = Reasoner(task.knowledge_base(), inference="best", limits=task.limits)
 
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         texts, ys = [example.x for example in examples], [example.y for example in examples]

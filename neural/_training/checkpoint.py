@@ -1,5 +1,6 @@
 """The checkpoint file: versioned, written atomically, and read without running code."""
 
+import io
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -7,15 +8,18 @@ from typing import Any
 import torch
 
 from ... import Error
-from ..._engine.plugin import checkpoint_from_0_1, replacing
+from ..._engine.plugin import migrations, replacing
 
 NAME = "checkpoint.pt"
-_FORMAT, _VERSION = "ruleengine-checkpoint", 2
+_FORMAT, _VERSION = "ruleengine-checkpoint", 3
 
 
 def save(folder: Path, contents: dict[str, Any]) -> None:
+    # In memory first, since torch's writer hides why a file cannot be written.
+    packed = io.BytesIO()
+    torch.save({"format": _FORMAT, "version": _VERSION, **contents}, packed)
     with replacing(folder / NAME) as file:
-        torch.save({"format": _FORMAT, "version": _VERSION, **contents}, file)
+        file.write(packed.getbuffer())
 
 
 def load(run: Path) -> dict[str, Any]:
@@ -32,11 +36,11 @@ def load(run: Path) -> dict[str, Any]:
         raise Error(f"{path} is damaged, or is not a checkpoint; train again") from None
     if not isinstance(contents, dict) or contents.get("format") != _FORMAT:
         raise Error(f"{path} is not a ruleengine checkpoint")
-    if (version := contents.get("version")) not in (1, _VERSION):
+    if (version := contents.get("version")) not in (1, 2, _VERSION):
         raise Error(f"{path} has format version {version}; upgrade ruleengine to read it")
     if not contents.keys() >= {"settings", "weights", "optimiser", "progress"}:
         raise Error(f"{path} is damaged: parts of the run are missing; train again")
-    return checkpoint_from_0_1(contents)
+    return contents if version == _VERSION else migrations.upgraded_checkpoint(contents)
 
 
 def restore(module: torch.nn.Module, weights: dict[str, Any], run: Path) -> None:

@@ -1,7 +1,7 @@
 """Scores a learner on held-out examples."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -63,13 +63,16 @@ class Scores:
 
 @torch.no_grad()
 def evaluate(
-    learner: Learner | DirectLearner, examples: Sequence[Example], batch_size: int
+    learner: Learner | DirectLearner,
+    examples: Sequence[Example],
+    batch_size: int,
+    on_device: Callable[[Sequence[Example]], Sequence[Example]],
 ) -> Scores:
     learner.eval()
     own, scores = sorted(ranks.share(examples), key=lambda example: example.size), Scores()
     step = _BATCHES_AT_ONCE * batch_size
     for batch in (own[low : low + step] for low in range(0, len(own), step)):
-        reading = learner.read(batch)
+        reading = learner.read(on_device(batch))
         scores.chance += sum(reading.chances)
         for row, (example, predicted) in enumerate(zip(batch, reading.predictions, strict=True)):
             scores.seen[example.size] += 1

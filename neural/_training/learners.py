@@ -1,13 +1,14 @@
 """A task's network with one method: its loss on a batch, and what it predicts."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ... import Error, Proof
-from ..._engine.plugin import UNKNOWN, sort_key
+from ..._engine.plugin import UNKNOWN, QueryOptions, sort_key
 from .._answers import Answers
 from .._methods.exact import Exact
 from .._methods.ngs import NGS
@@ -42,23 +43,28 @@ class Learner(nn.Module):
         network: What `Task.network` returned.
         reasoner: A `Reasoner` on the task's rules.
         warming_up: True during `Task.warm_up_passes`.
-        certainty: What `predict` calls the number that `shown` returns.
     """
 
     __module__ = "ruleengine.neural"
-    certainty = "probability"
 
     def __init__(self, task: Task, method: str = "exact", plr: float = 0.0) -> None:
         super().__init__()
         self.task, self.method, self.plr, self.warming_up = task, method, plr, False
         self.network = task.network()
-        self.reasoner = Reasoner(task.knowledge_base(), inference=task.inference, draws=task.draws)
+        self.reasoner = Reasoner(
+            task.knowledge_base(), inference=task.inference, draws=task.draws, limits=task.limits
+        )
+
+    @cached_property
+    def certainty(self) -> str:
+        """What `predict` calls the number that `shown` returns; by default, as `query` would."""
+        return QueryOptions(self.task.inference).quantity
 
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         """Return each example's loss, and whether it counts."""
         inputs = self.task.inputs(self.network, [example.x for example in examples])
         if self.method == "pretrained":
-            return _supervised(inputs, examples)
+            return self._supervised(inputs, examples)
         if self.method in ("ngs", "deepproblog"):
             inputs = Learner.perceived(self, inputs)
         inputs, ys = self.labelled(inputs, [example.y for example in examples])
@@ -125,14 +131,33 @@ class Learner(nn.Module):
         perceived = {name: self._classes(name, inputs) for name in self._inputs("neural", inputs)}
         return dict(self.reasoner(**inputs, observed=perceived).given(ys).mode())
 
+    def _supervised(self, inputs: dict[str, Any], examples: Sequence[Example]) -> Terms:
+        if not examples[0].symbols:
+            raise Error("`--method pretrained` needs examples with `symbols`")
+        parts = []
+        for name in examples[0].symbols:
+            logits = inputs[name]
+            if self._is_boolean(name):
+                logits = torch.stack([torch.zeros_like(logits), logits], -1)
+            logits = logits.reshape(len(examples), -1, logits.shape[-1])
+            targets = torch.full(logits.shape[:2], UNKNOWN)
+            for row, example in zip(targets, examples, strict=True):
+                row[: len(example.symbols[name])] = torch.as_tensor(example.symbols[name])
+            targets = targets.to(logits.device)
+            parts.append(nn.functional.cross_entropy(logits.mT, targets, reduction="none").sum(1))
+        losses = torch.stack(parts).sum(0)
+        return losses, torch.ones_like(losses, dtype=torch.bool)
+
+    def _is_boolean(self, name: str) -> bool:
+        return self.reasoner._kb._program.inputs[name].classes is None
+
     def _inputs(self, kind: str, inputs: dict[str, Any]) -> list[str]:
         declared = self.reasoner._kb._program.inputs
         return [name for name, i in declared.items() if i.kind == kind and name in inputs]
 
     def _classes(self, name: str, inputs: dict[str, Any]) -> Tensor:
         logits: Tensor = inputs[name]
-        is_boolean = self.reasoner._kb._program.inputs[name].classes is None
-        return (logits > 0).long() if is_boolean else logits.argmax(-1)
+        return (logits > 0).long() if self._is_boolean(name) else logits.argmax(-1)
 
 
 def learner_for(task: Task, method: str, plr: float) -> Learner:
@@ -148,6 +173,8 @@ def learner_for(task: Task, method: str, plr: float) -> Learner:
 
 class DirectLearner(nn.Module):
     """The `end-to-end` baseline: the same encoder picks among the answers seen in training."""
+
+    certainty = "probability"
 
     def __init__(self, task: Task, examples: Sequence[Example]) -> None:
         super().__init__()
@@ -171,16 +198,3 @@ class DirectLearner(nn.Module):
         logits = self.network([example.x for example in examples])
         predictions = [self.answers[number] for number in logits.argmax(1).tolist()]
         return Reading(predictions, (-self._losses(logits, examples)).exp().tolist(), {})
-
-
-def _supervised(inputs: dict[str, Any], examples: Sequence[Example]) -> Terms:
-    if not examples[0].symbols:
-        raise Error("`--method pretrained` needs examples with `symbols`")
-    losses = torch.zeros(len(examples))
-    for name in examples[0].symbols:
-        logits = inputs[name].reshape(len(examples), -1, inputs[name].shape[-1])
-        targets = torch.full(logits.shape[:2], UNKNOWN)
-        for row, example in zip(targets, examples, strict=True):
-            row[: len(example.symbols[name])] = torch.as_tensor(example.symbols[name])
-        losses = losses + nn.functional.cross_entropy(logits.mT, targets, reduction="none").sum(1)
-    return losses, torch.ones(len(examples), dtype=torch.bool)

@@ -14,7 +14,9 @@ from ..._engine.plugin import replacing
 _MAX_CLASSES = 30
 
 
-def learning_curve(path: Path, title: str, history: Sequence[Mapping[str, float]]) -> None:
+def learning_curve(
+    path: Path, title: str, history: Sequence[Mapping[str, float]], certainty: str
+) -> None:
     figure = Figure(figsize=(9, 3.5), layout="constrained")
     figure.suptitle(title, parse_math=False)
     loss, accuracy = figure.subplots(1, 2)
@@ -23,7 +25,7 @@ def learning_curve(path: Path, title: str, history: Sequence[Mapping[str, float]
     loss.set(ylabel="training loss")
     for key, label in [
         ("validation_accuracy", "accuracy"),
-        ("validation_probability", "mean P(answer)"),
+        ("validation_probability", f"mean {certainty.replace('_', ' ')} of the answer"),
     ]:
         accuracy.plot(epochs, [entry[key] for entry in history], marker="o", label=label)
     accuracy.set(ylabel="validation")
@@ -54,7 +56,7 @@ def confusion_matrix(
         colour = "white" if shares[row, column] > 0.3 else "black"
         axes.text(column, row, str(count or ""), ha="center", va="center", fontsize=7, color=colour)
     labels = [str(value)[:20] for value in shown]
-    turn = 90 * (max(map(len, labels)) > 3)
+    turn = 90 if max(map(len, labels)) > 3 else 0
     axes.set_xticks(range(len(shown)), labels, rotation=turn, parse_math=False)
     axes.set_yticks(range(len(shown)), labels, parse_math=False)
     axes.set(xlabel="predicted", ylabel="true")

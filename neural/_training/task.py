@@ -11,8 +11,9 @@ from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import default_collate
 
-from ... import Error, KnowledgeBase, load
+from ... import Error, KnowledgeBase, Limits, load
 from .._methods.back_search import BackSearch
+from .devices import moved
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Task:
         rules: A path, a bundled name or a loaded knowledge base.
         inference: As for a `Reasoner`, and so is `draws`. The command line may replace both.
         draws: The number of worlds for `"sample"` and `"auto"`.
+        limits: As for a `Reasoner`. The `--max-` options replace them.
         epochs: The default number of passes.
         batch_size: Examples in a step.
         learning_rate: The peak of the one-cycle schedule, for AdamW.
@@ -60,6 +62,7 @@ class Task:
     rules: str | os.PathLike[str] | KnowledgeBase
     inference: str = "exact"
     draws: int = 1024
+    limits: Limits = Limits()
     epochs: int = 10
     batch_size: int = 32
     learning_rate: float = 3e-3
@@ -85,11 +88,12 @@ class Task:
         """Return the `Reasoner`'s arguments for a batch; by default `network(stacked xs)`.
 
         Tensors of different lengths are padded with zeros, and their `lengths` are passed on. If
-        each `x` is a dict, the lengths go to the inputs with the same names.
+        each `x` is a dict, the lengths go to the inputs with the same names. With `--device`, the
+        tensors in each `x` are already there.
         """
         device = next((parameter.device for parameter in network.parameters()), None)
-        stacked, lengths = _stacked(xs, device)
-        arguments: dict[str, Any] = network(stacked)
+        stacked, lengths = _stacked(xs)
+        arguments: dict[str, Any] = network(moved(stacked, device))
         if isinstance(lengths, list) and isinstance(arguments, Mapping):
             lengths = dict.fromkeys(arguments, lengths)
         return {**arguments, "lengths": lengths} if lengths else arguments
@@ -140,15 +144,15 @@ class Task:
         raise Error("this task has no `end-to-end` network")
 
 
-def _stacked(xs: Sequence[Any], device: torch.device | None) -> tuple[Any, Any]:
+def _stacked(xs: Sequence[Any]) -> tuple[Any, Any]:
     """Return a batch, and the samples' lengths if they differ."""
     if isinstance(xs[0], Mapping):
-        parts = {name: _stacked([x[name] for x in xs], device) for name in xs[0]}
+        parts = {name: _stacked([x[name] for x in xs]) for name in xs[0]}
         lengths = {name: own for name, (_, own) in parts.items() if own}
         return {name: stacked for name, (stacked, _) in parts.items()}, lengths
     if not getattr(xs[0], "ndim", 0):
         return default_collate(list(xs)), None
-    tensors = [torch.as_tensor(x, device=device) for x in xs]
+    tensors = [torch.as_tensor(x) for x in xs]
     if any(x.shape[1:] != tensors[0].shape[1:] for x in tensors):
         shapes = sorted({tuple(x.shape) for x in tensors})[:2]
         raise Error(f"expected samples that differ in length alone, got {shapes}; define `inputs`")

@@ -3,21 +3,26 @@
 import copy
 import json
 import math
+import random
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from tqdm import tqdm
 
 from ... import Error
 from ..._engine.plugin import sort_key, write_text
 from . import checkpoint, plots, ranks
+from .devices import moved
 from .evaluation import Scores, evaluate
+from .fingerprint import fingerprint
 from .learners import LABELLED_EXAMPLES, DirectLearner, Learner, learner_for
 from .task import Example, Task
 
@@ -48,11 +53,22 @@ class Progress:
 
 
 class Run:
+    """`kept` is what else the checkpoint holds."""
+
     def __init__(
-        self, task: Task, settings: Settings, data: Path | None, out: Path, device: str = "cpu"
+        self,
+        task: Task,
+        settings: Settings,
+        data: Path | None,
+        out: Path,
+        device: str,
+        kept: Mapping[str, Any],
     ) -> None:
         self.task, self.settings, self.data, self.out = task, settings, data, out
-        self.train, self.validation, self.test = task.split_examples(data)
+        self.device, self.kept = device, kept
+        with _fixed_seeds():
+            self.train, self.validation, self.test = splits = task.split_examples(data)
+            self.fingerprint = fingerprint(splits)
         if settings.method == "pretrained":
             self.train = list(self.train[:LABELLED_EXAMPLES]) * 20
         self._uses_rules = settings.method not in ("pretrained", "end-to-end")
@@ -70,14 +86,14 @@ class Run:
         self.optimiser = torch.optim.AdamW(groups, fused=True)
         self.progress = Progress()
 
-    def resume(self) -> None:
-        saved = checkpoint.load(self.out)
+    def resume(self, saved: Mapping[str, Any]) -> None:
         for name, value in asdict(self.settings).items():
-            if (was := saved["settings"].get(name)) != value:
-                cause = f"was trained with {name} {was}, not {value}"
-                raise Error(f"{self.out} {cause}; resume with the same")
-        if saved.get("task", {}) != dict(self.task.stored):
-            raise Error(f"{self.out} was trained with other rules or inputs; resume with the same")
+            require_same_setting(self.out, name, saved["settings"].get(name), value)
+        advice = "resume with the same, or start a new run"
+        if saved["task"] != dict(self.task.stored):
+            raise Error(f"{self.out} was trained with other files or inputs; {advice}")
+        if saved["fingerprint"] not in (None, self.fingerprint):
+            raise Error(f"{self.out} was trained with other examples or labels; {advice}")
         checkpoint.restore(self.learner, saved["weights"], self.out)
         self.optimiser.load_state_dict(saved["optimiser"])
         self.progress = Progress(**saved["progress"])
@@ -93,7 +109,7 @@ class Run:
             started = time.perf_counter()
             loss, left_out = self._train_epoch(model, epoch, total_steps)
             ranks.agree_on_buffers(self.learner)
-            scores = evaluate(self.learner, self.validation, self.task.batch_size)
+            scores = self._scores(self.validation)
             entry = {"validation_accuracy": scores.accuracy}
             entry["validation_probability"] = scores.mean_chance
             progress.history.append({"epoch": epoch, "loss": loss, "left_out": left_out, **entry})
@@ -103,8 +119,9 @@ class Run:
                 progress.best_weights = copy.deepcopy(self.learner.state_dict())
             progress.seconds += time.perf_counter() - started
             report = f"epoch {epoch}: loss {loss:.4f}, validation accuracy {scores.accuracy:.1%}"
-            skipped = f"; {left_out:,} examples left out, with no world found for their label"
-            say(report + skipped * bool(left_out))
+            if left_out:
+                report += f"; {left_out:,} examples left out, with no world found for their label"
+            say(report)
             self._save()
         self.learner.load_state_dict(progress.best_weights)
 
@@ -136,16 +153,26 @@ class Run:
             for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):
                 group["lr"] = rate * _one_cycle(self.progress.steps / (total_steps + 1))
             self.optimiser.zero_grad()
-            loss, count = ranks.backward(model, batch)
-            torch.nn.utils.clip_grad_norm_(model.parameters(), _MAX_GRADIENT_NORM, foreach=True)
+            loss, count = ranks.backward(model, self._on_device(batch))
+            torch.nn.utils.clip_grad_norm_(model.parameters(), _MAX_GRADIENT_NORM)
             self.optimiser.step()
             total, counted, seen = total + loss, counted + count, seen + len(batch)
             bar.set_postfix_str(f"loss {total / max(counted, 1):.3f}", refresh=False)
         return total / max(counted, 1), seen - counted
 
+    def _on_device(self, batch: Sequence[Example]) -> Sequence[Example]:
+        if self.device == "cpu":
+            return batch
+        return [replace(example, x=moved(example.x, self.device)) for example in batch]
+
+    def _scores(self, examples: Sequence[Example]) -> Scores:
+        return evaluate(self.learner, examples, self.task.batch_size, self._on_device)
+
     def _save(self) -> None:
         if ranks.rank() == 0:
-            contents = {"settings": asdict(self.settings), "progress": vars(self.progress)}
+            contents = {**self.kept, "fingerprint": self.fingerprint}
+            contents["settings"] = asdict(self.settings)
+            contents["progress"] = vars(self.progress)
             contents["task"] = dict(self.task.stored)
             contents["weights"] = self.learner.state_dict()
             contents["optimiser"] = self.optimiser.state_dict()
@@ -153,10 +180,10 @@ class Run:
 
     def report(self, command: str) -> dict[str, Any]:
         """Score the best epoch on the test examples, and write the metrics and the pictures."""
-        scores, progress = evaluate(self.learner, self.test, self.task.batch_size), self.progress
+        scores, progress = self._scores(self.test), self.progress
         longest, sizes = max(example.size for example in self.train), sorted(scores.seen)
         others = {
-            name: evaluate(self.learner, examples, self.task.batch_size).accuracy
+            name: self._scores(examples).accuracy
             for name, examples in self.task.other_tests(self.data).items()
         }
         metrics = {
@@ -183,7 +210,8 @@ class Run:
             if isinstance(self.learner, Learner) and (learnt := self.learner.learned_rules()):
                 write_text(self.out / "learned.rules", learnt)
             title = f"{self.settings.task}, {self.settings.method}"
-            plots.learning_curve(self.out / "learning_curve.png", title, progress.history)
+            curve = self.out / "learning_curve.png"
+            plots.learning_curve(curve, title, progress.history, self.learner.certainty)
             plots.confusion_matrix(self.out / "confusion_matrix.png", *self._confusions(scores))
         return metrics
 
@@ -196,6 +224,24 @@ class Run:
         for (name, true, read), count in scores.symbols.items():
             counts[classes[name][true], classes[name][read]] += count
         return "test symbols", counts, list({v: None for own in classes.values() for v in own})
+
+
+def require_same_setting(run: Path, name: str, was: object, now: object) -> None:
+    if was != now:
+        raise Error(f"{run} was trained with {name} {was}, not {now}; resume with the same")
+
+
+@contextmanager
+def _fixed_seeds() -> Iterator[None]:
+    """Examples that a task draws at random are then the same in every run and process."""
+    of_python, of_numpy = random.getstate(), np.random.get_state()
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(0)
+    try:
+        yield
+    finally:
+        random.setstate(of_python)
+        np.random.set_state(of_numpy)
 
 
 def _by_learning_rate(learner: torch.nn.Module, task: Task) -> dict[float, list[torch.Tensor]]:

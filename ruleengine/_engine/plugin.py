@@ -32,7 +32,6 @@ from .._kernels.jit import Flags
 from .._kernels.one_root import first_compile
 from .._limits import or_default
 from .._lint.quick import print_warnings
-from .._migrations import checkpoint_from_0_1
 from .._rules.checker import check_output, value_in
 from .._rules.disjunctions import distribution
 from .._rules.program import AnnotatedDisjunction, Input, Program, Role

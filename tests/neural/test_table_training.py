@@ -5,13 +5,19 @@ import io
 import json
 import random
 import shutil
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
+import ruleengine
 from ruleengine.neural import Example, Task
+from ruleengine.neural._data.pictures import open_grey
+from ruleengine.neural._tables.task import TableTask
 
 SUM = "neural d(int) -> 0..2.\noutput total/1.\ntotal(S) :- S is sum(D, I : d(I, D)).\n"
 WORDS = ["none at all", "just one", "a pair"]
@@ -171,6 +177,10 @@ def test_every_bad_row_is_reported_before_training(cli, features, write):
         ("d_0,total_\n0.npy,0\n", "", "no column `answer`"),
         ("d_0,d_2,answer\n0.npy,0.npy,0\n", "", "no column `d_1`"),
         ("d_0,answer\n", "", "no rows"),
+        ("d_0,answer,Total\n0.npy,0,0\n", "", "both `answer` and `Total` would be the label"),
+        ("d_0,d1,answer\n0.npy,0.npy,0\n", "", "`d1`; did you mean `d_1`?"),
+        ("dd_0,d_1,answer\n0.npy,0.npy,0\n", "", "`dd_0`; did you mean `d_0`?"),
+        ("d,d_1,answer\n0.npy,0.npy,0\n", "", "no column `d_0`"),
         ("d_0,answer\n0.npy,0\n", "", "too few labelled rows"),
         ("d_0,answer,split\n0.npy,0,later\n", "", "table.csv:2: expected `split`"),
         ("d_0,answer\nbroken.png,0\n", "", "table.csv:2: "),
@@ -184,6 +194,107 @@ def test_misuse_is_explained(cli, features, write, text, options, words):
     write(text or as_csv(features), "table.csv")
     status, out, errors = cli(*TRAIN, *options.split())
     assert status == 1 and words in errors and "epoch" not in out
+
+
+@pytest.fixture
+def reviews(cli, write):
+    """A run on two columns of reviews. Returns what `predict` makes of a table."""
+    write(
+        "neural review(int) -> {bad, good}. output liked/0. liked :- \\+ review(_, bad).",
+        "sum.rules",
+    )
+    rows = "fine,,al,yes\nfine,dull,bo,no\ndull,fine,al,no\nfine,fine,bo,yes\n" * 3
+    write("review_0,review_1,reviewer,answer\n" + rows, "table.csv")
+    assert cli(*TRAIN, "--epochs", 1)[0] == 0
+    return lambda text, *options: cli("predict", "run", write(text, "new.csv"), *options)
+
+
+def test_a_misspelt_column_never_makes_a_shorter_sample(reviews):
+    for header, meant in [
+        ("review_0,reveiw_1", "review_1"),
+        ("review_0,Review1", "review_1"),
+        ("review_0,review_l", "review_1"),
+        ("reveiw_0,review_1", "review_0"),
+        ("review,reviews_1", "review_1"),
+    ]:
+        status, _, errors = reviews(f"{header}\nfine,dull\n")
+        assert status == 1 and f"did you mean `{meant}`" in errors, header
+    assert "no column `review_0`" in reviews("review_1\nfine\n")[2]
+    for header in ("review_0,reviewer", "review_0,notes"):
+        assert reviews(f"{header}\nfine,dull\n")[0] == 0
+
+
+def test_predict_keeps_the_users_cells(reviews):
+    lines = ["Review_0,probability,note", "fine,0.25,a  b", "dull,high,"]
+    header, *rows = reviews("\n".join(lines))[1].splitlines()
+    assert header == f"{lines[0]},predicted_2,probability_2"
+    assert [row.rsplit(",", 2)[0] for row in rows] == lines[1:]
+    for text, out, start in [
+        ("review_0\nfine\n", "one.csv", "review_0,predicted,"),
+        ("review_0\tn\nfine\t1\n", "two.csv", "review_0,n,predicted,"),
+        ("review_0;n\nfine;1\n", "two.csv", "review_0;n;predicted;"),
+        ("review_0,n\nfine,1\n", "two.tsv", "review_0\tn\tpredicted\t"),
+    ]:
+        assert reviews(text, "--out", out)[0] == 0 and Path(out).read_text().startswith(start)
+    assert "name a .csv" in reviews("review_0\nfine\n", "--out", "answers.xlsx")[2]
+
+
+def colour_png(path, values):
+    """Pillow writes no colour picture of 16 bits."""
+    rows = b"".join(b"\0" + row.astype(">u2").repeat(3).tobytes() for row in values)
+    header = struct.pack(">IIBBBBB", *values.shape[::-1], 16, 2, 0, 0, 0)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"]
+    parts = [struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks]
+    Path(path).write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(parts))
+
+
+def grey(dtype):
+    return lambda path, values: Image.fromarray(values.astype(dtype)).save(path)
+
+
+def picture_task(stored=None):
+    kb = ruleengine.loads("neural d -> 0..2. output s/1. s(D) :- d(D).")
+    return TableTask(kb, Path("table.csv"), None, stored)
+
+
+@pytest.mark.parametrize(
+    ("ending", "save", "low", "high"),
+    [
+        ("png", grey(np.uint16), 0, 240),
+        ("png", grey(np.uint16), 0, 4_095),
+        ("tif", grey(np.uint16), 32_768, 33_008),
+        ("tif", grey(np.int32), -1_000, 3_000_000),
+        ("tif", grey(np.float32), 0, 1),
+        ("png", colour_png, 0, 15 * 256),
+    ],
+)
+def test_deep_pictures_are_scaled_by_the_range_of_them_all(write, ending, save, low, high):
+    shares = np.arange(64).reshape(8, 8) % 16 / 15
+    for name, brightness in [("bright", 1), ("dim", 0.4), ("beyond", 9)]:
+        save(f"{name}.{ending}", low + (high - low) * brightness * shares)
+    write(f"d,answer\ndim.{ending},0\nbright.{ending},1\n", "table.csv")
+    cells = picture_task(picture_task().stored).cells["d"]
+    dim, bright = cells.batch([f"dim.{ending}", f"bright.{ending}"], "cpu")[:, 0].numpy()
+    assert bright == pytest.approx(shares, abs=0.07) and dim.max() == pytest.approx(0.4, abs=0.01)
+    with pytest.raises(ruleengine.Error, match="was trained on values from"):
+        cells.read(f"beyond.{ending}")
+    assert np.asarray(open_grey(Path(f"bright.{ending}"))) / 255 == pytest.approx(shares, abs=0.07)
+
+
+def test_a_deep_picture_of_unknown_scale_is_refused(write):
+    values = np.arange(64).reshape(8, 8)
+    grey(np.uint8)("plain.png", values)
+    grey(np.uint16)("faint.png", values)
+    grey(np.uint16)("full.png", values * 1_040)
+    colour_png("colour.png", values)
+    write("d,answer\nplain.png,0\n", "table.csv")
+    cells = picture_task().cells["d"]
+    assert cells.read("full.png")[0] == pytest.approx(values / 63, abs=0.01)
+    with pytest.raises(ruleengine.Error, match="trained on no such picture"):
+        cells.read("faint.png")
+    write("d,answer\ncolour.png,0\n", "table.csv")
+    with pytest.raises(ruleengine.Error, match="only the upper 8"):
+        picture_task()
 
 
 def test_the_default_task_pads_and_passes_lengths():

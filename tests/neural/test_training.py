@@ -92,8 +92,8 @@ def test_bad_checkpoints_are_named_and_run_nothing(cli):
     assert "damaged" in cli("predict", "run", 1)[2] and not Path("sprung").exists()
     torch.save({"format": "ruleengine-checkpoint", "version": 2}, path)
     assert "parts of the run are missing" in cli("predict", "run", 1)[2]
-    torch.save({"format": "ruleengine-checkpoint", "version": 3}, path)
-    assert "format version 3" in cli("predict", "run", 1)[2]
+    torch.save({"format": "ruleengine-checkpoint", "version": 4}, path)
+    assert "format version 4" in cli("predict", "run", 1)[2]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,68 @@
+"""Turns the names that the user typed into a task, or into the maker of a table's networks."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from ... import Error
+from ..._engine.plugin import did_you_mean, module_names
+from .._tables.network import Maker, default_maker, own_maker
+from .._tasks.addition import addition
+from .._tasks.formula import formula
+from .._tasks.kinship import kinship
+from .._tasks.multihop import MultihopFormula
+from .._tasks.temporal import temporal
+from .._training.task import Task
+
+BUILT_IN: dict[str, Any] = {
+    "addition": addition,
+    "formula": formula,
+    "multihop-formula": MultihopFormula,
+    "kinship": kinship,
+    "temporal": temporal,
+}
+# Of a run's options, these are set on the task. The others are arguments of what makes it.
+REASONER_OPTIONS = ("inference", "draws")
+
+
+def is_rules(task: str) -> bool:
+    return task.lower().endswith(".rules")
+
+
+def named_task(name: str, method: str, options: Mapping[str, Any]) -> Task:
+    """Make a built-in task, or the user's own from `module:name`."""
+    make = BUILT_IN.get(name) or _imported(name, "task")
+    accepted = inspect.signature(make).parameters
+    arguments = {key: value for key, value in options.items() if key not in REASONER_OPTIONS}
+    if unknown := sorted(arguments.keys() - accepted.keys()):
+        raise Error(f"--{unknown[0]} does not apply to the task {name}")
+    if name in BUILT_IN and "method" in accepted:
+        arguments["method"] = method
+    task = make(**arguments)
+    if not isinstance(task, Task) or not hasattr(task, "rules"):
+        raise Error(f"expected {name} to be a subclass of ruleengine.neural.Task, with `rules`")
+    return task
+
+
+def set_reasoner_options(task: Task, options: Mapping[str, Any]) -> None:
+    task.inference = options.get("inference", task.inference)
+    task.draws = options.get("draws", task.draws)
+
+
+def network_maker(network: str | None, encoder: str | None) -> Maker:
+    return own_maker(network, _imported(network, "network")) if network else default_maker(encoder)
+
+
+def _imported(name: str, what: str) -> Any:
+    module, _, attribute = name.rpartition(":")
+    if not module:
+        advice = "; expected module:name"
+        if what == "task":
+            expected = f"expected a .rules file, {', '.join(BUILT_IN)}, or module:name"
+            advice = did_you_mean(name, BUILT_IN, expected)
+        raise Error(f"unknown {what} `{name}`{advice}")
+    found = module_names(module)
+    if not callable(found.get(attribute)):
+        advice = did_you_mean(attribute, found)
+        raise Error(f"the module {module} has no {what} `{attribute}`{advice}")
+    return found[attribute]

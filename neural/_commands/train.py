@@ -1,0 +1,234 @@
+"""`ruleengine train`: makes the task that the options describe, and trains it."""
+
+import argparse
+import shlex
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ... import Error, KnowledgeBase, load
+from ..._engine.plugin import (
+    INFERENCES,
+    print_warnings,
+    remove_partial_files,
+    require_writable,
+    show,
+    supplied_by,
+)
+from .._networks.encoder import BILSTM
+from .._tables.sheet import TEXT
+from .._tables.task import TableTask
+from .._tasks.trees import AIDS
+from .._training import checkpoint, ranks, stored_rules
+from .._training.devices import moved
+from .._training.learners import METHODS, Learner
+from .._training.task import Task
+from .._training.trainer import Run, Settings, require_same_setting, say
+from .options import (
+    TABLE_OPTIONS,
+    add_shared_options,
+    chosen_device,
+    refuse,
+    refuse_unused_functions,
+    set_limits,
+)
+from .predict import show_prediction
+from .tasks import (
+    BUILT_IN,
+    REASONER_OPTIONS,
+    is_rules,
+    named_task,
+    network_maker,
+    set_reasoner_options,
+)
+
+_SHOWN_SIZE = 3  # a proof of this size fits the screen
+_TASK_OPTIONS = ("digits", "split", "input", "tune", "aid", "rules")
+_RECORDED_OPTIONS = (*_TASK_OPTIONS, "encoder", "network", *REASONER_OPTIONS)
+Saved = dict[str, Any]
+
+
+def train_command(arguments: list[str]) -> int:
+    """train a network on a task, from final answers alone"""
+    given = _parsed(arguments)
+    if given.data is not None and not given.data.exists():
+        raise Error(f"--data {given.data}: no such file or folder")
+    with ranks.joined():
+        given.out = ranks.gathered(given.out or _default_folder(given.task, given.resume))[0]
+        saved = _run_to_resume(given.out, given.resume)
+        run = _new_run(given, saved)
+        if given.resume and ranks.rank() == 0:
+            remove_partial_files(given.out)
+        if saved:
+            run.resume(saved)
+        elif given.resume:
+            say(f"{given.out} holds no finished epoch, so the run starts from the first")
+        run.fit()
+        _show_results(run, run.report(shlex.join(["ruleengine", "train", *arguments])))
+    return 0
+
+
+def _parsed(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("ruleengine train", description=train_command.__doc__)
+    add = parser.add_argument
+    add("task", metavar="TASK", help=f"a .rules file, {', '.join(BUILT_IN)}, or module:name")
+    add("--data", type=Path, metavar="PATH", help="your table, or the task's data folder")
+    add("--method", choices=METHODS, help="default: exact, or for kinship's stories proofs")
+    add("--plr", type=float, default=0.0, metavar="λ", help="PLR's weight, for exact and ws-nesyl")
+    add("--seed", type=_from(0), default=0, metavar="N")
+    add("--epochs", type=_from(1), metavar="N", help="default: the task's own")
+    add(
+        "--patience", type=_from(1), default=8, metavar="N", help="stop after N epochs with no gain"
+    )
+    add("--out", type=Path, metavar="DIR", help="default: a new folder in runs/")
+    add("--resume", action="store_true", help="continue the run in --out from its last epoch")
+    add("--inference", choices=INFERENCES, help="default: exact")
+    add("--draws", type=_from(1), metavar="N", help="the worlds that sample and auto draw")
+    add_shared_options(parser)
+    add("--digits", type=_from(1), metavar="N", help="addition: add MNIST numbers of N digits")
+    add("--split", choices=("official", "disjoint"), help="formula: disjoint shares no picture")
+    add("--input", choices=("story", "path"), help="kinship: path also gives the chain of people")
+    add("--rules", choices=("given", "learned"), help="kinship: learn the compositions too")
+    add("--encoder", metavar="NAME", help="text: bilstm, or a Hugging Face model's name or folder")
+    add("--tune", action="store_true", help="text: train the Hugging Face model too")
+    text = "text, ws-nesyl and gsm: add this to the paper's method; repeat it for both"
+    add("--aid", action="append", choices=AIDS, help=text)
+    given = parser.parse_args(arguments)
+    if given.plr and given.method not in (None, "exact", "ws-nesyl"):
+        parser.error(f"--plr does not apply to --method {given.method}")
+    if given.task == "addition" and given.data is not None:
+        given.digits = given.digits or 1
+    reads_stories = given.task == "kinship" and given.input != "path"
+    given.method = given.method or ("proofs" if reads_stories else "exact")
+    given.aid = sorted(set(given.aid or ()))
+    return given
+
+
+def _run_to_resume(out: Path, resume: bool) -> Saved | None:
+    has_started = ranks.gathered((out / checkpoint.NAME).exists())[0]
+    if has_started and not resume:
+        advice = "add --resume to continue it, or choose another --out"
+        raise Error(f"{out} already holds a run; {advice}")
+    if out.exists() and not out.is_dir():
+        raise Error(f"--out {out}: expected a folder")
+    require_writable(out)
+    saved = checkpoint.load(out) if has_started else None
+    if saved and saved.get("is_retired"):
+        cause = "was begun by release 0.1, and can predict but not train on"
+        raise Error(f"{out} {cause}; start a new run with another --out")
+    return saved
+
+
+def _new_run(given: argparse.Namespace, saved: Saved | None) -> Run:
+    device = chosen_device(given, given.task)
+    if saved:
+        require_same_setting(given.out, "task", saved["settings"]["task"], given.task)
+    options = {name: value for name in _RECORDED_OPTIONS if (value := getattr(given, name))}
+    task = _table_task(given, saved) if is_rules(given.task) else _named_task(given, options, saved)
+    set_reasoner_options(task, options)
+    # A run resumes with the options that it began with, even those that had no effect.
+    if not saved:
+        _refuse_unused_options(given, task)
+    options |= task.recorded_options
+    epochs = given.epochs or task.epochs
+    settings = Settings(
+        given.task, options, given.method, given.plr, given.seed, epochs, given.patience
+    )
+    kept = {
+        "limits": set_limits(task, given, saved["limits"] if saved else {}),
+        "rules": None
+        if given.task in BUILT_IN
+        else stored_rules.stored_form(task.knowledge_base()),
+    }
+    return Run(task, settings, given.data, given.out, device, kept)
+
+
+def _table_task(given: argparse.Namespace, saved: Saved | None) -> Task:
+    if given.data is None or given.data.is_dir():
+        raise Error("expected the table of samples, as in --data table.csv")
+    refuse(given, _TASK_OPTIONS, "does not apply to a table")
+    facts, functions = supplied_by(given)
+    kb = load(given.task, facts=facts, functions=functions)
+    _warn_about(kb)
+    if saved:
+        stored_rules.require_same(kb, saved["rules"], given.out)
+        kb = stored_rules.restored(saved["rules"], functions)
+    make = network_maker(given.network, given.encoder)
+    return TableTask(kb, given.data, make, saved["task"] if saved else None)
+
+
+def _named_task(given: argparse.Namespace, options: dict[str, Any], saved: Saved | None) -> Task:
+    refuse(given, TABLE_OPTIONS, "applies to a .rules file with a table")
+    if given.task in ("kinship", "temporal"):
+        refuse(given, REASONER_OPTIONS, f"does not apply to the task {given.task}")
+    task = named_task(given.task, given.method, options)
+    if given.task in BUILT_IN:
+        return task
+    _warn_about(task.knowledge_base())
+    if saved:
+        stored_rules.require_same(task.knowledge_base(), saved["rules"], given.out)
+        stored_rules.keep_bundled(task, saved["rules"])
+    return task
+
+
+def _warn_about(kb: KnowledgeBase) -> None:
+    if ranks.rank() == 0:
+        print_warnings(kb)
+
+
+def _refuse_unused_options(given: argparse.Namespace, task: Task) -> None:
+    if given.method == "end-to-end":
+        reason = "does not apply to --method end-to-end, which uses no rules"
+        refuse(given, [*REASONER_OPTIONS, "rules"], reason)
+    if task.inference not in ("sample", "auto"):
+        refuse(given, ["draws"], "applies to --inference sample and auto")
+    if not isinstance(task, TableTask):
+        return
+    refuse_unused_functions(given, task.rules)
+    kinds = {cells.feed.kind for cells in task.cells.values()}
+    if not kinds:
+        refuse(given, ["network"], "does not apply, since the rules have no `neural` input")
+    if TEXT not in kinds:
+        refuse(given, ["encoder"], "reads text, and no input's column holds any")
+    if given.network:
+        refuse(given, ["encoder"], "does not apply, since --network reads the cells")
+    if (given.encoder or "").lower() == BILSTM:
+        raise Error("on a table, --encoder takes a Hugging Face model's name or folder")
+
+
+def _show_results(run: Run, metrics: dict[str, Any]) -> None:
+    symbols = metrics["symbol_accuracy"]
+    report = (
+        f"test accuracy {metrics['test_accuracy']:.1%} on {metrics['test_examples']:,} examples"
+    )
+    if symbols is not None:
+        report += f"; symbols read right {symbols:.1%}"
+    files = f"metrics, plots and checkpoint are in {run.out}"
+    say(f"\n{report}\ntrained in {metrics['train_seconds']:.0f} s; {files}")
+    if isinstance(run.learner, Learner) and ranks.rank() == 0:
+        example = min(run.test, key=lambda example: abs(example.size - _SHOWN_SIZE))
+        say(f"\nA test example, whose right answer is {show(example.y)}:")
+        try:
+            show_prediction(run.learner, moved(example.x, run.device))
+        except Error as error:
+            say(str(error))
+
+
+def _default_folder(task: str, resume: bool) -> Path:
+    """Return the first free folder for a task, or to resume, the last one used."""
+
+    def folder(number: int) -> Path:
+        name = Path(task).stem if is_rules(task) else task.replace(":", "-")
+        return Path("runs", name + (f"-{number}" if number > 1 else ""))
+
+    free = next(number for number in count(1) if not folder(number).exists())
+    return folder(free - resume)
+
+
+def _from(least: int) -> Any:
+    def whole_number(text: str) -> int:
+        if not least <= int(text) < 2**31:
+            raise argparse.ArgumentTypeError(f"expected a whole number from {least} up, got {text}")
+        return int(text)
+
+    return whole_number

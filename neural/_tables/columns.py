@@ -1,0 +1,110 @@
+"""Finds the columns that feed each input, and the column of labels."""
+
+import re
+from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
+from itertools import count
+
+from ... import Error
+from ..._engine.plugin import Input, Table, header_key
+
+# How alike a column's name must be to that of an absent one, to be taken for a misspelling of it.
+_LIKE_A_TRAINED_COLUMN, _LIKE_THE_NEXT_COLUMN = 0.65, 0.8
+
+
+def missing_columns(
+    inputs: Mapping[str, Input], label_names: Sequence[str], keys: Sequence[str]
+) -> list[str]:
+    """Name the columns that a row would lack as the header."""
+    missing = []
+    for name, declared in inputs.items():
+        spellings = [f"{name}_0", f"{name}_1", name] if declared.axes else [name]
+        if not any(header_key(spelling) in keys for spelling in spellings):
+            missing.append(spellings[0])
+    if label_names and not any(header_key(name) in keys for name in label_names):
+        missing.append(label_names[0])
+    return missing
+
+
+class Columns:
+    """Places in a table's header. `trained` is the header that the run was trained with, if any."""
+
+    def __init__(self, table: Table, inputs: Mapping[str, Input], trained: Sequence[str]) -> None:
+        self.table, self.inputs, self.trained = table, inputs, trained
+        self.keys = list(map(header_key, table.header))
+        self._numbered = {name: self._numbered_columns(name) for name in inputs}
+        self.places = {name: self._places(declared) for name, declared in inputs.items()}
+
+    def label(self, names: Sequence[str]) -> int:
+        fed = {place for places in self.places.values() for place in places}
+        found = sorted({p for p in map(self.table.column, names) if p is not None} - fed)
+        if not found:
+            raise self._error(f"no column `{names[0]}`")
+        if len(found) > 1:
+            first, second = (self.table.header[place] for place in found)
+            raise self._error(f"both `{first}` and `{second}` would be the label; rename one")
+        return found[0]
+
+    def is_whole(self, name: str) -> bool:
+        """Whether one cell stands for all the indices, as a picture does for its labels."""
+        declared = self.inputs[name]
+        is_alone = self.keys[self.places[name][0]] == header_key(name)
+        return is_alone and None not in declared.axes and declared.kind != "given"
+
+    def _numbered_columns(self, name: str) -> dict[int, int]:
+        """Return the place of `NAME_0`, `NAME_1` and so on, by their numbers."""
+        found: dict[int, int] = {}
+        inputs = set(map(header_key, self.inputs))
+        for place, key in enumerate(self.keys if self.inputs[name].axes else ()):
+            match = re.fullmatch(rf"{re.escape(header_key(name))}_([0-9]{{1,9}})", key)
+            if match and key not in inputs and found.setdefault(int(match[1]), place) != place:
+                raise self._error(f"two columns are called `{name}_{int(match[1])}`; rename one")
+        return found
+
+    def _places(self, declared: Input) -> list[int]:
+        name, numbered = declared.name, self._numbered[declared.name]
+        alone, is_sequence = self.table.column(name), None in declared.axes
+        if alone is not None and 0 not in numbered and not is_sequence:
+            numbered = {}
+        if len(declared.axes) > 1 and (numbered or is_sequence or declared.kind == "given"):
+            raise Error(f"`{name}` has several indices, which columns cannot feed; write a `Task`")
+        if not numbered:
+            if alone is None:
+                raise self._error(f"no column `{name}`")
+            if is_sequence:
+                self._refuse_misspelling(f"{name}_1", 0)
+            return [alone]
+        is_from_0 = 0 in numbered or alone is not None or header_key(f"{name}_0") in self.trained
+        first = 0 if is_from_0 else 1
+        absent = next(number for number in count(first) if number not in numbered)
+        self._refuse_misspelling(f"{name}_{absent}", first)
+        if not is_from_0:
+            self._refuse_misspelling(f"{name}_0", first)
+        if absent < max(numbered):
+            raise self._error(f"no column `{name}_{absent}`")
+        return [numbered[number] for number in range(first, absent)]
+
+    def _refuse_misspelling(self, absent: str, first: int) -> None:
+        """Without its column, each sample would silently be shorter."""
+        wanted = header_key(absent)
+        fed = {place for numbered in self._numbered.values() for place in numbered.values()}
+        known = {*self.trained, *map(header_key, self.inputs)}
+        for place, key in enumerate(self.keys):
+            if place in fed or key in known:
+                continue
+            likeness = SequenceMatcher(None, key, wanted).ratio()
+            if wanted in self.trained:
+                is_misspelt = likeness >= _LIKE_A_TRAINED_COLUMN
+            else:
+                stem = key.rstrip("0123456789")
+                is_next = key[len(stem) :] == wanted.rpartition("_")[2]
+                is_another_series = f"{stem}{first}" in self.keys
+                is_misspelt = (
+                    likeness >= _LIKE_THE_NEXT_COLUMN and is_next and not is_another_series
+                )
+            if is_misspelt:
+                cause = f"no input reads the column `{self.table.header[place]}`"
+                raise self._error(f"{cause}; did you mean `{absent}`? If not, rename it")
+
+    def _error(self, cause: str) -> Error:
+        return self.table.error(self.table.last_skipped, cause)
