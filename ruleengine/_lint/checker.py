@@ -116,6 +116,14 @@ def check_parsed(
     return program, in_reading_order(d for d in found if d.code in codes or d.code == "syntax")
 
 
+def quick_warnings(program: Program, codes: Collection[str]) -> list[Diagnostic]:
+    """Return the warnings that need no trial run, for a program that is known to have no errors."""
+    subject = Subject(program, {})
+    chosen = (name for name in (*_OF_THE_TEXT, *_OF_THE_RULES) if name in codes)
+    found = [d for name in chosen for d in _within_budget(subject, name, CHECKS[name])]
+    return in_reading_order(_without_noise(subject, found, []))
+
+
 def _within_budget(subject: Subject, what: str, check: Check) -> Iterator[Diagnostic]:
     try:
         yield from check(subject)

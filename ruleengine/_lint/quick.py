@@ -6,8 +6,7 @@ from pathlib import Path
 
 from .._diagnostics import Error
 from .._engine.knowledge import KnowledgeBase
-from .._rules.program import Supplied
-from .checker import check_parsed
+from .checker import quick_warnings
 from .settings import Settings, settings_for
 
 
@@ -18,8 +17,5 @@ def print_warnings(kb: KnowledgeBase) -> None:
     program, settings = kb._program, Settings()
     with suppress(Error):  # faulty settings are for `check` to report
         settings = settings_for(Path(program.parsed.main.name).parent)
-    tables = Supplied(program.tables)
-    _, found = check_parsed(program.parsed, codes=settings.codes, thorough=False, given=tables)
-    for diagnostic in found:
-        if diagnostic.severity == "warning":
-            print(diagnostic, end="\n\n", file=sys.stderr)
+    for warning in quick_warnings(program, settings.codes):
+        print(warning, end="\n\n", file=sys.stderr)
