@@ -1,7 +1,8 @@
 """The answers of one batch, and their probabilities."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +11,22 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import Answer, Floats, Gives, Numbers, labels, sole_answers
-from ._backends.host import like
-from ._batch import Batch, Group
+from .._engine.plugin import (
+    UNDERIVABLE,
+    Answer,
+    Gives,
+    Inference,
+    Ints,
+    Numbers,
+    labels,
+    sole_answers,
+)
+from ._backends.host import like, read
+from ._batch import Batch
 from ._eager import eager
 from ._posterior import Posterior
-from ._repeats import Repeat
+
+_FEWEST_DRAWS = 20  # that an estimate given the evidence may rest on
 
 
 class Answers:
@@ -28,52 +39,31 @@ class Answers:
 
     __module__ = "ruleengine.neural"
 
-    def __init__(self, call: Batch | tuple[Repeat, Tensor, Floats]) -> None:
-        self._call = call
-
-    @cached_property
-    def _batch(self) -> Batch:
-        return self._call if isinstance(self._call, Batch) else self._call[0].batch(self._call[1])
-
-    def _repeated(self, y: Any, given_evidence: bool) -> Tensor | None:
-        """Return the labels' log values by the short way, if that applies."""
-        if type(self._call) is not tuple:
-            return None
-        repeat, logits, columns = self._call
-        return (
-            None
-            if given_evidence and repeat.has_evidence
-            else repeat.log_values(logits, columns, y)
-        )
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
 
     @eager
     def log_prob(self, y: Any, *, only: bool = False) -> Tensor:
         """Return log P(y | evidence), `[batch]`. With `only`, y must be the sole answer."""
-        if not only and (found := self._repeated(y, True)) is not None:
-            return found
-        batch = self._batch.sized_for(y)
         if y is None:
             raise Error("expected `y` as a list or a tensor of labels, got None")
-        numbers = [own[:, None] for own in batch.numbers(y)]
-        return batch.joined([part.squeeze(1) for part in _conditional(batch, numbers, only)])
+        batch = self._batch.sized_for(y)
+        numbers = batch.numbers(y)
+        return _given_evidence(batch, _alone(batch, numbers) if only else batch.log_values(numbers))
 
     @property
     def is_exact(self) -> Tensor:
         """Whether each sample's values are exact probabilities, `[batch]`."""
-        parts = [
-            backend.logits.new_full(
-                [len(backend.logits)], each.gives is Gives.EXACT, dtype=torch.bool
-            )
-            for each, _, backend in self._batch.groups
-        ]
-        return self._batch.joined(parts)
+        batch = self._batch
+        verdicts = np.resize([part.exact is not None for part in batch.parts], batch.size)
+        return batch.backend.on_device(verdicts).bool()
 
     @eager
     @torch.no_grad()
     def standard_error(self, y: Any) -> Tensor:
         """Return the standard error of P(y | evidence), `[batch]`: 0 where it is exact."""
         batch, parts = self._batch.sized_for(y), []
-        for group, numbers in zip(batch.groups, batch.numbers(y), strict=True):
+        for group, numbers in batch.by_group(batch.numbers(y)):
             inference, _, backend = group.given_observed()[0]
             errors = inference.standard_errors(backend, backend.on_host(numbers)[:, None])
             parts.append(like(errors[:, 0], backend.logits))
@@ -83,7 +73,8 @@ class Answers:
     @eager
     def log_evidence(self) -> Tensor:
         """log P(the evidence, `observed`, and no `never` broken), `[batch]`."""
-        return self._batch.log_values(self._batch.numbers(None))
+        batch = self._batch
+        return batch.finished(batch.log_values(batch.numbers(None)))
 
     @property
     def values(self) -> list[Answer]:
@@ -93,38 +84,40 @@ class Answers:
     @cached_property
     @eager
     def _values(self) -> list[Answer]:
-        return labels.all_answers([group.inference for group in self._batch.groups])
+        return labels.all_answers(self._batch.inferences)
 
     @property
     @eager
     def log_probs(self) -> Tensor:
         """The log probability of each of `values`, `[batch, len(values)]`."""
-        numbers, groups = [], self._batch.groups
-        for group in groups:
-            own: Sequence[int] = range(1, len(self.values) + 1)
-            if len(groups) > 1:
-                own = labels.root_numbers(group.inference, self.values)
-            numbers.append(_for_each_sample(group, own))
-        return self._batch.joined(_conditional(self._batch, numbers))
+        batch, values = self._batch, self._values
+
+        def numbers_in(inference: Inference) -> Sequence[int]:
+            if len(batch.parts) == 1:
+                return _own_answers(inference)
+            return [inference.root_numbers.get(value, UNDERIVABLE) for value in values]
+
+        return _given_evidence(batch, batch.log_values(_by_sample(batch, numbers_in)))
 
     @eager
     @torch.no_grad()
     def predict(self) -> list[Answer | None]:
         """Return each sample's most probable answer (the first on a tie), or None."""
-        predictions: list[Answer | None] = [None] * self._batch.size
-        groups = self._batch.groups
-        numbers = [_for_each_sample(g, range(1, len(g.inference.answers) + 1)) for g in groups]
-        for group, scores in zip(groups, self._batch.values_by_group(numbers), strict=True):
-            if not (answers := group.inference.answers):
-                continue
-            top = scores.amax(1, keepdim=True)
-            # Equal probabilities summed in another order may differ in their last bits.
-            rounding = 4 * torch.finfo(scores.dtype).eps * (1 + top.abs())
-            first = (scores >= top - rounding).byte().argmax(1)
-            first = first.masked_fill(top[:, 0].isneginf(), -1)
-            for row, place in zip(group.own(range(self._batch.size)), first.tolist(), strict=True):
-                predictions[row] = answers[place] if place >= 0 else None
-        return predictions
+        batch = self._batch
+        batch.refuse_mistakes()
+        _require_enough_draws(batch)
+        scores = read(batch.log_values(_by_sample(batch, _own_answers)))
+        if not scores.size:
+            return [None] * batch.size
+        top = scores.max(1, keepdims=True)
+        # Equal probabilities summed in another order may differ in their last bits.
+        rounding = 4 * np.finfo(scores.dtype).eps * (1 + np.abs(top))
+        places = np.where(top[:, 0] > -math.inf, (scores >= top - rounding).argmax(1), -1)
+        parts = batch.parts if len(batch.parts) > 1 else [batch.parts[0]] * batch.size
+        return [
+            part.inference.answers[place] if place >= 0 else None
+            for part, place in zip(parts, places.tolist(), strict=True)
+        ]
 
     @eager
     def given(self, y: Any = None) -> Posterior:
@@ -133,22 +126,55 @@ class Answers:
         return Posterior(batch, batch.numbers(y))
 
 
-def _for_each_sample(group: Group, numbers: Sequence[int]) -> Numbers:
-    return np.tile(np.array(numbers, np.int32), (len(group.backend.logits), 1))
+def _own_answers(inference: Inference) -> Any:
+    return np.arange(1, len(inference.answers) + 1)
 
 
-def _conditional(batch: Batch, numbers: list[Numbers], only: bool = False) -> list[Tensor]:
-    if only:
-        joints = []
-        for group, own in zip(batch.groups, numbers, strict=True):
-            group.posterior("`only=True`")
-            joints.append(group.backend.log_values(group.inference.derived(sole_answers), own))
-    else:
-        joints = batch.values_by_group(numbers)
-    if batch.groups[0].backend.allowed is None and not batch.goals.evidence:
-        return joints
-    totals = batch.values_by_group([_for_each_sample(group, [0]) for group in batch.groups])
-    return [
-        (joint - total).masked_fill(joint.isneginf(), -math.inf)
-        for joint, total in zip(joints, totals, strict=True)
-    ]
+def _by_sample(batch: Batch, numbers_in: Callable[[Inference], Sequence[int]]) -> Ints:
+    """Return root numbers `[batch, n]`. A sample that has fewer gets some that are underivable."""
+    places = {part: place for place, part in enumerate(dict.fromkeys(batch.parts))}
+    rows = [numbers_in(part.inference) for part in places]
+    table = np.full((len(rows), max(map(len, rows))), UNDERIVABLE, np.int32)
+    for place, row in enumerate(rows):
+        table[place, : len(row)] = row
+    if len(rows) == 1:
+        return table.repeat(batch.size, 0)
+    return table[[places[part] for part in batch.parts]]
+
+
+def _alone(batch: Batch, numbers: Numbers) -> Tensor:
+    parts = []
+    for group, own in batch.by_group(numbers):
+        group.posterior("`only=True`")
+        parts.append(group.backend.log_values(group.inference.derived(sole_answers), own))
+    return batch.spoilt_by(numbers, batch.in_order(parts))
+
+
+def _given_evidence(batch: Batch, joint: Tensor) -> Tensor:
+    if batch.backend.allowed is not None or batch.goals.evidence:
+        _require_enough_draws(batch)
+        total = batch.log_values(batch.numbers(None))
+        total = total if joint.dim() == 1 else total[:, None]
+        joint = (joint - total).masked_fill(joint.isneginf(), -math.inf)
+    return batch.finished(joint)
+
+
+@torch.no_grad()
+def _require_enough_draws(batch: Batch) -> None:
+    if batch.circuits or not batch.goals.evidence:
+        return
+    for group, numbers in batch.by_group(batch.numbers(None)):
+        if group.inference.gives is not Gives.ESTIMATE:
+            continue
+        draws, fixed = group.inference.settings.draws, group.given_observed()[0]
+        kept = np.rint(draws * np.exp(read(fixed.log_values(numbers[:, None]))[:, 0]))
+        is_short = kept < min(_FEWEST_DRAWS, draws / 2)
+        if is_short.any():
+            # Where no world meets the evidence, no draw is the exact result.
+            with contextlib.suppress(Error):
+                is_short &= read(group.feasible(numbers))
+        if is_short.any():
+            raise Error(
+                f"only {kept[is_short].min():,.0f} of a sample's {draws:,} drawn worlds meet the "
+                'evidence, which is too few for an estimate; use more `draws`, or inference="exact"'
+            )

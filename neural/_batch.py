@@ -1,9 +1,9 @@
-"""A batch of tensors as groups of one size each, and the way back to the batch's order."""
+"""One call's logits, and the question that each of its samples asks."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,195 +13,261 @@ from torch.nn.functional import pad
 from .._engine.plugin import (
     UNDERIVABLE,
     UNKNOWN,
-    Ability,
-    Evaluation,
     Gives,
     Goals,
     Inference,
     Numbers,
+    arrays,
     labels,
-    require,
-    side_by_side,
 )
-from ._backends.host import is_readable
-from ._backends.protocol import Backend
-from ._backends.torch import LogSoftmax
+from ._backends.host import is_readable, is_transformed, read, upload
+from ._backends.protocol import MISTAKEN, Backend, Circuits, Mixture, Part, rows_by_part
+from ._device_labels import can_match, numbers_on_device
+from ._group import Group, in_one_call
+from ._layout import Layout
 
 
-class Group(NamedTuple):
-    """The samples of a batch that ask one question."""
-
-    inference: Inference
-    rows: list[int] | None  # the samples' places in the batch; None for all
-    backend: Backend
-
-    def own(self, items: Sequence[Any]) -> Sequence[Any]:
-        return items if self.rows is None else [items[row] for row in self.rows]
-
-    def log_values(self, numbers: Numbers) -> Tensor:
-        if self.backend.allowed is None or self.inference.gives is Gives.EXACT:
-            return self.inference.log_values(self.backend, numbers)
-        fixed, log_observed = self.given_observed()
-        return fixed.log_values(numbers) + log_observed
-
-    def given_observed(self) -> tuple["Group", Tensor | float]:
-        """Return this group with its observed classes certain, and their log probability."""
-        if (allowed := self.backend.allowed) is None:
-            return self, 0.0
-        fixed = self.with_backend(
-            logits=self.backend.logits.where(allowed, -math.inf), allowed=None
-        )
-        variable = self.inference.evaluation.derived(LogSoftmax, allowed.device).variable
-        ruled_out = allowed.new_zeros(len(allowed), len(self.inference.column_starts) - 1)
-        is_observed = ruled_out.index_add(1, variable, ~allowed)[:, variable] & allowed
-        return fixed, self.log_weights().where(is_observed, 0.0).sum(1, keepdim=True)
-
-    def posterior(self, what: str) -> Evaluation:
-        """Return the smooth circuit of whole worlds, or refuse `what` for the lack of one."""
-        require(type(self.inference), Ability.POSTERIOR, what)
-        return self.inference.evaluation
-
-    def mode(self, numbers: Numbers) -> Tensor:
-        """Return the most probable world under each root, `[1, samples, variables]`."""
-        inference, _, backend = self
-        if Ability.POSTERIOR in inference.abilities:
-            return backend.worlds(inference.evaluation, numbers, None)
-        worlds, _ = inference.worlds.best(backend.log_weights(), backend.on_host(numbers))
-        return backend.on_device(worlds[None])
-
-    def feasible(self, numbers: Numbers) -> Tensor:
-        inference, _, backend = self
-        found = self.log_values(numbers[:, None]).squeeze(1) > -math.inf
-        if inference.zero_means_impossible:
-            return found
-        # A drawn world is a witness, but a score is not.
-        verdicts = found.numpy(force=True) & (inference.gives is Gives.ESTIMATE)
-        level = np.where(backend.log_weights() > -math.inf, 0.0, -math.inf)[~verdicts]
-        verdicts[~verdicts] = inference.worlds.best(level, backend.on_host(numbers)[~verdicts])[1]
-        return backend.on_device(verdicts).bool()
-
-    def log_weights(self) -> Tensor:
-        """Return the log probability of every column, with gradients."""
-        logits, allowed = self.backend.logits, self.backend.allowed
-        return self.inference.evaluation.derived(LogSoftmax, logits.device)(logits, allowed).T
-
-    def with_backend(self, **changes: Any) -> "Group":
-        return self._replace(backend=replace(self.backend, **changes))
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Batch:
     goals: Goals
-    size: int
-    groups: list[Group]
-    inputs: Mapping[str, Tensor]
-    dtype: torch.dtype
+    layout: Layout
+    parts: Sequence[Part]  # by sample, or one for all
+    backend: Backend
+    circuits: Circuits | None  # if all are exact, so that one call evaluates them
+    inputs: Mapping[str, Any]
+    dtype: torch.dtype  # of the results
+    # Where the host has not looked at the values: by sample 1, or NaN if it would have refused one.
+    soundness: Tensor | None = None
+    unread: Sequence[tuple[str, Mapping[str, Tensor]]] = ()  # observed classes, by their argument
+    _groups: list[Group] | None = field(default=None, init=False)
+
+    @classmethod
+    def of(
+        cls,
+        goals: Goals,
+        layout: Layout,
+        parts: Sequence[Part],
+        kind: type[Backend],
+        logits: Tensor,
+        inputs: Mapping[str, Any],
+        dtype: torch.dtype,
+    ) -> "Batch":
+        soundness = None
+        if not is_readable(logits):
+            logits = _without_padding(logits, parts)
+            if logits.shape[1]:
+                soundness = logits.detach().amax(1).clamp(1, 1)
+        elif math.isnan(np.minimum.reduce(logits.numpy(force=True), None, initial=0)):
+            logits = _without_padding(logits, parts)
+            layout.refuse_mistakes(logits, inputs)
+        first = parts[0]
+        circuits: Circuits | None = None
+        if len(parts) == 1 and len(first.columns) == logits.shape[1]:
+            backend = kind(first.inference, logits)
+            circuits = first.exact
+        else:
+            backend = kind(layout, logits)
+            if all(part.exact for part in parts):
+                circuits = Mixture(parts if len(parts) > 1 else [first] * max(len(logits), 1))
+        batch = cls(goals, layout, parts, backend, circuits, inputs, dtype, soundness)
+        if soundness is not None and not is_transformed():
+            is_on_host = any(part.inference.reads_logits for part in parts) or kind.reads_logits
+            batch.refuse_mistakes(only_given=not is_on_host)
+        return batch
+
+    def drawn(self) -> "Batch":
+        """Fix the draws of the inferences that estimate, so that all results share them."""
+        if self.circuits or not any(each.gives is Gives.ESTIMATE for each in self.inferences):
+            return self
+        seed = 0 if is_transformed() else int(torch.randint(2**62, (), device="cpu"))
+        seeded = self.with_backend(seed=seed)
+        parts = {
+            part: Part(group.inference.for_batch(group.backend), part.columns)
+            for part, group in zip(dict.fromkeys(self.parts), seeded.groups, strict=True)
+        }
+        return replace(seeded, parts=[parts[part] for part in self.parts])
+
+    def observing(self, known: Mapping[str, Tensor], argument: str = "observed") -> "Batch":
+        """Return the batch in which only these classes are allowed."""
+        allowed = self.layout.allowed(known, self.backend.logits)
+        if self.backend.allowed is not None:
+            allowed = allowed & self.backend.allowed
+        batch = self.with_backend(allowed=allowed)
+        if unread := {name: each for name, each in known.items() if not is_readable(each)}:
+            factor = torch.where(self.layout.are_classes(unread), 1.0, math.nan)
+            batch.soundness = factor if self.soundness is None else self.soundness * factor
+            batch.unread = [*self.unread, (argument, unread)]
+        return batch
+
+    def with_backend(self, **changes: Any) -> "Batch":
+        return replace(self, backend=replace(self.backend, **changes))
+
+    def refuse_mistakes(self, only_given: bool = False) -> None:
+        """Make the checks that a call on the CPU makes at once. The host must wait for this.
+
+        With `only_given`, check just the `given` inputs that are on the host.
+        """
+        if self.soundness is None:
+            return
+        if only_given:
+            self._refuse_given_on_the_host()
+        elif np.isnan(read(self.soundness)).any():
+            self.layout.refuse_mistakes(self.backend.logits, self.inputs)
+            for argument, known in self.unread:
+                for name, stated in known.items():
+                    declared, what = self.layout.runs[name].declared, f"`{argument}` of `{name}`"
+                    arrays.check_classes(what, declared, read(stated), may_be_unknown=True)
+
+    def _refuse_given_on_the_host(self) -> None:
+        for name, run in self.layout.runs.items():
+            if run.declared.kind == "given" and is_readable(self.inputs[name]):
+                for part, rows in self._rows.items():
+                    own = arrays.cropped(read(self.inputs[name]), rows, part.inference.shapes[name])
+                    arrays.check_classes(f"`{name}`", run.declared, own, may_be_unknown=False)
 
     @property
-    def scored(self) -> list[str]:
-        """The inputs that a network decides."""
-        return [name for name in self.inputs if self.goals.program.inputs[name].kind != "given"]
+    def size(self) -> int:
+        return self.backend.logits.shape[0]
+
+    @property
+    def inferences(self) -> list[Inference]:
+        return [part.inference for part in dict.fromkeys(self.parts)]
+
+    @property
+    def _rows(self) -> Mapping[Part, Any]:
+        return {self.parts[0]: None} if len(self.parts) == 1 else rows_by_part(self.parts)
+
+    @property
+    def groups(self) -> list[Group]:
+        if self._groups is None:
+            # They are kept, so they need gradients even if their first user does not.
+            with torch.inference_mode(self.backend.logits.is_inference()), torch.enable_grad():
+                self._groups = [self._group(part, rows) for part, rows in self._rows.items()]
+        return self._groups
+
+    def _group(self, part: Part, rows: Any) -> Group:
+        def own(matrix: Tensor) -> Tensor:
+            if rows is not None:
+                matrix = matrix.index_select(0, upload(rows, matrix.device))
+            if len(part.columns) < matrix.shape[1]:
+                matrix = matrix.index_select(1, upload(part.columns, matrix.device))
+            return matrix
+
+        whole = self.backend
+        allowed = None if whole.allowed is None else own(whole.allowed)
+        seed = whole.seed + (0 if rows is None else int(rows[0]))
+        backend = type(whole)(part.inference, own(whole.logits), allowed, seed)
+        return Group(part.inference, None if rows is None else rows.tolist(), backend)
+
+    def by_group(self, numbers: Numbers) -> Iterator[tuple[Group, Numbers]]:
+        for group in self.groups:
+            yield group, numbers if group.rows is None else numbers[group.rows]
 
     def sized_for(self, y: Any) -> "Batch":
         """A program without inputs is the same for all, so it takes any number of labels."""
-        program = self.goals.program
-        if self.size != 1 or program.facts or not hasattr(y, "__len__"):
+        if not self.layout.is_shared or self.goals.program.facts or not hasattr(y, "__len__"):
             return self
-        if any(program.inputs[name].kind != "learned" for name in self.inputs):
-            return self
-        [group] = self.groups
-        logits = group.backend.logits.expand(len(y), -1)
-        return replace(self, size=len(y), groups=[group.with_backend(logits=logits)])
+        return self.with_backend(logits=self.backend.logits.expand(len(y), -1))
 
-    def numbers(self, y: Any) -> list[Numbers]:
-        """Return the root number of each label, group by group."""
-        groups, output = self.groups, self.goals.output
+    def numbers(self, y: Any) -> Numbers:
+        """Return the root number of each label, `[batch]`."""
         if y is None:
-            return [np.zeros(len(group.backend.logits), np.int32) for group in groups]
-        on_device = isinstance(y, Tensor) and not is_readable(y) and y.shape == (self.size,)
-        if on_device and output and output.predicate.arity <= 1:
-            return [
-                _device_numbers(each, y if rows is None else y[rows]) for each, rows, _ in groups
-            ]
-        read = labels.read_labels(groups[0].inference, y, self.size)
-        found = [np.array(labels.root_numbers(g.inference, g.own(read)), np.int32) for g in groups]
-        if any(UNDERIVABLE in own for own in found):
-            labels.check_kinds([group.inference for group in groups], read)
-        return found
+            return np.zeros(self.size, np.int32)
+        if isinstance(y, Tensor) and not is_readable(y):
+            if any(can_match(each, y, self.size) for each in self.inferences):
+                return self._numbers_on_device(y)
+            if is_transformed():
+                read(y)  # which refuses
+        parts = self.parts
+        stated = labels.read_labels(parts[0].inference, y, self.size)
+        if len(parts) == 1:
+            known = parts[0].root_numbers
+            found = [known.get(label, UNDERIVABLE) for label in stated]
+        else:
+            pairs = zip(parts, stated, strict=True)
+            found = [part.root_numbers.get(label, UNDERIVABLE) for part, label in pairs]
+        if UNDERIVABLE in found:
+            missed = [row for row, number in enumerate(found) if number == UNDERIVABLE]
+            labels.check_kinds(self.inferences, [stated[row] for row in missed])
+            for row in missed:
+                found[row] = labels.nearest(parts[row % len(parts)].inference, stated[row])
+        return np.array(found, np.int32)
 
-    def log_values(self, numbers: list[Numbers]) -> Tensor:
-        """Return the log weight of one root for each sample, together with the evidence."""
-        parts = self.values_by_group([own[:, None] for own in numbers])
-        return self.joined([part.squeeze(1) for part in parts])
+    def _numbers_on_device(self, y: Tensor) -> Tensor:
+        if len(self.parts) == 1:
+            return numbers_on_device(self.parts[0].inference, y)
+        rows = rows_by_part(self.parts)
+        found = [numbers_on_device(p.inference, y[upload(r, y.device)]) for p, r in rows.items()]
+        order = np.concatenate(list(rows.values())).argsort()
+        return torch.cat(found)[upload(order, y.device)]
 
-    def values_by_group(self, numbers: list[Numbers]) -> list[Tensor]:
-        """Return the log weights of each group's roots `[samples, n]`."""
-        if len(self.groups) > 1 and self.groups[0].inference.joins_circuits:
-            return _in_one_call(self.groups, numbers)
-        return [group.log_values(own) for group, own in zip(self.groups, numbers, strict=True)]
+    def log_values(self, numbers: Numbers) -> Tensor:
+        """Return the log weight of the roots `[batch]` or `[batch, n]`, each together with the
+        evidence. The result is not yet `finished`."""
+        if self.circuits:
+            found = self.backend.log_values(self.circuits, numbers)
+        else:
+            matrix = numbers[:, None] if numbers.ndim == 1 else numbers
+            groups, own = self.groups, [each for _, each in self.by_group(matrix)]
+            if len(groups) > 1 and groups[0].inference.joins_circuits:
+                parts = in_one_call(groups, own)
+            else:
+                parts = list(map(Group.log_values, groups, own))
+            found = self.in_order(parts).reshape(numbers.shape)
+        return self.spoilt_by(numbers, found)
+
+    @staticmethod
+    def spoilt_by(numbers: Numbers, values: Tensor) -> Tensor:
+        """Make NaN of the value of each label that the host would have refused."""
+        if not isinstance(numbers, Tensor):
+            return values
+        return values * torch.where(numbers == MISTAKEN, math.nan, 1.0).to(values.device)
+
+    def in_order(self, parts: Sequence[Tensor]) -> Tensor:
+        """Put the groups' results, with samples on the first axis, in the batch's order."""
+        if len(parts) == 1:
+            return parts[0]
+        order = np.argsort([row for group in self.groups for row in group.rows or ()])
+        return torch.cat(list(parts))[upload(order, parts[0].device)]
+
+    def finished(self, result: Tensor) -> Tensor:
+        """Give a result its type, and spoil it for each sample that has a mistake."""
+        if self.soundness is not None:
+            factor = self.soundness.view(-1, *[1] * (result.dim() - 1))
+            if result.is_floating_point():
+                result = result * factor
+            else:
+                nothing = False if result.dtype == torch.bool else UNKNOWN
+                result = result.masked_fill(factor.isnan(), nothing)
+        if result.dtype != self.dtype and result.is_floating_point():
+            return result.to(self.dtype)
+        return result
 
     def joined(self, parts: Sequence[Tensor]) -> Tensor:
-        """Put the groups' results, with samples on the first axis, in the batch's order."""
-        result = parts[0]
-        if len(parts) > 1:
-            order = np.argsort([row for group in self.groups for row in group.rows or ()])
-            result = torch.cat(list(parts))[torch.from_numpy(order).to(result.device)]
-        is_wanted = result.dtype == self.dtype or not result.is_floating_point()
-        return result if is_wanted else result.to(self.dtype)
-
-    def padded(self, name: str, parts: Sequence[Tensor], fill: float) -> Tensor:
-        """Join parts `[samples, the input's variables, ...]` in the shape of its indices."""
-        full = self.inputs[name].shape[1 : 1 + len(self.goals.program.inputs[name].axes)]
-        shaped = []
-        for group, part in zip(self.groups, parts, strict=True):
-            shape, rest = group.inference.shapes[name], part.shape[2:]
-            missing = [n for size, own in zip(full, shape, strict=True) for n in (size - own, 0)]
-            padding = [0, 0] * len(rest) + missing[::-1]
-            shaped.append(pad(part.reshape(len(part), *shape, *rest), padding, value=fill))
-        return self.joined(shaped)
+        return self.finished(self.in_order(parts))
 
     def as_classes(self, worlds: Sequence[Tensor]) -> dict[str, Tensor]:
         """Turn each group's worlds `[draws, samples, variables]` into `[draws, batch, ...]`."""
         found = {}
-        for name in self.scored:
-            runs = [group.inference.variables[name] for group in self.groups]
-            parts = [w[..., run].movedim(0, -1) for run, w in zip(runs, worlds, strict=True)]
-            found[name] = self.padded(name, parts, UNKNOWN).movedim(-1, 0)
+        for name, run in self.layout.scored.items():
+            padded = []
+            for (inference, _, _), own in zip(self.groups, worlds, strict=True):
+                shape, classes = inference.shapes[name], own[..., inference.variables[name]]
+                gaps = [
+                    n for pair in zip(run.shape, shape, strict=True) for n in (pair[0] - pair[1], 0)
+                ]
+                classes = classes.reshape(*own.shape[:2], *shape).movedim(0, 1)
+                padded.append(pad(classes, gaps[::-1], value=UNKNOWN))
+            found[name] = self.joined(padded).movedim(1, 0)
         return found
 
 
-def _in_one_call(groups: list[Group], numbers: list[Numbers]) -> list[Tensor]:
-    """Evaluate the groups' circuits side by side. Row n has the nth sample of every group."""
-    fixed, log_observed = zip(*(group.given_observed() for group in groups), strict=True)
-    circuits = [group.inference.compiled.circuit for group in groups]
-    height, widths = max(map(len, numbers)), [own.shape[1] for own in numbers]
-    blocks, logits, first_root = [], [], 0
-    for (_, _, backend), circuit, own in zip(fixed, circuits, numbers, strict=True):
-        block, wanted = np.full((height, own.shape[1]), UNDERIVABLE, np.int32), backend.on_host(own)
-        block[: len(own)] = np.where(wanted == UNDERIVABLE, UNDERIVABLE, wanted + first_root)
-        blocks.append(block)
-        first_root, missing = first_root + len(circuit.roots), height - len(own)
-        logits.append(pad(backend.logits, [0, 0, 0, missing]) if missing else backend.logits)
-    evaluation = Evaluation(side_by_side(circuits), groups[0].inference.semiring)
-    backend = type(backend)(evaluation.circuit.column_starts, torch.cat(logits, 1))
-    parts = backend.log_values(evaluation, np.hstack(blocks)).split(widths, 1)
-    return [p[: len(own)] + log for p, own, log in zip(parts, numbers, log_observed, strict=True)]
-
-
-def _label_table(inference: Inference, device: torch.device) -> Tensor:
-    """Return the labels that a tensor can hold, in rising order, over their root numbers."""
-    members = next(iter(labels.name_types(inference.question.goals)), None)
-    pairs = [(UNKNOWN, 0), *((i, i + 1) for i in range(len(members)))] if members else None
-    known = pairs or labels.numeric_answers(inference) or [(math.inf, UNDERIVABLE)]
-    dtype = torch.float32 if device.type == "mps" else torch.float64
-    return torch.tensor(known, dtype=dtype).T.contiguous().to(device)
-
-
-def _device_numbers(inference: Inference, y: Tensor) -> Tensor:
-    """Match labels to roots without reading them back to the host."""
-    values, numbers = inference.derived(_label_table, y.device)
-    wanted = y.to(values.dtype)
-    place = torch.bucketize(wanted, (values[:-1] + values[1:]) / 2)
-    slack = wanted.abs() * (2**-23 if y.dtype == torch.float32 else 0)
-    near = (values[place] - wanted).abs() <= slack.clamp(min=labels.TOLERANCE)
-    return torch.where(near, numbers[place].long(), UNDERIVABLE)
+def _without_padding(logits: Tensor, parts: Sequence[Part]) -> Tensor:
+    """Padding may hold anything, even NaN."""
+    if all(len(part.columns) == logits.shape[1] for part in parts):
+        return logits
+    places = {part: place for place, part in enumerate(dict.fromkeys(parts))}
+    is_own = np.zeros((len(places), logits.shape[1]), np.bool_)
+    for part, place in places.items():
+        is_own[place, part.columns] = True
+    return logits.where(upload(is_own[[places[p] for p in parts]], logits.device, np.bool_), 0.0)

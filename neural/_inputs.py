@@ -1,53 +1,52 @@
-"""Checks the tensors that a `Reasoner` is called with, and lays them out in columns."""
+"""Checks the kinds and shapes of the tensors that a `Reasoner` is called with."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import UNKNOWN, Goals, Inference, Question, arrays
-from ._backends.host import is_readable
+from .._engine.plugin import Input, Program, arrays
+from ._backends.host import is_readable, read
 
 
-def checked_tensors(goals: Goals, inputs: Mapping[str, Any]) -> dict[str, Tensor]:
-    tensors = {}
-    for name, declared in goals.program.inputs.items():
-        if name not in inputs:
-            continue
-        tensor = inputs[name]
-        if declared.kind == "given":
-            tensors[name] = _indices(f"`{name}`", tensor)
-        elif isinstance(tensor, Tensor) and tensor.is_floating_point():
-            tensors[name] = tensor
-        else:
-            found = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
-            raise Error(f"`{name}`: expected a floating-point tensor of logits, got {found}")
-    return tensors
+def with_tensors(program: Program, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out what is None, and make tensors of the `given` inputs that are lists or arrays."""
+    found = {name: value for name, value in inputs.items() if value is not None}
+    for name, declared in program.inputs.items():
+        if declared.kind == "given" and name in found:
+            found[name] = as_indices(f"`{name}`", found[name])
+    return found
+
+
+def check_type(declared: Input, tensor: object) -> None:
+    if declared.kind == "given":
+        as_indices(f"`{declared.name}`", tensor)
+    elif not (isinstance(tensor, Tensor) and tensor.is_floating_point()):
+        found = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
+        raise Error(f"`{declared.name}`: expected a floating-point tensor of logits, got {found}")
 
 
 def checked_observations(
-    goals: Goals, tensors: Mapping[str, Tensor], observed: object, argument: str = "observed"
+    program: Program, tensors: Mapping[str, Tensor], observed: object, argument: str = "observed"
 ) -> dict[str, Tensor]:
-    if observed is None:
-        return {}
-    declared = goals.program.inputs
+    declared = program.inputs
     scored = [name for name in tensors if declared[name].kind != "given"]
     known = {}
     for name, stated in arrays.named_arrays(argument, observed, scored).items():
         what = f"`{argument}` of `{name}`"
-        known[name] = _indices(what, stated).to(tensors[name].device)
+        known[name] = as_indices(what, stated)
         wanted = tensors[name].shape[: 1 + len(declared[name].axes)]
         if known[name].shape != wanted:
             raise Error(f"{what}: expected the shape {list(wanted)}, got {list(known[name].shape)}")
         if is_readable(known[name]):
-            arrays.check_classes(what, declared[name], known[name], may_be_unknown=True)
+            arrays.check_classes(what, declared[name], read(known[name]), may_be_unknown=True)
     return known
 
 
-def _indices(what: str, stated: Any) -> Tensor:
+def as_indices(what: str, stated: Any) -> Tensor:
     try:
         tensor = torch.as_tensor(stated)
     except (TypeError, ValueError, RuntimeError):
@@ -57,39 +56,19 @@ def _indices(what: str, stated: Any) -> Tensor:
     return tensor.long()
 
 
-def columns_of(
-    question: Question, rows: list[int] | None, tensors: Mapping[str, Tensor], like: Tensor
-) -> list[Tensor]:
-    """Return each input's logits as columns, in the type and on the device of `like`."""
-    parts = []
-    for name, shape in question.shapes:
-        declared = question.goals.program.inputs[name]
-        own = arrays.cropped(tensors[name], rows, shape)
-        if declared.kind == "given":
-            if is_readable(own):
-                arrays.check_classes(f"`{name}`", declared, own.numpy(), may_be_unknown=False)
-            own = own.to(like.device)
-        elif own.device != like.device:
-            expected = f"expected a tensor on {like.device}, as the others"
-            raise Error(f"`{name}`: {expected}, got {own.device}")
-        else:
-            own = own if own.dtype == like.dtype else own.to(like.dtype)
-            if is_readable(own) and np.isnan(own.numpy(force=True)).any():
-                raise arrays.not_a_number(name)
-        parts.append(arrays.as_columns(torch, declared, own, like.dtype))
-    return parts
-
-
-def allowed_columns(
-    inference: Inference, rows: list[int] | None, observed: Mapping[str, Tensor], logits: Tensor
-) -> Tensor | None:
-    if not observed:
-        return None
-    allowed = torch.ones_like(logits, dtype=torch.bool)
-    for name, known in observed.items():
-        own = arrays.cropped(known, rows, inference.shapes[name])[..., None]
-        classes = torch.arange(
-            inference.question.goals.program.inputs[name].width, device=own.device
-        )
-        allowed[:, inference.columns(name)] = ((own == classes) | (own == UNKNOWN)).flatten(1)
-    return allowed
+def warn_of_probabilities(declared: Input, tensor: Tensor, stacklevel: int) -> None:
+    if declared.kind in ("given", "learned") or declared.width < 2 or tensor.is_meta:
+        return
+    # Padding is often 0 or NaN.
+    values = tensor.detach().float().cpu().nan_to_num(nan=0.0)
+    if not values.any() or ((values < 0) | (values > 1)).any():
+        return
+    name, totals = declared.name, values.sum(-1)
+    if declared.classes is None:
+        advice = f"pass them before the sigmoid, or pass `{name}.logit()`"
+    elif (((totals - 1).abs() < 1e-2) | (totals == 0)).all():
+        advice = f"pass `{name}.log()`"
+    else:
+        return
+    cause = f"`{name}` looks like probabilities, but logits are expected"
+    warnings.warn(f"{cause}; {advice}", stacklevel=stacklevel + 1)

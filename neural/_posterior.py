@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ from torch import Tensor
 from .. import Error, Proof
 from .._engine.plugin import Ability, Note, Numbers, explain, require, require_count, worlds
 from ._backends.numba import NumbaBackend
-from ._batch import Batch, Group
+from ._backends.protocol import Circuits
+from ._backends.torch.backend import TorchBackend
+from ._batch import Batch
 from ._eager import eager
-from ._inputs import allowed_columns, checked_observations
+from ._group import Group
+from ._inputs import checked_observations
 
 
 class Posterior:
@@ -21,41 +25,48 @@ class Posterior:
 
     __module__ = "ruleengine.neural"
 
-    def __init__(self, batch: Batch, numbers: list[Numbers]) -> None:
+    def __init__(self, batch: Batch, numbers: Numbers) -> None:
         self._batch, self._numbers = batch, numbers
 
     def _parts(self) -> Iterator[tuple[Group, Numbers]]:
-        return zip(self._batch.groups, self._numbers, strict=True)
+        return self._batch.by_group(self._numbers)
+
+    def _circuits(self, what: str) -> Circuits:
+        for inference in () if self._batch.circuits else self._batch.inferences:
+            require(type(inference), Ability.POSTERIOR, what)
+        assert self._batch.circuits
+        return self._batch.circuits
 
     @property
     @eager
     @torch.no_grad()
     def feasible(self) -> Tensor:
         """Whether any world fits, `[batch]`."""
-        return self._batch.joined([group.feasible(numbers) for group, numbers in self._parts()])
+        batch = self._batch
+        if batch.circuits:
+            return batch.finished(batch.log_values(self._numbers) > -math.inf)
+        return batch.joined([group.feasible(numbers) for group, numbers in self._parts()])
 
     @property
     @eager
     def marginals(self) -> dict[str, Tensor]:
         """Probabilities shaped as the logits, and differentiable; 0 where padded or infeasible."""
         batch = self._batch
-        flows = [
-            (g.inference, g.backend.marginals(g.posterior("`marginals`"), n))
-            for g, n in self._parts()
-        ]
-        found = {}
-        for name in batch.scored:
-            declared = batch.goals.program.inputs[name]
-            parts = [f[:, i.columns(name)].unflatten(1, (-1, declared.width)) for i, f in flows]
-            padded = batch.padded(name, parts, 0.0)
-            found[name] = padded[..., 1] if declared.classes is None else padded
-        return found
+        flows = batch.backend.marginals(self._circuits("`marginals`"), self._numbers)
+        if isinstance(self._numbers, Tensor):
+            flows = batch.spoilt_by(self._numbers[:, None], flows)
+        return batch.layout.by_class(batch.finished(flows))
 
     @eager
     def mode(self) -> dict[str, Tensor]:
         """Return the most probable world as class indices; -100 where padded or infeasible."""
-        found = [group.mode(numbers) for group, numbers in self._parts()]
-        return {name: classes[0] for name, classes in self._batch.as_classes(found).items()}
+        batch = self._batch
+        if batch.circuits:
+            worlds = batch.backend.mode(batch.circuits, self._numbers)
+            return batch.layout.by_index(batch.finished(worlds))
+        batch.refuse_mistakes()
+        found = [group.mode(numbers)[None] for group, numbers in self._parts()]
+        return {name: classes[0] for name, classes in batch.as_classes(found).items()}
 
     @eager
     def log_prob(self, **classes: Any) -> Tensor:
@@ -63,18 +74,14 @@ class Posterior:
 
         Each keyword is an input, with class indices shaped as in `mode()`. -100 is summed out.
         """
-        batch, parts = self._batch, []
-        stated = checked_observations(batch.goals, batch.inputs, classes, "log_prob")
-        for group, numbers in self._parts():
-            inference, rows, backend = group
+        batch = self._batch
+        for inference in batch.inferences:
             require(type(inference), Ability.EVIDENCE, "`Posterior.log_prob`")
-            allowed = allowed_columns(inference, rows, stated, backend.logits)
-            if allowed is not None and backend.allowed is not None:
-                allowed &= backend.allowed
-            narrowed = group if allowed is None else group.with_backend(allowed=allowed)
-            joint, total = (each.log_values(numbers[:, None])[:, 0] for each in (narrowed, group))
-            parts.append((joint - total).masked_fill(joint.isneginf(), -math.inf))
-        return batch.joined(parts)
+        tensors = {name: batch.inputs[name] for name in batch.layout.runs}
+        stated = checked_observations(batch.goals.program, tensors, classes, "log_prob")
+        narrowed = batch.observing(stated, "log_prob") if stated else batch
+        joint, total = narrowed.log_values(self._numbers), batch.log_values(self._numbers)
+        return narrowed.finished((joint - total).masked_fill(joint.isneginf(), -math.inf))
 
     @eager
     def top(self, count: int) -> tuple[dict[str, Tensor], Tensor]:
@@ -83,13 +90,14 @@ class Posterior:
         Those are `[count, batch]`, the best first. Past the last world come -100 and -inf.
         """
         require_count("count", count)
+        self._batch.refuse_mistakes()
         found, scores = [], []
         for group, numbers in self._parts():
             evaluation, backend = group.posterior("`top`"), group.backend
             roots = evaluation.slots[backend.on_host(numbers)]
             best = worlds.best_worlds(evaluation.circuit, backend.log_weights(), roots, int(count))
             found.append(classes := backend.on_device(best))
-            columns = classes.clamp(min=0) + backend.on_device(backend.column_starts[:-1])
+            columns = classes.clamp(min=0) + backend.on_device(evaluation.column_starts[:-1])
             joint = group.log_weights().expand(count, -1, -1).gather(2, columns).sum(2).T
             total = group.log_values(numbers[:, None])
             is_past = (classes < 0).any(2).T | total.isneginf()
@@ -101,25 +109,25 @@ class Posterior:
     def sample(self, count: int, *, generator: torch.Generator | None = None) -> dict[str, Tensor]:
         """Return exact, independent draws, shaped as `mode()` after a first axis of `count`."""
         require_count("count", count)
-        parts, draws = self._parts(), (count, generator)
-        found = [g.backend.worlds(g.posterior("`sample`"), n, draws) for g, n in parts]
+        found = [
+            group.backend.draws(group.posterior("`sample`"), numbers, count, generator)
+            for group, numbers in self._parts()
+        ]
         return self._batch.as_classes(found)
 
     @eager
     def entropy(self) -> Tensor:
         """Return the entropy over worlds in nats, `[batch]`; differentiable; 0 where infeasible."""
-        parts = []
-        for group, numbers in self._parts():
-            circuit, backend = group.posterior("`entropy`"), group.backend
-            if isinstance(backend, NumbaBackend):
-                # The two terms below nearly cancel, so they need double precision.
-                allowed = None if backend.allowed is None else backend.allowed.cpu()
-                group = group.with_backend(logits=backend.logits.cpu().double(), allowed=allowed)
-            total = group.log_values(numbers[:, None]).squeeze(1)
-            log_weights = group.log_weights().nan_to_num(neginf=0.0)
-            expected = (group.backend.marginals(circuit, numbers) * log_weights).sum(1)
-            parts.append((total - expected).masked_fill(total.isneginf(), 0.0).clamp(min=0.0))
-        return self._batch.joined(parts).to(backend.logits.device)
+        circuits, backend = self._circuits("`entropy`"), self._batch.backend
+        if isinstance(backend, NumbaBackend):
+            # The two terms below nearly cancel, so they need double precision.
+            allowed = None if backend.allowed is None else backend.allowed.cpu()
+            backend = replace(backend, logits=backend.logits.cpu().double(), allowed=allowed)
+        total = self._batch.spoilt_by(self._numbers, backend.log_values(circuits, self._numbers))
+        log_weights = TorchBackend.like(backend).weights().T.nan_to_num(neginf=0.0)
+        expected = (backend.marginals(circuits, self._numbers) * log_weights).sum(1)
+        found = (total - expected).masked_fill(total.isneginf(), 0.0).clamp(min=0.0)
+        return self._batch.finished(found.to(self._batch.dtype).to(self._batch.layout.device))
 
     @eager
     def explain(self, sample: int, *, note: Note | None = None) -> Proof:
@@ -132,9 +140,10 @@ class Posterior:
         size = self._batch.size
         if not isinstance(sample, int | np.integer) or not -size <= sample < size:
             raise Error(f"expected a sample's position from 0 to {size - 1}, got {sample!r}")
+        self._batch.refuse_mistakes()
         group, numbers = next(p for p in self._parts() if sample % size in p[0].own(range(size)))
         row = group.own(range(size)).index(sample % size)
-        weights, number = group.backend.log_weights()[row], int(numbers[row])
+        weights, number = group.backend.log_weights()[row], int(group.backend.on_host(numbers)[row])
         proofs, output = explain(group.inference, weights, number, note), self._batch.goals.output
         if proofs is None:
             cause = "no world derives its answer"

@@ -22,9 +22,12 @@ from .._engine.plugin import (
     formatted,
     show_atom,
 )
+from ._backends.host import kept_on, upload
+from ._backends.protocol import Part
 from ._weight_keys import NO_HEAD, Key, clause_names, match_keys, table_key
 
 _FIRST_SPREAD = 0.1  # of a learned table's logits
+_Outcomes = tuple[tuple[int, tuple[int, ...]], ...]  # each clause's place, and what it learns
 
 
 class _Clause(NamedTuple):
@@ -56,6 +59,7 @@ class Weights(nn.Module):
         learnable = {n: each for n, each in enumerate(program.disjunctions) if any(each.learnable)}
         names = clause_names(list(learnable.values()))
         self.clauses = list(map(_Clause.of, learnable, learnable.values(), names))
+        self._outcomes = tuple((clause.place, tuple(clause.moving)) for clause in self.clauses)
         self.learned = [each for each in program.inputs.values() if each.kind == "learned"]
         table_keys = list(map(table_key, self.learned))
         self._clause_names = [str(clause.key) for clause in self.clauses]
@@ -125,30 +129,55 @@ class Weights(nn.Module):
                     named[label if seen[label] == 1 else f"{label}#{seen[label]}"] = probability
         return named | {show_atom(each.name, row): p for each, row, p in self.learned_atoms()}
 
-    def choice_logits(self, inference: Inference, like: Tensor) -> Tensor:
-        """Return the columns of the choices, in the type and on the device of `like`."""
-        fixed, sources = inference.derived(self._on_device, like.dtype, like.device)
-        learnt = [logs.to(like) for logs in self.learnt_logs()]
-        return torch.cat([*learnt, fixed])[sources] if learnt else fixed
+    def choice_logits(
+        self, parts: Sequence[Part], size: int, dtype: torch.dtype, device: torch.device
+    ) -> Tensor:
+        """Return the log probabilities of each sample's choices, `[size, the most columns]`."""
+        if len(parts) == 1:
+            fixed, sources = parts[0].inference.derived(_on_device, self._outcomes, dtype, device)
+        else:
+            fixed, sources = _side_by_side(parts, self._outcomes, dtype, device)
+        learnt = [logs.to(device, dtype) for logs in self.learnt_logs()]
+        if learnt or len(parts) > 1:
+            fixed = torch.cat([*learnt, fixed])[sources]
+        return fixed.expand(size, -1)
 
-    @torch.inference_mode(False)
-    def _on_device(
-        self, inference: Inference, dtype: torch.dtype, device: torch.device
-    ) -> tuple[Tensor, Tensor]:
-        fixed = torch.tensor(inference.compiled.choice_logits, dtype=dtype, device=device)
-        return fixed, torch.from_numpy(self.sources(inference)).long().to(device)
 
-    def sources(self, inference: Inference) -> Ints:
-        """Return each choice column's place among the learnt logs and then the fixed ones."""
-        learnt, count = {}, 0
-        for clause in self.clauses:
-            learnt[clause.place] = np.array(clause.moving), count + np.arange(len(clause.moving))
-            count += len(clause.moving)
-        starts = inference.column_starts[inference.input_count :]
-        sources = np.arange(count, count + starts[-1] - starts[0], dtype=np.int32)
-        choices = zip(starts - starts[0], inference.compiled.choice_disjunctions, strict=False)
-        for start, place in choices:
-            if place in learnt:
-                outcomes, places = learnt[place]
-                sources[start + outcomes] = places
-        return sources
+def _sources(inference: Inference, outcomes: _Outcomes) -> Ints:
+    """Return each choice column's place among the learnt logs and then its own fixed ones."""
+    learnt, count = {}, 0
+    for place, moving in outcomes:
+        learnt[place] = np.array(moving), count + np.arange(len(moving))
+        count += len(moving)
+    starts = inference.column_starts[inference.input_count :]
+    sources = np.arange(count, count + starts[-1] - starts[0], dtype=np.int32)
+    choices = zip(starts - starts[0], inference.compiled.choice_disjunctions, strict=False)
+    for start, place in choices:
+        if place in learnt:
+            sources[start + learnt[place][0]] = learnt[place][1]
+    return sources
+
+
+@torch.inference_mode(False)
+def _on_device(
+    inference: Inference, outcomes: _Outcomes, dtype: torch.dtype, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    fixed = torch.tensor(inference.compiled.choice_logits, dtype=dtype).to(device)
+    return fixed, kept_on(_sources(inference, outcomes), device)
+
+
+def _side_by_side(
+    parts: Sequence[Part], outcomes: _Outcomes, dtype: torch.dtype, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """Return all the parts' fixed logs, and each sample's sources. Padding takes the first."""
+    places = {part: place for place, part in enumerate(dict.fromkeys(parts))}
+    fixed = [part.inference.compiled.choice_logits for part in places]
+    table = np.zeros((len(places), max(map(len, fixed))), np.int64)
+    count, before = sum(len(moving) for _, moving in outcomes), 0
+    for part, place in places.items():
+        own = part.inference.derived(_sources, outcomes)
+        table[place, : len(own)] = own + before * (own >= count)
+        before += len(own)
+    precision = np.float64 if dtype == torch.float64 else np.float32
+    sources = table[[places[part] for part in parts]]
+    return upload(np.concatenate(fixed), device, precision), upload(sources, device)

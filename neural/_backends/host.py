@@ -1,10 +1,11 @@
-"""Joins kernels that run on the host to autograd."""
+"""Moves arrays between the host and tensors, and joins the host's kernels to autograd."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd import forward_ad
 
@@ -12,7 +13,6 @@ from ... import Error
 from ..._engine.plugin import Floats, Ints, Kernel, scalar
 
 _NEEDS_TORCH = 'need `Reasoner(..., backend="torch")`, and an inference that does not sample'
-
 
 # Whether this runs inside `torch.func`, whose tensors the host cannot read.
 is_transformed: Callable[[], bool] = torch._C._are_functorch_transforms_active
@@ -23,75 +23,93 @@ def is_readable(tensor: Tensor) -> bool:
     return tensor.is_cpu and not is_transformed()
 
 
-def doubles(tensor: Tensor) -> Floats:
+def needs_gradient(tensor: Tensor) -> bool:
+    return tensor.requires_grad and torch.is_grad_enabled()
+
+
+def has_tangent(tensor: Tensor) -> bool:
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def read(tensor: Tensor) -> NDArray[Any]:
     if is_transformed():
         raise Error(
             "this reads the logits on the host, which `torch.func` does not allow; there, use "
             'the `Exact` loss or `log_prob`, with inference="exact", "fuzzy" or "proofs"'
         )
-    return np.ascontiguousarray(tensor.numpy(force=True), np.float64)
+    return np.ascontiguousarray(tensor.numpy(force=True))
+
+
+def doubles(tensor: Tensor) -> Floats:
+    return read(tensor).astype(np.float64, copy=False)
 
 
 def like(array: Floats, tensor: Tensor) -> Tensor:
-    result = torch.from_numpy(array if tensor.dtype == torch.float64 else array.astype(np.float32))
+    precision = np.float64 if tensor.dtype == torch.float64 else np.float32
+    result = torch.from_numpy(array.astype(precision, copy=False))
     return result if tensor.is_cpu else result.to(tensor.device)
 
 
+def upload(array: NDArray[Any], device: torch.device, dtype: type = np.int64) -> Tensor:
+    tensor = torch.from_numpy(array.astype(dtype, copy=False))
+    # CUDA would otherwise wait for all earlier work. MPS would read the array after it is gone.
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def kept_on(indices: NDArray[Any], device: torch.device) -> Tensor:
+    """Upload for later calls too, which may need gradients even if this one does not."""
+    with torch.inference_mode(False), torch._C._DisableFuncTorch():
+        return upload(indices, device)
+
+
 def refuse_forward_mode(logits: Tensor) -> None:
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(logits).tangent is not None:
+    if has_tangent(logits):
         raise Error(f"forward-mode derivatives {_NEEDS_TORCH}")
 
 
-def through(logits: Tensor, kernel: Kernel, roots: Ints) -> Tensor:
+def through(logits: Tensor, array: Floats, kernel: Kernel, roots: Ints) -> Tensor:
+    """Return a kernel's values in the shape of the roots. `array` holds the logits on the host."""
     refuse_forward_mode(logits)
-    if logits.requires_grad and torch.is_grad_enabled():
-        values: Tensor = _LogValues.apply(logits, (kernel, roots))  # type: ignore[no-untyped-call]
-        return values
-    return like(kernel(doubles(logits), roots)[0], logits)
-
-
-def with_known_gradients(logits: Tensor, values: Floats, gradients: Floats) -> Tensor:
-    """Return one value for each sample. The gradients are in the shape of the logits."""
-    found: Tensor = _Known.apply(logits, values, gradients)  # type: ignore[no-untyped-call]
+    matrix = roots[:, None] if roots.ndim == 1 else roots
+    if not needs_gradient(logits):
+        return like(kernel(array, matrix)[0].reshape(roots.shape), logits)
+    found: Tensor
+    if matrix.shape[1] == 1:
+        # With one root for each sample, the gradient comes from the same pass as the value.
+        values, gradients = kernel(array, matrix, scalar.GRADIENTS)
+        found = _WithGradients.apply(logits, (values.reshape(roots.shape), gradients))  # type: ignore[no-untyped-call]
+    else:
+        found = _WithASecondPass.apply(logits, (kernel, array, matrix))  # type: ignore[no-untyped-call]
     return found
 
 
-class _Known(torch.autograd.Function):
+class _WithGradients(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, logits: Tensor, values: Floats, gradients: Floats) -> Tensor:
-        ctx.gradients = gradients
-        return torch.from_numpy(values)
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
-        if torch.is_grad_enabled():
-            raise Error(f"second derivatives {_NEEDS_TORCH}")
-        column = (slice(None), *[None] * (ctx.gradients.ndim - 1))
-        try:
-            # torch would wake its threads for this, and they would then spin beside our own.
-            return torch.from_numpy(ctx.gradients * upstream.numpy()[column]), None, None
-        except RuntimeError:  # a batch of upstream gradients cannot be read
-            return torch.from_numpy(ctx.gradients) * upstream[column], None, None
-
-
-class _LogValues(torch.autograd.Function):
-    """With one root for each sample, the gradient comes from the same pass as the value."""
-
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, job: tuple[Kernel, Ints]) -> Tensor:
-        kernel, roots = job
-        array, fused = doubles(logits), roots.shape[1] == 1
-        values, gradients = kernel(array, roots, scalar.GRADIENTS * fused)
-        ctx.gradients = like(gradients, logits) if fused else None
-        ctx.job = None if fused else (*job, array.copy())
+    def forward(ctx: Any, logits: Tensor, known: tuple[Floats, Floats]) -> Tensor:
+        values, ctx.gradients = known
         return like(values, logits)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
         if torch.is_grad_enabled():
             raise Error(f"second derivatives {_NEEDS_TORCH}")
-        if ctx.gradients is not None:
-            return upstream * ctx.gradients, None
-        kernel, roots, array = ctx.job
+        try:
+            # torch would wake its threads for this, and they would then spin beside our own.
+            return like(ctx.gradients * upstream.numpy().reshape(-1, 1), upstream), None
+        except (RuntimeError, TypeError):  # it is a batch of gradients, or on another device
+            return like(ctx.gradients, upstream) * upstream.reshape(len(upstream), 1), None
+
+
+class _WithASecondPass(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, job: tuple[Kernel, Floats, Ints]) -> Tensor:
+        kernel, array, roots = ctx.job = job
+        return like(kernel(array, roots)[0], logits)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        if torch.is_grad_enabled():
+            raise Error(f"second derivatives {_NEEDS_TORCH}")
+        kernel, array, roots = ctx.job
         _, gradients = kernel(array, roots, scalar.GRADIENTS, seeds=doubles(upstream))
         return like(gradients, upstream), None

@@ -1,54 +1,109 @@
-"""What a back end does for the samples that share one question."""
+"""What a back end does with the logits of some samples, and the circuits that it takes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from ... import Error
 from ..._engine.plugin import (
     LEAST_COMPLEMENT,
+    Columns,
     Evaluation,
     Flags,
     Floats,
+    Gives,
+    Inference,
     Ints,
     Kernel,
     Numbers,
+    Placed,
+    Semiring,
     evaluator,
     ints,
     scalar,
 )
-from .host import doubles, is_readable, through
+from .host import doubles, is_readable, read, through, upload
 
-Draws = tuple[int, Generator | None]  # how many, and the source of randomness
+# The root number of a label on a device that the host would have refused.
+MISTAKEN = -2
 
 
-@dataclass(frozen=True, slots=True)
+class Part:
+    """An inference, and where its columns stand in the logits of a batch with padding."""
+
+    def __init__(self, inference: Inference, columns: Ints) -> None:
+        self.inference, self.columns, self.root_numbers = inference, columns, inference.root_numbers
+        self.exact = inference.evaluation if inference.gives is Gives.EXACT else None
+        self.has_choices = bool(inference.compiled.choice_disjunctions)
+
+    @cached_property
+    def placed(self) -> Placed:
+        assert self.exact and isinstance(self.exact.evaluator, evaluator.SmoothEvaluator)
+        return self.exact.evaluator.placed[0].among(self.columns)
+
+
+def rows_by_part(parts: Sequence[Part]) -> dict[Part, Ints]:
+    rows: dict[Part, list[int]] = {}
+    for row, part in enumerate(parts):
+        rows.setdefault(part, []).append(row)
+    return {part: ints(own) for part, own in rows.items()}
+
+
+class Mixture:
+    """Each sample's own exact circuit."""
+
+    semiring, is_smooth = Semiring.SUM, True
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+        self.evaluator = evaluator.SmoothEvaluator([part.placed for part in parts])
+
+    @cached_property
+    def rows(self) -> dict[Part, Ints]:
+        return rows_by_part(self._parts)
+
+
+Circuits = Evaluation | Mixture
+
+
+@dataclass(slots=True)
 class Backend(ABC):
-    column_starts: Ints
+    columns: Columns  # its variables are those of the first columns; in a mixture, more may follow
     logits: Tensor  # [samples, columns]
     allowed: Tensor | None = None  # the columns that `observed` leaves
     seed: int = 0  # the same for every call, so that a label and the evidence share their draws
+    reads_logits: ClassVar[bool] = False  # the host waits for them
 
     @abstractmethod
-    def log_values(self, evaluation: Evaluation, numbers: Numbers) -> Tensor:
-        """Return the log values of the roots `[samples, n]`."""
+    def log_values(self, circuits: Circuits, numbers: Numbers, /) -> Tensor:
+        """Return the log values of the roots `[samples]` or `[samples, n]`."""
 
     @abstractmethod
-    def marginals(self, evaluation: Evaluation, numbers: Numbers) -> Tensor:
+    def marginals(self, circuits: Circuits, numbers: Numbers) -> Tensor:
         """Return each column's probability under each sample's root of a smooth circuit."""
 
     @abstractmethod
-    def worlds(self, evaluation: Evaluation, numbers: Numbers, draws: Draws | None) -> Tensor:
-        """Return worlds `[draws, samples, variables]`; with no `draws`, the most probable one."""
+    def mode(self, circuits: Circuits, numbers: Numbers) -> Tensor:
+        """Return the most probable world under each such root, `[samples, variables]`."""
+
+    @abstractmethod
+    def draws(
+        self, evaluation: Evaluation, numbers: Numbers, count: int, generator: Generator | None
+    ) -> Tensor:
+        """Return worlds drawn under each such root, `[count, samples, variables]`."""
 
     def through(self, kernel: Kernel, roots: Ints) -> Tensor:
-        return through(self.logits, kernel, roots)
+        return through(self.logits, doubles(self.logits), kernel, roots)
 
     def log_weights(self) -> Floats:
-        return scalar.all_log_weights(self.column_starts, doubles(self.logits), flags(self.allowed))
+        starts = self.columns.column_starts
+        return scalar.all_log_weights(starts, doubles(self.logits), flags(self.allowed))
 
     def complement(self, log_values: Tensor, where: Numbers, spare: Callable[[], Tensor]) -> Tensor:
         where, has_rest = (
@@ -62,19 +117,24 @@ class Backend(ABC):
 
     @staticmethod
     def on_host(numbers: Numbers) -> Ints:
-        return ints(doubles(numbers)) if isinstance(numbers, Tensor) else numbers
+        if not isinstance(numbers, Tensor):
+            return numbers  # type: ignore[no-any-return]
+        found = ints(read(numbers))
+        if (found == MISTAKEN).any():
+            raise Error("expected `y` to hold indices into the output's type, and no NaN")
+        return found
 
     def on_device(self, indices: Numbers) -> Tensor:
-        return torch.as_tensor(indices, dtype=torch.long, device=self.logits.device)
+        if isinstance(indices, Tensor):
+            return indices.to(self.logits.device, torch.long)
+        return upload(np.asarray(indices), self.logits.device)
 
 
 def uniform(shape: tuple[int, ...], generator: Generator | None) -> Floats:
     device = generator.device if generator else "cpu"
-    dtype = torch.float32 if torch.device(device).type == "mps" else torch.float64
+    dtype = torch.float64 if torch.device(device).type in ("cpu", "cuda") else torch.float32
     return doubles(torch.rand(shape, dtype=dtype, generator=generator, device=device))
 
 
 def flags(allowed: Tensor | None) -> Flags:
-    if allowed is None:
-        return evaluator.ALL_ALLOWED
-    return np.ascontiguousarray(allowed.numpy(force=True))
+    return evaluator.ALL_ALLOWED if allowed is None else read(allowed)

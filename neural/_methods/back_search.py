@@ -20,6 +20,7 @@ from ..._engine.plugin import (
     Numbers,
     arrays,
     evaluator,
+    ints,
     require_count,
     require_one_of,
     search,
@@ -27,10 +28,11 @@ from ..._engine.plugin import (
     worlds,
 )
 from .._answers import Answers
-from .._backends.host import doubles
+from .._backends.host import doubles, read
 from .._backends.protocol import uniform
-from .._batch import Batch, Group
+from .._batch import Batch
 from .._eager import eager
+from .._group import Group
 from .terms import batch_of
 
 Score = Callable[[dict[str, Tensor]], Tensor]
@@ -89,19 +91,20 @@ class BackSearch:
     def _worlds(
         self,
         batch: Batch,
-        numbers: list[Numbers],
+        numbers: Numbers,
         generator: torch.Generator | None,
         start: Mapping[str, Tensor] | None = None,
         score: Score | None = None,
     ) -> list[Ints]:
-        first = arrays.named_arrays("start", start, batch.scored)
+        batch.refuse_mistakes()
+        first = arrays.named_arrays("start", start, batch.layout.scored)
         for name, classes in first.items():
             wanted = batch.inputs[name].shape[: 1 + len(batch.goals.program.inputs[name].axes)]
             if not isinstance(classes, Tensor) or classes.shape != wanted:
                 raise Error(f"`start` of `{name}`: expected class indices of shape {list(wanted)}")
         chains = [
             _Chains(self, group, group.backend.on_host(own), first, generator)
-            for group, own in zip(batch.groups, numbers, strict=True)
+            for group, own in batch.by_group(numbers)
         ]
         if score is None:
             return [chain.run(chain.log_p()) for chain in chains]
@@ -109,7 +112,7 @@ class BackSearch:
         wanted = torch.Size([1 + self.steps * self.draws, batch.size])
         if not isinstance(scores, Tensor) or scores.shape != wanted or scores.isnan().any():
             raise Error(f"expected `score` to return log probabilities of shape {list(wanted)}")
-        logs = doubles(scores.double())
+        logs = doubles(scores.cpu().double())
         return [
             chain.run(logs[:, chain.group.own(range(batch.size))] + chain.log_p(choices_only=True))
             for chain in chains
@@ -172,7 +175,7 @@ class _Chains:
         for name, classes in start.items():
             run = world[:, inference.variables[name]]
             own = arrays.cropped(classes, self.group.rows, inference.shapes[name])
-            stated = self.group.backend.on_host(own).reshape(run.shape)
+            stated = ints(read(own)).reshape(run.shape)
             width = inference.question.goals.program.inputs[name].width
             if ((stated >= width) | ((stated < 0) & (stated != UNKNOWN))).any():
                 raise Error(f"`start` of `{name}`: expected class indices from 0 to {width - 1}")

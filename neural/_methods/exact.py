@@ -44,13 +44,12 @@ class Exact:
         return reduced(self._terms(answers, y), self.reduction, answers, y, _WITHOUT_A_DRAW)
 
     def _terms(self, answers: Answers, y: Any) -> Terms:
-        is_plain = isinstance(answers, Answers) and not self.plr
-        if is_plain and (found := answers._repeated(y, False)) is not None:
-            return -found, found > -math.inf
         batch = batch_of(answers, y)
-        losses = -batch.log_values(numbers := batch.numbers(y))
+        numbers = batch.numbers(y)
+        losses = -batch.finished(batch.log_values(numbers))
         if self.plr:
-            parts = zip(batch.groups, numbers, strict=True)
-            modes = [PseudoLabels(g, n, g.backend.on_host(g.mode(n)[0])) for g, n in parts]
+            batch.refuse_mistakes()
+            parts = batch.by_group(numbers)
+            modes = [PseudoLabels(g, n, g.backend.on_host(g.mode(n))) for g, n in parts]
             losses = regularised(losses, batch, modes, self.plr)
-        return losses, losses < math.inf
+        return losses, losses != math.inf  # NaN counts, so that it shows

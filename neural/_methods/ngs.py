@@ -50,8 +50,9 @@ class NGS:
 
     def _terms(self, answers: Answers, y: Any, generator: Generator | None = None) -> Terms:
         batch = batch_of(answers, y)
+        batch.refuse_mistakes()
         labels = []
-        for group, numbers in zip(batch.groups, batch.numbers(y), strict=True):
+        for group, numbers in batch.by_group(batch.numbers(y)):
             inference, _, backend = group
             formed, weights = inference.derived(_with_any_answer), backend.log_weights()
             worlds, exist = formed.best(weights, np.zeros(len(weights), np.int32))

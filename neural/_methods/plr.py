@@ -17,7 +17,7 @@ def check_weight(plr: object) -> None:
 
 
 def regularised(losses: Tensor, batch: Batch, labels: list[PseudoLabels], weight: float) -> Tensor:
-    if not any(batch.goals.program.inputs[name].kind == "reasoned" for name in batch.inputs):
+    if not any(run.declared.kind == "reasoned" for run in batch.layout.runs.values()):
         raise Error("expected a tensor for a `reasoned` input, since `plr` is above 0")
     return (1 - weight) * losses + weight * batch.joined(list(map(_penalty, labels)))
 

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from ..._engine.plugin import Ints, Numbers, search
-from .._batch import Batch, Group
+from .._batch import Batch
+from .._group import Group
 from .terms import Terms
 
 

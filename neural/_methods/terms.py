@@ -1,6 +1,7 @@
 """What the losses share: reading a batch, and reducing over the samples that count."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,10 +11,16 @@ from ... import Error
 from ..._engine.plugin import FALSE, Gives, Numbers, require_one_of
 from .._answers import Answers
 from .._backends.host import is_readable
-from .._batch import Batch, Group
+from .._batch import Batch
+from .._group import Group
 
 # Each sample's loss, and whether it counts.
 Terms = tuple[Tensor, Tensor]
+_REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "mean": torch.mean,
+    "sum": torch.sum,
+    "none": lambda losses: losses,
+}
 
 
 def batch_of(answers: object, y: Any) -> Batch:
@@ -23,7 +30,7 @@ def batch_of(answers: object, y: Any) -> Batch:
 
 
 def check_reduction(reduction: object) -> None:
-    require_one_of("reduction", reduction, ("mean", "sum", "none"))
+    require_one_of("reduction", reduction, _REDUCTIONS)
 
 
 def reduced(
@@ -36,9 +43,11 @@ def reduced(
 ) -> Tensor:
     """`unfound` is the warning for labels that were left out, but may well have a world."""
     losses, counted = terms
-    if is_readable(counted) and not counted.all():
+    if is_readable(counted):
+        if counted.numpy().all() and len(counted):
+            return _REDUCTIONS[reduction](losses)
         batch = batch_of(answers, y)
-        parts = zip(batch.groups, batch.numbers(y), strict=True)
+        parts = batch.by_group(batch.numbers(y))
         impossible = batch.joined([_is_impossible(group, own, searched) for group, own in parts])
         if impossible.any():
             cause = "no world derives some labels, so they are left out"

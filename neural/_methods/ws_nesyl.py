@@ -64,17 +64,7 @@ class WSNeSyL:
     ) -> Terms:
         batch = batch_of(answers, y)
         worlds = self.search._worlds(batch, numbers := batch.numbers(y), generator, start)
-        labels = list(map(PseudoLabels, batch.groups, numbers, worlds))
+        parts = zip(batch.by_group(numbers), worlds, strict=True)
+        labels = [PseudoLabels(group, own, found) for (group, own), found in parts]
         losses, found = cross_entropy(batch, labels)
         return regularised(losses, batch, labels, self.plr) if self.plr else losses, found
-
-
-def ws_nesyl_terms(
-    answers: Answers,
-    y: Any,
-    start: Mapping[str, Tensor],
-    plr: float,
-    search: BackSearch | None = None,
-) -> Terms:
-    """Return each sample's loss, and whether back search found a world for it."""
-    return WSNeSyL(plr, search or BackSearch())._terms(answers, y, start=start)

@@ -1,13 +1,13 @@
 """The one kind of circuit: sums of products of two slots, held in arrays."""
 
-from collections.abc import Iterable, Sequence
-from enum import Enum, auto
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum
 from itertools import accumulate, pairwise
 from typing import NamedTuple, NewType
 
 import numpy as np
 
-from .._ground.arrays import Ints, ints
+from .._ground.arrays import Floats, Ints, ints
 
 ZERO, ONE = 0, 1
 FIRST_LEAF = 2
@@ -49,13 +49,29 @@ DeterministicCircuit = NewType("DeterministicCircuit", Circuit)
 SmoothCircuit = NewType("SmoothCircuit", DeterministicCircuit)
 
 
-class Semiring(Enum):
-    """How the log values of a node's edges are added. They are always multiplied with `+`."""
+def _unchanged(logs: Floats) -> Floats:
+    return logs
 
-    SUM = auto()
-    MAX = auto()
-    # As SUM, and each pair of nodes is scaled to sum to 1, or rounding would grow with the depth.
-    FUZZY = auto()
+
+def _each_pair_to_one(logs: Floats) -> Floats:
+    """Without this, rounding would grow with the depth."""
+    totals: Floats = np.nan_to_num(np.logaddexp(logs[::2], logs[1::2]), neginf=0.0)
+    return logs - totals.repeat(2)
+
+
+class Semiring(Enum):
+    """How a level's log values are found. Those of an edge's two sides are always added.
+
+    These are the operations in NumPy. Each back end has a table of its own.
+    """
+
+    SUM = np.logaddexp, _unchanged, 1
+    MAX = np.maximum, _unchanged, 1
+    FUZZY = np.logaddexp, _each_pair_to_one, 2
+
+    def __init__(self, add: np.ufunc, rescale: Callable[[Floats], Floats], together: int) -> None:
+        self.add, self.rescale = add, rescale
+        self.together = together  # how many neighbouring nodes `rescale` takes as one
 
 
 class Sketch(NamedTuple):

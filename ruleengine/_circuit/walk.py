@@ -17,7 +17,6 @@ def slot_values(
     leaves: np.ufunc = np.logaddexp,
 ) -> Floats:
     """Return the log value of every slot of a circuit without cycles."""
-    add = np.maximum if semiring is Semiring.MAX else np.logaddexp
     first = circuit.first_node
     values = np.full(first + circuit.node_count, -np.inf)
     values[ONE] = 0.0
@@ -28,10 +27,8 @@ def slot_values(
         starts = circuit.edge_starts[low : high + 1]
         edges = slice(starts[0], starts[-1])
         products = values[circuit.left[edges]] + values[circuit.right[edges]]
-        sums = add.reduceat(products, starts[:-1] - starts[0])
-        if semiring is Semiring.FUZZY:
-            sums -= np.nan_to_num(add(sums[::2], sums[1::2]), neginf=0.0).repeat(2)
-        values[first + low : first + high] = sums
+        sums = semiring.add.reduceat(products, starts[:-1] - starts[0])
+        values[first + low : first + high] = semiring.rescale(sums)
     return values
 
 

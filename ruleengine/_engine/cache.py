@@ -6,6 +6,7 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from .._diagnostics import Error
 from .._ground.question import Goals, Question
@@ -29,6 +30,8 @@ class InferenceCache:
         self.settings, self.folder = settings, None if self.program.functions else folder
         self.name, self.kind = inference, inference_named(inference, goals)
         self.prepared: OrderedDict[Question, Inference] = OrderedDict()
+        # The plans of a Reasoner's calls. They hold inferences, so they go when any of those does.
+        self.plans: dict[object, Any] = {}
         self._paddings: dict[tuple[str, ...], Padding] = {}  # by the inputs that have a tensor
         self.lock, self._has_warned, self._has_failed_to_save = threading.RLock(), False, False
         renew_in_children(self)
@@ -39,6 +42,7 @@ class InferenceCache:
                 inference = self._prepare(question)
                 if len(self.prepared) >= _MAX_QUESTIONS:
                     self.prepared.popitem(last=False)
+                    self.plans.clear()
             self.prepared[question] = inference
             if inference.warning and not self._has_warned:
                 self._has_warned = True

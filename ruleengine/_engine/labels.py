@@ -95,18 +95,6 @@ def _plain(label: Any) -> Any:
     )
 
 
-def root_numbers(inference: Inference, labels: Sequence[Any]) -> list[int]:
-    """Return each label's root: 0 for None, which asks for the evidence alone, or UNDERIVABLE."""
-    known = inference.root_numbers
-    numbers = [known.get(label, UNDERIVABLE) for label in labels]
-    if UNDERIVABLE in numbers:
-        numbers = [
-            _nearest(inference, label) if number == UNDERIVABLE else number
-            for label, number in zip(labels, numbers, strict=True)
-        ]
-    return numbers
-
-
 def numeric_answers(inference: Inference) -> list[tuple[float, int]]:
     """Return the numeric answers in rising order, each with its root."""
     return sorted(
@@ -116,7 +104,8 @@ def numeric_answers(inference: Inference) -> list[tuple[float, int]]:
     )
 
 
-def _nearest(inference: Inference, label: Any) -> int:
+def nearest(inference: Inference, label: Any) -> int:
+    """Return the root of a label that equals no answer: one within rounding, or UNDERIVABLE."""
     declared = inference.question.goals.declared_answers
     if isinstance(label, str) and declared:
         advice = did_you_mean(label, [answer for answer in declared if isinstance(answer, str)])

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._circuit.walk import slot_values
 from .._diagnostics import Error
-from .._ground.arrays import Floats, Ints
+from .._ground.arrays import Floats, Ints, ints
 from .._inference.protocol import LEAST_COMPLEMENT, Evaluation, Kernel
 from .._values import Answer
 from .batch import as_columns, check_classes, check_names, cropped, not_a_number, split
@@ -32,7 +32,7 @@ class NumPyBackend(NamedTuple):
         if not (circuit.smooth or circuit.cyclic):
             # Loading Numba would take longer than a query does.
             return slot_values(circuit, self.logs[0], evaluation.semiring)[slots]
-        return evaluation.evaluator(self.logs, slots)[0]
+        return evaluation.evaluator(self.logs, ints(numbers))[0]
 
     def complement(self, log_values: Floats, where: Ints, spare: Callable[[], Floats]) -> Floats:
         rest = np.log(-np.expm1(log_values.clip(max=-LEAST_COMPLEMENT)))

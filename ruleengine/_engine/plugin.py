@@ -1,7 +1,7 @@
 """The private names that `ruleengine.neural` uses. It imports no other private module."""
 
 from .. import _migrations as migrations
-from .._circuit.circuit import FIRST_LEAF, ZERO, Circuit, Semiring, side_by_side
+from .._circuit.circuit import FIRST_LEAF, ONE, ZERO, Circuit, Semiring, side_by_side
 from .._diagnostics import did_you_mean, printable, require_count, require_one_of
 from .._facts import tables
 from .._facts.cells import Column
@@ -18,6 +18,7 @@ from .._inference.protocol import (
     LEAST_COMPLEMENT,
     UNDERIVABLE,
     Ability,
+    Columns,
     Evaluation,
     Gives,
     Inference,
@@ -27,9 +28,10 @@ from .._inference.protocol import (
 )
 from .._inference.table import INFERENCES, require
 from .._inference.worlds import Worlds, top_classes
-from .._kernels import evaluator, scalar, search, worlds
+from .._kernels import cones, evaluator, placed, scalar, search, worlds
+from .._kernels.first_compile import first_compile
 from .._kernels.jit import Flags
-from .._kernels.one_root import first_compile
+from .._kernels.placed import Placed
 from .._limits import or_default
 from .._lint.quick import print_warnings
 from .._rules.checker import check_output, value_in

@@ -14,6 +14,7 @@ from .protocol import Array, Backend, Evaluation, Gives, Numbers
 
 class Best(Proofs):
     gives = Gives.LOWER_BOUND
+    reads_logits = True
     semiring = Semiring.MAX
 
     @cached_property

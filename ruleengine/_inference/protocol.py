@@ -21,7 +21,7 @@ from .._values import Answer
 from .worlds import RuleWorlds, Worlds
 
 if TYPE_CHECKING:
-    from .._kernels.evaluator import Evaluator
+    from .._kernels.evaluator import Evaluator, SmoothEvaluator
 
 Array = TypeVar("Array")
 Made = TypeVar("Made")
@@ -88,17 +88,28 @@ class Memo:
         return made
 
 
-class Evaluation(Memo):
+class Columns(Memo):
+    """Anything that has variables, with a run of columns for each."""
+
+    column_starts: Ints
+
+
+class Evaluation(Columns):
     """A circuit read in a semiring. Each back end keeps its own form of it here."""
 
     def __init__(self, circuit: Circuit, semiring: Semiring = Semiring.SUM) -> None:
-        self.circuit, self.semiring = circuit, semiring
+        self.circuit, self.semiring, self.column_starts = circuit, semiring, circuit.column_starts
         self.slots: Ints = np.append(circuit.roots, np.int32(ZERO))  # by root number
+        self.is_smooth = circuit.smooth
 
     @cached_property
-    def evaluator(self) -> "Evaluator":
-        from .._kernels.evaluator import Evaluator  # here, so that queries start without Numba
+    def evaluator(self) -> "Evaluator | SmoothEvaluator":
+        # Imported here, so that queries start without Numba.
+        from .._kernels.evaluator import Evaluator, SmoothEvaluator
+        from .._kernels.placed import Placed
 
+        if self.is_smooth:
+            return SmoothEvaluator([Placed.alone(self.circuit)])
         return Evaluator(self.circuit, self.semiring)
 
 
@@ -106,7 +117,7 @@ class Kernel(Protocol):
     """Gives the log values of roots on the host and, if `want` is set, their weighted gradient."""
 
     def __call__(
-        self, logits: Floats, roots: Ints, want: int = ..., *, seeds: Floats | None = ...
+        self, logits: Floats, roots: Ints, want: int = ..., /, *, seeds: Floats | None = ...
     ) -> tuple[Floats, Floats]: ...
 
 
@@ -125,7 +136,7 @@ class Backend(Protocol[Array]):
 
     def on_host(self, numbers: Numbers) -> Ints: ...
 
-    def log_values(self, evaluation: Evaluation, numbers: Numbers) -> Array:
+    def log_values(self, evaluation: Evaluation, numbers: Numbers, /) -> Array:
         """Return the log values of the roots `[samples, n]`."""
 
     def complement(self, log_values: Array, where: Numbers, spare: Callable[[], Array]) -> Array:
@@ -135,7 +146,7 @@ class Backend(Protocol[Array]):
         """
 
 
-class Inference(Memo, ABC):
+class Inference(Columns, ABC):
     """One question, prepared for one way of inference.
 
     An inference restored from a file is given `compiled`, and grounds only if it must explain.
@@ -152,6 +163,8 @@ class Inference(Memo, ABC):
     joins_circuits: ClassVar[bool] = False
     # Its circuits can be cut out of one exact circuit for a padded length.
     shares_lengths: ClassVar[bool] = False
+    # It searches or draws on the host, so the host waits for the logits.
+    reads_logits: ClassVar[bool] = False
     is_grounded: ClassVar[bool] = True
     warning: str | None = None  # what the user should be told once
 

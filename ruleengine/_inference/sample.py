@@ -16,7 +16,7 @@ from .ungrounded import Ungrounded, share_errors
 class Sample(Inference):
     gives = Gives.ESTIMATE
     abilities = frozenset({Ability.EVIDENCE, Ability.NEGATION})
-    always_answers = True
+    always_answers = reads_logits = True
     zero_means_impossible = False
 
     @classmethod

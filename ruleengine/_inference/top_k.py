@@ -10,6 +10,7 @@ from .protocol import Array, Backend, Evaluation, Gives, Numbers
 
 class TopK(Proofs):
     gives = Gives.LOWER_BOUND
+    reads_logits = True
 
     def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
         weights, wanted = backend.log_weights(), backend.on_host(numbers)

@@ -30,6 +30,7 @@ class Ungrounded(Inference):
     gives = Gives.ESTIMATE
     abilities = frozenset({Ability.EVIDENCE, Ability.NEGATION})
     zero_means_impossible = is_grounded = False
+    reads_logits = True
     holds: Ints  # [samples, draws, roots], with one more root that never holds
     counts: Floats  # [samples, draws, columns]: how often each class was drawn
 

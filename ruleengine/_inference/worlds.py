@@ -51,9 +51,12 @@ class CircuitWorlds(Worlds):
             found = best_world(self.circuit, log_weights[0], int(roots[0]))
             return _stacked([found], len(self.circuit.column_starts) - 1)
         from .._kernels.evaluator import ALL_ALLOWED
-        from .._kernels.worlds import walk_down
+        from .._kernels.placed import Placed
+        from .._kernels.worlds import best_classes
 
-        [worlds] = walk_down(self.circuit, log_weights, ALL_ALLOWED, roots, np.empty((0, 0, 0, 0)))
+        placed, starts = Placed.alone(self.circuit), self.circuit.column_starts
+        addresses = np.array([placed.address])
+        worlds = best_classes(addresses, log_weights, ALL_ALLOWED, ints(numbers), starts)
         return worlds, (worlds >= 0).all(1) & (roots != ZERO)
 
 

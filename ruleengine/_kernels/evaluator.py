@@ -1,30 +1,27 @@
-"""Picks the cheapest kernel for a batch, and shares the batch among threads."""
+"""Runs the kernels that suit a circuit, and shares a batch among threads."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property, partial
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
 
-from .._circuit.circuit import Circuit, Semiring
+from .._circuit.circuit import ZERO, Circuit, Semiring
 from .._ground.arrays import Floats, Ints
 from .jit import Flags
-from .lanes import in_lanes
-from .one_root import packed, with_gradients
 from .pairs import in_pairs
-from .scalar import GRADIENTS, VALUES, Batch, edges_under, in_linear_space, in_log_space
+from .placed import Placed, edges_under_all
+from .scalar import VALUES, Batch, in_linear_space, in_log_space
 from .series import by_newton
 from .simd import LANES
+from .smooth import EDGE_IN_LANES, evaluate
 
 Made = TypeVar("Made")
 ALL_ALLOWED: Flags = np.ones((0, 0), np.bool_)
-# Costs, in units of one edge for one sample alone.
-_EDGE_IN_LANES = 2.5
-_WORTH_A_THREAD = 60_000
-# Unscaled products underflow at about this depth, and then need the slower log space.
-_DEEP, _EDGE_IN_LOGS = 200, 6
+_NO_SEEDS: Floats = np.ones((0, 0))
+_WORTH_A_THREAD = 60_000  # in units of one edge for one sample
 
 
 @cache
@@ -33,95 +30,126 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(thread_name_prefix="ruleengine")
 
 
-def _shared(run: Callable[[int, int], Made], size: int, cost: float, threads: int) -> list[Made]:
+def _shared(run: Callable[[slice], Made], size: int, cost: float, threads: int) -> list[Made]:
     """Run over ranges of the samples, on as many threads as pay."""
     parts = min(threads, size // LANES, int(cost / _WORTH_A_THREAD))
     if parts <= 1:
-        return [run(0, size)]
+        return [run(slice(None))]
     step, pool = -(-size // (parts * LANES)) * LANES, _pool(os.getpid())
-    others = [pool.submit(run, low, min(low + step, size)) for low in range(step, size, step)]
-    return [run(0, step), *(other.result() for other in others)]
+    others = [pool.submit(run, slice(low, low + step)) for low in range(step, size, step)]
+    return [run(slice(step)), *(other.result() for other in others)]
 
 
-class Evaluator:
-    def __init__(self, circuit: Circuit, semiring: Semiring) -> None:
-        self.circuit, self.maximise = circuit, semiring is Semiring.MAX
-        self.is_fuzzy = semiring is Semiring.FUZZY
-        self._is_deep, self._columns = (
-            len(circuit.level_starts) > _DEEP,
-            int(circuit.column_starts[-1]),
-        )
-        self._edges = np.full(circuit.first_node + circuit.node_count, -1, np.int32)
+class SmoothEvaluator:
+    """For one smooth circuit that all samples share, or for a list with each sample's own."""
+
+    def __init__(self, placed: Sequence[Placed]) -> None:
+        self.placed = placed
+        self.addresses = np.array([each.address for each in placed], np.int64)
 
     def __call__(
         self,
         logits: Floats,
-        roots: Ints,
+        numbers: Ints,
         want: int = VALUES,
-        allowed: Flags = ALL_ALLOWED,
+        *,
         seeds: Floats | None = None,
+        allowed: Flags = ALL_ALLOWED,
         threads: int = 1,
     ) -> tuple[Floats, Floats]:
-        """Return the log value of `roots[sample, :]`, and the derivatives that `want` names."""
-        size = len(logits)
-        batch = Batch(
-            logits,
-            allowed,
-            roots,
-            np.ones(roots.shape) if seeds is None else seeds,
-            np.empty(roots.shape),
-            np.empty(logits.shape if want else (0, 0)),
-            np.ones(size, np.bool_),
-        )
-        use_lanes, cost = self._cheaper_way(roots)
-        _shared(partial(self._run, batch, want, use_lanes), size, cost, threads)
-        for sample in np.flatnonzero(batch.pending) if self.circuit.cyclic else ():
-            by_newton(self.circuit, batch, want, int(sample))
-        return batch.log_values, batch.derivatives
-
-    def one_root_each(self, logits: Floats, roots: Ints, threads: int) -> tuple[Floats, Floats]:
-        """Return the log values and the gradients of a smooth circuit, in the logits' precision."""
-        size = len(roots)
-        values, gradients = np.empty(size, logits.dtype), np.empty_like(logits)
-        use_lanes, cost = self._cheaper_way(roots[:, None]) if size > 2 else (self._is_deep, 0)
-        if threads == 1 or cost < 2 * _WORTH_A_THREAD:
-            is_precise = with_gradients(self._packed, logits, roots, values, gradients, use_lanes)
+        """Return the log values of the roots, and the derivatives that `want` names."""
+        values = np.empty(numbers.shape, logits.dtype)
+        derivatives = np.empty(logits.shape if want else (0, 0), logits.dtype)
+        seeds = _NO_SEEDS if seeds is None else seeds
+        if not numbers.size:
+            return values, np.zeros_like(derivatives)
+        if threads == 1 or len(numbers) < 2 * LANES:
+            is_precise = evaluate(
+                self.addresses, logits, allowed, numbers, seeds, values, derivatives, want
+            )
         else:
 
-            def run(low: int, high: int) -> bool:
-                own = (array[low:high] for array in (logits, roots, values, gradients))
-                return with_gradients(self._packed, *own, use_lanes)  # type: ignore[call-arg, arg-type]
+            def run(rows: slice) -> bool:
+                addresses = self.addresses if len(self.addresses) == 1 else self.addresses[rows]
+                given = logits[rows], allowed[rows], numbers[rows], seeds[rows]
+                return evaluate(addresses, *given, values[rows], derivatives[rows], want)
 
-            is_precise = all(_shared(run, size, cost, threads))
+            is_precise = all(_shared(run, len(numbers), self._cost(numbers) + logits.size, threads))
         if not is_precise:
-            logs, gradients[:] = self(
-                logits.astype(float), roots[:, None], GRADIENTS, threads=threads
+            pending = np.isnan(values[:, 0])
+            batch = Batch(logits, allowed, numbers, seeds, values, derivatives, pending)
+            self._mend_in_log_space(batch, want, threads)
+        return values, derivatives
+
+    def _cost(self, numbers: Ints) -> float:
+        edges = max(len(each.circuit.left) for each in set(self.placed))
+        in_lanes = edges * EDGE_IN_LANES * len(numbers) / LANES
+        if in_lanes < _WORTH_A_THREAD or numbers.shape[1] > 1:
+            return in_lanes
+        return min(in_lanes, edges_under_all(self.addresses, numbers.ravel()))
+
+    def _mend_in_log_space(self, batch: Batch, want: int, threads: int) -> None:
+        for placed in set(self.placed):
+            [rows] = np.nonzero(batch.pending & (self.addresses == placed.address))
+            cells = rows if placed.columns is None else np.ix_(rows, placed.columns)
+            batch.log_values[rows], derivatives = Evaluator(placed.circuit, Semiring.SUM)(
+                batch.logits[cells],
+                batch.roots[rows],
+                want,
+                seeds=batch.seeds[rows] if len(batch.seeds) else None,
+                allowed=batch.allowed[cells] if len(batch.allowed) else ALL_ALLOWED,
+                threads=threads,
             )
-            values[:] = logs[:, 0]
-        return values, gradients
+            if want:
+                batch.derivatives[cells] = derivatives
 
-    @cached_property
-    def _packed(self) -> Ints:
-        return packed(self.circuit)
 
-    def _cheaper_way(self, roots: Ints) -> tuple[bool, float]:
-        circuit, size = self.circuit, len(roots)
-        each, together = size * len(circuit.left), len(circuit.left)
-        if roots.shape[1] == 1 and size > 1 and together > 1_000 and circuit.smooth:
-            each, distinct = edges_under(circuit, roots.ravel(), self._edges)
-            together = min(together, distinct)
-        if self._is_deep:
-            each *= _EDGE_IN_LOGS
-        cost_in_lanes = together * _EDGE_IN_LANES * -(-size // LANES)
-        use_lanes = circuit.smooth and cost_in_lanes < each
-        return use_lanes, (cost_in_lanes if use_lanes else each) + size * self._columns
+def _sums(circuit: Circuit, batch: Batch, want: int) -> None:
+    # A smooth circuit comes here only once linear space has failed.
+    if not (circuit.cyclic or circuit.smooth):
+        in_linear_space(circuit, batch, want)
+    if batch.pending.any():
+        in_log_space(circuit, batch, want, False)
+    for sample in np.flatnonzero(batch.pending):
+        by_newton(circuit, batch, want, int(sample))
 
-    def _run(self, batch: Batch, want: int, use_lanes: bool, low: int, high: int) -> None:
-        if use_lanes:
-            in_lanes(self.circuit, batch, want, low, high)
-        elif self.is_fuzzy:
-            in_pairs(self.circuit, batch, want, low, high)
-        elif not (self.maximise or self.circuit.cyclic):
-            in_linear_space(self.circuit, batch, want, low, high)
-        if np.count_nonzero(batch.pending[low:high]):
-            in_log_space(self.circuit, batch, want, self.maximise, low, high)
+
+def _maxima(circuit: Circuit, batch: Batch, want: int) -> None:
+    in_log_space(circuit, batch, want, True)
+
+
+_KERNELS = {Semiring.SUM: _sums, Semiring.MAX: _maxima, Semiring.FUZZY: in_pairs}
+
+
+class Evaluator:
+    """For any circuit, one sample at a time. It is called as `SmoothEvaluator` is."""
+
+    def __init__(self, circuit: Circuit, semiring: Semiring) -> None:
+        self.circuit, self._kernel = circuit, _KERNELS[semiring]
+        self._slots = np.append(circuit.roots, np.int32(ZERO))
+
+    def __call__(
+        self,
+        logits: Floats,
+        numbers: Ints,
+        want: int = VALUES,
+        *,
+        seeds: Floats | None = None,
+        allowed: Flags = ALL_ALLOWED,
+        threads: int = 1,
+    ) -> tuple[Floats, Floats]:
+        batch = Batch(
+            np.ascontiguousarray(logits, np.float64),
+            allowed,
+            self._slots[numbers],
+            np.ones(numbers.shape) if seeds is None else seeds,
+            np.empty(numbers.shape),
+            np.empty(logits.shape if want else (0, 0)),
+            np.ones(len(logits), np.bool_),
+        )
+
+        def run(rows: slice) -> None:
+            self._kernel(self.circuit, Batch._make(array[rows] for array in batch), want)
+
+        _shared(run, len(logits), len(logits) * len(self.circuit.left) + logits.size, threads)
+        return batch.log_values, batch.derivatives

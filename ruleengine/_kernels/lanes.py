@@ -130,11 +130,11 @@ def _sum_leaves(starts: Ints, columns: Ints, leaves: Ints, weights: Floats, out:
 
 
 @kernel
-def in_lanes(circuit: Circuit, batch: Batch, want: int, low: int, high: int) -> None:
+def in_lanes(circuit: Circuit, batch: Batch, want: int) -> None:
     column_starts, _, leaf_starts, leaf_columns, _, edge_starts, left, right, _, _, _ = circuit
     columns, levels = column_starts[-1], len(circuit.level_starts) - 1
     first = FIRST_LEAF + len(leaf_starts) - 1
-    nodes, node_ends, leaves, leaf_ends, leaf_rows = _visit(circuit, batch.roots[low:high].ravel())
+    nodes, node_ends, leaves, leaf_ends, leaf_rows = _visit(circuit, batch.roots.ravel())
     widest = _widest(leaf_ends)
     # The leaves' own rows in `values` are never touched, so they take no memory.
     values, scales = _aligned_rows(first + len(edge_starts) - 1), _aligned_rows(levels)
@@ -146,8 +146,8 @@ def in_lanes(circuit: Circuit, batch: Batch, want: int, low: int, high: int) -> 
     _fill(values, ZERO, 0.0)
     _fill(values, ONE, 1.0)
     top, least, log_scale = np.empty(LANES), np.empty(LANES), np.empty(LANES)
-    for start in range(low, high, LANES):
-        used = min(LANES, high - start)
+    for start in range(0, len(batch.roots), LANES):
+        used = min(LANES, len(batch.roots) - start)
         _load_probabilities(column_starts, batch, start, used, probabilities)
         for column in range(columns if len(batch.allowed) else 0):
             for lane in range(LANES):

@@ -29,14 +29,14 @@ def _evaluate_pair(circuit: Circuit, node: int, first: int, values: Floats, tota
 
 
 @kernel
-def in_pairs(circuit: Circuit, batch: Batch, want: int, low: int, high: int) -> None:
+def in_pairs(circuit: Circuit, batch: Batch, want: int) -> None:
     """Evaluate in log space, and only the pairs under each sample's roots."""
     edge_starts, left, right = circuit.edge_starts, circuit.left, circuit.right
     first, nodes = FIRST_LEAF + len(circuit.leaf_variable), (len(edge_starts) - 1) & ~1
     size = first + len(edge_starts)
     values, flow, totals = np.empty(size), np.empty(size), np.empty(nodes)
     needed = np.empty(size, np.bool_)
-    for sample in range(low, high):
+    for sample in range(len(batch.roots)):
         needed[:], flow[:] = False, 0.0
         for root in batch.roots[sample]:
             needed[root] = True

@@ -112,7 +112,7 @@ def same_roots(roots: Ints, sample: int, previous: int) -> bool:
 
 
 @kernel
-def in_linear_space(circuit: Circuit, batch: Batch, want: int, low: int, high: int) -> None:
+def in_linear_space(circuit: Circuit, batch: Batch, want: int) -> None:
     column_starts, _, leaf_starts, leaf_columns, _, edge_starts, left, right, _, _, _ = circuit
     leaves, columns = len(leaf_starts) - 1, column_starts[-1]
     first = FIRST_LEAF + leaves
@@ -121,7 +121,7 @@ def in_linear_space(circuit: Circuit, batch: Batch, want: int, low: int, high: i
     values[ZERO], values[ONE] = 0.0, 1.0
     probabilities, weights, flows = np.empty(columns), np.empty(columns), np.empty(columns)
     count, previous = 0, -1
-    for sample in range(low, high):
+    for sample in range(len(batch.roots)):
         roots = batch.roots[sample]
         if not same_roots(batch.roots, sample, previous):
             count, previous = cone(circuit, roots, seen, order), sample
@@ -231,16 +231,14 @@ def log_nodes(circuit: Circuit, order: Ints, maximise: bool, values: Floats, bes
 
 
 @kernel
-def in_log_space(
-    circuit: Circuit, batch: Batch, want: int, maximise: bool, low: int, high: int
-) -> None:
+def in_log_space(circuit: Circuit, batch: Batch, want: int, maximise: bool) -> None:
     """Evaluate the pending samples. One whose sum over a cycle diverges stays pending."""
     column_starts, _, leaf_starts, _, _, edge_starts, left, right, _, _, _ = circuit
     first = FIRST_LEAF + len(leaf_starts) - 1
     seen, order = cone_scratch(circuit)
     values, flow, best = np.empty(len(seen)), np.zeros(len(seen)), np.empty(len(seen), np.int32)
     count, previous = 0, -1
-    for sample in range(low, high):
+    for sample in range(len(batch.roots)):
         if not batch.pending[sample]:
             continue
         if not same_roots(batch.roots, sample, previous):
@@ -300,25 +298,3 @@ def to_logits(
         probabilities = np.empty(len(flows))
         softmax(circuit.column_starts, batch.logits[sample], probabilities, False)
         through_softmax(circuit.column_starts, probabilities, flows)
-
-
-@kernel
-def edges_under(circuit: Circuit, roots: Ints, known: Ints) -> tuple[int, int]:
-    """Return the edges under each root in all, and under the distinct roots in all.
-
-    `known` remembers the count by slot, -1 where it is yet to be found.
-    """
-    first = FIRST_LEAF + len(circuit.leaf_variable)
-    seen, order = cone_scratch(circuit)
-    for place, root in enumerate(roots):
-        if known[root] < 0:
-            edges = 0
-            for slot in order[: cone(circuit, roots[place : place + 1], seen, order)]:
-                edges += circuit.edge_starts[slot - first + 1] - circuit.edge_starts[slot - first]
-            known[root] = edges
-    each, distinct = 0, 0
-    for root in roots:
-        each += known[root]
-        distinct += 0 if seen[root] else known[root]
-        seen[root] = True
-    return each, distinct

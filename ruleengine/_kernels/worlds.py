@@ -7,7 +7,10 @@ import numpy as np
 from .._circuit.circuit import FIRST_LEAF, ONE, ZERO, Circuit
 from .._ground.arrays import Floats, Ints
 from .jit import Flags, kernel
+from .maxima import best_columns
+from .placed import Addresses, has_all_columns, opened, take_samples_like
 from .scalar import cone, cone_scratch, log_leaves, log_nodes, log_weights_of
+from .smooth import gathered
 
 NO_CLASS = -100
 
@@ -16,38 +19,38 @@ NO_CLASS = -100
 def walk_down(circuit: Circuit, logits: Floats, allowed: Flags, roots: Ints, dice: Floats) -> Ints:
     """Draw worlds `[draws, sample, variable]` under each sample's root.
 
-    `dice` holds two uniform numbers for each of those. With no draws, return the best world.
+    `dice` holds two uniform numbers for each of those.
     """
     column_starts, leaf_variable, leaf_starts, leaf_columns = circuit[:4]
     edge_starts, left, right = circuit[5:8]
-    first, maximise = FIRST_LEAF + len(leaf_variable), len(dice) == 0
-    worlds = np.full((max(1, len(dice)), len(roots), len(column_starts) - 1), NO_CLASS, np.int32)
+    first = FIRST_LEAF + len(leaf_variable)
+    worlds = np.full((len(dice), len(roots), len(column_starts) - 1), NO_CLASS, np.int32)
     seen, order = cone_scratch(circuit)
     values, best = np.empty(len(seen)), np.empty(len(seen), np.int32)
     for sample, root in enumerate(roots):
         log_weights = log_weights_of(column_starts, logits, allowed, sample)
         count = cone(circuit, roots[sample : sample + 1], seen, order)
-        log_leaves(circuit, log_weights, maximise, values)
-        log_nodes(circuit, order[:count], maximise, values, best)
+        log_leaves(circuit, log_weights, False, values)
+        log_nodes(circuit, order[:count], False, values, best)
         for draw in range(len(worlds) if values[root] > -math.inf else 0):
             slot = root
             while slot != ONE:
                 edge = best[slot]
                 variable = leaf_variable[left[edge] - FIRST_LEAF]
-                if not maximise:
-                    remaining = dice[draw, sample, variable, 0]
-                    for option in range(edge_starts[slot - first], edge_starts[slot - first + 1]):
-                        product = values[left[option]] + values[right[option]]
-                        remaining -= math.exp(product - values[slot])
-                        if remaining < 0.0:
-                            edge = option
-                            break
+                remaining = dice[draw, sample, variable, 0]
+                for option in range(edge_starts[slot - first], edge_starts[slot - first + 1]):
+                    remaining -= math.exp(
+                        values[left[option]] + values[right[option]] - values[slot]
+                    )
+                    if remaining < 0.0:
+                        edge = option
+                        break
                 leaf = left[edge] - FIRST_LEAF
                 members = leaf_columns[leaf_starts[leaf] : leaf_starts[leaf + 1]]
                 chosen = members[0]
                 for column in members:
                     chosen = column if log_weights[column] > log_weights[chosen] else chosen
-                if not maximise and len(members) > 1:
+                if len(members) > 1:
                     remaining = dice[draw, sample, variable, 1]
                     for column in members:
                         remaining -= math.exp(log_weights[column] - values[left[edge]])
@@ -56,6 +59,33 @@ def walk_down(circuit: Circuit, logits: Floats, allowed: Flags, roots: Ints, dic
                             break
                 worlds[draw, sample, variable] = chosen - column_starts[variable]
                 slot = right[edge]
+    return worlds
+
+
+@kernel
+def best_classes(
+    addresses: Addresses, logits: Floats, allowed: Flags, numbers: Ints, column_starts: Ints
+) -> Ints:
+    """Return each sample's most probable world, by the variables that `column_starts` names."""
+    worlds = np.full((len(numbers), len(column_starts) - 1), NO_CLASS, np.int32)
+    variable_of = np.full(logits.shape[1], -1, np.int32)
+    for variable in range(len(column_starts) - 1):
+        variable_of[column_starts[variable] : column_starts[variable + 1]] = variable
+    is_taken = np.zeros(len(numbers), np.bool_)
+    for leader in range(len(numbers)):
+        if is_taken[leader]:
+            continue
+        circuit, columns, _ = opened(addresses[leader])
+        if has_all_columns(addresses[leader]):
+            columns = np.arange(logits.shape[1]).astype(np.int32)
+        rows = take_samples_like(addresses, leader, is_taken)
+        own = gathered(logits, rows, columns), gathered(allowed, rows, columns)
+        chosen = best_columns(circuit, own[0], own[1], numbers[rows])
+        for place, sample in enumerate(rows):
+            for column in chosen[place]:
+                if column >= 0 and variable_of[columns[column]] >= 0:
+                    owner = variable_of[columns[column]]
+                    worlds[sample, owner] = columns[column] - column_starts[owner]
     return worlds
 
 

@@ -16,7 +16,7 @@ import torch
 import ruleengine
 from ruleengine import Error
 from ruleengine.neural import Exact, Reasoner
-from ruleengine.neural._batch import _device_numbers
+from ruleengine.neural._device_labels import numbers_on_device
 
 BACKENDS = pytest.mark.parametrize("backend", ["numba", "torch"])
 NAMES = "neural d -> 0..1. output a({no, yes, maybe}). a(no) :- d(0). a(yes) :- d(1)."
@@ -134,7 +134,7 @@ def test_labels_in_every_form():
 def test_labels_on_a_device_match_those_on_the_host():
     batch = bundled("formula")(symbol=torch.randn(4, 3, 13))._batch
     y = torch.tensor([1 / 3, 81, 1000, -8])
-    assert _device_numbers(batch.groups[0].inference, y).tolist() == batch.numbers(y)[0].tolist()
+    assert numbers_on_device(batch.inferences[0], y).tolist() == batch.numbers(y).tolist()
 
 
 def test_a_step_on_another_device_never_reads_a_value_back():

@@ -1,0 +1,1 @@
+"""The `torch` back end: tensor operations on any device, with no read by the host."""

@@ -1,0 +1,164 @@
+"""What the checks of one call found, kept for every call with the same signature."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import Error
+from .._engine.plugin import Ability, InferenceCache, Question, arrays, require
+from ._backends.host import is_transformed
+from ._backends.numba import NumbaBackend, while_numba_loads
+from ._backends.protocol import Backend, Part
+from ._backends.torch.backend import TorchBackend
+from ._batch import Batch
+from ._inputs import check_type, checked_observations
+from ._layout import Layout
+from ._weights import Weights
+
+BACKENDS: dict[str, type[Backend]] = {"numba": NumbaBackend, "torch": TorchBackend}
+Questions = list[tuple[Question, list[int] | None]]
+
+
+def signature(inputs: Mapping[str, Any], lengths: object) -> tuple[object, ...]:
+    """Return all that a plan depends on: the inputs' names, shapes and types, and the options."""
+    parts: list[object] = [is_transformed(), torch._C._is_any_autocast_enabled()]
+    for name, value in inputs.items():
+        if isinstance(value, Tensor):
+            parts += name, value.shape, value.dtype, value.device
+        else:
+            parts += name, len(value) if isinstance(value, list | tuple) else None
+    if lengths is not None:
+        parts.append(tuple(lengths) if isinstance(lengths, Mapping) else None)
+    return tuple(parts)
+
+
+class Plan:
+    def __init__(
+        self,
+        cache: InferenceCache,
+        inputs: Mapping[str, Any],
+        weights: Weights,
+        backend: str,
+        anchor: Tensor,
+    ) -> None:
+        self.cache, self.goals, program = cache, cache.goals, cache.program
+        for declared in weights.learned:
+            if declared.name in inputs:
+                raise Error(f"`{declared.name}` is `learned`, so the Reasoner holds its logits")
+        sized = (x for x in inputs.values() if getattr(x, "ndim", isinstance(x, list | tuple)))
+        self.size = next(map(len, sized), 1)
+        self._has_tables, self._has_clauses = bool(weights.learned), bool(weights.clauses)
+        inputs = self.with_tables(inputs, weights)
+        arrays.check_names(self.goals, inputs)
+        tensors = {name: inputs[name] for name in program.inputs if name in inputs}
+        for name, tensor in tensors.items():
+            check_type(program.inputs[name], tensor)
+        arrays.split(self.goals, tensors, None)
+        self._has_facts = len(tensors) < len(inputs)
+        self.dtype, like = _types(cache, tensors, anchor)
+        self.layout = Layout(program, tensors, like)
+        self.backend = BACKENDS.get(backend) or (NumbaBackend if like.is_cpu else TorchBackend)
+        if is_transformed():
+            self.backend = TorchBackend
+        # By a sample's lengths as they were stated, or by None for a call without any.
+        self._known: dict[object, Part] = {}
+
+    def with_tables(self, inputs: Mapping[str, Any], weights: Weights) -> Mapping[str, Any]:
+        """Give every sample the same `learned` tables."""
+        if not self._has_tables:
+            return inputs
+        tables = zip(weights.learned, weights.table_logits, strict=True)
+        return {**inputs, **{each.name: x.expand(self.size, *x.shape) for each, x in tables}}
+
+    def batch(
+        self, inputs: Mapping[str, Any], lengths: Any, observed: object, weights: Weights
+    ) -> Batch:
+        inputs, layout = self.with_tables(inputs, weights), self.layout
+        known = None
+        if observed is not None and (known := self.observations(inputs, observed)):
+            require(self.cache.kind, Ability.EVIDENCE, "`observed`")
+        parts, choices = self._parts(inputs, lengths), None
+        # Even a weight that no choice uses gets a gradient, as DistributedDataParallel expects.
+        if self._has_clauses or not layout.runs or any(part.has_choices for part in parts):
+            choices = weights.choice_logits(parts, self.size, layout.dtype, layout.device)
+        logits = layout.matrix(inputs, choices)
+        batch = Batch.of(self.goals, layout, parts, self.backend, logits, inputs, self.dtype)
+        return (batch.observing(known) if known else batch).drawn()
+
+    def observations(self, inputs: Mapping[str, Any], observed: object) -> dict[str, Tensor]:
+        tensors = {name: inputs[name] for name in self.layout.runs}
+        return checked_observations(self.cache.program, tensors, observed)
+
+    def _parts(self, inputs: Mapping[str, Any], lengths: Any) -> Sequence[Part]:
+        """Return each sample's part, or just one if they all have the same."""
+        keys = None if self._has_facts else _keys(lengths, self.size)
+        if keys is not None:
+            try:
+                return _without_repeats([self._known[key] for key in keys])
+            except KeyError:
+                pass
+        parts = self._prepared(arrays.split(self.goals, inputs, lengths)[1])
+        for key, part in zip(keys or (), parts, strict=False):
+            self._known.setdefault(key, part)
+        return _without_repeats(parts)
+
+    def _prepared(self, questions: Questions) -> list[Part]:
+        cache, by_row = self.cache, {}
+        if len(questions) > 1:
+            cache.expect(question for question, _ in questions)
+        if self.backend is NumbaBackend and not cache.prepared:
+            while_numba_loads(lambda: cache[questions[0][0]])
+        for question, rows in questions:
+            inference, width = cache[question], self.layout.width
+            choices = width + np.arange(len(inference.compiled.choice_logits), dtype=np.int32)
+            part = Part(inference, np.concatenate([self.layout.columns_of(question), choices]))
+            by_row.update(dict.fromkeys(rows or range(max(self.size, 1)), part))
+        return [by_row[row] for row in range(len(by_row))]
+
+
+def _without_repeats(parts: list[Part]) -> list[Part]:
+    return parts[:1] if parts.count(parts[0]) == len(parts) else parts
+
+
+def _keys(lengths: Any, size: int) -> Sequence[object] | None:
+    """Return each sample's lengths as one value, or None if they are not plainly whole numbers."""
+    if lengths is None:
+        return [None]
+    if not (isinstance(lengths, Mapping) and lengths and size):
+        return None
+    columns = []
+    for stated in lengths.values():
+        own = stated.tolist() if hasattr(stated, "tolist") else stated
+        if not isinstance(own, list | tuple) or len(own) != size:
+            return None
+        kinds = set(map(type, own))
+        if kinds <= {list, tuple}:
+            own, kinds = list(map(tuple, own)), set(map(type, chain.from_iterable(own)))
+        if kinds != {int}:
+            return None
+        columns.append(own)
+    return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+
+
+def _types(
+    cache: InferenceCache, tensors: Mapping[str, Tensor], anchor: Tensor
+) -> tuple[torch.dtype, Tensor]:
+    """Return the results' type, and a tensor with the type and the device to compute in."""
+    kinds = {name: cache.program.inputs[name].kind for name in tensors}
+    floats = {name: tensor for name, tensor in tensors.items() if kinds[name] != "given"}
+    passed = {name: tensor for name, tensor in floats.items() if kinds[name] != "learned"}
+    like = next(iter([*passed.values(), *floats.values(), anchor]))
+    for name, tensor in passed.items():
+        if tensor.device != like.device:
+            expected = f"expected a tensor on {like.device}, as the others"
+            raise Error(f"`{name}`: {expected}, got {tensor.device}")
+    dtype = functools.reduce(torch.promote_types, (t.dtype for t in floats.values()), like.dtype)
+    if dtype.itemsize < 4 and torch.amp.is_autocast_available(kind := like.device.type):
+        dtype = torch.float32 if torch.is_autocast_enabled(kind) else dtype
+    precise = torch.promote_types(dtype, torch.float32)
+    return dtype, torch.empty((), dtype=precise, device=like.device)
