@@ -18,6 +18,7 @@ ERROR_CODES = (
     "negative-cycle",
     "missing-import",
     "bad-table",
+    "missing-value",
     "failed-function",
     "duplicate-declaration",
     "bad-probability",

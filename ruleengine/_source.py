@@ -15,6 +15,7 @@ class Source:
     # text that ProbLog prints of each answer, how it is spelt here.
     head_labels: Mapping[str, str] = {}
     answer_labels: Mapping[str, str] | None = None
+    language = 2  # text that an earlier release stored is in language 1
 
     def __init__(self, name: str, text: str, path: Path | None = None) -> None:
         self.name = name
@@ -24,6 +25,11 @@ class Source:
     @property
     def is_generated(self) -> bool:
         return self.answer_labels is not None
+
+    @property
+    def has_typed_values(self) -> bool:
+        """Whether it has Booleans, an order on names, and functions such as `round`."""
+        return self.language > 1 and not self.is_generated
 
     @cached_property
     def lines(self) -> list[str]:

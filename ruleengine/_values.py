@@ -1,17 +1,20 @@
 """The values that rules compute with: how they are built, compared, printed and stored.
 
-A value is an exact number, a name, a list (a tuple) or a compound term.
+A value is an exact number, a name, a date, a list (a tuple), a compound term or a missing cell.
 """
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any, TypeAlias
 
 from ._diagnostics import Error
-from ._limits import MAX_DIGITS, MAX_NESTING, MAX_TERM_VALUES
+from ._limits import MAX_DIGITS, MAX_NAME_LENGTH, MAX_NESTING, MAX_TERM_VALUES
 
 
 @dataclass(frozen=True)
@@ -38,12 +41,30 @@ class Term:
         return show(self)
 
 
+class Boolean(str):
+    """`true` or `false`: equal to the name, and a bool in Python."""
+
+
+TRUE_VALUE, FALSE_VALUE = Boolean("true"), Boolean("false")
+
+
+@dataclass(frozen=True, slots=True)
+class Missing:
+    """An empty cell, equal to no other. If `is_optional`, computing with it is no error."""
+
+    place: str
+    column: str
+    is_optional: bool = False
+
+
 Number = int | Fraction
-Value: TypeAlias = int | Fraction | str | tuple[Any, ...] | Term
+Value: TypeAlias = int | Fraction | str | date | tuple[Any, ...] | Term | Missing
 Row = tuple[Value, ...]
 Answer: TypeAlias = Value | bool
 
-_FLAT = frozenset({int, str, Fraction})
+_KINDS = {int: "number", Fraction: "number", str: "name", Boolean: "boolean", Missing: "missing"}
+_KINDS |= {date: "date", datetime: "date"}
+_FLAT = frozenset(_KINDS)
 _TOO_BIG = 10**MAX_DIGITS
 _TOO_BIG_BITS = _TOO_BIG.bit_length()
 _WORD = re.compile(r"[^\W\d][\w\u0300-\u167f\u1681-\u1dff\u3099\u309a]*")
@@ -54,12 +75,40 @@ HOW_TO_WEIGH = (
 )
 
 
-class InexactPowerError(ValueError):
-    """An exponent that is not a whole number."""
+class WrongKindError(ValueError):
+    """A function or a comparison was given a value that it cannot take."""
+
+
+class NameTooLongError(OverflowError):
+    """A computed name past the limit on its length."""
 
 
 class TermTooLargeError(OverflowError):
     """A list or a compound term past the limits on its size."""
+
+
+def kind_of(value: object) -> str:
+    """Return "number", "name", "boolean", "date", "missing", or for a list too, "term"."""
+    return _KINDS.get(type(value), "term")
+
+
+def boolean(holds: object) -> Boolean:
+    return TRUE_VALUE if holds else FALSE_VALUE
+
+
+def moment(day: date) -> datetime:
+    return day if isinstance(day, datetime) else datetime(day.year, day.month, day.day)
+
+
+def plain_date(day: date) -> date:
+    """Return a date in its simplest type, in which midnight has no time and none has a zone."""
+    time = moment(day)
+    if time.tzinfo:
+        time = time.astimezone(UTC)
+    clock = time.hour, time.minute, time.second, time.microsecond
+    if any(clock):
+        return datetime(time.year, time.month, time.day, *clock)
+    return date(time.year, time.month, time.day)
 
 
 def exact(number: Number) -> Number:
@@ -93,12 +142,38 @@ def splits(items: Row) -> list[tuple[Row, Row]]:
     return [(items[:cut], items[cut:]) for cut in range(len(items) + 1)]
 
 
+def is_missing(item: Any) -> bool:
+    """Whether this is None, or what NumPy or pandas has in its place."""
+    if item is None or type(item).__name__ in ("NAType", "NaTType"):
+        return True
+    is_scalar = isinstance(item, float | Decimal) or getattr(item, "ndim", None) == 0
+    return is_scalar and bool(item != item)
+
+
+def to_python(value: Any) -> Any:
+    if type(value) is Boolean:
+        return value == "true"
+    if type(value) is tuple:
+        return tuple(map(to_python, value))
+    if type(value) is Term:
+        return Term(value.name, to_python(value.arguments))
+    return None if type(value) is Missing else value
+
+
 def from_python(item: Any, depth: int = 0) -> Value:
     """Raises ValueError or OverflowError if it is no value. A float is its shortest decimal."""
-    if type(item) is str:
+    if type(item) is Boolean:
         return item
+    if isinstance(item, str):
+        return unicodedata.normalize("NFC", str(item))
+    if isinstance(item, bool):
+        return boolean(item)
     if isinstance(item, int | Fraction):
         return exact(item + 0)
+    if isinstance(item, date) and not is_missing(item):
+        return plain_date(item)
+    if getattr(getattr(item, "dtype", None), "kind", None) == "M":
+        item = item.astype("datetime64[us]")  # at a finer unit, NumPy gives Python a count
     if getattr(item, "requires_grad", False):
         raise Error(f"a tensor that needs a gradient would lose it as a value; {HOW_TO_WEIGH}")
     if depth >= MAX_NESTING:
@@ -109,8 +184,6 @@ def from_python(item: Any, depth: int = 0) -> Value:
         return Term(item.name, bounded(tuple(from_python(a, depth + 1) for a in item.arguments)))
     if hasattr(item, "tolist") and not isinstance(plain := item.tolist(), float):
         return from_python(plain, depth + 1)
-    if isinstance(item, str):
-        return str(item)
     if not hasattr(item, "__float__") or not math.isfinite(item):
         raise ValueError
     # NumPy prints the shortest decimal at its own precision; a tensor does not print a number.
@@ -123,7 +196,7 @@ def _divide(left: Number, right: Number) -> Number:
 
 def _power(base: Number, exponent: Number) -> Number:
     if not isinstance(exponent, int):
-        raise InexactPowerError
+        raise WrongKindError("`**` needs a whole exponent, since arithmetic is exact")
     bits = max(abs(base.numerator), base.denominator).bit_length() - 1
     if bits * abs(exponent) > _TOO_BIG_BITS:
         raise OverflowError
@@ -146,14 +219,16 @@ FUNCTIONS: dict[tuple[str, int], Callable[..., Number]] = {
 }
 
 
-def arithmetic_problem(error: OverflowError | InexactPowerError) -> tuple[str, str]:
+def arithmetic_problem(error: OverflowError | WrongKindError) -> tuple[str, str]:
     """Return the code and message for arithmetic that cannot be done."""
     if isinstance(error, TermTooLargeError):
         limit = f"{MAX_TERM_VALUES:,} values, nested {MAX_NESTING} deep"
         return "too-large", f"a list or term here passes the limit of {limit}; bound its growth"
+    if isinstance(error, NameTooLongError):
+        return "too-large", f"a name here passes the limit of {MAX_NAME_LENGTH:,} characters"
     if isinstance(error, OverflowError):
         return "too-large", f"a number here passes the limit of {MAX_DIGITS:,} digits"
-    return "wrong-type", "`**` needs a whole exponent, since arithmetic is exact"
+    return "wrong-type", str(error)
 
 
 def is_variable(word: str) -> bool:
@@ -166,6 +241,10 @@ def show(value: object) -> str:
         return f"[{','.join(map(show, value))}]"
     if isinstance(value, Term):
         return show_atom(value.name, value.arguments)
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Missing):
+        return "<missing>"
     if not isinstance(value, str) or (_WORD.fullmatch(value) and not is_variable(value)):
         return str(value)
     return "'" + "".join(ESCAPES.get(c, c) for c in value) + "'"
@@ -187,7 +266,7 @@ def as_answer(row: Row) -> Answer:
 
 
 def sort_key(value: object) -> tuple[object, ...]:
-    """Order numbers, names, lists and terms in that order, and the last two by their members."""
+    """Order numbers, names, lists, terms, dates and missing values, in that order."""
     if isinstance(value, tuple):
         return 3, tuple(map(sort_key, value))
     if value is None:
@@ -197,6 +276,10 @@ def sort_key(value: object) -> tuple[object, ...]:
         return 1, (value.numerator << 32) // value.denominator, value
     if isinstance(value, Term):
         return 4, value.name, sort_key(value.arguments)
+    if isinstance(value, date):
+        return 5, moment(value)
+    if isinstance(value, Missing):
+        return 6, value.place, value.column
     return 2, value
 
 
@@ -206,14 +289,26 @@ def to_json(value: Any) -> Any:
         return {"fraction": [value.numerator, value.denominator]}
     if isinstance(value, Term):
         return {"term": value.name, "arguments": to_json(value.arguments)}
+    if isinstance(value, Boolean):
+        return {"boolean": value == "true"}
+    if isinstance(value, date):
+        return {"date": value.isoformat()}
+    if isinstance(value, Missing):
+        return {"missing": [value.place, value.column, value.is_optional]}
     if isinstance(value, tuple | list | frozenset):
         return [part if type(part) is str else to_json(part) for part in value]
     return value
 
 
 def from_json(plain: Any) -> Any:
-    if isinstance(plain, dict) and "term" in plain:
+    if not isinstance(plain, dict):
+        return tuple(map(from_json, plain)) if isinstance(plain, list) else plain
+    if "term" in plain:
         return Term(plain["term"], from_json(plain["arguments"]))
-    if isinstance(plain, dict):
-        return Fraction(*plain["fraction"])
-    return tuple(map(from_json, plain)) if isinstance(plain, list) else plain
+    if "boolean" in plain:
+        return boolean(plain["boolean"])
+    if "date" in plain:
+        return plain_date(datetime.fromisoformat(plain["date"]))
+    if "missing" in plain:
+        return Missing(*plain["missing"])
+    return Fraction(*plain["fraction"])

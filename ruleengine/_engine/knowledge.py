@@ -34,7 +34,7 @@ from .rows import Answers, answers_of, row_type
 if TYPE_CHECKING:
     from .cache import InferenceCache
 
-_PICKLE_VERSION = 2
+_PICKLE_VERSION = 3
 
 
 class KnowledgeBase:

@@ -1,48 +1,19 @@
-"""Reads a CSV or TSV file, plain or gzipped, as people and spreadsheets save it."""
+"""Finds the header and the rows of a table, as people and spreadsheets save it."""
 
-import csv
-import gzip
-import io
+import os
 import re
 import unicodedata
-import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
 
-from .._diagnostics import Error, did_you_mean
-from .._limits import MAX_TABLE_ROWS
-
-_SEPARATORS = "\t;,"  # where two fit, the first is taken, since it is the rarer in a cell
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS, _MAX_CHARACTERS = 50, 1 << 20, 1 << 31
-Cells = list[str]
-
-
-class TableError(Error):
-    """`code` is that of the diagnostic."""
-
-    def __init__(self, message: str, code: str = "bad-table") -> None:
-        super().__init__(message)
-        self.code = code
-
-
-def read_text(path: Path) -> str:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            parts, lines = list[str](), 0
-            while part := str(file.read(_SAMPLE_CHARACTERS)):
-                parts.append(part)
-                lines += part.count("\n")
-                if lines > MAX_TABLE_ROWS + 1 or len(parts) * _SAMPLE_CHARACTERS > _MAX_CHARACTERS:
-                    limit = f"{MAX_TABLE_ROWS:,} rows or {_MAX_CHARACTERS:,} characters"
-                    raise TableError(f"{path} passes the limit of {limit}", "too-large")
-            return "".join(parts)
-    except UnicodeDecodeError:
-        raise TableError(f"{path} is not UTF-8; save it as UTF-8") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise TableError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
+from .._diagnostics import did_you_mean
+from .delimited import text_grids
+from .files import TableError
+from .files import read_text as read_text
+from .frames import frame_grid, is_frame
+from .grid import Cells, Grid
+from .workbooks import PARQUET_ENDINGS, WORKBOOK_ENDINGS, parquet_frame, sheet_grids
 
 
 def header_key(header: object) -> str:
@@ -52,51 +23,88 @@ def header_key(header: object) -> str:
 
 
 class Table:
-    """Iterating gives each filled row below the header: its first line, and its stripped cells."""
+    """A path or a data frame. Call `with_header` or `without_header` first.
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.text = path, read_text(path)
-        stated = re.match(r'\s*"?sep=(.)"?[,;\t]*\n', self.text, re.IGNORECASE)
-        self.separators = stated[1] if stated else _SEPARATORS
-        self.separator = self.separators[-1]
-        self.last_skipped = self.text.count("\n", 0, stated.end()) if stated else 0
+    Iterating gives each filled row below the header: its first line, and its stripped cells.
+    """
+
+    grid: Grid
+
+    def __init__(self, source: object, name: str = "") -> None:
+        self.path = Path(source) if isinstance(source, str | os.PathLike) else None
+        self._frame, self._name = source, str(self.path or name or "<data frame>")
+        if self.path is None and not is_frame(source):
+            raise TableError(
+                f"expected a table's path or a data frame, got {type(source).__name__}"
+            )
         self.header: Cells = []
-        self.width, self.pads = 0, False
+        self.last_skipped, self.width, self.pads = 0, 0, False
+
+    @property
+    def name(self) -> str:
+        return self.grid.name
+
+    @property
+    def separator(self) -> str | None:
+        return self.grid.separator
 
     def error(self, line: int, cause: object) -> TableError:
-        return TableError(f"{self.path}:{line}: {cause}")
+        return self.grid.error(line, cause)
+
+    def _grids(self, with_header: bool) -> list[Grid]:
+        if self.path is None:
+            return [frame_grid(self._frame, self._name, with_header)]
+        file, _, sheet = self.path.name.rpartition("#")
+        if file.lower().endswith(WORKBOOK_ENDINGS):
+            return sheet_grids(self.path.with_name(file), sheet)
+        if self.path.suffix.lower() in WORKBOOK_ENDINGS:
+            return sheet_grids(self.path, None)
+        if self.path.suffix.lower() in PARQUET_ENDINGS:
+            return [frame_grid(parquet_frame(self.path), self._name, with_header)]
+        return text_grids(self.path)
 
     def with_header(self, missing: Callable[[Cells], Sequence[str]], pads: bool = False) -> "Table":
         """Find the header: the first row of which `missing` names no column.
 
         With `pads`, a row may leave out its last cells.
         """
+        grids = self._grids(with_header=True)
         rows = [
-            (len(missing(list(map(header_key, cells)))), line, -len(cells), separator, cells)
-            for separator in self.separators
-            for line, cells in self._sample(separator)
+            (len(missing(list(map(header_key, cells)))), line, -len(cells), place, cells)
+            for place, grid in enumerate(grids)
+            for line, cells in grid.sample()
         ]
         if not rows:
-            self._sample(self.separator, strict=True)
-            raise self.error(1, f"no header; expected the column `{missing([])[0]}`")
-        lacking, self.last_skipped, _, self.separator, cells = min(rows)
+            next(grids[-1].filled_rows(), None)  # raises, if the first row cannot be read
+            wanted = "".join(f"; expected the column `{name}`" for name in missing([])[:1])
+            raise grids[0].error(1, f"no header{wanted}")
+        lacking, self.last_skipped, _, place, cells = min(rows)
+        self.grid = grids[place]
         if lacking:
             name = missing(keys := list(map(header_key, cells)))[0]
             advice = did_you_mean(name, keys, f"the header seems to be {', '.join(cells)[:80]!r}")
             raise self.error(self.last_skipped, f"no column `{name}`{advice}")
+        _refuse_several_sheets([grids[place] for lacking, _, _, place, _ in rows if not lacking])
         self.header, self.width, self.pads = cells, len(cells), pads
         return self
 
     def without_header(self, width: int) -> "Table":
-        def fitting(separator: str) -> tuple[int, int]:
-            rows = [cells for _, cells in self._sample(separator)]
+        def fitting(grid: Grid) -> tuple[int, int]:
+            rows = [cells for _, cells in grid.sample()]
             exactly = sum(len(cells) >= width and not any(cells[width:]) for cells in rows)
-            return exactly, sum(len(cells) > 1 for cells in rows)
+            split = sum(len(cells) > 1 for cells in rows)
+            # For one column, splitting nothing would fit best, and would hide a second column.
+            return (split, exactly) if width == 1 else (exactly, split)
 
-        self.separator, self.width = max(self.separators, key=fitting), width
-        if width == 1:
-            # Splitting nothing would fit best, and would hide a second column.
-            self.separator = max(self.separators, key=lambda each: fitting(each)[1])
+        _refuse_several_sheets(grids := self._grids(with_header=False))
+        self.grid, self.width = max(grids, key=fitting), width
+        rows = self.grid.sample()
+        alone = [(line, cells) for line, cells in rows if not any(cells[1:])]
+        is_typed = self.path is None or self.path.suffix.lower() in PARQUET_ENDINGS
+        if width > 1 and rows and alone == rows[:1] and not is_typed:
+            raise self.error(
+                rows[0][0], "only the first cell is filled; if it is a title, remove it"
+            )
         return self
 
     def column(self, name: str) -> int | None:
@@ -106,39 +114,71 @@ class Table:
         return places[0] if places else None
 
     def __iter__(self) -> Iterator[tuple[int, Cells]]:
-        width, header, is_first = self.width, self.header, True
-        for line, cells in self._rows(self.text, self.separator):
+        for lines, rows in self.grid.blocks():
+            yield from self._fitted(lines, rows)
+
+    def columns(self, places: Sequence[int]) -> tuple[list[int], list[Cells]]:
+        """Return the line of each row, and the cells of these columns."""
+        all_lines: list[int] = []
+        found: dict[int, Cells] = {place: [] for place in places}
+        known: dict[str, str] = {}  # equal cells share one string
+        for lines, rows in self.grid.blocks():
+            if not self._are_plain(lines, rows):
+                fitted = list(self._fitted(lines, rows))
+                lines, rows = [line for line, _ in fitted], [cells for _, cells in fitted]
+            all_lines += lines
+            for place, column in found.items():
+                cells = [row[place].strip() for row in rows]
+                column += map(known.setdefault, cells, cells)
+        return all_lines, [found[place] for place in places]
+
+    def as_written(self) -> dict[int, Cells]:
+        """Return the header and each row by its line, with the spaces around its cells."""
+        found = dict(self) | ({self.last_skipped: self.header} if self.header else {})
+        for lines, rows in self.grid.blocks_as_written():
+            for line, row in zip(lines, rows, strict=True):
+                cells = [*row, *[""] * self.width][: self.width]
+                if list(map(str.strip, cells)) == found.get(line):
+                    found[line] = cells
+        return found
+
+    def _are_plain(self, lines: Sequence[int], rows: Sequence[Sequence[str]]) -> bool:
+        """Whether `_fitted` would keep all of these rows as they are."""
+        if lines[0] <= self.last_skipped or set(map(len, rows)) != {self.width}:
+            return False
+        return {"", *self.header[:1]}.isdisjoint([row[0].strip() for row in rows])
+
+    def _fitted(
+        self, lines: Sequence[int], rows: Sequence[Sequence[str]]
+    ) -> Iterator[tuple[int, Cells]]:
+        width = self.width
+        for line, row in zip(lines, rows, strict=True):
+            if line <= self.last_skipped or not any(cells := list(map(str.strip, row))):
+                continue
             if len(cells) != width:
                 if any(cells[width:]) or (len(cells) < width and not self.pads):
-                    cause = f"expected {width} column{'s' * (width != 1)}, got {len(cells)}"
-                    may_be_title = is_first and not header and len(cells) == 1
-                    raise self.error(line, cause + "; if it is a title, remove it" * may_be_title)
+                    columns = "1 column" if width == 1 else f"{width} columns"
+                    advice = "; if it is a title or a note, remove it" if len(cells) == 1 else ""
+                    raise self.error(line, f"expected {columns}, got {len(cells)}{advice}")
                 cells = [*cells, *[""] * width][:width]
-            if is_first and not header and width > 1 and not any(cells[1:]):
-                raise self.error(line, "only the first cell is filled; if it is a title, remove it")
-            is_first = False
-            if cells != header:
+            if cells != self.header or not self._header_is_no_row:
                 yield line, cells
 
-    def _sample(self, separator: str, strict: bool = False) -> list[tuple[int, Cells]]:
-        rows = []
-        with suppress(*() if strict else (TableError,)):
-            for row in islice(self._rows(self.text[:_SAMPLE_CHARACTERS], separator), _SAMPLE_ROWS):
-                rows.append(row)
-        return rows
+    @cached_property
+    def _header_is_no_row(self) -> bool:
+        """Files that were joined repeat their header. Among names alone it may as well be a row."""
+        rows = [
+            cells
+            for line, cells in self.grid.sample()
+            if line > self.last_skipped and cells != self.header and len(cells) == self.width
+        ]
+        return any(
+            any(column) and all(re.match(r"\W{0,3}\d|$", cell) for cell in column)
+            for column in zip(*rows, strict=True)
+        )
 
-    def _rows(self, text: str, separator: str) -> Iterator[tuple[int, Cells]]:
-        lines = io.StringIO(text)
-        for _ in range(skipped := self.last_skipped):
-            lines.readline()
-        reader, done = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 0
-        try:
-            for cells in reader:
-                if any(cells := list(map(str.strip, cells))):
-                    yield skipped + done + 1, cells
-                done = reader.line_num
-        except csv.Error as error:
-            advice = "; is a quote left open, or followed by more text?" * (
-                "field" not in str(error)
-            )
-            raise self.error(skipped + done + 1, f"{error}{advice}") from None
+
+def _refuse_several_sheets(grids: list[Grid]) -> None:
+    first, *others = dict.fromkeys(grid.name for grid in grids)
+    if others:
+        raise TableError(f"the table may be on several sheets; name one: {first} or {others[0]}")

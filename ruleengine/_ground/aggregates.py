@@ -1,34 +1,81 @@
 """Expands an aggregate into atoms for its running value, one step for each element or variable."""
 
-import operator
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import partial
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
-from .._rules.program import Rule
-from .._values import Row, Value, exact
+from .._rules.operations import apply
+from .._rules.program import Aggregate, Rule
+from .._source import Span
+from .._values import Missing, Number, Row, Value, WrongKindError, exact, kind_of, show
 from .meter import Meter
+from .missing import missing_value
 from .program import FALSE, TRUE, Draft, GroundBody, atom_of
 
-_FOLDS: dict[str, Callable[[Any, Any], Any]] = {
-    "count": operator.add,
-    "sum": operator.add,
-    "min": min,
-    "max": max,
+Found = list[tuple[Row, GroundBody]]
+
+
+def _add(total: Number, amount: Number) -> Number:
+    return exact(total + amount)
+
+
+def _add_and_count(state: tuple[Number, int], amount: Number) -> tuple[Number, int]:
+    return _add(state[0], amount), state[1] + 1
+
+
+def _pick(function: str, best: Value | None, other: Value) -> Value:
+    """Names have no place among numbers, so they count only where there is nothing else."""
+    if best is None:
+        return other
+    picked = apply(function, best, other)
+    if picked is None:
+        return other if isinstance(best, str) else best
+    return picked
+
+
+# How each takes one more element, and its state before the first.
+_FOLDS: dict[str, tuple[Callable[[Any, Any], Any], Any]] = {
+    "count": (_add, 0),
+    "sum": (_add, 0),
+    "avg": (_add_and_count, (0, 0)),
+    "min": (partial(_pick, "min"), None),
+    "max": (partial(_pick, "max"), None),
 }
 
 
-def expand(
-    ground: Draft, meter: Meter, function: str, found: list[tuple[Row, GroundBody]]
-) -> list[tuple[Value, int]]:
+def present(aggregate: Aggregate, found: Found, span: Span) -> Found:
+    """Return the elements that the aggregate takes, or raise at one that it must not pass over."""
+    width = None if aggregate.function == "count" else 1
+    values = chain.from_iterable(map(itemgetter(slice(width)), map(itemgetter(0), found)))
+    types = set(map(type, values))
+    if Missing in types:
+        kept = []
+        for row, body in found:
+            missing = [value for value in row[:width] if isinstance(value, Missing)]
+            if not missing:
+                kept.append((row, body))
+            elif not any(value.is_optional for value in missing):
+                raise missing_value(missing[0], span)
+        found = kept
+    if aggregate.function == "count" or types <= {int, Fraction, Missing}:
+        return found
+    if aggregate.function in ("min", "max"):
+        return [(row, body) for row, body in found if kind_of(row[0]) != "term"]
+    for (value, *_), _ in found:
+        if (kind := kind_of(value)) in ("date", "boolean"):
+            cause = f"needs numbers, but here it gets the {kind} `{show(value)}`"
+            raise WrongKindError(f"`{aggregate.function}` {cause}")
+    return [(row, body) for row, body in found if kind_of(row[0]) == "number"]
+
+
+def expand(ground: Draft, meter: Meter, function: str, found: Found) -> list[tuple[Value, int]]:
     """Return each possible result with the literal that holds when it is the result."""
-    fold, rule = _FOLDS[function], meter.rule
-    if function != "count":
-        found = [(row, body) for row, body in found if isinstance(row[0], int | Fraction)]
+    (fold, first), rule = _FOLDS[function], meter.rule
     # The elements that are there in every world make one first step.
     sure = {row: body for row, body in reversed(found) if ground.certain.issuperset(body)}
-    first = 0 if function == "sum" else None
     start = len(sure) if function == "count" else _folded(fold, first, [row[0] for row in sure])
     premises = tuple(chain.from_iterable(reversed(sure.values())))
     states: dict[Value | None, int] = {start: ground.define([premises], rule) if premises else TRUE}
@@ -46,12 +93,23 @@ def expand(
         states = {total: ground.define(bodies, rule) for total, bodies in ways.items()}
         if len(states) > 1:
             ground.partitions.append(list(states.values()))
+    if function == "avg":
+        return _averages(ground, rule, states)
     return [(total, literal) for total, literal in states.items() if total is not None]
+
+
+def _averages(ground: Draft, rule: Rule, states: dict[Any, int]) -> list[tuple[Value, int]]:
+    """Different totals and counts may have one quotient."""
+    ways: dict[Value, list[GroundBody]] = {}
+    for (total, count), literal in states.items():
+        if count:
+            ways.setdefault(exact(Fraction(total, count)), []).append((literal,))
+    return [(average, ground.define(bodies, rule)) for average, bodies in ways.items()]
 
 
 def _folded(fold: Callable[[Any, Any], Any], total: Value | None, amounts: list[Value]) -> Any:
     for amount in amounts:
-        total = amount if total is None else exact(fold(total, amount))
+        total = fold(total, amount)
     return total
 
 

@@ -19,7 +19,11 @@ def finish(draft: Draft, goals: Goals) -> GroundProgram:
     asked, named = dict[str, int](), set[str]()
     for query in goals.queries:
         for row in sorted(draft.tables.get(query.rows, ()), key=sort_key):
-            asked[atom := show_atom(query.predicate.name, row)] = draft.find(query.predicate, row)
+            atom, literal = show_atom(query.predicate.name, row), draft.find(query.predicate, row)
+            if asked.get(atom, literal) != literal:
+                # Rows that differ only in which cell is missing are spelt alike.
+                literal = draft.define([(asked[atom],), (literal,)])
+            asked[atom] = literal
             named.update(() if query.pattern else [atom])
     unbroken = tuple(~draft.find(item.broken) for item in goals.evidence)
     evidence, matched = _all_of(draft, unbroken), frozenset(asked.keys() - named)

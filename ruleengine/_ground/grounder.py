@@ -14,12 +14,13 @@ from .._limits import Limits
 from .._rules.disjunctions import distribution
 from .._rules.functions import FunctionError
 from .._rules.program import SIZE, Aggregate, Call, Input, Negation, Outcome, Predicate, Role, Rule
-from .._values import InexactPowerError, Row, Value, arithmetic_problem, sort_key
+from .._values import Missing, Row, Value, WrongKindError, arithmetic_problem, sort_key
 from . import aggregates
 from .demand import demand_predicate
 from .finish import finish
-from .joins import Callee, Join, Lookup, Request
+from .joins import Callee, Join, Lookup, Remainder, Request, Scan, build_join
 from .meter import Meter, too_large
+from .missing import missing_value
 from .plan import Step
 from .program import FALSE, TRUE, UNNAMED, Choice, Draft, GroundBody, GroundProgram
 from .question import Question
@@ -36,7 +37,7 @@ def ground(question: Question, limits: Limits, decide: Decide | None = None) -> 
         try:
             grounder.add_inputs(question)
             grounder.run()
-        except (OverflowError, InexactPowerError) as error:
+        except (OverflowError, WrongKindError) as error:
             code, message = arithmetic_problem(error)
             raise mistake(code, grounder.meter.rule.span, message) from None
         except FunctionError as error:
@@ -85,7 +86,7 @@ class _Grounder:
         self.outcomes: dict[object, list[int | None]] = {}  # by disjunction and binding
         self.triggered: list[dict[Predicate, list[Step]]] = []  # by stratum
         self.runners: dict[Step, Callable[..., None]] = {}
-        self.shared: dict[object, object] = {}  # the resources that several joins use
+        self.shared: dict[object, Any] = {}  # the resources that several joins use
 
     def release(self) -> None:
         """Break the reference cycles, so that the indexes are freed without the collector."""
@@ -271,6 +272,10 @@ class _Grounder:
                 return self.shared.setdefault(
                     resource, _Requests(partial(self._complete, resource))
                 )
+            case Scan(predicate, tuple(positions)):
+                return partial(self.plan.stored[predicate].matching, positions)
+            case Remainder():
+                return partial(self._meet_missing, resource)
             case Callee(name):
                 return self.plan.program.functions[name]
             case Negation() | Aggregate():
@@ -282,6 +287,16 @@ class _Grounder:
                 return partial(self._choose, resource)
         return resource
 
+    def _meet_missing(self, rest: Remainder, missing: Missing, values: Row) -> None:
+        if missing.is_optional:
+            return
+        if id(rest) not in self.shared:
+            self.shared[id(rest)] = self._bind(build_join(rest.body, (), rest.asked, rest.given))
+        found: Found = []
+        self.shared[id(rest)](found, (), 0, *values)
+        if found:
+            raise missing_value(missing, rest.span or self.meter.rule.span)
+
     def _nested(
         self, literal: Negation | Aggregate, runners: list[Callable[..., None]], shared: Row
     ) -> int | list[tuple[Value, int]] | None:
@@ -291,6 +306,7 @@ class _Grounder:
         self.meter.instances += len(found)
         self.meter.refuel(0)
         if isinstance(literal, Aggregate):
+            found = aggregates.present(literal, found, literal.span or self.meter.rule.span)
             return aggregates.expand(self.ground, self.meter, literal.function, found)
         holds = self.ground.define([body for _, body in found], self.meter.rule)
         return None if holds in self.ground.certain else TRUE if holds == FALSE else ~holds

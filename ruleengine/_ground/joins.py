@@ -4,21 +4,24 @@ The generated text holds only names made here. Every value from a rule file reac
 function as an argument, so rules of one shape share one function and none can inject code.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from .._rules import program as core
 from .._rules.binding import schedule
 from .._rules.modes import Mode
-from .._values import FUNCTIONS, Term, bounded, exact, splits
+from .._rules.operations import NUMBER, ORDERINGS, QUANTITY, apply, apply_or_build, compare
+from .._source import Span
+from .._values import FUNCTIONS, Missing, Term, bounded, exact, splits
 
 # Python allows 20 nested blocks; a longer join is cut into stages.
 _MAX_LOOPS = 16
 _INFIX = {"+": "+", "-": "-", "*": "*", "//": "//", "mod": "%"}
-_TESTS = {"<": "<", "=<": "<=", ">": ">", ">=": ">=", "=:=": "==", "=\\=": "!=", "is": "=="}
-_EQUALITIES = {"=": "==", "==": "==", "\\=": "!=", "\\==": "!="}
+_TESTS = {"<": "<", "=<": "<=", ">": ">", ">=": ">=", "=:=": "==", "=\\=": "!="}
+_EQUALITIES = {"=": "==", "is": "==", "==": "==", "\\=": "!=", "\\==": "!="}
 
 
 class Lookup(NamedTuple):
@@ -41,11 +44,33 @@ class Callee(NamedTuple):
     name: str
 
 
+class Scan(NamedTuple):
+    """The rows of a large table at some values, read without making atoms of them."""
+
+    predicate: core.Predicate
+    positions: tuple[int, ...]
+
+
+Asked = Callable[[core.Atom, set[str]], Mode | bool]
+
+
+class Remainder(NamedTuple):
+    """What is left of a body when a condition meets a missing value.
+
+    The order of a body does not matter, so that is an error only if the rest of it can hold.
+    """
+
+    span: Span | None
+    body: core.Body
+    given: tuple[str, ...]
+    asked: Asked
+
+
 class Join(NamedTuple):
     """`run(resources, meter, out, delta, first_new, *given)` appends (row, ground body) to `out`.
 
-    The grounder turns each `Lookup`, `Request`, `Callee`, `Negation`, `Aggregate` and `Outcome`
-    among the resources into a function; the rest are constants.
+    The grounder turns the resources of the classes above into functions, and likewise each
+    `Negation`, `Aggregate` and `Outcome`. The rest are constants.
     """
 
     run: Callable[..., None]
@@ -55,26 +80,33 @@ class Join(NamedTuple):
 def build_join(
     body: core.Body,
     results: Sequence[core.Expression],
-    asked: Callable[[core.Atom, set[str]], Mode | bool],
+    asked: Asked,
     given: Sequence[str] = (),
     delta: int | None = None,
     recursive: Sequence[int] = (),
+    scanned: Collection[core.Predicate] = (),
 ) -> Join:
     """The `delta` atom runs over the newest rows, and `recursive` ones before it skip those.
 
     With no `delta`, some `recursive` atom must be new. `asked` gives the mode in which an atom is
-    demanded, True if it need not be, and False if it must wait for more values.
+    demanded, True if it need not be, and False if it must wait for more values. The rows of a
+    `scanned` table are left out of the ground body.
     """
 
     def is_callable(position: int, bound: set[str]) -> bool:
         atom = body[position]
         return not isinstance(atom, core.Atom) or asked(atom, bound) is not False
 
-    writer = _Writer(given)
+    writer = _Writer(given, asked)
     order, _ = schedule(body, set(given), delta, is_callable)
+    writer.to_come = [body[position] for position in reversed(order)]
     for position in order:
         writer.make_room()
-        match literal := body[position]:
+        literal = writer.to_come.pop()
+        writer.span = getattr(literal, "span", None)
+        match literal:
+            case core.Atom() if literal.predicate in scanned:
+                writer.scan(literal)
             case core.Atom():
                 if isinstance(mode := asked(literal, set(writer.bound)), tuple):
                     writer.request(literal, mode)
@@ -89,6 +121,7 @@ def build_join(
                 writer.nested(literal, position)
     if delta is None and recursive:
         writer.line(f"if max({_tuple([f'a{i}' for i in recursive])}) < first_new: continue")
+    writer.span = None
     premises = [i for i in sorted(writer.atoms) if not _is_demand(body[i])]
     row = _tuple([writer.value(result) for result in results])
     writer.line(f"out.append(({row}, {_tuple([f'a{i}' for i in premises])}))")
@@ -108,7 +141,7 @@ def _is_demand(literal: core.Literal) -> bool:
 @lru_cache(maxsize=4096)
 def _function(source: str) -> Callable[..., None]:
     namespace: dict[str, Any] = {
-        each.__name__: each for each in (exact, bounded, splits, Term, Fraction)
+        each.__name__: each for each in (exact, bounded, splits, Term, Fraction, Missing)
     }
     exec(compile(source, "<join>", "exec"), namespace)
     join: Callable[..., None] = namespace["join"]
@@ -120,7 +153,10 @@ def _tuple(items: Sequence[str]) -> str:
 
 
 class _Writer:
-    def __init__(self, given: Sequence[str]) -> None:
+    def __init__(self, given: Sequence[str], asked: Asked) -> None:
+        self.asked = asked
+        self.to_come: list[core.Literal] = []  # the last is the next
+        self.span: Span | None = None  # of the condition that is being written
         self.lines: list[str] = []
         self.resources: list[object] = []
         self.atoms: list[int] = []
@@ -170,22 +206,59 @@ class _Writer:
         if isinstance(expression, core.Var):
             return self.bound[expression.name]
         if not isinstance(expression, core.Call):
-            return self.resource(expression)
+            local = self.resource(expression)
+            if isinstance(expression, int | Fraction):
+                self.numbers.add(local)
+            return local
         if (expression.function, len(expression.args)) not in FUNCTIONS:
             return self.built(expression)
-        args, result = [self.number(arg) for arg in expression.args], self.fresh()
-        if len(args) == 2 and expression.function in _INFIX:
-            code = f"{args[0]} {_INFIX[expression.function]} {args[1]}"
+        function, result = expression.function, self.fresh()
+        args = [self.value(arg) for arg in expression.args]
+        if len(args) == 2 and function in _INFIX:
+            code = f"{args[0]} {_INFIX[function]} {args[1]}"
         else:
-            code = f"{self.resource(FUNCTIONS[expression.function, len(args)])}{_tuple(args)}"
-        self.line(f"try: {result} = exact({code})")
-        self.line("except ZeroDivisionError: continue")
-        self.numbers.add(result)
+            code = f"{self.resource(FUNCTIONS[function, len(args)])}{_tuple(args)}"
+        if self.numbers.issuperset(args) or function not in ("+", "-", "min", "max"):
+            self.numbers.add(result)
+        with self.unless_numbers(args):
+            self.applied(partial(apply, function), args, result)
+        self.line("else:")
+        self.line(f" try: {result} = exact({code})")
+        self.line(" except ZeroDivisionError: continue")
         return result
+
+    @contextmanager
+    def unless_numbers(self, args: list[str]) -> Iterator[None]:
+        """Write the block for other values. Numbers are quicker without a call."""
+        tests = [
+            f"type({arg}) is not int and type({arg}) is not Fraction"
+            for arg in args
+            if arg not in self.numbers
+        ]
+        self.line(f"if {' or '.join(tests) or False}:")
+        self.depth += 1
+        yield
+        self.depth -= 1
+
+    def applied(self, function: Callable[..., object], args: list[str], result: str) -> str:
+        self.line(f"{result} = {self.resource(function)}{_tuple(args)}")
+        self.line(f"if {result} is None or {result} is False: continue")
+        self.refuse_missing(result)
+        return result
+
+    def refuse_missing(self, local: str) -> None:
+        rest = tuple(x for x in reversed(self.to_come) if not isinstance(x, core.Outcome))
+        meet = self.resource(Remainder(self.span, rest, tuple(self.bound), self.asked))
+        values = _tuple(list(self.bound.values()))
+        self.line(f"if type({local}) is Missing: {meet}({local}, {values}); continue")
 
     def built(self, call: core.Call) -> str:
         """Write what is not arithmetic. A value of the wrong kind drops the instance."""
         args, result = [self.value(arg) for arg in call.args], self.fresh()
+        if call.function == core.CALL_OR_TERM:
+            return self.applied(apply_or_build, args, result)
+        if call.function not in (*core.PATTERNS, core.PYTHON, core.LENGTH):
+            return self.applied(partial(apply, call.function), args, result)
         lists = {core.CONS: args[-1:], core.JOINED: args, core.LENGTH: args}
         for local in lists.get(call.function, ()):
             self.line(f"if type({local}) is not tuple: continue")
@@ -230,11 +303,10 @@ class _Writer:
     def is_known(self, expression: core.Expression) -> bool:
         return all(name in self.bound for name in core.variables([expression]))
 
-    def number(self, expression: core.Expression) -> str:
+    def number(self, expression: core.Expression, function: str = NUMBER) -> str:
         local = self.value(expression)
-        if isinstance(expression, core.Var | core.Call) and local not in self.numbers:
-            self.line(f"if type({local}) is not int and type({local}) is not Fraction: continue")
-            self.numbers.add(local)
+        with self.unless_numbers([local]):
+            self.applied(partial(apply, function), [local], self.fresh())
         return local
 
     def request(self, atom: core.Atom, mode: Mode) -> None:
@@ -249,6 +321,19 @@ class _Writer:
             self.line(f"a{position} = {self.resource(Lookup(atom.predicate, None))}({_tuple(key)})")
             self.line(f"if a{position} is None: continue")
             return
+        source = "delta"
+        if not over_delta:
+            lookup = self.resource(Lookup(atom.predicate, known))
+            source = f"{lookup}({key[0] if len(key) == 1 else _tuple(key)}, ())"
+        self.rows(atom, known, source, f", a{position}")
+
+    def scan(self, atom: core.Atom) -> None:
+        known = tuple(i for i, arg in enumerate(atom.args) if not self.is_free(arg))
+        key = _tuple([self.value(atom.args[i]) for i in known])
+        self.rows(atom, known, f"{self.resource(Scan(atom.predicate, known))}({key})")
+
+    def rows(self, atom: core.Atom, known: tuple[int, ...], source: str, more: str = "") -> None:
+        """Loop over rows that have the right values at the `known` positions."""
         targets, checks = [], []
         for index, arg in enumerate(atom.args):
             targets.append("_" if index in known else self.fresh())
@@ -256,23 +341,31 @@ class _Writer:
                 self.bind(arg, targets[-1])
             elif index not in known:
                 checks.append(f"if {targets[-1]} != {self.value(arg)}: continue")
-        source = "delta"
-        if not over_delta:
-            lookup = self.resource(Lookup(atom.predicate, known))
-            source = f"{lookup}({key[0] if len(key) == 1 else _tuple(key)}, ())"
-        self.loop(f"{_tuple(targets)}, a{position}", source)
+        self.loop(_tuple(targets) + more, source)
         for check in checks:
             self.line(check)
 
     def comparison(self, test: core.Comparison) -> None:
-        read = self.value if test.operator in _EQUALITIES else self.number
-        if not self.is_known(test.left):
-            self.match(test.left, read(test.right))
+        if test.operator in ORDERINGS:
+            self.ordering(test)
         elif not self.is_known(test.right):
-            self.match(test.right, read(test.left))
+            self.match(test.right, self.value(test.left))
         else:
-            left, right = read(test.left), read(test.right)
-            self.line(f"if not {left} {(_TESTS | _EQUALITIES)[test.operator]} {right}: continue")
+            is_copy = test.operator == "is" and isinstance(test.right, core.Var)
+            right = self.number(test.right, QUANTITY) if is_copy else self.value(test.right)
+            if self.is_known(test.left):
+                left = self.value(test.left)
+                self.line(f"if not {left} {_EQUALITIES[test.operator]} {right}: continue")
+            else:
+                self.match(test.left, right)
+
+    def ordering(self, test: core.Comparison) -> None:
+        sides = [self.value(test.left), self.value(test.right)]
+        # Against a number, a name that is written out is most likely meant as a variable.
+        is_strict = isinstance(test.left, str) or isinstance(test.right, str)
+        with self.unless_numbers(sides):
+            self.applied(partial(compare, test.operator, is_strict), sides, self.fresh())
+        self.line(f"elif not {sides[0]} {_TESTS[test.operator]} {sides[1]}: continue")
 
     def member(self, member: core.Member) -> None:
         parts = []
@@ -290,6 +383,8 @@ class _Writer:
             self.loop(self.bind(member.item, self.fresh()), f"meter.members({_tuple(parts)})")
             return
         item = self.value(member.item)
+        if any(isinstance(part, core.Range) for part in member.parts):
+            self.refuse_missing(item)
         # `in` would walk a whole range to look for a name or a fraction.
         tests = [
             f"(type({item}) is int and {item} in {code})"
@@ -306,6 +401,8 @@ class _Writer:
                 [self.value(e) for e in part]
                 for part in (literal.binding, literal.disjunction.computed_weights.values())
             ]
+            for weight in args[1]:
+                self.refuse_missing(weight)
         else:
             args = [[self.bound[name] for name in literal.shared]]
         call = f"{self.resource(literal)}{_tuple([_tuple(arg) for arg in args])}"

@@ -13,6 +13,8 @@ from .joins import Join, build_join
 
 # A body with more recursive atoms than this gets one join for all of them, not one for each.
 _MAX_DELTAS = 8
+# Negations and aggregates read a larger table in place, so their proofs do not list its rows.
+_MAX_LISTED_ROWS = 100_000
 
 
 @dataclass(eq=False)
@@ -115,7 +117,11 @@ class Plan:
         if id(literal) not in self._joins:
             results = literal.terms if isinstance(literal, core.Aggregate) else ()
             asked = partial(self._asked, None)
-            joins = [build_join(b, results, asked, literal.shared) for b in literal.branches]
+            large = [p for p, facts in self.stored.items() if len(facts.rows) > _MAX_LISTED_ROWS]
+            joins = [
+                build_join(b, results, asked, literal.shared, scanned=large)
+                for b in literal.branches
+            ]
             self._joins[id(literal)] = joins
         return self._joins[id(literal)]
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
 from fractions import Fraction
 from itertools import accumulate, combinations, pairwise
 
@@ -16,7 +17,7 @@ from .._ground.question import Question
 from .._limits import Limits
 from .._rules.program import Role
 from .._rules.sizes import Sizes, shapes_at
-from .._values import Term, Value, sort_key
+from .._values import Missing, Term, Value, sort_key
 
 
 def exported(
@@ -53,6 +54,10 @@ def _term(value: Value) -> str:
         return f"[{','.join(map(_term, value))}]"
     if isinstance(value, Term):
         return f"{_term(value.name)}({','.join(map(_term, value.arguments))})"
+    if isinstance(value, date):
+        return f"'<date>'({_term(value.isoformat())})"
+    if isinstance(value, Missing):
+        return f"'<missing>'({_term(value.place)},{_term(value.column)})"
     if not isinstance(value, str):
         return str(value)
     if re.fullmatch("[a-z][A-Za-z0-9_]*", value) and value not in _OPERATORS:
@@ -111,7 +116,7 @@ def problog_text(grounded: GroundProgram) -> tuple[str, dict[str, str]]:
 
 
 def _underivable(label: str, hidden: str) -> str:
-    is_plain = re.fullmatch(r"[a-z]\w*(\([\w,/-]+\))?", label, re.ASCII)
+    is_plain = re.fullmatch(r"[a-z]\w*(\(-?[\w/]+(,-?[\w/]+)*\))?", label, re.ASCII)
     is_free = set(re.findall(r"\w+", label)).isdisjoint([*_RESERVED, *_OPERATORS])
     return label if is_plain and is_free else f"{hidden}({_term(label)})"
 

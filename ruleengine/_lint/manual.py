@@ -44,7 +44,8 @@ _ERROR_PAGES = {
         A value can never be of the kind that its place needs.
 
         That is a constant outside a declared type, arithmetic on a name, an unknown or empty type,
-        or an input as a rule's head.
+        or an input as a rule's head. A table's column of names in arithmetic, or matched with a
+        number, is one too: the message shows the first cell that is no number.
 
         ```rules
         neural colour(int) -> {red, green}.
@@ -92,11 +93,20 @@ _ERROR_PAGES = {
         A table of facts cannot be read, or can be read in two ways.
 
         The message names the table's file and line. A number such as `1,234` is refused unless
-        another cell of its column shows whether the comma is a decimal mark.
+        another cell of its column shows what the comma means, and so is a date such as
+        `01/02/2024`. Also refused are a cell that does not fit its column's type, a row of totals
+        or of units, and a `sum` or `avg` over rows that are equal.
 
         ```rules
         facts edge/2 from "no such file.csv".
         ```
+        """,
+    "missing-value": """
+        Arithmetic, a comparison or an aggregate meets an empty cell of a table.
+
+        The message names the table's file and line. It is an error only where the rule's other
+        conditions hold, so `\\+ missing(X)` guards against it anywhere in the body. To leave such
+        rows out of every computation, end the column's type with `?`, as in `debt: number?`.
         """,
     "failed-function": """
         A Python function raised an exception, returned what is no value, or was not given.

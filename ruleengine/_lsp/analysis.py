@@ -7,8 +7,9 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from .._diagnostics import Error
+from .._facts.columns import TYPES
 from .._rules.checker import check_program
-from .._rules.expressions import AGGREGATES
+from .._rules.expressions import AGGREGATES, FUNCTION_NAMES
 from .._source import Source, Span
 from .._syntax import tree
 from .._syntax.habits import KEYWORDS
@@ -20,8 +21,10 @@ _MAX_SHOWN = 5
 _KEYWORDS = (
     *KEYWORDS,
     *AGGREGATES,
-    *("query", "evidence", "not", "is", "in", "mod", "abs", "between", "size", "composes", "int"),
-    *("from", "length", "append"),
+    *FUNCTION_NAMES,
+    *TYPES,
+    *("query", "evidence", "not", "is", "in", "mod", "between", "size", "composes", "int"),
+    *("from", "length", "append", "missing", "contains", "starts_with", "true", "false", "line"),
 )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from .._facts.columns import TYPES
 from .._rules.declarations import DIRECTIVES
 from .._rules.program import Program
 from .._source import Span
@@ -66,7 +67,12 @@ class _Finder:
         else:
             kind = "function" if keyword == "function" else "predicate"
             yield Mention(Symbol(kind, name.name, arity), name.span, keyword != "output")
-        for domain in tree.terms_of(declaration)[1:] if keyword != "facts" else ():
+        domains = tree.terms_of(declaration)[1:]
+        if keyword == "facts":
+            written = (tree.column_parts(column)[1] for column in declaration.axes)
+            built_in = set(TYPES) - set(self.program.types)
+            domains = [each for each in written if each and each.span.text not in built_in]
+        for domain in domains:
             yield from self._domain(domain, keyword == "relations")
 
     def _type(self, name: str) -> Symbol:

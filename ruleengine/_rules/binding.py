@@ -35,6 +35,8 @@ def schedule(
         literal = body[position]
         if position in late:
             return 2
+        if isinstance(literal, core.Comparison) and core.is_call(literal.left, "missing"):
+            return -1
         if isinstance(literal, core.Comparison) or names[position] <= bound:
             return 0
         if isinstance(literal, core.Member) and isinstance(literal.parts[0], core.Elements):
@@ -131,7 +133,7 @@ def with_scopes(body: core.Body, outside: Iterable[str]) -> core.Body:
         scoped[i] = replace(literal, shared=shared, branches=branches)
         if (
             isinstance(literal, core.Aggregate)
-            and literal.function == "sum"
+            and literal.function in ("sum", "avg")
             and len(literal.terms) == 1
         ):
             # Equal addends from different bindings all count.

@@ -8,16 +8,18 @@ from .._diagnostics import did_you_mean, mistake
 from .._limits import MAX_ALTERNATIVES, MAX_OPEN_CONDITIONS
 from .._source import Span
 from .._syntax import tree
-from .._values import FUNCTIONS, Row, Value, show, show_some
+from .._values import FALSE_VALUE, FUNCTIONS, TRUE_VALUE, Row, Value, show, show_some
 from . import program as core
 from .binding import bound_in_all, unbound
 from .declarations import Names, not_a_type
-from .expressions import AGGREGATES, Scope
+from .expressions import AGGREGATES, OF_NAMES, Scope
+from .operations import ORDERINGS
 
-ORDERINGS = ("<", "=<", ">", ">=", "=:=", "=\\=")
 _EQUALITIES = ("=", "\\=", "==", "\\==")
 _BUILT_INS = {"between": (3,), "size": (2, 3), "composes": (3,), "true": (0,)}
 _BUILT_INS |= {"fail": (0,), "false": (0,), "length": (2,), "append": (3,)}
+_TESTS = {"missing": (1,), "contains": (2,), "starts_with": (2,)}
+_BUILT_INS |= _TESTS
 ALWAYS_FALSE = core.Comparison("==", 0, 1)
 # Past this many alternatives, a `;` that can stand alone becomes a predicate.
 _MAX_SPREAD = 64
@@ -34,7 +36,7 @@ class Bodies:
     def __init__(self, names: Names, span: Span) -> None:
         self.names = names
         self.span = span
-        self.scope = Scope(names.program.functions)
+        self.scope = Scope(names.program.functions, names.own_terms)
         self.helpers: list[core.Rule] = []
         self.failed = self.has_alternatives = False
 
@@ -94,6 +96,8 @@ class Bodies:
             case tree.Compound():
                 return self._atom_or_built_in(term)
             case tree.Operation(operator="\\+", args=(inside,)):
+                if isinstance(inside, tree.Compound) and self._is_test(inside):
+                    return (self._test(inside, FALSE_VALUE),)
                 return (core.Negation(tuple(self.alternatives(inside))),)
             case tree.Operation(operator="is" | "=", args=(result, tree.Aggregation() as folded)):
                 return self._aggregate(result, folded)
@@ -104,8 +108,11 @@ class Bodies:
                     and getattr(right, "name", "") in scope.functions
                 ):
                     operator = "="  # a Python function may return any value
+                if operator == "is" and right.args and getattr(right, "name", "") in OF_NAMES:
+                    return (core.Comparison("is", scope.computed(left), scope.computed(right)),)
                 if operator == "is" or operator in ORDERINGS:
-                    return (core.Comparison(operator, scope.number(left), scope.number(right)),)
+                    side = scope.number if operator in ("is", "=:=", "=\\=") else scope.ordered
+                    return (core.Comparison(operator, side(left), side(right)),)
                 if operator in _EQUALITIES:
                     sides = scope.expression(left), scope.expression(right)
                     return (core.Comparison(operator, *sides),)
@@ -135,7 +142,7 @@ class Bodies:
             case tree.Compound(args=()):
                 return self.names.named_type(part)
             case tree.Operation(operator="..", args=(low, high)):
-                return core.Range(self.scope.number(low), self.scope.number(high))
+                return core.Range(self.scope.bound(low), self.scope.bound(high))
             case tree.Operation(operator="{}"):
                 return tuple(map(self.scope.expression, part.args))
         raise not_a_type(part)
@@ -146,19 +153,33 @@ class Bodies:
             message = f"unknown aggregate `{folded.name}`{advice}"
             raise mistake("undefined-predicate", folded.span, message)
         first, *others, body = folded.args
-        lower = self.scope.expression if folded.name == "count" else self.scope.number
-        terms = (lower(first), *map(self.scope.expression, others))
+        scope, picks = self.scope, folded.name in ("min", "max")
+        lower = (
+            scope.expression if folded.name == "count" else scope.ordered if picks else scope.number
+        )
+        terms = (lower(first), *map(scope.expression, others))
         value = self.scope.fresh(result.span)
         return (
             core.Aggregate(folded.name, value, terms, tuple(self.alternatives(body))),
-            core.Comparison("is", self.scope.number(result), value),
+            core.Comparison("=", scope.computed(result), value)
+            if picks
+            else core.Comparison("is", scope.number(result), value),
         )
 
     def is_built_in(self, term: tree.Compound) -> bool:
         arities, own = _BUILT_INS.get(term.name, ()), self.names.arities(term.name)
+        if term.name in _TESTS and len(term.args) not in arities:
+            return False
         return (
             bool(arities) and len(term.args) not in own and (len(term.args) in arities or not own)
         )
+
+    def _is_test(self, term: tree.Compound) -> bool:
+        return term.name in _TESTS and self.is_built_in(term)
+
+    def _test(self, term: tree.Compound, outcome: Value) -> core.Comparison:
+        lower = self.scope.expression if term.name == "missing" else self.scope.ordered
+        return core.Comparison("==", core.Call(term.name, tuple(map(lower, term.args))), outcome)
 
     def _atom_or_built_in(self, term: tree.Compound) -> core.Body:
         if not self.is_built_in(term):
@@ -167,8 +188,10 @@ class Bodies:
             counts = " or ".join(map(str, arities))
             message = f"`{term.name}` takes {counts} arguments, not {len(term.args)}"
             raise mistake("wrong-arity", term.name_span, message)
+        if term.name in _TESTS:
+            return (self._test(term, TRUE_VALUE),)
         if term.name == "between":
-            low, high, item = map(self.scope.number, term.args)
+            low, high, item = map(self.scope.bound, term.args)
             return (core.Member(item, (core.Range(low, high),)),)
         args = tuple(map(self.scope.expression, term.args))
         if term.name == "length":

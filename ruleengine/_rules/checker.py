@@ -1,5 +1,6 @@
 """Runs the checks of a whole program in order, and of text that refers to one."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -8,14 +9,18 @@ from .._diagnostics import Diagnostic, Error, RulesError, did_you_mean
 from .._graphs import components
 from .._source import Source
 from .._syntax import tree
+from .._syntax.builder import DATE
 from .._syntax.imports import Parsed
 from .._syntax.parser import parse
 from .._values import Value
 from .clauses import Lowered, ask, lower
 from .declarations import Names, declare
 from .expressions import constant
-from .kinds import type_errors
+from .kinds import infer
+from .misuses import type_errors
 from .modes import open_calls
+from .operations import NAMED_FUNCTIONS
+from .own_terms import own_terms
 from .program import NOTHING, Output, Predicate, Program, Supplied, by_head, used_by
 from .relations import relation_rules
 from .solving import solved_rules
@@ -34,15 +39,24 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
         if not isinstance(statement, tree.Test) or statement.span.source is parsed.main:
             lower(names, statement, lowered)
     program.rules += relation_rules(program)
+    program.needs_language_2 = _has_new_values(program)
     errors = [*parsed.errors, *names.errors, *negative_cycles(program.rules)]
     if not errors:
         # A rule lost to an error would make the inferred kinds too narrow.
-        errors += type_errors(names, program.rules)
+        program.kinds = infer(names)
+        errors += type_errors(names, program.rules, program.queries)
         errors += _unbound_in_calls(program)
     for test in program.tests:
         if any(rule.body and rule.head.predicate.name[0] != "#" for rule in test.rules):
             errors += negative_cycles(program.rules + test.rules)
     return program, in_reading_order(errors)
+
+
+def _has_new_values(program: Program) -> bool:
+    """Whether the text may have what language 1 read in another way. To say so wrongly is safe."""
+    functions = "|".join({name for name, _ in NAMED_FUNCTIONS})
+    pattern = re.compile(rf"{DATE}|\b(?:{functions})\s*\(|\b(?:true|false)\b")
+    return any(pattern.search(source.text) for source in program.parsed.imports)
 
 
 def _unbound_in_calls(program: Program) -> list[Diagnostic]:
@@ -67,8 +81,11 @@ def check_queries(program: Program, texts: Iterable[str]) -> Lowered:
         statement = _one_statement("<query>", text)
         if not isinstance(statement, tree.Clause) or statement.body is not None:
             raise Error(f'expected one atom, such as "path(a, X)", got {text!r}')
+        names.own_terms |= own_terms([statement])
         with names.gathering():
             ask(names, statement.head, statement.span, lowered)
+    if program.tables and not names.errors:
+        names.errors += type_errors(names, lowered.rules, lowered.queries)
     if names.errors:
         raise RulesError(names.errors)
     return lowered

@@ -4,11 +4,9 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import replace
 
 from .._diagnostics import Diagnostic, RulesError, diagnose, did_you_mean, mistake
-from .._facts.store import Facts, facts_from
-from .._facts.tables import TableError
 from .._graphs import components
 from .._limits import MAX_LEARNED_WEIGHTS, MAX_TYPE_MEMBERS
 from .._source import Span
@@ -16,7 +14,10 @@ from .._syntax import tree
 from .._values import Row, Value, show
 from .expressions import constant
 from .functions import Function
-from .program import Input, Output, Predicate, Program, Supplied
+from .operations import NAMED_FUNCTIONS
+from .own_terms import own_terms
+from .program import Input, Output, Predicate, Program, Role, Supplied
+from .tables import headings_of, table_of
 
 DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
 
@@ -30,6 +31,7 @@ class Names:
         # Words whose definition may be lost in an earlier error: their uses are not reported.
         self.doubtful: set[str] = set()
         self.local: dict[str, dict[int, Span]] = {}
+        self.own_terms = set(program.own_terms)
         self._suggestions: dict[str, str] = {}
 
     @contextmanager
@@ -61,10 +63,11 @@ class Names:
         if name not in self._suggestions:
             # Each search reads every name, so a file full of mistakes gets only the first hundred.
             known = [*self.program.definitions, "between", "size", "composes", "true", "append"]
+            known += ["missing", "contains", "starts_with"]
             otherwise = "give it a fact or a rule, or declare it as an input"
             if name in self.program.types:
                 known, otherwise = [], f"it is a type, so write `X in {name}`"
-            if name in self.program.functions:
+            if name in self.program.functions or (name, arity) in NAMED_FUNCTIONS:
                 known, otherwise = [], f"it is a function, so write `Y is {name}(...)`"
             affordable = len(self._suggestions) < 100
             self._suggestions[name] = did_you_mean(name, known if affordable else [], otherwise)
@@ -136,11 +139,15 @@ def declare(names: Names, supplied: Supplied) -> None:
             declarations.append(statement)
         elif isinstance(statement, tree.Unreadable):
             names.doubt(statement.span)
+    declarations = _without_filled(declarations)
     _declare_types(names, _unique(names, declarations, "type", "relations"))
     inputs = _unique(names, declarations, "neural", "given", "reasoned", "learned", "facts")
     for name, declaration in inputs.items():
         with names.gathering():
-            _declare_input(names, declaration, supplied.facts.get(name))
+            if declaration.keyword == "facts":
+                _declare_facts(names, declaration, supplied.facts.get(name))
+            else:
+                _declare_input(names, declaration)
         if name not in program.definitions:
             names.doubtful.add(name.lower())
     for name, declaration in _unique(names, declarations, "function").items():
@@ -148,10 +155,15 @@ def declare(names: Names, supplied: Supplied) -> None:
             message = "a function takes one argument or more; for a constant, state a fact"
             names.errors.append(diagnose("wrong-arity", declaration.span, message))
         program.functions[name] = Function(
-            name, declaration.arity or 1, supplied.functions.get(name)
+            name,
+            declaration.arity or 1,
+            supplied.functions.get(name),
+            declaration.span.source.has_typed_values,
         )
     for statement in program.parsed.statements:
         define_heads(statement, program.definitions, names)
+    defined = {name for name, _ in NAMED_FUNCTIONS} & {*program.definitions, *program.types}
+    names.own_terms = program.own_terms = own_terms(program.parsed.statements) | defined
     _declare_output(names, [d for d in declarations if d.keyword == "output"])
 
 
@@ -238,54 +250,60 @@ def _declare_relations(program: Program, declaration: tree.Declaration, members:
     program.definitions.setdefault(name.name, {})[3] = name.span
 
 
-def _declare_input(names: Names, declaration: tree.Declaration, source: object) -> None:
+def _declare_input(names: Names, declaration: tree.Declaration) -> None:
+    name, kind = declaration.name, declaration.keyword
+    axes = tuple(
+        None if axis.span.text == "int" else names.domain(axis) for axis in declaration.axes
+    )
+    classes = None if declaration.domain is None else names.domain(declaration.domain)
+    if kind == "learned" and None in axes:
+        message = "a `learned` table has a fixed size, so give each index a type or a range"
+        raise mistake("wrong-type", declaration.axes[axes.index(None)].span, message)
+    if kind == "learned":
+        weights = math.prod(len(axis or ()) for axis in axes) * len(classes or [True])
+        if weights > MAX_LEARNED_WEIGHTS:
+            message = f"this passes the limit of {MAX_LEARNED_WEIGHTS:,} weights in a table"
+            raise mistake("too-large", declaration.span, message)
+    declared = Input(name.name, kind, axes, classes, declaration.span)
+    _define(names, name, declared.arity)
+    names.program.inputs[name.name] = declared
+
+
+def _declare_facts(names: Names, declaration: tree.Declaration, source: object) -> None:
     program, name = names.program, declaration.name
-    arity = declaration.arity
-    if arity is None:
-        arity = len(declaration.axes) + (declaration.domain is not None)
-    if arity in program.definitions.get(name.name, {}):
-        first = program.definitions[name.name][arity]
-        raise RulesError([_duplicate(name.name, name.span, first)])
-    if declaration.keyword == "facts" and (declaration.table is not None or source is not None):
-        facts = _table(declaration, arity, source)
-        program.tables[name.name] = program.stored[Predicate(name.name, arity)] = facts
-    elif declaration.keyword == "facts":
-        program.facts[name.name] = Predicate(name.name, arity)
-    else:
-        axes = tuple(
-            None if axis.span.text == "int" else names.domain(axis) for axis in declaration.axes
-        )
-        classes = None if declaration.domain is None else names.domain(declaration.domain)
-        kind = declaration.keyword
-        if kind == "learned" and None in axes:
-            message = "a `learned` table has a fixed size, so give each index a type or a range"
-            raise mistake("wrong-type", declaration.axes[axes.index(None)].span, message)
-        if kind == "learned":
-            weights = math.prod(len(axis or ()) for axis in axes) * len(classes or [True])
-            if weights > MAX_LEARNED_WEIGHTS:
-                message = f"this passes the limit of {MAX_LEARNED_WEIGHTS:,} weights in a table"
-                raise mistake("too-large", declaration.span, message)
-        program.inputs[name.name] = Input(name.name, kind, axes, classes, declaration.span)
-    program.definitions.setdefault(name.name, {})[arity] = name.span
+    types = {*program.types, *names.doubtful}
+    headings = program.headings[name.name] = headings_of(declaration, types, names.domain)
+    predicate = Predicate(name.name, len(headings))
+    if declaration.table is None and source is None:
+        _define(names, name, predicate.arity)
+        program.facts[name.name] = predicate
+        return
+    if predicate.arity == 3 and name.name in program.relations:
+        # Its rows state the members' atoms, as a head does.
+        predicate = predicate._replace(role=Role.STATED)
+        headings = (*headings[:2], replace(headings[2], type=program.types[name.name]))
+    facts = table_of(declaration, headings, source)
+    program.tables[name.name] = program.stored[predicate] = facts
+    program.definitions.setdefault(name.name, {}).setdefault(predicate.arity, name.span)
 
 
-def _table(declaration: tree.Declaration, arity: int, source: object) -> Facts:
-    """A supplied source takes the place of the file after `from`."""
-    if source is None:
-        file = declaration.span.source
-        folder = Path(file.name).parent
-        if file.path and folder.resolve() != file.path.parent:
-            folder = file.path.parent
-        source = folder / str(declaration.table).replace("\\", "/")
-    if not arity:
-        raise mistake("wrong-arity", declaration.span, "a table has one column or more")
-    headers = [
-        axis.name for axis in declaration.axes if isinstance(axis, tree.Compound | tree.Variable)
-    ]
-    try:
-        return facts_from(source, declaration.name.name, arity, headers)
-    except TableError as error:
-        raise mistake(error.code, declaration.span, str(error)) from None
+def _define(names: Names, name: tree.Compound, arity: int) -> None:
+    arities = names.program.definitions.get(name.name, {})
+    if arity in arities:
+        raise RulesError([_duplicate(name.name, name.span, arities[arity])])
+    names.program.definitions[name.name] = arities | {arity: name.span}
+
+
+def _without_filled(declarations: list[tree.Declaration]) -> list[tree.Declaration]:
+    """A table may fill the `facts` that another file declares and leaves open."""
+    tables = {(d.name.name, d.arity or len(d.axes)): d for d in declarations if d.table is not None}
+
+    def is_filled(declaration: tree.Declaration) -> bool:
+        table = tables.get((declaration.name.name, declaration.arity or len(declaration.axes)))
+        is_open = declaration.keyword == "facts" and declaration.table is None
+        return is_open and table is not None and table.span.source is not declaration.span.source
+
+    return [declaration for declaration in declarations if not is_filled(declaration)]
 
 
 def _declare_output(names: Names, declarations: list[tree.Declaration]) -> None:

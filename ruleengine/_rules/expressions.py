@@ -1,32 +1,44 @@
 """Lowers arithmetic, lists and terms, and folds those that are constant."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from datetime import date
 
 from .._diagnostics import did_you_mean, mistake
 from .._source import Span
 from .._syntax import tree
 from .._values import (
     FUNCTIONS,
-    InexactPowerError,
     Row,
     Term,
     Value,
+    WrongKindError,
     arithmetic_problem,
+    boolean,
     bounded,
-    exact,
     show,
 )
 from .functions import Function
-from .program import COMPOUND, CONS, LIST, PYTHON, Call, Expression, Var, is_pattern
+from .operations import NAMED_FUNCTIONS, apply
+from .program import CALL_OR_TERM, COMPOUND, CONS, LIST, PYTHON, Call, Expression, Var, is_pattern
 
-AGGREGATES = ("count", "sum", "min", "max")
-_NAMED_FUNCTIONS = {name: arity for name, arity in FUNCTIONS if name.isalpha()}
+AGGREGATES = ("count", "sum", "avg", "min", "max")
+OF_NAMES = ("min", "max", "lower", "concat")  # the functions that take and give names
+_NAMED = [(name, arity) for name, arity in [*FUNCTIONS, *NAMED_FUNCTIONS] if name.isalpha()]
+FUNCTION_NAMES = tuple(dict.fromkeys(name for name, _ in _NAMED))
 
 
 class Scope:
-    """The variables of one clause, and where each first appears."""
+    """The variables of one clause, and where each first appears.
 
-    def __init__(self, functions: Mapping[str, Function] | None = None) -> None:
+    Outside arithmetic, a built-in function whose name is among `own_terms` builds a term.
+    """
+
+    def __init__(
+        self,
+        functions: Mapping[str, Function] | None = None,
+        own_terms: Collection[str] = FUNCTION_NAMES,
+    ) -> None:
+        self.own_terms = own_terms
         self.places: dict[str, Span] = {}
         self.functions = functions or {}
 
@@ -46,12 +58,17 @@ class Scope:
                 self.places.setdefault(term.name, term.span)
                 return Var(term.name)
             case tree.Compound(args=()):
-                return term.name
+                is_boolean = (
+                    term.span.text in ("true", "false") and term.span.source.has_typed_values
+                )
+                return boolean(term.name == "true") if is_boolean else term.name
             case tree.Compound() if term.name in self.functions:
-                _check_arity(term, self.functions[term.name].arity)
+                _check_arity(term, [self.functions[term.name].arity])
                 return Call(PYTHON, (term.name, *map(self.expression, term.args)))
             case tree.Compound() if (term.name, len(term.args)) in FUNCTIONS and _is_computed(term):
                 return self._call(term.name, term)
+            case tree.Compound() if _is_built_in(term) and term.name not in self.own_terms:
+                return Call(CALL_OR_TERM, (term.name, *map(self.expression, term.args)))
             case tree.Compound():
                 return _built(COMPOUND, (term.name, *map(self.expression, term.args)), term.span)
             case tree.Operation(operator="[]" | "[|]"):
@@ -64,12 +81,23 @@ class Scope:
         message = f"expected a name, a number, a list or arithmetic, found {term.span.quote}"
         raise mistake("wrong-type", term.span, message)
 
+    def computed(self, term: tree.Term) -> Expression:
+        """Lower a place where a name with arguments is a function."""
+        if not isinstance(term, tree.Compound) or not term.args or term.name in self.functions:
+            return self.expression(term)
+        _check_function(term, self.functions)
+        return self._call(term.name, term)
+
+    def ordered(self, term: tree.Term) -> Expression:
+        """Lower a number, a date or a name. In language 1, only numbers had an order."""
+        if not term.span.source.has_typed_values:
+            value = self.number(term)
+            return Call("+", (value,)) if isinstance(value, Var | Call) else value
+        return self._flat(term)
+
     def number(self, term: tree.Term) -> Expression:
-        if isinstance(term, tree.Compound) and term.args and term.name not in self.functions:
-            _check_function(term, self.functions)
-        value = self.expression(term)
-        if isinstance(value, tuple | Term) or is_pattern(value):
-            raise mistake("wrong-type", term.span, f"expected a number, found {term.span.quote}")
+        """Lower an operand of arithmetic, which may also be a date."""
+        value = self._flat(term)
         if isinstance(value, str):
             variable = value[:1].upper() + value[1:]
             advice = f"; for a variable write `{variable}`" if variable.isidentifier() else ""
@@ -77,17 +105,29 @@ class Scope:
             raise mistake("wrong-type", term.span, message)
         return value
 
+    def bound(self, term: tree.Term) -> Expression:
+        """Lower an end of a range."""
+        if isinstance(value := self.number(term), date):
+            message = "a range runs between numbers; compare dates with `=<`"
+            raise mistake("wrong-type", term.span, message)
+        return value
+
+    def _flat(self, term: tree.Term) -> Expression:
+        value = self.computed(term)
+        if isinstance(value, tuple | Term) or is_pattern(value):
+            raise mistake("wrong-type", term.span, f"expected a number, found {term.span.quote}")
+        return value
+
     def _call(self, function: str, term: tree.Term) -> Expression:
-        args = tuple(map(self.number, term.args))
+        args = tuple(map(self.ordered if function in OF_NAMES else self.number, term.args))
         if any(isinstance(arg, Var | Call) for arg in args):
             return Call(function, args)
         try:
-            return exact(FUNCTIONS[function, len(args)](*args))
-        except ZeroDivisionError:
-            return Call(function, args)  # grounding drops the instance
-        except (OverflowError, InexactPowerError) as error:
+            value = apply(function, *args)
+        except (OverflowError, WrongKindError) as error:
             code, message = arithmetic_problem(error)
             raise mistake(code, term.span, message) from None
+        return Call(function, args) if value is None else value  # grounding drops the instance
 
 
 def constant(term: tree.Term) -> Value:
@@ -102,7 +142,13 @@ def constant(term: tree.Term) -> Value:
 
 def _is_computed(term: tree.Compound) -> bool:
     """In rules generated from a `.pl` file, `max(1, 2)` is the term that ProbLog left alone."""
-    return term.name in _NAMED_FUNCTIONS and not term.span.source.is_generated
+    return term.name in FUNCTION_NAMES and not term.span.source.is_generated
+
+
+def _is_built_in(term: tree.Compound) -> bool:
+    """In quotes, the name of a function such as `round` is a term's."""
+    is_plain = term.name_span.text == term.name and term.span.source.has_typed_values
+    return is_plain and (term.name, len(term.args)) in NAMED_FUNCTIONS
 
 
 def _built(function: str, args: tuple[Expression, ...], span: Span) -> Expression:
@@ -122,20 +168,21 @@ def _built(function: str, args: tuple[Expression, ...], span: Span) -> Expressio
 
 
 def _check_function(term: tree.Compound, declared: Mapping[str, Function]) -> None:
-    arity = _NAMED_FUNCTIONS.get(term.name)
-    if term.name in AGGREGATES and arity != len(term.args):
+    arities = [arity for name, arity in _NAMED if name == term.name]
+    if term.name in AGGREGATES and len(term.args) not in arities:
         message = f"write the aggregate as `N is {term.name}(X : body)`"
         raise mistake("wrong-arity", term.name_span, message)
-    if arity is None:
+    if not arities:
         otherwise = f"declare one of Python's with `function {show(term.name)}/{len(term.args)}.`"
-        advice = did_you_mean(term.name, [*_NAMED_FUNCTIONS, *declared], otherwise)
+        advice = did_you_mean(term.name, [*FUNCTION_NAMES, *declared], otherwise)
         raise mistake(
             "undefined-predicate", term.name_span, f"unknown function `{term.name}`{advice}"
         )
-    _check_arity(term, arity)
+    _check_arity(term, arities)
 
 
-def _check_arity(term: tree.Compound, arity: int) -> None:
-    if arity != len(term.args):
-        message = f"`{term.name}` takes {arity} argument{'s' * (arity != 1)}, not {len(term.args)}"
+def _check_arity(term: tree.Compound, arities: list[int]) -> None:
+    if len(term.args) not in arities:
+        counts = "1 argument" if arities == [1] else f"{' or '.join(map(str, arities))} arguments"
+        message = f"`{term.name}` takes {counts}, not {len(term.args)}"
         raise mistake("wrong-arity", term.name_span, message)

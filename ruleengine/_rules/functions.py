@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from .._diagnostics import Error
-from .._values import Row, Value, from_python, show_atom
+from .._values import Boolean, Row, Value, from_python, show_atom, to_python
 
 _MAX_REMEMBERED = 2_000_000
 
@@ -15,7 +15,10 @@ class FunctionError(Exception):
 class Function(dict[Row, Value | None]):
     """Maps arguments to the result, or to None where the instance is dropped."""
 
-    def __init__(self, name: str, arity: int, code: Callable[..., object] | None) -> None:
+    def __init__(
+        self, name: str, arity: int, code: Callable[..., object] | None, has_booleans: bool = True
+    ) -> None:
+        self.has_booleans = has_booleans  # in stored rules of language 1, True is 1
         self.name, self.arity, self.code = name, arity, code
         self.drops_if_missing = False
 
@@ -26,7 +29,7 @@ class Function(dict[Row, Value | None]):
             advice = f'pass `functions={{"{self.name}": ...}}` to `load`, or use --functions'
             raise FunctionError(f"the function `{self.name}` was not given; {advice}")
         try:
-            result = self.code(*arguments)
+            result = self.code(*map(to_python, arguments))
         except Exception as error:
             raise FunctionError(f"{self._call(arguments)} raised {error!r:.200}") from error
         try:
@@ -34,10 +37,12 @@ class Function(dict[Row, Value | None]):
         except Error as error:
             raise FunctionError(f"in the result of {self._call(arguments)}, {error}") from None
         except ValueError:
-            expected = "expected a finite number, a str, a tuple, a Term or None"
+            expected = "expected a finite number, a str, a bool, a date, a tuple, a Term or None"
             raise FunctionError(
                 f"{self._call(arguments)} returned {result!r:.80}; {expected}"
             ) from None
+        if type(value) is Boolean and not self.has_booleans:
+            value = int(value == "true")
         if len(self) >= _MAX_REMEMBERED:
             self.clear()
         self[arguments] = value

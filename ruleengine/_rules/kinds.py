@@ -1,140 +1,189 @@
-"""Infers which values each variable can take, and reports uses that none of them fits."""
+"""Infers which kinds of value each argument and variable can take, and from which column."""
 
-from collections.abc import Iterator
-from fractions import Fraction
-from functools import cache, partial
+from collections.abc import Iterable
+from functools import partial, reduce
 from operator import itemgetter
+from typing import NamedTuple
 
-from .._diagnostics import Diagnostic, diagnose
+from .._facts.columns import Column
+from .._facts.store import Facts
 from .._graphs import components
-from .._values import FUNCTIONS, Row, Term, show_some
+from .._values import kind_of
 from . import program as core
-from .bodies import ORDERINGS, declared_types
+from .bodies import declared_types
 from .declarations import Names
+from .operations import BUILT_INS
 
-_NUMBER, _NAME, _TERM, _ANY = 1, 2, 4, 7
-_KIND_OF_TYPE = {int: _NUMBER, Fraction: _NUMBER, str: _NAME, tuple: _TERM, Term: _TERM}
-Kinds = dict[core.Predicate, list[int]]
-
-
-def type_errors(names: Names, rules: list[core.Rule]) -> Iterator[Diagnostic]:
-    kinds = _infer(names, rules)
-    types = cache(partial(declared_types, names))
-    for rule in rules:
-        if not rule.body:
-            continue
-        yield from _arithmetic_on_names(rule, rule.body, kinds, rule.head.args)
-        seen: dict[str, tuple[Row, core.Atom]] = {}
-        for atom in [*rule.body, rule.head]:
-            if not isinstance(atom, core.Atom) or atom.predicate.role not in (
-                core.Role.PLAIN,
-                core.Role.STATED,
-            ):
-                continue
-            for position, allowed in types(atom.predicate).items():
-                arg = atom.args[position]
-                if not isinstance(arg, core.Var) or allowed is None:
-                    continue
-                earlier, other = seen.setdefault(arg.name, (allowed, atom))
-                if set(earlier).isdisjoint(allowed):
-                    message = (
-                        f"`{arg.name}` must be one of {show_some(allowed, 4)} here, but one of "
-                        f"{show_some(earlier, 4)} in {other.span.quote}; is an argument misplaced?"
-                    )
-                    yield diagnose(
-                        "wrong-type", atom.span, message, [(other.span, "also used here")]
-                    )
+NUMBER, NAME, TERM, DATE = 1, 2, 4, 8
+_BITS = {"number": NUMBER, "name": NAME, "boolean": NAME, "term": TERM, "date": DATE, "missing": 0}
 
 
-def _kind(expression: core.Expression, of_variable: dict[str, int]) -> int:
+class Kind(NamedTuple):
+    """`column` is one that the values may come from, and `repeating` a table that they may come
+    from and that has a row twice."""
+
+    bits: int
+    column: Column | None = None
+    repeating: Facts | None = None
+
+    def either(self, other: "Kind") -> "Kind":
+        return self._joined(other, self.bits | other.bits)
+
+    def both(self, other: "Kind") -> "Kind":
+        return self._joined(other, self.bits & other.bits)
+
+    def _joined(self, other: "Kind", bits: int) -> "Kind":
+        """Of two columns, one of names is kept, since that is what arithmetic cannot use."""
+        is_other = not self.column or (other.has_cell_names and not self.has_cell_names)
+        return Kind(
+            bits, other.column if is_other else self.column, self.repeating or other.repeating
+        )
+
+    @property
+    def has_cell_names(self) -> bool:
+        return bool(self.column and self.bits & NAME & _bits(self.column.kinds))
+
+
+ANY, NOTHING = Kind(NUMBER | NAME | TERM | DATE), Kind(0)
+Kinds = dict[core.Predicate, list[Kind]]
+Variables = dict[str, Kind]
+
+
+def _bits(kinds: Iterable[str]) -> int:
+    return sum({_BITS[kind] for kind in kinds})
+
+
+def kind_of_expression(expression: core.Expression, variables: Variables) -> Kind:
     if isinstance(expression, core.Var):
-        return of_variable.get(expression.name, _ANY)
-    if isinstance(expression, core.Call) and expression.function == core.PYTHON:
-        return _ANY
-    return _TERM if core.is_pattern(expression) else _KIND_OF_TYPE.get(type(expression), _NUMBER)
+        return variables.get(expression.name, ANY)
+    if not isinstance(expression, core.Call):
+        return NOTHING if expression is None else Kind(_BITS[kind_of(expression)])
+    function, args = expression.function, expression.args
+    if function == core.PYTHON:
+        return ANY
+    if core.is_pattern(expression):
+        return Kind(TERM)
+    if function == core.CALL_OR_TERM:
+        computed = kind_of_expression(core.Call(str(args[0]), args[1:]), variables)
+        return computed.either(Kind(TERM))
+    operands = [kind_of_expression(arg, variables) for arg in args]
+    whole = reduce(Kind.either, operands)
+    if function in ("min", "max"):
+        return whole._replace(bits=operands[0].bits & operands[1].bits)
+    bits = NUMBER
+    if built_in := BUILT_INS.get((function, len(args))):
+        bits = _BITS[built_in.gives]
+    elif function == "missing":
+        bits = NAME
+    elif function in ("+", "-") and len(args) == 2:
+        bits = _of_a_sum(function, operands[0].bits, operands[1].bits)
+    return Kind(bits, None, whole.repeating)
 
 
-def _kind_of_type(members: Row | None) -> int:
-    return sum({_kind(member, {}) for member in members or (0,)})
+def _of_a_sum(sign: str, left: int, right: int) -> int:
+    is_date = (left & DATE and right & NUMBER) or (sign == "+" and left & NUMBER and right & DATE)
+    is_number = left & right & (NUMBER if sign == "+" else NUMBER | DATE)
+    return (DATE if is_date else 0) | (NUMBER if is_number else 0)
 
 
-def _variable_kinds(body: core.Body, kinds: Kinds) -> dict[str, int]:
-    found: dict[str, int] = {}
+def variable_kinds(body: core.Body, kinds: Kinds, outer: Variables | None = None) -> Variables:
+    found = dict(outer or {})
+
+    def narrow(variable: core.Expression, kind: Kind) -> None:
+        if isinstance(variable, core.Var):
+            found[variable.name] = found.get(variable.name, ANY).both(kind)
+
     for literal in body:
-        pairs: list[tuple[core.Expression, int]] = []
         if isinstance(literal, core.Atom) and literal.predicate in kinds:
-            pairs = list(zip(literal.args, kinds[literal.predicate], strict=True))
-        elif isinstance(literal, core.Member):
-            if any(isinstance(part, core.Elements) for part in literal.parts):
-                continue
-            pairs = [(literal.item, 0)]
-            for member in core.expressions_of(literal)[1:]:
-                pairs = [(literal.item, pairs[0][1] | _kind(member, {}))]
-        elif isinstance(literal, core.Comparison) and isinstance(literal.left, core.Var):
-            found.setdefault(literal.left.name, _NUMBER if literal.operator == "is" else _ANY)
-        for arg, kind in pairs:
-            if isinstance(arg, core.Var):
-                found[arg.name] = found.get(arg.name, _ANY) & kind
+            for arg, kind in zip(literal.args, kinds[literal.predicate], strict=True):
+                narrow(arg, kind)
+        elif isinstance(literal, core.Member) and (kind_of_members := members_kind(literal)):
+            narrow(literal.item, kind_of_members)
+    # The order of a body does not matter, so what is computed is worked out as it becomes known.
+    pending = [pair for literal in body for pair in _definitions(literal)]
+    while pending := [(name, value) for name, value in pending if name not in found]:
+        ready = (pair for pair in pending if found.keys() >= set(_needs(pair[1])))
+        name, value = next(ready, pending[0])
+        if isinstance(value, core.Aggregate):
+            found[name] = _of_aggregate(value, kinds, found)
+        else:
+            found[name] = kind_of_expression(value, found)
     return found
 
 
-def _infer(names: Names, rules: list[core.Rule]) -> Kinds:
+def members_kind(member: core.Member) -> Kind | None:
+    if any(isinstance(part, core.Elements) for part in member.parts):
+        return None
+    listed = (item for part in member.parts for item in (part if isinstance(part, tuple) else [0]))
+    return Kind(reduce(int.__or__, (kind_of_expression(item, {}).bits for item in listed), 0))
+
+
+def _definitions(literal: core.Literal) -> list[tuple[str, core.Expression | core.Aggregate]]:
+    if isinstance(literal, core.Aggregate):
+        return [(literal.result.name, literal)]
+    if not isinstance(literal, core.Comparison) or literal.operator not in ("is", "="):
+        return []
+    sides = [(literal.left, literal.right), (literal.right, literal.left)]
+    sides = sides if literal.operator == "=" else sides[:1]
+    return [(one.name, other) for one, other in sides if isinstance(one, core.Var)]
+
+
+def _needs(value: core.Expression | core.Aggregate) -> Iterable[str]:
+    return value.shared if isinstance(value, core.Aggregate) else core.variables([value])
+
+
+def shared_kinds(literal: core.Negation | core.Aggregate, variables: Variables) -> Variables:
+    return {name: variables[name] for name in literal.shared if name in variables}
+
+
+def _of_aggregate(aggregate: core.Aggregate, kinds: Kinds, variables: Variables) -> Kind:
+    if aggregate.function not in ("min", "max"):
+        return Kind(NUMBER)
+    outer = shared_kinds(aggregate, variables)
+    inner = (variable_kinds(branch, kinds, outer) for branch in aggregate.branches)
+    kind = reduce(Kind.either, (kind_of_expression(aggregate.terms[0], own) for own in inner))
+    return kind._replace(repeating=None)
+
+
+def _of_table(predicate: core.Predicate, facts: Facts) -> list[Kind]:
+    repeating = facts if facts.repeats else None
+    if facts.columns:
+        return [Kind(_bits(column.kinds), column, repeating) for column in facts.columns]
+    columns = (list(map(itemgetter(n), facts.rows)) for n in range(predicate.arity))
+    of_each_type = (dict(zip(map(type, own), own, strict=True)).values() for own in columns)
+    return [Kind(_bits(map(kind_of, values))) for values in of_each_type]
+
+
+def infer(names: Names) -> Kinds:
     """Return the kinds that each argument can hold. A predicate left out can hold any."""
-    defined = core.by_head(rules)
-    kinds: Kinds = {core.COMPOSES: [_NAME] * 3}
-    for declared in names.program.inputs.values():
+    program, defined = names.program, core.by_head(names.program.rules)
+    kinds: Kinds = {core.COMPOSES: [Kind(NAME)] * 3}
+    for declared in program.inputs.values():
         types = declared_types(names, declared.predicate).values()
-        kinds[declared.predicate] = list(map(_kind_of_type, types))
-    for predicate, facts in names.program.stored.items():
-        found = ({*map(type, map(itemgetter(n), facts.rows))} for n in range(predicate.arity))
-        kinds[predicate] = [sum({_KIND_OF_TYPE[each] for each in own}) for own in found]
+        kinds[declared.predicate] = [Kind(_bits(map(kind_of, own or (0,)))) for own in types]
+    for predicate, facts in program.stored.items():
+        kinds[predicate] = _of_table(predicate, facts)
     for component in components(defined, partial(core.used_by, defined)):
         own = [rule for predicate in reversed(component) for rule in defined.get(predicate, ())]
-        kinds |= {
-            r.head.predicate: kinds.get(r.head.predicate, [0] * len(r.head.args)) for r in own
-        }
+        for rule in own:
+            kinds.setdefault(rule.head.predicate, [NOTHING] * len(rule.head.args))
+        is_recursive = len(component) > 1 or component[0] in core.used_by(defined, component[0])
         # A long cycle could take a round for each member; past a few, assume anything.
         for _ in range(8):
-            changed = False
-            for rule in own:
-                of_variable, known = _variable_kinds(rule.body, kinds), kinds[rule.head.predicate]
-                for position, arg in enumerate(rule.head.args):
-                    changed |= bool(_kind(arg, of_variable) & ~known[position])
-                    known[position] |= _kind(arg, of_variable)
-            if not changed:
+            if not (_widen(kinds, own) and is_recursive):
                 break
         else:
-            kinds |= {predicate: [_ANY] * predicate.arity for predicate in component}
+            kinds |= {predicate: [ANY] * predicate.arity for predicate in component}
     return kinds
 
 
-def _operands(expressions: tuple[core.Expression, ...]) -> list[core.Expression]:
-    arithmetic = (c for c in core.calls_in(expressions) if (c.function, len(c.args)) in FUNCTIONS)
-    return [arg for call in arithmetic for arg in call.args]
-
-
-def _arithmetic_on_names(
-    rule: core.Rule, body: core.Body, kinds: Kinds, results: tuple[core.Expression, ...]
-) -> Iterator[Diagnostic]:
-    numeric = _operands(results)
-    for literal in body:
-        shown = core.expressions_of(literal)
-        ordered = isinstance(literal, core.Comparison) and literal.operator in ("is", *ORDERINGS)
-        numeric += _operands(shown) + [side for side in shown if ordered]
-        if isinstance(literal, core.Negation | core.Aggregate):
-            adds = isinstance(literal, core.Aggregate) and literal.function != "count"
-            first = literal.terms[:1] if isinstance(literal, core.Aggregate) and adds else ()
-            for branch in literal.branches:
-                yield from _arithmetic_on_names(rule, branch, kinds, (core.Call("+", first),))
-    used = {
-        each.name: None for each in numeric if isinstance(each, core.Var) and "#" not in each.name
-    }
-    of_variable = _variable_kinds(body, kinds) if used else {}
-    for name in used:
-        if (kind := of_variable.get(name)) in (_NAME, _TERM):
-            atoms = (a for a in body if isinstance(a, core.Atom) and core.Var(name) in a.args)
-            message = (
-                f"`{name}` is always {'a name' if kind == _NAME else 'a list or a term'}, "
-                "but this rule uses it as a number; such values are compared with `=` and `\\=`"
-            )
-            yield diagnose("wrong-type", next(atoms, rule).span, message)
+def _widen(kinds: Kinds, rules: list[core.Rule]) -> bool:
+    """Add what each rule can derive, and say whether any of it was new."""
+    changed = False
+    for rule in rules:
+        variables, known = variable_kinds(rule.body, kinds), kinds[rule.head.predicate]
+        for position, arg in enumerate(rule.head.args):
+            wider = known[position].either(kind_of_expression(arg, variables))
+            changed |= wider != known[position]
+            known[position] = wider
+    return changed

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 from .._diagnostics import Diagnostic
+from .._facts.columns import Heading
 from .._facts.store import Facts
 from .._source import Span
 from .._syntax.imports import Parsed
@@ -45,7 +46,7 @@ class Var:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """Arithmetic, or one of the functions named below."""
+    """Arithmetic, a function of `operations.py`, or one of those named below."""
 
     function: str
     args: tuple["Expression", ...]
@@ -56,6 +57,7 @@ CONS = "[|]"  # the last argument is the tail
 JOINED = "++"  # two lists, one after the other
 COMPOUND = "()"  # the first argument is the term's name
 PYTHON = "@"  # the first argument is the function's name
+CALL_OR_TERM = "?"  # the first argument names a built-in function, or else a term
 LENGTH = "length"
 # These can also take a value apart.
 PATTERNS = (LIST, CONS, JOINED, COMPOUND)
@@ -76,7 +78,7 @@ class Atom:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """`=` also binds the variables of a pattern; `is` does so only with a number."""
+    """`=` also binds the variables of a pattern; `is` binds one to a result."""
 
     operator: str
     left: Expression
@@ -255,7 +257,11 @@ class Program:
     facts: dict[str, Predicate] = field(default_factory=dict)  # those that differ by sample
     tables: dict[str, Facts] = field(default_factory=dict)  # the other declared facts
     stored: dict[Predicate, Facts] = field(default_factory=dict)  # those, and long runs of facts
+    headings: dict[str, tuple[Heading, ...]] = field(default_factory=dict)  # of all declared facts
     functions: dict[str, Function] = field(default_factory=dict)
+    own_terms: set[str] = field(default_factory=set)  # names of built-in functions that are terms
+    kinds: dict[Predicate, list[Any]] = field(default_factory=dict)  # see `kinds.py`
+    needs_language_2: bool = False  # its text may have meant something else in language 1
     output: Output | None = None
     definitions: dict[str, dict[int, Span]] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)
@@ -291,6 +297,10 @@ def variables(expressions: Iterable[Expression]) -> list[str]:
 
 def is_pattern(expression: Expression) -> TypeGuard[Call]:
     return isinstance(expression, Call) and expression.function in PATTERNS
+
+
+def is_call(expression: Expression, function: str) -> bool:
+    return isinstance(expression, Call) and expression.function == function
 
 
 def matched_variables(expression: Expression) -> list[str]:

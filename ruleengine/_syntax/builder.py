@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from datetime import date, datetime
 from fractions import Fraction
 
 from lark import Token, Transformer, v_args
@@ -9,11 +10,21 @@ from lark import Token, Transformer, v_args
 from .._diagnostics import mistake
 from .._limits import MAX_DIGITS
 from .._source import Span
-from .._values import ESCAPES, Number, arithmetic_problem, exact, is_variable
+from .._values import ESCAPES, Number, arithmetic_problem, exact, is_variable, plain_date
 from . import tree
 from .tree import Compound, Declaration, Operation, Term, Variable
 
 _UNESCAPED = {escape: character for character, escape in ESCAPES.items()} | {"''": "'"}
+# As in `rules.lark`.
+DATE = (
+    r"(?:[0-9]{4}-[0-9]{2}-[0-9]{2}|(?:19|20)[0-9]{2}-[0-9]{1,2}-[0-9]{1,2})"
+    r"(?:T[0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?)?(?![0-9]|\.[0-9])"
+)
+
+
+def date_in(text: str) -> date:
+    """Raises ValueError if the calendar has no such date."""
+    return plain_date(datetime.fromisoformat(re.sub(r"-([0-9])(?![0-9])", r"-0\1", text)))
 
 
 @v_args(inline=True)
@@ -43,6 +54,13 @@ class Builder(Transformer[Token, tree.Statement]):
     def number(self, token: Token) -> Term:
         return tree.Numeral(self._span(token), self._value(token))
 
+    def date(self, token: Token) -> Term:
+        try:
+            return tree.Numeral(self._span(token), date_in(token))
+        except ValueError:
+            advice = "write year-month-day or, to subtract, put spaces around each `-`"
+            raise mistake("syntax", self._span(token), f"`{token}` is no date; {advice}") from None
+
     def name(self, token: Token) -> Term:
         span, text = self._span(token), unicodedata.normalize("NFC", token.value)
         if token.type == "QUOTED":
@@ -54,7 +72,13 @@ class Builder(Transformer[Token, tree.Statement]):
     def arguments(self, *terms: Term) -> tuple[Term, ...]:
         return terms
 
-    axes = items = arguments
+    axes = columns = items = arguments
+
+    def column(self, header: Term, domain: Term | None, optional: Token | None) -> Term:
+        column = header if domain is None else _run_of(":", (header, domain))
+        if optional:
+            return Operation(column.span.through(self._span(optional)), "?", (column,))
+        return column
 
     def list_of(
         self, opening: Token, items: tuple[Term, ...], tail: Term | None, closing: Token
@@ -139,8 +163,12 @@ class Builder(Transformer[Token, tree.Statement]):
         if keyword == "function" or not axes:
             message = f"give the number of arguments, as in `{keyword} {name.span.text}/1.`"
             raise mistake("syntax", name.span, message)
-        for axis in axes if keyword == "facts" else ():
-            if axis.args or not isinstance(axis, Compound | Variable):
+        for column in axes:
+            axis = tree.column_parts(column)[0]
+            if keyword != "facts" and axis is not column:
+                message = "an output lists its types alone, as in `output answer(kin).`"
+                raise mistake("syntax", column.span, message)
+            if keyword == "facts" and (axis.args or not isinstance(axis, Compound | Variable)):
                 message = (
                     f"expected a column's header, such as `'first name'`, not {axis.span.quote}"
                 )

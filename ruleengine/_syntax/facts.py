@@ -1,16 +1,18 @@
-"""The quick path through the parser: long runs of facts about plain names and numbers."""
+"""The quick path through the parser: long runs of facts about plain names, numbers and dates."""
 
 import re
 import unicodedata
 from fractions import Fraction
 
 from .._source import Source, Span
-from .._values import Value, exact
+from .._values import Value, boolean, exact
 from . import tree
+from .builder import date_in
 
 # A shorter run is parsed as usual, and gets every check that other statements get.
 LEAST_RUN = 200
-_ARGUMENT = r"[a-z]\w*+|-?[0-9]{1,99}+(?:\.[0-9]{1,99}+)?|'[^'\\\n]*+'"
+_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_ARGUMENT = rf"[a-z]\w*+|{_DATE}|" r"-?[0-9]{1,99}+(?:\.[0-9]{1,99}+)?|'[^'\\\n]*+'"
 _FACT = re.compile(
     rf"(?!(?:not|query|evidence)\()([a-z]\w*+)\(( ?(?:{_ARGUMENT})(?:, *(?:{_ARGUMENT}))*+ ?)\)"
     r"(\.)(?!\.)(?:\s+|%[^\n]*)*+"
@@ -20,9 +22,12 @@ _ARGUMENTS = re.compile(_ARGUMENT)
 
 class _Values(dict[str, Value]):
     def __missing__(self, text: str) -> Value:
-        is_name = text[0] == "'" or text[0].isalpha()
-        name = unicodedata.normalize("NFC", text.strip("'"))
-        self[text] = name if is_name else int(text) if "." not in text else exact(Fraction(text))
+        if text[0] == "'" or text[0].isalpha():
+            self[text] = unicodedata.normalize("NFC", text.strip("'"))
+        elif "-" in text[1:]:
+            self[text] = date_in(text)
+        else:
+            self[text] = exact(Fraction(text)) if "." in text else int(text)
         return self[text]
 
 
@@ -35,10 +40,15 @@ def run_of_facts(source: Source, start: int) -> tuple[tree.Facts | None, int]:
         end = fact.end()
     if len(found) < LEAST_RUN:
         return None, end
-    value, arguments = _Values().__getitem__, _ARGUMENTS.findall
-    items = [
-        (f[1], tuple(map(value, arguments(f[2]))), Span(source, f.start(), f.end(3))) for f in found
-    ]
+    booleans = {"true": boolean(True), "false": boolean(False)} if source.has_typed_values else {}
+    value, arguments = _Values(booleans).__getitem__, _ARGUMENTS.findall
+    try:
+        items = [
+            (f[1], tuple(map(value, arguments(f[2]))), Span(source, f.start(), f.end(3)))
+            for f in found
+        ]
+    except ValueError:
+        return None, end  # the parser reports the date that does not exist
     return tree.Facts(Span(source, start, found[-1].end(3)), items), end
 
 

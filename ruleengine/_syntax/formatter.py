@@ -8,7 +8,7 @@ from . import tree
 from .parser import COMMENT, parse, parse_flat, tokens
 
 _INDENT = "    "
-_VALUES = ("WORD", "QUOTED", "NUMBER", "CLOSE", "CLOSE_SET", "CLOSE_LIST")
+_VALUES = ("WORD", "QUOTED", "NUMBER", "DATE", "CLOSE", "CLOSE_SET", "CLOSE_LIST")
 
 Token = tuple[str, Span]
 
@@ -71,6 +71,8 @@ def _space(statement: tree.Statement, own: list[Token], place: int, is_weighted:
     (_kind, span), (previous_kind, previous) = own[place], own[place - 1]
     text, before = span.text, previous.text
     if text in (",", ")", ".", "}", "]", "..", "::") or before in ("(", "{", "[", "..", "::"):
+        return ""
+    if text in (":", "?") and isinstance(statement, tree.Declaration):
         return ""
     if text == "(" and previous_kind in ("WORD", "QUOTED"):
         return ""

@@ -5,9 +5,20 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from pygments.lexer import RegexLexer
-from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
+from pygments.token import (
+    Comment,
+    Keyword,
+    Literal,
+    Name,
+    Number,
+    Operator,
+    Punctuation,
+    String,
+    Text,
+)
 
 from .._values import is_variable
+from .builder import DATE
 from .habits import KEYWORDS
 from .parser import COMMENT
 
@@ -31,9 +42,12 @@ class RulesLexer(RegexLexer):
             (r"'(?:[^'\\\n]|\\.)*'|\"[^\"\n]*\"", String),
             (rf"\b({_DECLARING})(?=\s+[\w'\"\\])", Keyword),
             (r"\b(is|in|mod|not)\b", Operator.Word),
+            (r"\b(true|false)\b", Keyword.Constant),
+            (r"(?<=: )(name|number|date|boolean)(?=\s*[?,)])", Keyword.Type),
+            (DATE, Literal.Date),
             (r"[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?", Number),
             (r"[^\W\d][\w\u0300-\u167f\u1681-\u1dff\u3099\u309a]*", _word),
-            (r"\.\.|[-+*/\\<>=:|]", Operator),
+            (r"\.\.|[-+*/\\<>=:|?]", Operator),
             (r"[(){}\[\],;.]", Punctuation),
         ]
     }

@@ -10,10 +10,10 @@ from typing import Any
 
 from .._diagnostics import Diagnostic, Error, RulesError, diagnose, did_you_mean, mistake
 from .._limits import MAX_FILE_BYTES
-from .._migrations import head_labels
 from .._source import Source, Span
 from . import tree
 from .parser import parse
+from .stored import stored_source
 
 
 @dataclass
@@ -153,6 +153,7 @@ def to_texts(parsed: Parsed) -> list[dict[str, Any]]:
         {
             "name": source.name,
             "text": source.text,
+            "language": source.language,
             "imports": {target: found.name for target, found in imported.items()},
             "head_labels": dict(source.head_labels),
             "answer_labels": source.answer_labels,
@@ -162,11 +163,8 @@ def to_texts(parsed: Parsed) -> list[dict[str, Any]]:
 
 
 def from_texts(texts: list[dict[str, Any]]) -> Parsed:
-    sources = {item["name"]: Source(item["name"], item["text"]) for item in texts}
+    sources = {item["name"]: stored_source(item) for item in texts}
     imports = {item["name"]: item["imports"] for item in texts}
-    for item in texts:
-        sources[item["name"]].head_labels = head_labels(item)
-        sources[item["name"]].answer_labels = item.get("answer_labels")
     return parse_with_imports(
         sources[texts[0]["name"]],
         lambda statement: sources[imports[statement.span.source.name][statement.target]],

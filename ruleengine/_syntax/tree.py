@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 
 from .._source import Span
 from .._values import Number, Row
@@ -9,8 +10,10 @@ from .._values import Number, Row
 
 @dataclass(frozen=True, slots=True)
 class Numeral:
+    """A number or a date."""
+
     span: Span
-    value: Number
+    value: Number | date
     args: tuple[()] = ()
 
 
@@ -35,7 +38,8 @@ class Compound:
 class Operation:
     """An operator with its operands; `,`, `;`, `|`, `{}` and `[]` take any number.
 
-    `[|]` is a list whose last operand is its tail.
+    `[|]` is a list whose last operand is its tail. `:` gives a column a type, and `?` makes it
+    optional.
     """
 
     span: Span
@@ -147,6 +151,16 @@ def operands(term: Term, operator: str) -> list[Term]:
     if isinstance(term, Operation) and term.operator == operator:
         return [leaf for arg in term.args for leaf in operands(arg, operator)]
     return [term]
+
+
+def column_parts(column: Term) -> tuple[Term, Term | None, bool]:
+    """Return a column's header, its type if it has one, and whether it is optional."""
+    is_optional = isinstance(column, Operation) and column.operator == "?"
+    if is_optional:
+        [column] = operands(column, "?")
+    if isinstance(column, Operation) and column.operator == ":":
+        return column.args[0], column.args[1], is_optional
+    return column, None, is_optional
 
 
 def terms_of(statement: Statement) -> list[Term]:

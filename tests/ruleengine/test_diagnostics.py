@@ -134,7 +134,10 @@ def test_what_is_meant_passes(write, text):
     assert ruleengine.check(write(text)) == []
 
 
-@pytest.mark.parametrize("code", [code for code in CODES[:-1] if code != "failed-function"])
+NEED_MORE_THAN_RULES = ("failed-function", "missing-value")
+
+
+@pytest.mark.parametrize("code", [code for code in CODES[:-1] if code not in NEED_MORE_THAN_RULES])
 def test_each_manual_page_shows_its_own_code(write, code):
     example = re.search(r"```rules\n(.*?)```", page(code), re.DOTALL)[1]
     assert code in [found.code for found in ruleengine.check(write(example))]

@@ -47,7 +47,7 @@ def test_a_table_as_people_save_it(write, saved):
 @pytest.mark.parametrize("separator", ",;\t")
 def test_a_gzipped_table_without_a_header(write, separator):
     data = gzip.compress(f"a{separator}1\n\nb c{separator}00260\n".encode())
-    assert read(write, data, "p/2", "t.tsv.gz") == ["p(a,1)", "p('b c','00260')"]
+    assert read(write, data, "p/2", "t.tsv.gz") == ["p(a,'1')", "p('b c','00260')"]
 
 
 @pytest.mark.parametrize(

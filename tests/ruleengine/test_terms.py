@@ -162,7 +162,7 @@ def test_a_function_is_called_once_for_each_argument_that_the_body_allows():
         "function half/1. n(1). n(2). n(3). n(0). ok(1). ok(3). p(Y) :- n(X), Y is half(X), ok(X)."
     )
     kb = loads(text, functions={"half": half})
-    assert kb.query("p(Y)") == kb.query("p(Y)") == {"p(is(1/2,[1],1))": 1}
+    assert kb.query("p(Y)") == kb.query("p(Y)") == {"p(is(1/2,[1],true))": 1}
     assert sorted(calls) == [1, 3]
 
 

@@ -1,0 +1,97 @@
+"""Splits a CSV or TSV file into cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate, islice
+from pathlib import Path
+
+from .._limits import MAX_TABLE_BYTES
+from .files import read_utf8
+from .grid import Block, Cells, Grid, block_sizes
+
+_SAMPLE_BYTES, _SAMPLE_LINES = 1 << 16, 50
+
+
+def text_grids(path: Path) -> list[Grid]:
+    """Return a grid for each possible separator. Where several fit, the first is the likeliest."""
+    data = read_utf8(path)
+    start = data[:_SAMPLE_BYTES].decode("utf-8-sig", "ignore")
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_BYTES))
+    if stated := re.match(r'\s*"?sep=(.)"?[,;\t]*(?=[\r\n])', start, re.IGNORECASE):
+        return [_Text(path, data, stated[1], skipped=len(stated[0].splitlines()))]
+    # A comma between digits or before a space is often part of a cell. Any other seldom is.
+    has_parting_comma = re.search(r"(?<!\d),(?! )|,(?![\d ])", start)
+    separators = "\t,;" if has_parting_comma else "\t;,"
+    return [_Text(path, data, separator) for separator in separators]
+
+
+class _Text(Grid):
+    separator: str
+
+    def __init__(self, path: Path, data: bytes, separator: str, skipped: int = 0) -> None:
+        super().__init__(str(path), separator=separator)
+        self.data, self.skipped = data, skipped
+        self.is_named_tsv = ".tsv" in path.name.lower()
+
+    def _lines(self) -> Iterator[str]:
+        text = io.TextIOWrapper(io.BytesIO(self.data), encoding="utf-8-sig")
+        return islice(text, self.skipped, None)
+
+    @cached_property
+    def _has_plain_quotes(self) -> bool:
+        """A spreadsheet quotes cells in a TSV file, but most programs write a quote as any letter.
+
+        They did if every line with a quote is a whole row, and some are not so as quoted cells.
+        """
+        if self.separator != "\t" or b'"' not in self.data:
+            return False
+        first = islice(filter(str.strip, self._lines()), _SAMPLE_LINES)
+        [(tabs, _)] = Counter(line.count("\t") for line in first).most_common(1) or [(0, 0)]
+        if not tabs and not self.is_named_tsv:
+            return False
+        quoted = [line for line in self._lines() if '"' in line]
+        if any(line.count("\t") != tabs for line in quoted):
+            return False
+        try:
+            rows = csv.reader(quoted, delimiter="\t", skipinitialspace=True, strict=True)
+            return list(map(len, rows)) != [tabs + 1] * len(quoted)
+        except csv.Error:
+            return True
+
+    def blocks(self) -> Iterator[Block]:
+        return self._blocks(is_exact=False)
+
+    def blocks_as_written(self) -> Iterator[Block]:
+        return self._blocks(is_exact=True)
+
+    def _blocks(self, is_exact: bool) -> Iterator[Block]:
+        reader = csv.reader(
+            self._lines(),
+            delimiter=self.separator,
+            skipinitialspace=not is_exact,
+            strict=not is_exact,
+            quoting=csv.QUOTE_NONE if self._has_plain_quotes else csv.QUOTE_MINIMAL,
+        )
+        for size in block_sizes():
+            first, rows = self.skipped + reader.line_num + 1, list[Cells]()
+            try:
+                rows.extend(islice(reader, size))
+            except csv.Error as error:
+                *lines, failed = _starts(first, rows)
+                if rows:
+                    yield lines, rows
+                advice = "is a quote left open, or followed by more text?"
+                raise self.error(failed, f"{error}; {advice}") from None
+            if not rows:
+                return
+            lines_read = range(first, self.skipped + reader.line_num + 1)
+            yield lines_read if len(lines_read) == len(rows) else _starts(first, rows)[:-1], rows
+
+
+def _starts(first: int, rows: list[Cells]) -> list[int]:
+    """Return the line on which each row begins, and the line after them."""
+    return list(accumulate((1 + "".join(row).count("\n") for row in rows), initial=first))

@@ -1,0 +1,62 @@
+"""What every format gives the reader of tables: rows of text, with their lines."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from .._values import Value
+from .files import TableError
+
+Cells = list[str]
+Block = tuple[Sequence[int], Sequence[Sequence[str]]]  # some lines, and the row that begins on each
+_BLOCK_ROWS, _FIRST_BLOCK_ROWS, _SAMPLE_ROWS = 10_000, 64, 50
+
+
+@dataclass
+class Grid:
+    """One way to see a source as rows: a sheet, a data frame, or a text split at one separator.
+
+    `native` has the value of each cell that was no text, where its text could be misread.
+    """
+
+    name: str
+    rows: Sequence[Sequence[str]] = ()
+    native: dict[str, Value] = field(default_factory=dict)
+    separator: str | None = None
+
+    def blocks(self) -> Iterator[Block]:
+        start = 0
+        for size in block_sizes():
+            if not (rows := self.rows[start : start + size]):
+                return
+            yield range(start + 1, start + len(rows) + 1), rows
+            start += size
+
+    def blocks_as_written(self) -> Iterator[Block]:
+        return self.blocks()
+
+    def filled_rows(self) -> Iterator[tuple[int, Cells]]:
+        for lines, rows in self.blocks():
+            for line, row in zip(lines, rows, strict=True):
+                if any(cells := list(map(str.strip, row))):
+                    yield line, cells
+
+    def sample(self, size: int = _SAMPLE_ROWS) -> list[tuple[int, Cells]]:
+        """Return the first filled rows, as far as they can be read."""
+        rows = []
+        try:
+            for row in islice(self.filled_rows(), size):
+                rows.append(row)
+        except TableError:
+            pass  # reading the whole table reports it, if this is the grid that is chosen
+        return rows
+
+    def error(self, line: int, cause: object) -> TableError:
+        return TableError(f"{self.name}:{line}: {cause}")
+
+
+def block_sizes() -> Iterator[int]:
+    """The first block is small, since the header is looked for in every grid."""
+    yield _FIRST_BLOCK_ROWS
+    while True:
+        yield _BLOCK_ROWS

@@ -1,0 +1,121 @@
+"""Refuses the rows of a table that are no data: totals, units, and a header where none is due."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from fractions import Fraction
+
+from .._values import Missing, Value
+from .columns import Column, Heading, is_missing_mark, plain_type, typed_column
+from .files import TableError
+from .grid import Cells
+from .numbers import MisfitError, NumberReader
+from .tables import Table
+
+_SUMS = (
+    "(?:grand |sub-? ?)?totals?|sum|summe|gesamt(?:summe)?|insgesamt|totale|totaal|totalt|somme|"
+    "suma|summa|итого|всего|合計|合计|总计"
+)
+_MEANS = "average|mean|avg"
+_LABEL = re.compile(rf"(?:{_SUMS}|{_MEANS})\s*:?", re.IGNORECASE)
+# Also as in "Total due" and "North total". In a text of many cells, each is a line.
+_LOOSE_LABEL = re.compile(rf"\n(?:{_SUMS}|{_MEANS}|all|overall)\b|total:?\n")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|in \w+|[^\w\s?-]+|[kcmµ]?(?:g|m|l|s|wh?|j|pa|v|hz)[23²³]?(?:/\w+)?|°\w|"
+    r"lbs?|oz|ft|h|hrs?|min|sec|"
+    r"(?:hour|day|week|month|year|unit|kilo|euro|dollar)s|pcs|usd|eur|gbp|chf|"
+    r"[ymd]{2,4}[-/.][ymd]{2}[-/.][ymd]{2,4}",
+    re.IGNORECASE,
+)
+
+
+def may_have_totals(first_column: Cells) -> bool:
+    """A quick test, which saves most tables from being read again."""
+    return first_column[-1:] == [""] or _has_label("\n".join(dict.fromkeys(first_column)))
+
+
+def _has_label(text: str) -> bool:
+    return bool(_LOOSE_LABEL.search(f"\n{text.lower()}\n"))
+
+
+def refuse_totals(table: Table) -> None:
+    """A row with such a label is kept if its numbers are its own, since a firm may be Total."""
+    lines, columns = table.columns(range(table.width))
+    labels = [next(filter(None, row)) for row in zip(*columns, strict=True)]
+    suspects = [place for place, label in enumerate(labels) if place and _has_label(label)]
+    lacks_label = len(lines) > 2 and not columns[0][-1] and all(columns[0][:-1])
+    if lacks_label and NumberReader(is_declared=True).read(labels[-1]) is not None:
+        suspects.append(len(lines) - 1)
+    if not suspects:
+        return
+    totals = {
+        place
+        for place in suspects
+        if _LABEL.fullmatch(labels[place]) and _is_set_apart(labels[place], place, columns)
+    }
+    for cells in columns:
+        with suppress(TableError):
+            _, values = typed_column(table, Heading(type="number"), cells, lines)
+            totals |= _summing_rows(values, {place: labels[place] for place in suspects})
+    if totals:
+        cause = f"this row, `{labels[min(totals)][:60]}`, sums up the rows above it; remove it"
+        raise table.error(lines[min(totals)], cause)
+
+
+def _is_set_apart(label: str, place: int, columns: list[Cells]) -> bool:
+    if re.search("(?i)grand|sub|:", label):
+        return True
+    is_last = place == len(columns[0]) - 1
+    return is_last and any(
+        cells[place].startswith("=") or (not cells[place] and all(cells[:place]))
+        for cells in columns
+    )
+
+
+def _summing_rows(values: Sequence[Value], labels: dict[int, str]) -> set[int]:
+    found, total, count = set(), Fraction(0), 0
+    for place, value in enumerate(values):
+        if not isinstance(value, int | Fraction):
+            continue
+        if (label := labels.get(place)) and count >= (1 if _LABEL.fullmatch(label) else 2):
+            expected = total / count if re.match(_MEANS, label.lower()) else total
+            # A total may be of the numbers before they were rounded.
+            slack = 0 if expected.denominator == value.denominator == 1 else abs(expected) / 200
+            if value and abs(value - expected) <= slack:
+                found.add(place)
+        total, count = total + value, count + 1
+    return found
+
+
+def refuse_heading_row(
+    table: Table, line: int, columns: Sequence[tuple[Column, Cells, Sequence[Value]]]
+) -> None:
+    """Refuse a first row that has only words where all the rows below have numbers or dates."""
+    if any(column.type != "name" and not isinstance(own[0], Missing) for column, _, own in columns):
+        return
+    for column, cells, _ in columns:
+        if not (column.stray and _heads_values(table, cells)):
+            continue
+        above = f"`{cells[0][:60]}` stands above a column of other values"
+        otherwise = f"or else declare the column as {column.heading.declared_as('name')}"
+        if not table.header:
+            advice = "if this row is a header, name the columns, as in `facts w(name, kilos)`"
+            raise table.error(line, f"{above}; {advice}, {otherwise}")
+        others = [own[0] for _, own, _ in columns if own is not cells]
+        if _UNIT.fullmatch(cells[0]) or (others and not "".join(others).strip("-")):
+            raise table.error(line, f"{above}; if this row holds units, remove it, {otherwise}")
+
+
+def _heads_values(table: Table, cells: Cells) -> bool:
+    first = cells[0]
+    if not first or first[0].isdigit() or NumberReader(is_declared=True).read(first) is not None:
+        return False
+    below = [cell for cell in cells[1:1000] if not is_missing_mark(cell)]
+    try:
+        return (
+            len(below) > 1
+            and plain_type(below, table.grid) is not None
+            and not is_missing_mark(first)
+        )
+    except MisfitError:
+        return True

@@ -1,0 +1,16 @@
+"""The error for a missing value that a rule computes with."""
+
+from .._diagnostics import RulesError, mistake
+from .._source import Span
+from .._values import Missing, show
+
+
+def missing_value(missing: Missing, user: Span) -> RulesError:
+    is_numbered = missing.column.isdigit()
+    column = f"column {missing.column}" if is_numbered else f"`{missing.column}`"
+    example = f"{'_' if is_numbered else show(missing.column)}: number?"
+    message = (
+        f"{missing.place}: {column} has no value, but {user.quote} needs one; fill the cell, "
+        f"test it with `missing(X)`, or leave such rows out with a `?`, as in `{example}`"
+    )
+    return mistake("missing-value", user, message)

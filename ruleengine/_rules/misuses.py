@@ -1,0 +1,280 @@
+"""Reports the uses of a value that its kind does not fit, so that no instance drops out unseen."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+
+from .._diagnostics import Diagnostic, diagnose
+from .._facts.columns import Column
+from .._facts.numbers import NumberReader
+from .._facts.store import Facts
+from .._source import Span
+from .._values import FUNCTIONS, Row, show, show_atom, show_some
+from . import program as core
+from .bodies import declared_types
+from .declarations import Names
+from .kinds import (
+    DATE,
+    NAME,
+    NUMBER,
+    TERM,
+    Kind,
+    Variables,
+    kind_of_expression,
+    members_kind,
+    shared_kinds,
+    variable_kinds,
+)
+from .operations import BUILT_INS, ORDERINGS
+
+_WORDS = {NUMBER: "number", DATE: "date", NAME: "name", TERM: "list or a term"}
+_ONLY_OF_QUANTITIES = ("=:=", "=\\=")
+
+
+def type_errors(
+    names: Names, rules: list[core.Rule], queries: Iterable[core.Query]
+) -> Iterator[Diagnostic]:
+    """Rules that an earlier release stored were checked by that release."""
+    asked = {query.rows: query.predicate for query in queries if not query.pattern}
+    types = cache(partial(declared_types, names))
+    for rule in rules:
+        if rule.head.predicate in asked:
+            atom = replace(rule.head, predicate=asked[rule.head.predicate])
+            rule = replace(rule, body=(*rule.body, atom))
+        if rule.body and rule.span.source.has_typed_values:
+            yield from _Body(names.program, rule.span, rule.body, {}).errors(rule.head.args)
+            yield from _disjoint_types(rule, {a: types(a.predicate) for a in _written_atoms(rule)})
+
+
+def _written_atoms(rule: core.Rule) -> list[core.Atom]:
+    atoms = (atom for atom in [*rule.body, rule.head] if isinstance(atom, core.Atom))
+    return [atom for atom in atoms if atom.predicate.role in (core.Role.PLAIN, core.Role.STATED)]
+
+
+def _disjoint_types(
+    rule: core.Rule, types: dict[core.Atom, dict[int, Row | None]]
+) -> Iterator[Diagnostic]:
+    seen: dict[str, tuple[Row, core.Atom]] = {}
+    for atom, own in types.items():
+        for position, allowed in own.items():
+            arg = atom.args[position]
+            if not isinstance(arg, core.Var) or allowed is None:
+                continue
+            earlier, other = seen.setdefault(arg.name, (allowed, atom))
+            if set(earlier).isdisjoint(allowed):
+                message = (
+                    f"`{arg.name}` must be one of {show_some(allowed, 4)} here, but one of "
+                    f"{show_some(earlier, 4)} in {other.span.quote}; is an argument misplaced?"
+                )
+                yield diagnose("wrong-type", atom.span, message, [(other.span, "also used here")])
+
+
+class _Body:
+    """Checks one body, or one branch of a negation or an aggregate."""
+
+    def __init__(self, program: core.Program, span: Span, body: core.Body, outer: Variables):
+        self.program, self.span, self.body, self.outer = program, span, body, outer
+        self.variables = variable_kinds(body, program.kinds, outer)
+
+    def kind(self, expression: core.Expression) -> Kind:
+        return kind_of_expression(expression, self.variables)
+
+    def errors(self, results: Iterable[core.Expression]) -> Iterator[Diagnostic]:
+        yield from self._matches()
+        yield from self._calls(results)
+        for literal in self.body:
+            yield from self._calls(core.expressions_of(literal))
+            match literal:
+                case core.Comparison():
+                    yield from self._comparison(literal)
+                case core.Member():
+                    ranges = (part for part in literal.parts if isinstance(part, core.Range))
+                    for end in (end for part in ranges for end in (part.low, part.high)):
+                        yield from self._quantity(end, NUMBER)
+                case core.Outcome():
+                    for weight in literal.disjunction.computed_weights.values():
+                        if self.kind(weight).has_cell_names:
+                            yield from self._quantity(weight, NUMBER)
+                case core.Negation() | core.Aggregate():
+                    yield from self._nested(literal)
+
+    def _nested(self, literal: core.Negation | core.Aggregate) -> Iterator[Diagnostic]:
+        for branch in literal.branches:
+            inner = _Body(self.program, self.span, branch, shared_kinds(literal, self.variables))
+            if isinstance(literal, core.Negation):
+                yield from inner.errors(())
+                continue
+            yield from inner.errors(literal.terms)
+            if literal.function in ("min", "max"):
+                yield from inner._ordered(literal.terms[0], literal.terms[0])
+            elif literal.function != "count":
+                yield from inner._quantity(literal.terms[0], NUMBER)
+                yield from inner._repeats(literal)
+
+    def _calls(self, expressions: Iterable[core.Expression]) -> Iterator[Diagnostic]:
+        for call in core.calls_in(expressions):
+            function, args = call.function, call.args
+            if function == core.CALL_OR_TERM:
+                function = str(args[0])
+                args = tuple(arg for arg in args[1:] if self.kind(arg).has_cell_names)
+            built_in = BUILT_INS.get((function, len(args)))
+            if function in ("min", "max"):
+                yield from self._ordered(*args)
+            elif built_in and "name" not in built_in.takes:
+                wanted = DATE if "date" in built_in.takes else NUMBER
+                yield from (error for arg in args for error in self._quantity(arg, wanted))
+            elif (function, len(args)) in FUNCTIONS:
+                wanted = DATE if any(self.kind(arg).bits == DATE for arg in args) else NUMBER
+                yield from (error for arg in args for error in self._quantity(arg, wanted))
+
+    def _comparison(self, test: core.Comparison) -> Iterator[Diagnostic]:
+        if test.operator in _ONLY_OF_QUANTITIES:
+            yield from self._quantity(test.left, NUMBER)
+            yield from self._quantity(test.right, NUMBER)
+        elif test.operator in ORDERINGS:
+            yield from self._ordered(test.left, test.right)
+        else:
+            if test.operator == "is" and isinstance(test.right, core.Var):
+                yield from self._quantity(test.right, NUMBER)
+            sides = [(side, self.kind(side)) for side in (test.left, test.right)]
+            yield from self._clash(test.span or self.span, *sides)
+
+    def _quantity(self, operand: core.Expression, wanted: int) -> Iterator[Diagnostic]:
+        """Report an operand that is needed as a number or a date, but may be a table's name."""
+        kind, word = self.kind(operand), _WORDS[wanted]
+        name = operand.name if isinstance(operand, core.Var) and "#" not in operand.name else ""
+        subject = f"`{name}`" if name else "a value"
+        if kind.column and kind.has_cell_names:
+            message = f"{subject} is used as a {word}, but {_holds(kind.column, word)}"
+        elif isinstance(operand, str):
+            variable = operand[:1].upper() + operand[1:]
+            advice = f"; for a variable write `{variable}`" if variable.isidentifier() else ""
+            message = f"`{show(operand)}` is a name, but a {word} is needed here{advice}"
+        elif name and kind.bits in (NAME, TERM):
+            message = (
+                f"{subject} is always a {_WORDS[kind.bits]}, but this rule uses it as a {word}; "
+                "such values are compared with `=` and `\\=`"
+            )
+        else:
+            return
+        yield diagnose("wrong-type", self._place_of(operand), message)
+
+    def _ordered(self, left: core.Expression, right: core.Expression) -> Iterator[Diagnostic]:
+        one, other = self.kind(left), self.kind(right)
+        if one.bits & other.bits & NAME:
+            self.program.needs_language_2 = True
+        if {one.bits, other.bits} == {NUMBER, DATE}:
+            message = (
+                "this compares a date with a number; write a date as 2024-03-15, or use `year`"
+            )
+            yield diagnose("wrong-type", self._place_of(left), message)
+        for operand, own, opposite in (left, one, other), (right, other, one):
+            if own.bits == TERM or (opposite.bits and not opposite.bits & (NAME | TERM)):
+                yield from self._quantity(operand, DATE if opposite.bits == DATE else NUMBER)
+            elif own.has_cell_names and own.column and (word := own.column.resembles):
+                # As names, `$90` would come after `$100`.
+                advice = f"; to order names, declare it as {own.column.heading.declared_as('name')}"
+                message = (
+                    f"this orders values that look like {word}s, but {_holds(own.column, word)}"
+                )
+                yield diagnose("wrong-type", self._place_of(operand), message + advice)
+
+    def _place_of(self, operand: core.Expression) -> Span:
+        if isinstance(operand, core.Var):
+            atoms = (a for a in self.body if isinstance(a, core.Atom) and operand in a.args)
+            return next((atom.span for atom in atoms), self.span)
+        for literal in self.body:
+            if isinstance(literal, core.Comparison) and literal.span and isinstance(operand, str):
+                start = literal.span.text.rfind(show(operand))
+                if start >= 0 and operand in (literal.left, literal.right):
+                    start += literal.span.start
+                    return literal.span._replace(start=start, end=start + len(show(operand)))
+        return self.span
+
+    def _matches(self) -> Iterator[Diagnostic]:
+        """Report a column that is matched with what it cannot hold."""
+        seen = dict(self.outer)
+        for literal in self.body if self.program.tables else ():
+            pairs: list[tuple[core.Expression, Kind]] = []
+            if isinstance(literal, core.Atom) and literal.predicate in self.program.kinds:
+                pairs = list(zip(literal.args, self.program.kinds[literal.predicate], strict=True))
+            elif isinstance(literal, core.Member) and (listed := members_kind(literal)):
+                pairs = [(literal.item, listed)]
+            for arg, kind in pairs:
+                own = (
+                    seen.setdefault(arg.name, kind) if isinstance(arg, core.Var) else self.kind(arg)
+                )
+                span = getattr(literal, "span", None) or self.span
+                yield from self._clash(span, (None, kind), (arg, own))
+
+    def _clash(self, span: Span, *sides: tuple[core.Expression, Kind]) -> Iterator[Diagnostic]:
+        # A column of names comes first, since it is most likely the one to mend.
+        ordered = sorted(sides, key=lambda side: (not side[1].has_cell_names, not side[1].column))
+        (_, kind), (value, other) = ordered
+        if not (column := kind.column) or not kind.bits or other.bits not in (NUMBER, DATE, NAME):
+            return
+        is_constant_name = isinstance(value, str)
+        if column.type == "boolean" and is_constant_name and kind.bits == NAME:
+            never_matches = value not in ("true", "false")
+        elif kind.bits == NUMBER and other.bits == NAME:
+            # A rule may well ask for `none` among numbers, but `'12'` was meant to match.
+            never_matches = is_constant_name and NumberReader(True).read(str(value)) is not None
+        else:
+            never_matches = not kind.bits & other.bits
+        if never_matches:
+            word = _WORDS[other.bits]
+            what = f"a {word}"
+            if other.column:
+                what = f"the {word}s in {other.column.heading.label}"
+            elif not isinstance(value, core.Var | core.Call | None):
+                what = f"the {word} `{show(value)[:60]}`"
+            message = f"this matches a column with {what}, but {_holds(column, word)}"
+            if column.type == "name" and other.column:
+                message += f", or the other as {other.column.heading.declared_as('name')}"
+            elif column.type == "name" and not isinstance(value, core.Var | core.Call | None):
+                message += f", or write the name `{show(show(value))}`"
+            yield diagnose("wrong-type", span, message)
+
+    def _repeats(self, aggregate: core.Aggregate) -> Iterator[Diagnostic]:
+        """Equal rows are one fact, so a sum over them would come out too small."""
+        counted = set(core.variables(aggregate.terms))
+        amount = set(core.variables(aggregate.terms[:1]))
+        tables = [self.kind(aggregate.terms[0]).repeating]
+        found: list[tuple[Facts, Row]] = []
+        for atom in (literal for literal in self.body if isinstance(literal, core.Atom)):
+            facts, own = self.program.stored.get(atom.predicate), set(core.variables(atom.args))
+            tables = [other for other in tables if other is not facts]
+            is_filter = not own & amount and (
+                len(atom.args) == 1 or not own <= counted | {*self.outer}
+            )
+            if facts and own & counted and not is_filter:
+                found += [(facts, row) for row in facts.repeats if _fits(atom, row)][:1]
+        found += [(facts, next(iter(facts.repeats))) for facts in tables if facts]
+        for facts, row in found[:1]:
+            name = next(name for name, own in self.program.tables.items() if own is facts)
+            headers = ", ".join(
+                show(c.heading.header) if c.heading.header else "_" for c in facts.columns
+            )
+            message = (
+                f"`{aggregate.function}` would take {show_atom(name, row)[:100]} once, but it is "
+                f"at {facts.place(row)} and again at {facts.spelt(facts.repeats[row])}; tell the "
+                f"rows apart by the column `line`, as in `facts {show(name)}(line, {headers})`"
+            )
+            yield diagnose("bad-table", aggregate.span or self.span, message)
+
+
+def _fits(atom: core.Atom, row: Row) -> bool:
+    return all(isinstance(a, core.Var) or a == v for a, v in zip(atom.args, row, strict=True))
+
+
+def _holds(column: Column, wanted: str) -> str:
+    """Say what a column holds instead, and how to change that."""
+    heading = column.heading
+    advice = f"declare it as {heading.declared_as(wanted)}"
+    if column.stray is None:
+        kinds = " and ".join(f"{kind}s" for kind in sorted(column.kinds))
+        has_words = column.type == "boolean"
+        return f"{heading.label} holds {'`true` and `false`' if has_words else kinds}; {advice}"
+    cell, place = column.stray
+    cause = f"`{cell[:60]}` at {place} is not plainly a {wanted}"
+    return f"{heading.label} holds names, since {cause}; {advice}"

@@ -1,0 +1,165 @@
+"""What the built-in functions and comparisons do with values other than numbers.
+
+Each gives a value; None, which drops the instance; or the missing value that it met.
+"""
+
+import math
+import operator
+import unicodedata
+from collections.abc import Callable
+from datetime import date, timedelta
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from .._limits import MAX_DIGITS, MAX_NAME_LENGTH
+from .._values import (
+    FUNCTIONS,
+    Missing,
+    NameTooLongError,
+    Number,
+    Term,
+    Value,
+    WrongKindError,
+    boolean,
+    bounded,
+    exact,
+    kind_of,
+    moment,
+    plain_date,
+    show,
+)
+
+_MICROSECOND = timedelta(microseconds=1)
+_PER_DAY = timedelta(days=1) // _MICROSECOND
+ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
+    "<": operator.lt,
+    "=<": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "=:=": operator.eq,
+    "=\\=": operator.ne,
+}
+# Lowering's own functions, which give back what `is` can bind and what can bound a range.
+QUANTITY, NUMBER = "is", ".."
+
+
+class BuiltIn(NamedTuple):
+    code: Callable[..., Value]
+    takes: tuple[str, ...]  # the kinds that each argument may have
+    gives: str
+
+
+def _round(number: Number, digits: Number = 0) -> Number:
+    """A half goes away from zero, as in a spreadsheet."""
+    if not isinstance(digits, int) or abs(digits) > MAX_DIGITS:
+        raise WrongKindError(f"`round` needs a whole number of digits, not {show(digits)}")
+    scale = Fraction(10) ** digits
+    size = math.floor(abs(number) * scale + Fraction(1, 2)) / scale
+    return exact(size if number >= 0 else -size)
+
+
+def _concat(*parts: Value) -> str:
+    text = "".join(part if isinstance(part, str) else show(part) for part in parts)
+    if len(text) > MAX_NAME_LENGTH:
+        raise NameTooLongError
+    return unicodedata.normalize("NFC", text)
+
+
+_NUMBERS, _DATES, _NAMES = ("number",), ("date",), ("name", "boolean")
+# A program may also use these names for terms of its own.
+NAMED_FUNCTIONS = {
+    ("round", 1): BuiltIn(_round, _NUMBERS, "number"),
+    ("round", 2): BuiltIn(_round, _NUMBERS, "number"),
+    ("floor", 1): BuiltIn(math.floor, _NUMBERS, "number"),
+    ("year", 1): BuiltIn(operator.attrgetter("year"), _DATES, "number"),
+    ("month", 1): BuiltIn(operator.attrgetter("month"), _DATES, "number"),
+    ("day", 1): BuiltIn(operator.attrgetter("day"), _DATES, "number"),
+    ("lower", 1): BuiltIn(str.lower, _NAMES, "name"),
+    ("concat", 2): BuiltIn(_concat, (*_NAMES, *_NUMBERS, *_DATES), "name"),
+}
+TESTS = {
+    ("contains", 2): BuiltIn(lambda text, part: boolean(part in text), _NAMES, "boolean"),
+    ("starts_with", 2): BuiltIn(
+        lambda text, part: boolean(text.startswith(part)), _NAMES, "boolean"
+    ),
+}
+BUILT_INS = NAMED_FUNCTIONS | TESTS
+
+
+def apply(function: str, *args: Any) -> Value | None:
+    if function == "missing":
+        return boolean(isinstance(args[0], Missing))
+    if missing := _first_missing(args):
+        return missing
+    kinds = tuple(map(kind_of, args))
+    if built_in := BUILT_INS.get((function, len(args))):
+        if not set(kinds).issubset(built_in.takes):
+            raise _wrong_kind(function, args, f"needs a {built_in.takes[0]}")
+        return built_in.code(*args)
+    if set(kinds) == {"number"}:
+        return args[0] if function in (QUANTITY, NUMBER) else _arithmetic(function, args)
+    if function in ("min", "max"):
+        is_rising = compare("<", False, *args), compare(">=", False, *args)
+        return args[is_rising[function == "min"] is True] if any(is_rising) else None
+    if "name" in kinds or "term" in kinds:
+        return None
+    match function, kinds:
+        case "is", ("date",):
+            return plain_date(args[0])
+        case "-", ("date", "date"):
+            return exact(Fraction((moment(args[0]) - moment(args[1])) // _MICROSECOND, _PER_DAY))
+        case "+" | "-", ("date", "number"):
+            return _later(args[0], args[1] if function == "+" else -args[1])
+        case "+", ("number", "date"):
+            return _later(args[1], args[0])
+    raise _wrong_kind(function, args, "needs numbers")
+
+
+def apply_or_build(name: str, *args: Any) -> Value | None:
+    """In an argument, `day(X)` is a term unless `X` is what the function takes."""
+    takes = (*NAMED_FUNCTIONS[name, len(args)].takes, "missing")
+    if all(kind_of(arg) in takes for arg in args):
+        return apply(name, *args)
+    return Term(name, bounded(args))
+
+
+def compare(symbol: str, is_strict: bool, left: Any, right: Any) -> bool | Missing:
+    """A name is neither below a number nor above it. With `is_strict`, asking is an error."""
+    if missing := _first_missing((left, right)):
+        return missing
+    kinds = {kind_of(left), kind_of(right)}
+    if kinds == {"date"}:
+        return ORDERINGS[symbol](moment(left), moment(right))
+    if kinds == {"number"} or (kinds.issubset(_NAMES) and symbol[:2] not in ("=:", "=\\")):
+        return ORDERINGS[symbol](left, right)
+    if is_strict or kinds.isdisjoint(["name", "term"]):
+        raise _wrong_kind(symbol, (left, right), "compares two numbers, two dates or two names")
+    return False
+
+
+def _first_missing(args: tuple[Any, ...]) -> Missing | None:
+    """One that leaves the instance out comes first, since the others then do not matter."""
+    missing = [arg for arg in args if type(arg) is Missing]
+    return max(missing, key=lambda each: each.is_optional, default=None)
+
+
+def _arithmetic(function: str, args: tuple[Any, ...]) -> Number | None:
+    try:
+        return exact(FUNCTIONS[function, len(args)](*args))
+    except ZeroDivisionError:
+        return None
+
+
+def _later(start: date, days: Number) -> date:
+    try:
+        return plain_date(moment(start) + round(days * _PER_DAY) * _MICROSECOND)
+    except OverflowError:
+        raise WrongKindError(
+            f"{show(days)} days from {show(start)} is outside the calendar"
+        ) from None
+
+
+def _wrong_kind(function: str, args: tuple[Any, ...], expected: str) -> WrongKindError:
+    found = " and ".join(f"the {kind_of(arg)} `{show(arg)[:60]}`" for arg in args)
+    name = "between" if function == NUMBER else function
+    return WrongKindError(f"`{name}` {expected}, but here it gets {found}")

@@ -1,0 +1,103 @@
+"""Finds the names of built-in functions, such as `floor`, that a program uses for its own terms."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from .._syntax import tree
+from .operations import NAMED_FUNCTIONS
+
+_CALL = re.compile(rf"(?:{'|'.join(name for name, _ in NAMED_FUNCTIONS)})\s*\(")
+_STRUCTURES = ("[]", "[|]", "{}", "|")
+_AROUND_ATOMS = (",", ";", "\\+", "::")
+
+
+def own_terms(statements: Iterable[tree.Statement]) -> set[str]:
+    """A name is a term's if it is ever written with constants, taken apart, or nested in itself."""
+    found = set[str]()
+    for statement in statements:
+        if isinstance(statement, tree.Test):
+            found |= own_terms(statement.items)
+        elif _CALL.search(statement.span.text):
+            found.update(_in_statement(statement))
+    return found
+
+
+def _in_statement(statement: tree.Statement) -> Iterator[str]:
+    parts = tree.terms_of(statement)
+    if isinstance(statement, tree.Declaration):
+        yield from (term.name for term in _uses(parts[1:]))
+        return
+    conditions = [each for part in parts for each in _conditions(part)]
+    heads = list(_conditions(statement.head)) if isinstance(statement, tree.Clause) else []
+    bound = {name for each in conditions[len(heads) :] for name in _bound(each)}
+    for place, condition in enumerate(conditions):
+        is_head, is_atom = place < len(heads), isinstance(condition, tree.Compound)
+        known = bound | _bound(condition) if is_head else bound
+        for use in _uses(_arguments(condition)):
+            names = {term.name for term in tree.walk([use]) if isinstance(term, tree.Variable)}
+            is_constant = is_atom and not names and not _is_clearly_computed(use)
+            is_nested = is_head and _recurs(use, names, condition, conditions[len(heads) :])
+            if is_constant or is_nested or "_" in names or not names <= known:
+                yield use.name
+
+
+def _conditions(term: tree.Term) -> Iterator[tree.Term]:
+    """Yield the atoms and comparisons of a head or a body."""
+    is_directive = isinstance(term, tree.Compound) and term.name in ("query", "evidence")
+    if is_directive or (isinstance(term, tree.Operation) and term.operator in _AROUND_ATOMS):
+        for arg in term.args:
+            yield from _conditions(arg)
+        return
+    yield term
+    for arg in term.args:
+        if isinstance(arg, tree.Aggregation):
+            yield from _conditions(arg.args[-1])
+
+
+def _arguments(condition: tree.Term) -> tuple[tree.Term, ...]:
+    """Return the parts of a condition that may be terms."""
+    if isinstance(condition, tree.Operation) and condition.operator in ("is", "in"):
+        return condition.args[:1]
+    is_equation = isinstance(condition, tree.Operation) and condition.operator == "="
+    return condition.args if is_equation or isinstance(condition, tree.Compound) else ()
+
+
+def _is_use(term: tree.Term) -> bool:
+    return isinstance(term, tree.Compound) and (term.name, len(term.args)) in NAMED_FUNCTIONS
+
+
+def _leaves(terms: Iterable[tree.Term]) -> Iterator[tree.Term]:
+    """Yield what stands inside lists and other terms."""
+    for term in terms:
+        is_structure = isinstance(term, tree.Operation) and term.operator in _STRUCTURES
+        if is_structure or (isinstance(term, tree.Compound) and not _is_use(term)):
+            yield from _leaves(term.args)
+        else:
+            yield term
+
+
+def _uses(terms: Iterable[tree.Term]) -> list[tree.Compound]:
+    return [term for term in _leaves(terms) if isinstance(term, tree.Compound)]
+
+
+def _bound(condition: tree.Term) -> set[str]:
+    return {term.name for term in _leaves(_arguments(condition)) if isinstance(term, tree.Variable)}
+
+
+def _is_clearly_computed(use: tree.Compound) -> bool:
+    """So are `round(2.5)`, `floor(7 / 2)` and `year(2024-03-15)`."""
+    return any(
+        (isinstance(term, tree.Numeral) and not isinstance(term.value, int))
+        or (isinstance(term, tree.Operation) and term.operator == "/")
+        for term in tree.walk([use])
+    )
+
+
+def _recurs(use: tree.Compound, names: set[str], head: tree.Term, body: list[tree.Term]) -> bool:
+    """As in `size(concat(A, B), ...) :- size(A, ...)`."""
+    if not isinstance(head, tree.Compound) or use not in head.args:
+        return False
+    position = head.args.index(use)
+    calls = (c for c in body if isinstance(c, tree.Compound) and c.name == head.name)
+    args = (call.args[position] for call in calls if len(call.args) == len(head.args))
+    return any(isinstance(arg, tree.Variable) and arg.name in names for arg in args)
