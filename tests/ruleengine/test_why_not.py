@@ -146,6 +146,38 @@ def test_every_form_of_rule_is_explained(rules, atom, expected):
     assert expected in reasons(rules, atom)
 
 
+TYPED = "name,amount,due,active\nann,,2024-03-15,TRUE\nbo,5,2024-01-02,FALSE\n"
+
+
+@pytest.mark.parametrize(
+    ("mark", "body", "name", "expected"),
+    [
+        ("?", "A > 1", "ann", "A > 1  line:1  fails with A = <missing>"),
+        ("?", "A + 1 > 1", "ann", "A + 1 has no value"),
+        ("", "A > 1, N \\= ann", "ann", "fails with A = <missing>"),
+        ("", "\\+ missing(A), A > 1", "ann", "missing(A)  line:1  holds with A = <missing>"),
+        ("?", "D + 30 > 2024-03-01", "bo", "fails with D = 2024-01-02: D + 30 is 2024-02-01"),
+        ("?", "year(D) = 2023", "bo", "year(D) is 2024"),
+        ("?", "B = true", "bo", "fails with B = false"),
+        ("?", "starts_with(N, a), A > 0", "bo", "starts_with(N, a)  line:1  fails with N = bo"),
+        ("?", "M is avg(V : t(_, V, _, _)), A > M", "bo", "fails with A = 5, M = 5"),
+    ],
+)
+def test_typed_values_are_shown_with_their_row(mark, body, name, expected, write):
+    table = f'facts t(name, amount: number{mark}, due, active) from "{write(TYPED, "t.csv")}".'
+    text = reasons(f"{table} q(N) :- t(N, A, D, B), {body}.", f"q({name})")
+    assert expected in text
+    assert "t.csv:" in text or "starts_with" in body
+
+
+def test_a_table_of_relations_and_a_solved_sum_are_explained(write):
+    write("a,b,p\n", "r.csv")
+    text = reasons('relations r = {p, q}. facts r/3 from "r.csv".', "q(a, b)")
+    assert "r(a,b,p)  r.csv:1  has p in place of q" in text
+    rules = "even(0). odd(X) :- even(X - 1), X < 2. q :- odd(X), X > 5. r :- even(Y - 1), Y > 1."
+    assert "fails with X = 1" in reasons(rules, "q") and "fails with Y = 1" in reasons(rules, "r")
+
+
 def test_a_probabilistic_rule_that_cannot_apply_blames_no_choice():
     rules = "0.1::rare. n(1).\n0.8::q(X) :- rare, n(X)."
     assert [line.atom for line in loads(rules).why_not("q(2)").children] == ["n(2)"]

@@ -16,6 +16,7 @@ from ..._limits import Limits
 from ..._proof_tree import Proof
 from ..._rules import program as core
 from ..._rules.bodies import Bodies
+from ..._rules.own_terms import own_terms
 from ..._syntax import tree
 from ..queries import conflict
 from .near import Neighbours
@@ -80,6 +81,7 @@ class _Explainer:
         self.derivations: dict[Proof, Derivation] = {}
 
     def explain(self, asked: tree.Term) -> Proof:
+        self.rulebook.names.own_terms |= own_terms([tree.Clause(asked.span, asked, None)])
         [condition] = conditions_of(Bodies(self.rulebook.names, asked.span), asked)
         [trial] = self.prober.trials([condition], {})
         any_instance = trial.ground.define((trial.literal(each),) for each in trial.attempts(1))
@@ -98,16 +100,14 @@ class _Explainer:
         """Yield why no fact and no rule gives an atom."""
         rules = self.rulebook.rules_of(call.predicate)
         fitting = [(rule, own) for rule in rules if (own := rule.for_call(call))]
-        yield from self.neighbours.missing_fact(call, constants)
-        reasons = [self._failures(*own) for _, own in fitting[:_MAX_RULES]]
+        as_facts = [call, self.rulebook.as_stated(call)]
+        for each in filter(None, as_facts):
+            yield from self.neighbours.missing_fact(each, [*constants, len(call.args)])
         # The heads of one clause often fail at the same condition.
-        seen = set[tuple[str, str | None, str]]()
-        for line in (line for own in reasons for line in own):
-            if (key := (line.atom, line.location, line._note)) not in seen:
-                seen.add(key)
-                yield line
+        yield from _distinct(x for _, own in fitting[:_MAX_RULES] for x in self._failures(*own))
         yield from _more(len(fitting) - _MAX_RULES, "rules")
-        if not fitting and not self.neighbours.sources(call.predicate):
+        has_facts = any(each and self.neighbours.sources(each.predicate) for each in as_facts)
+        if not (fitting or has_facts):
             heads = [rule.head.args for rule in rules if rule.head.predicate == call.predicate]
             yield Proof(f"no rule's head matches{self.neighbours.advice(call, heads)}", None)
 
@@ -220,7 +220,7 @@ class _Explainer:
             if needed.intersection(new):
                 needed.update(earlier.written_variables)
                 sources.append((earlier, after))
-        return [line for each in reversed(sources) for line in self._held(trial, *each)]
+        return _distinct(line for each in reversed(sources) for line in self._held(trial, *each))
 
     def _success(
         self, bodies: Iterable[Sequence[Condition]], bindings: Bindings, known: Sequence[Proof] = ()
@@ -294,6 +294,13 @@ def _is_plain(literal: core.Literal) -> bool:
     if isinstance(literal, core.Atom):
         return literal.predicate.role is not core.Role.BODY
     return isinstance(literal, core.Outcome)
+
+
+def _distinct(lines: Iterable[Proof]) -> list[Proof]:
+    first: dict[tuple[str, str | None, str], Proof] = {}
+    for line in lines:
+        first.setdefault((line.atom, line.location, line._note), line)
+    return list(first.values())
 
 
 def _more(count: int, what: str) -> list[Proof]:

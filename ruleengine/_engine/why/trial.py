@@ -1,7 +1,8 @@
 """Runs a list of conditions one after another, and keeps the values that pass each."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
@@ -17,10 +18,14 @@ from ..._rules import program as core
 from ..._rules.binding import schedule, with_scopes
 from ..._rules.bodies import hidden_atom
 from ..._rules.modes import Modes
+from ..._rules.operations import ORDERINGS
+from ..._rules.solving import solved_rules, with_solutions
 from ..._source import Span
-from ..._values import Row, sort_key
+from ..._values import FALSE_VALUE, Row, sort_key
 from ..queries import log_weights_of
 from .written import Bindings, Condition, Kind
+
+_MISSING = "missing"  # the built-in test
 
 
 class Attempt(NamedTuple):
@@ -118,15 +123,15 @@ class Prober:
         self.limits, self.plain = limits, replace(program, evidence=[])
         self.program = program if minds_evidence else self.plain
         rules = program.by_head
-        self.modes = Modes(rules, components(rules, partial(core.used_by, rules)))
+        groups = components(rules, partial(core.used_by, rules))
+        self.modes = Modes(rules | solved_rules(rules, groups, is_needed=True), groups)
 
     def trials(self, conditions: Sequence[Condition], bindings: Bindings) -> list[Trial]:
         """Return one trial; or several, if a `;` can run only as its separate alternatives."""
-        try:
+        # As written, a condition may multiply or fail on values that a later one rules out.
+        with suppress(RulesError):
             return self._trials(list(conditions), bindings, as_written=True)
-        except RulesError:
-            # As written, a condition may multiply or fail on values that a later one rules out.
-            return self._trials(list(conditions), bindings, as_written=False)
+        return self._trials(list(conditions), bindings, as_written=False)
 
     def _trials(
         self, conditions: list[Condition], bindings: Bindings, as_written: bool
@@ -147,7 +152,9 @@ class Prober:
             in_order = core.variables(e for x in branches[0] for e in core.expressions_of(x))
             names = list(dict.fromkeys([*bound, *filter(now_bound.__contains__, in_order)]))
             head = hidden_atom(core.Role.GOAL, tuple(map(core.Var, names)), chosen.term.span)
-            rules += [core.Rule(head, (heads[-1], *each), head.span) for each in branches]
+            rules += [
+                core.Rule(head, (heads[-1], *_guarded(each, bound)), head.span) for each in branches
+            ]
             rules += chosen.helpers
             heads.append(head)
             ordered.append(chosen)
@@ -163,6 +170,7 @@ class Prober:
             return None
         later = set[str]().union(*(each.visible_variables for each in others))
         branches = [with_scopes(branch, bound | later) for branch in condition.branches]
+        branches = [with_solutions(branch, sorted(bound)) for branch in branches]
         after = [set(bound) for _ in branches]
         for branch, own in zip(branches, after, strict=True):
             if schedule(branch, own, None, partial(self.modes.is_callable, branch))[1]:
@@ -214,6 +222,24 @@ def _start(bindings: Bindings, span: Span) -> tuple[list[core.Atom], list[core.R
     return [atom], [core.Rule(replace(atom, args=tuple(bindings.values())), (), span)]
 
 
+def _guarded(branch: core.Body, bound: Collection[str]) -> core.Body:
+    """Let a missing value fail a condition that computes with it.
+
+    The whole rule has run without an error, so some later condition rules that instance out.
+    """
+    operands: list[core.Expression] = []
+    for literal in branch:
+        shown = core.expressions_of(literal)
+        is_ordering = isinstance(literal, core.Comparison) and literal.operator in ORDERINGS
+        operands += shown if is_ordering else ()
+        for call in core.calls_in(shown):
+            if call.function not in (*core.PATTERNS, core.PYTHON, core.CALL_OR_TERM, _MISSING):
+                operands += call.args
+    used = (each for each in operands if isinstance(each, core.Var) and each.name in bound)
+    tests = (core.Call(_MISSING, (each,)) for each in dict.fromkeys(used))
+    return *(core.Comparison("==", test, FALSE_VALUE) for test in tests), *branch
+
+
 def _cost(condition: Condition, bound: set[str], as_written: bool) -> int:
     """Of the cheapest conditions that can run, the first does."""
     if as_written:
@@ -221,8 +247,6 @@ def _cost(condition: Condition, bound: set[str], as_written: bool) -> int:
     shown = [e for branch in condition.branches for x in branch for e in core.expressions_of(x)]
     if any(call.function == core.PYTHON for call in core.calls_in(shown)):
         return 4
-    if condition.kind is Kind.TEST:
-        return 2  # it may refuse a value, such as a missing one
     if condition.visible_variables <= bound:
         return 0
     return 3 if bound.isdisjoint(condition.visible_variables) else 1

@@ -155,6 +155,14 @@ class Rulebook:
             keys += [(str(member), 2) for member in self.program.types[predicate.name]]
         return [rule for key in keys for rule in self._by_name.get(key, ())]
 
+    def as_stated(self, call: Call) -> Call | None:
+        """Return a call of a relation as a row of its type's table, which has three columns."""
+        name = _relations_with(self.program, call.predicate) or call.predicate.name
+        args = _with_member(self.program, *call)
+        if name not in self.program.relations or len(args) != 3:
+            return None
+        return Call(core.Predicate(name, 3, core.Role.STATED), args)
+
 
 def _with_member(
     program: core.Program, predicate: core.Predicate, args: tuple[Argument, ...]
