@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from .._engine.rows import Answers
 from .._ground.spelling import show_in_decimals
-from .._values import Value
+from .._values import Missing, Value
 
 
 def csv_text(found: Sequence[Answers], quantity: str) -> str:
@@ -31,6 +31,8 @@ def _line(cells: Iterable[str]) -> str:
 
 
 def _cell(value: Value) -> str:
+    if isinstance(value, Missing):
+        return ""
     return _as_text(value) if isinstance(value, str) else show_in_decimals(value)
 
 

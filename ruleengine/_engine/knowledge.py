@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._diagnostics import Error, RulesError, did_you_mean, require_one_of
+from .._facts.changes import changed
 from .._facts.store import Facts
 from .._ground.grounder import collector_paused, ground
 from .._ground.program import GroundProgram
@@ -27,7 +28,7 @@ from .._syntax.imports import (
     to_texts,
 )
 from .._syntax.parser import parse
-from .._values import Answer, Value, show_atom
+from .._values import Answer, Value, show_atom, to_python
 from .queries import QueryOptions, Result, require_possible_evidence, results
 from .rows import Answers, answers_of, row_type
 
@@ -95,7 +96,7 @@ class KnowledgeBase:
         options = QueryOptions(inference, draws, seed)
         [answers] = self._rows([atom], limits, options)
         make = row_type((*answers.variables, options.quantity))
-        return [make(*row, number) for row, number in answers.rows]
+        return [make(*map(to_python, row), number) for row, number in answers.rows]
 
     def explain(
         self, atom: str, *, limits: Limits | None = None, inference: str = "exact"
@@ -123,6 +124,34 @@ class KnowledgeBase:
         require_possible_evidence(question, grounded, limits)
         with collector_paused():
             return why_not(self._program, _parsed_atom(atom), grounded, limits)
+
+    def with_facts(
+        self, *, add: Mapping[str, Any] | None = None, remove: Mapping[str, Any] | None = None
+    ) -> "KnowledgeBase":
+        """Return a new knowledge base with other rows. The two share the tables that stay the same.
+
+        Args:
+            add: More rows for `facts` declarations, by name, in any form that `load` takes. They
+                must fit the types of the table's columns.
+            remove: Rows to take out first. Each must be there.
+        """
+        add, remove = _by_name("add", add, '[("ann", 5)]'), _by_name("remove", remove, "[...]")
+        program = self._program
+        if self._problog:
+            raise Error(f"{self._problog.source.name}: `with_facts` applies to .rules files")
+        tables: dict[str, Any] = dict(program.tables)
+        for name in dict.fromkeys([*remove, *add]):
+            if name in program.tables:
+                arity, rows = len(program.headings[name]), (add.get(name, ()), remove.get(name, ()))
+                tables[name] = changed(program.tables[name], name, arity, *rows)
+            elif name in program.facts and name not in remove:
+                tables[name] = add[name]
+            else:
+                declare = f"declare it, as in `facts {name}/2.`, and give `load` its rows"
+                advice = did_you_mean(str(name), program.tables, declare)
+                raise Error(f"{program.parsed.main.name} has no table called `{name}`{advice}")
+        functions = {name: each.code for name, each in program.functions.items() if each.code}
+        return KnowledgeBase(program.parsed, None, Supplied(tables, functions))
 
     def answers(
         self, *, lengths: Mapping[str, Any] | None = None, **inputs: Any
@@ -273,7 +302,8 @@ def load(
     Args:
         allow_python: Let a `.pl` file run the Python modules that it names in `use_module`.
         facts: The rows of `facts` declarations, by name, which all samples then share. Each is the
-            path of a table, an iterable of tuples or a data frame.
+            path of a CSV, TSV, workbook or Parquet file, an iterable of tuples, a data frame or a
+            dict of columns.
         functions: The Python function for each `function` declaration, by name.
     """
     text, given = open_source(source), supplied(facts, functions)
@@ -302,11 +332,16 @@ def loads(
 
 
 def supplied(facts: Any, functions: Any) -> Supplied:
-    for what, named, example in [("facts", facts, '"edges.csv"'), ("functions", functions, "f")]:
-        if not isinstance(named, Mapping | None):
-            expected = f'expected `{what}` as a dict such as {{"name": {example}}}'
-            raise Error(f"{expected}, got {type(named).__name__}")
-    for name, code in (functions or {}).items():
+    facts = _by_name("facts", facts, '"edges.csv"')
+    functions = _by_name("functions", functions, "f")
+    for name, code in functions.items():
         if not callable(code):
             raise Error(f"expected a function for `{name}`, got {type(code).__name__}")
-    return Supplied(dict(facts or {}), dict(functions or {}))
+    return Supplied(facts, functions)
+
+
+def _by_name(what: str, named: object, example: str) -> dict[str, Any]:
+    if not isinstance(named, Mapping | None):
+        expected = f'expected `{what}` as a dict such as {{"name": {example}}}'
+        raise Error(f"{expected}, got {type(named).__name__}")
+    return dict(named or {})

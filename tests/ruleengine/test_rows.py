@@ -1,9 +1,12 @@
-"""Answers as data: `kb.rows` and `query --format csv`."""
+"""Answers as data: `kb.rows`, `query --format csv` and `kb.with_facts`."""
 
 import csv
 import io
+import operator
 import pickle
+from datetime import date
 from fractions import Fraction
+from functools import partial
 
 import pytest
 from programs import RandomProgram
@@ -108,3 +111,61 @@ def test_csv_with_no_answers_has_its_header_and_misuse_is_refused(cli, write):
     assert cli("query", "main.rules", "a(2, X)", "--format", "csv", "--explain")[0] == 2
     with pytest.raises(ruleengine.Error, match="`None` cannot name a field"):
         loads("a(1).").rows("a(None)")
+
+
+def test_typed_cells_come_out_as_python_and_spreadsheets_have_them(cli, write):
+    write("day,paid,amount\n2024-03-15,TRUE,\n2024-03-15,TRUE,NA\n2024-01-02,FALSE,1.5\n", "t.csv")
+    kb = ruleengine.load(write('facts t(day, paid, amount: number) from "t.csv".'))
+    first, *others = kb.rows("t(Day, Paid, Amount)")
+    assert first == (date(2024, 1, 2), False, 1.5, 1) and first.Paid is False
+    assert others == [(date(2024, 3, 15), True, None, 1)] * 2
+    shown = cli("query", "main.rules", "t(Day, Paid, Amount)", "--format", "csv")[1]
+    assert shown.splitlines()[1:] == ["2024-01-02,false,1.5,1", *["2024-03-15,true,,1"] * 2]
+
+
+TABLES = """facts pay(line, name, amount: number) from "pay.csv". facts vip/1. function twice/1.
+total(N, twice(S)) :- vip(N), S is sum(A, L : pay(L, N, A))."""
+
+
+@pytest.fixture
+def kb(write):
+    write("name,amount\nann,10\nann,10\nbo,5\n", "pay.csv")
+    return loads(
+        TABLES, facts={"vip": ["ann", "bo"]}, functions={"twice": partial(operator.mul, 2)}
+    )
+
+
+def totals(kb):
+    return {row.N: row.S for row in kb.rows("total(N, S)")}
+
+
+def test_with_facts_changes_a_copy_and_reads_no_file(kb, write):
+    assert totals(kb) == {"ann": 40, "bo": 10}
+    write("", "pay.csv")
+    new = kb.with_facts(add={"pay": [("bo", "$1,000")]}, remove={"pay": [("ann", 10)]})
+    newer = new.with_facts(add={"vip": ["cy"]}, remove={"vip": ["ann"]})
+    assert totals(new) == {"ann": 20, "bo": 2010}
+    assert totals(newer) == totals(pickle.loads(pickle.dumps(newer.with_facts())))
+    assert totals(newer) == {"bo": 2010, "cy": 0}
+    assert totals(kb) == {"ann": 40, "bo": 10}
+    assert newer._program.tables["pay"] is new._program.tables["pay"]
+    assert "<added pay>:1" in str(new.why_not("total(bo, 0)"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"add": {"pai": []}}, "no table called `pai`; did you mean `pay`"),
+        ({"add": {"total": []}}, "no table called `total`; declare it"),
+        ({"add": [("bo", 1)]}, "expected `add` as a dict"),
+        ({"add": {"pay": [("bo", "much")]}}, "much"),
+        ({"remove": {"pay": [("bo", 6)]}}, "no such row"),
+    ],
+)
+def test_with_facts_refuses_what_does_not_fit(kb, change, message):
+    with pytest.raises(ruleengine.Error, match=message):
+        kb.with_facts(**change)
+
+
+def test_with_facts_fills_a_declaration_that_has_no_table():
+    assert loads("facts e/2.").with_facts(add={"e": [(1, 2)]}).rows("e(1, X)") == [(2, 1)]
