@@ -8,6 +8,13 @@ from typing import Any
 
 from ._values import ESCAPES
 
+# Up to 0.2, each of these bundled names meant the rules that now have the other.
+RENAMED_RULES = {
+    "kinship": "kinship/possible",
+    "temporal": "temporal/timebank",
+    "temporal/allen": "temporal/allen/possible",
+}
+
 
 def head_labels(source: Mapping[str, Any]) -> dict[str, str]:
     """0.1 stored no labels. It named each learnable head of a `.pl` file `'LABEL '(_I)`."""

@@ -68,6 +68,16 @@ def test_a_run_of_0_2_predicts_and_resumes(unpack, cli, monkeypatch, name):
     assert history == [pytest.approx(epoch, rel=0.05, abs=1e-3) for epoch in expected["history"]]
 
 
+@pytest.mark.parametrize("name", ["own-task", "table-learned"])
+def test_a_resumed_run_still_has_the_bundled_rules_that_it_began_with(unpack, cli, name):
+    """What they predict was possible under the papers' tables, and is not certain."""
+    unpack(f"0.2/runs/{name}.pt.xz")
+    for _ in range(2):
+        assert cli(*RUNS[name]["train"], "--out", "run", "--resume")[0] == 0
+    shown = cli("predict", "run", *RUNS[name]["predict"])[1]
+    assert "answer: True" in shown or "gran,kid,pibling,parent,0." in shown
+
+
 def test_a_run_of_0_1_predicts_and_resumes(cli, tmp_path):
     run = shutil.copytree(STORED / "0.1/run", tmp_path / "run")
     assert "answer: " in cli("predict", run, 3, 4, "--task", "toy_task:Toy")[1]

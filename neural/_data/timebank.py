@@ -141,7 +141,7 @@ def _chains(document: Document, links: Links) -> Iterator[EventChain]:
 @cache
 def _composed(hops: tuple[str, ...]) -> set[str]:
     facts = "".join(f"{hop}({start}, {start + 1}). " for start, hop in enumerate(hops))
-    found = loads(f'import "temporal". {facts}').query(f"time(0, {len(hops)}, R)")
+    found = loads(f'import "temporal/timebank". {facts}').query(f"time(0, {len(hops)}, R)")
     return {atom.rpartition(",")[2][:-1] for atom in found}
 
 

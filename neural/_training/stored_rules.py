@@ -1,11 +1,11 @@
 """The rules that a checkpoint holds, so that a run keeps the meaning that it was trained with."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ... import Error, KnowledgeBase
-from ..._engine.plugin import bundled, from_state
+from ... import Error, KnowledgeBase, load
+from ..._engine.plugin import bundled, from_state, migrations
 from .task import Task
 
 Stored = dict[str, Any]
@@ -44,12 +44,21 @@ def _own_texts(stored: Stored) -> list[str]:
     return [text.replace("\r\n", "\n") for text in own]
 
 
+def _sources_of_0_2() -> Iterator[Stored]:
+    """Up to 0.2, the checkpoint of a user's task held no rules."""
+    for former_name, name in migrations.RENAMED_RULES.items():
+        main, *imported = load(name).__getstate__()["sources"]
+        yield main | {"name": former_name}
+        yield from imported
+
+
 def keep_bundled(task: Task, stored: Stored | None) -> None:
     """Give a user's task, whose own rules it loads itself, the bundled rules of its run."""
     state = task.knowledge_base().__getstate__()
-    if stored is None or "problog" in state or "problog" in stored:
+    if "problog" in state:
         return
     sources = {source["name"]: source for source in state["sources"]}
-    former = {source["name"]: source for source in stored["sources"] if source["name"] in bundled()}
+    kept = _sources_of_0_2() if stored is None else stored.get("sources", ())
+    former = {source["name"]: source for source in kept if source["name"] in bundled()}
     kb = from_state(state | {"sources": list((sources | former).values())})
     task.knowledge_base = lambda: kb  # type: ignore[method-assign]

@@ -46,7 +46,7 @@ def test_a_bad_text_is_refused(written, query, words):
 
 
 def test_the_story_setting_is_given_nothing_but_the_story_and_the_query(tmp_path):
-    _, test = kinship("exact", "story", "bilstm").examples(write_clutrr(tmp_path, 4, 20))
+    _, test = kinship("proofs", "story", "bilstm").examples(write_clutrr(tmp_path, 4, 20))
     for example in test:
         written = " ".join(sentence.written for sentence in example.x.sentences)
         assert example.x == read_marked(written, example.x.names[:2], True)

@@ -54,8 +54,8 @@ def family(seed):
     }
 
 
-def allen_relations():
-    intervals = list(combinations(range(6), 2))
+def allen_relations(points=6):
+    intervals = list(combinations(range(points), 2))
     tests = {
         ("before", "after"): lambda a, b: a[1] < b[0],
         ("meets", "met_by"): lambda a, b: a[1] == b[0],
