@@ -134,12 +134,14 @@ def _new_run(given: argparse.Namespace, saved: Saved | None) -> Run:
     settings = Settings(
         given.task, options, given.method, given.plr, given.seed, epochs, given.patience
     )
-    kept = {
+    kept: Saved = {
         "limits": set_limits(task, given, saved["limits"] if saved else {}),
-        "rules": None
-        if given.task in BUILT_IN
-        else stored_rules.stored_form(task.knowledge_base()),
+        "rules": None,
     }
+    if given.task not in BUILT_IN:
+        kept["rules"] = (saved and saved["rules"]) or stored_rules.stored_form(
+            task.knowledge_base()
+        )
     return Run(task, settings, given.data, given.out, device, kept)
 
 

@@ -127,8 +127,7 @@ class TableTask(Task):
             if INFERENCES[self.inference].gives is Gives.EXACT:
                 derivable = answers.given(ys).feasible.tolist()
             else:
-                numbers = map(torch.from_numpy, answers._batch.numbers(ys))
-                derivable = (answers._batch.joined(list(numbers)) != UNDERIVABLE).tolist()
+                derivable = (answers._batch.numbers(ys) != UNDERIVABLE).tolist()
             for example in (e for e, fits in zip(some, derivable, strict=True) if not fits):
                 advice = did_you_mean(
                     str(example.y), [v for v in answers.values if isinstance(v, str)]

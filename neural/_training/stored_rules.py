@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ... import Error, KnowledgeBase, load
-from ..._engine.plugin import bundled, from_state, migrations
+from ..._engine.plugin import bundled, from_state, migrations, to_python
 from .task import Task
 
 Stored = dict[str, Any]
@@ -30,11 +30,22 @@ def require_same(kb: KnowledgeBase, stored: Stored | None, run: Path) -> None:
     now = stored_form(kb)
     if _own_texts(now) != _own_texts(stored):
         raise Error(f"{run} was trained with other rules; resume with the same, or start a new run")
-    if now.get("facts"):
-        before = stored_form(restored(stored, {}))["facts"]
-        if changed := [name for name, facts in now["facts"].items() if facts != before.get(name)]:
-            cause = f"was trained with other facts for `{changed[0]}`"
+    if not now.get("facts"):
+        return
+    before = restored(stored, {})._program.tables
+    # Up to 0.2, each cell was typed alone, so `TRUE` and `2024-03-15` were names.
+    is_untyped = stored["sources"][0].get("language", 1) == 1
+    for name, facts in kb._program.tables.items():
+        if name not in before or _rows(facts, is_untyped) != _rows(before[name], is_untyped):
+            cause = f"was trained with other facts for `{name}`"
             raise Error(f"{run} {cause}; resume with the same, or start a new run")
+
+
+def _rows(facts: Any, as_text: bool) -> set[Any]:
+    rows = set(map(to_python, facts.rows))
+    if not as_text:
+        return rows
+    return {tuple("" if cell is None else str(cell).lower() for cell in row) for row in rows}
 
 
 def _own_texts(stored: Stored) -> list[str]:

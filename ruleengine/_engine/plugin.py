@@ -40,7 +40,7 @@ from .._rules.program import AnnotatedDisjunction, Input, Program, Role
 from .._source import Source
 from .._syntax.formatter import formatted
 from .._syntax.imports import bundled
-from .._values import Answer, Row, show, show_atom, show_some, sort_key
+from .._values import Answer, Row, show, show_atom, show_some, sort_key, to_python
 from . import batch as arrays
 from . import labels, options, saved
 from .batch import UNKNOWN
