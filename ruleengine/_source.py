@@ -11,20 +11,14 @@ from typing import NamedTuple
 class Source:
     """The text of one file, under the name that messages use for it."""
 
-    # In rules generated from a `.pl` file: how that file wrote each learnable head, and for the
-    # text that ProbLog prints of each answer, how it is spelt here.
-    head_labels: Mapping[str, str] = {}
-    answer_labels: Mapping[str, str] | None = None
+    is_generated = False  # from a `.pl` file
+    head_labels: Mapping[str, str] = {}  # how that file wrote each learnable head
     language = 2  # text that an earlier release stored is in language 1
 
     def __init__(self, name: str, text: str, path: Path | None = None) -> None:
         self.name = name
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.path = path
-
-    @property
-    def is_generated(self) -> bool:
-        return self.answer_labels is not None
 
     @property
     def has_typed_values(self) -> bool:

@@ -44,7 +44,7 @@ class ProbLogFile(NamedTuple):
             _declaration(name, ["int"] * n["axes"], n["classes"]) for name, n in networks.items()
         ]
         source = Source(self.source.name, "\n".join(lines), self.source.path)
-        source.answer_labels = {}
+        source.is_generated = True
         return source
 
     def undefined_calls(self) -> list[Diagnostic]:
@@ -71,10 +71,9 @@ class ProbLogFile(NamedTuple):
         writer.lines += [f"output {name}/{arity}.", f"{show_atom(name, [0] * arity)} :- fail."]
         for query in reply["queries"]:
             if query["args"] is None:
-                cause = f"`{output}` has an answer with a variable, {query['texts']}"
+                cause = f"`{output}` has an answer with a variable, {query['text']}"
                 raise Error(f"{self.source.name}: {cause}; bind it, or write `_` in the output")
-            head = show_atom(name, args := from_json(query["args"]))
-            writer.answer_labels |= zip(query["texts"], map(show, args), strict=True)
+            head = show_atom(name, from_json(query["args"]))
             writer.lines.append(f"{head} :- {writer.literal(query['node'])}.")
         return writer.source(self.source.name)
 
@@ -136,7 +135,6 @@ class _Writer:
         self.taken = {"true", "fail", *reply["networks"], *asked}
         self.atoms: dict[int, str] = {}
         self.head_labels: dict[str, str] = {}
-        self.answer_labels: dict[str, str] = {}
         nodes = dict(enumerate(reply["nodes"], 1))
         own = {query["node"]: query["atom"] for query in reply["queries"] if query["atom"] in asked}
         self._networks(
@@ -169,7 +167,7 @@ class _Writer:
 
     def source(self, name: str) -> Source:
         source = Source(f"{name} (ground)", "\n".join(self.lines))
-        source.head_labels, source.answer_labels = self.head_labels, self.answer_labels
+        source.head_labels, source.is_generated = self.head_labels, True
         return source
 
     def unique(self, name: str) -> str:

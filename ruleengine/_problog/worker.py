@@ -274,9 +274,8 @@ def _node(node: Any, database: Any, inputs: list[str]) -> dict[str, Any]:
 
 def _answer(atom: Any) -> dict[str, Any]:
     if not atom.is_ground():
-        return {"args": None, "texts": _text(atom).removeprefix(_ANSWER)}
-    texts = [unquote(_text(arg)) for arg in atom.args]
-    return {"args": to_json(list(map(_value, atom.args))), "texts": texts}
+        return {"args": None, "text": _text(atom).removeprefix(_ANSWER)}
+    return {"args": to_json(list(map(_value, atom.args)))}
 
 
 def _run(job: dict[str, Any]) -> dict[str, Any]:

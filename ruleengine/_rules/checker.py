@@ -1,6 +1,5 @@
 """Runs the checks of a whole program in order, and of text that refers to one."""
 
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -9,9 +8,9 @@ from .._diagnostics import Diagnostic, Error, RulesError, did_you_mean
 from .._graphs import components
 from .._source import Source
 from .._syntax import tree
-from .._syntax.builder import DATE
 from .._syntax.imports import Parsed
 from .._syntax.parser import parse
+from .._syntax.stored import has_dates
 from .._values import Value
 from .clauses import Lowered, ask, lower
 from .declarations import Names, declare
@@ -19,7 +18,6 @@ from .expressions import constant
 from .kinds import infer
 from .misuses import type_errors
 from .modes import open_calls
-from .operations import NAMED_FUNCTIONS
 from .own_terms import own_terms
 from .program import NOTHING, Output, Predicate, Program, Supplied, by_head, used_by
 from .relations import relation_rules
@@ -39,7 +37,7 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
         if not isinstance(statement, tree.Test) or statement.span.source is parsed.main:
             lower(names, statement, lowered)
     program.rules += relation_rules(program)
-    program.needs_language_2 = _has_new_values(program)
+    program.needs_language_2 = any(map(has_dates, parsed.imports))
     errors = [*parsed.errors, *names.errors, *negative_cycles(program.rules)]
     if not errors:
         # A rule lost to an error would make the inferred kinds too narrow.
@@ -50,13 +48,6 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
         if any(rule.body and rule.head.predicate.name[0] != "#" for rule in test.rules):
             errors += negative_cycles(program.rules + test.rules)
     return program, in_reading_order(errors)
-
-
-def _has_new_values(program: Program) -> bool:
-    """Whether the text may have what language 1 read in another way. To say so wrongly is safe."""
-    functions = "|".join({name for name, _ in NAMED_FUNCTIONS})
-    pattern = re.compile(rf"{DATE}|\b(?:{functions})\s*\(|\b(?:true|false)\b")
-    return any(pattern.search(source.text) for source in program.parsed.imports)
 
 
 def _unbound_in_calls(program: Program) -> list[Diagnostic]:

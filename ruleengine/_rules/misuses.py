@@ -41,7 +41,8 @@ def type_errors(
         if rule.head.predicate in asked:
             atom = replace(rule.head, predicate=asked[rule.head.predicate])
             rule = replace(rule, body=(*rule.body, atom))
-        if rule.body and rule.span.source.has_typed_values:
+        computes = rule.body or any(isinstance(arg, core.Call) for arg in rule.head.args)
+        if computes and rule.span.source.has_typed_values:
             yield from _Body(names.program, rule.span, rule.body, {}).errors(rule.head.args)
             yield from _disjoint_types(rule, {a: types(a.predicate) for a in _written_atoms(rule)})
 
@@ -115,6 +116,7 @@ class _Body:
         for call in core.calls_in(expressions):
             function, args = call.function, call.args
             if function == core.CALL_OR_TERM:
+                self._note_new_meaning()
                 function = str(args[0])
                 args = tuple(arg for arg in args[1:] if self.kind(arg).has_cell_names)
             built_in = BUILT_INS.get((function, len(args)))
@@ -162,7 +164,7 @@ class _Body:
     def _ordered(self, left: core.Expression, right: core.Expression) -> Iterator[Diagnostic]:
         one, other = self.kind(left), self.kind(right)
         if one.bits & other.bits & NAME:
-            self.program.needs_language_2 = True
+            self._note_new_meaning()
         if {one.bits, other.bits} == {NUMBER, DATE}:
             message = (
                 "this compares a date with a number; write a date as 2024-03-15, or use `year`"
@@ -179,6 +181,10 @@ class _Body:
                 )
                 yield diagnose("wrong-type", self._place_of(operand), message + advice)
 
+    def _note_new_meaning(self) -> None:
+        if self.span.source in self.program.parsed.imports:
+            self.program.needs_language_2 = True
+
     def _place_of(self, operand: core.Expression) -> Span:
         if isinstance(operand, core.Var):
             atoms = (a for a in self.body if isinstance(a, core.Atom) and operand in a.args)
@@ -194,7 +200,7 @@ class _Body:
     def _matches(self) -> Iterator[Diagnostic]:
         """Report a column that is matched with what it cannot hold."""
         seen = dict(self.outer)
-        for literal in self.body if self.program.tables else ():
+        for literal in self.body if self.program.headings else ():
             pairs: list[tuple[core.Expression, Kind]] = []
             if isinstance(literal, core.Atom) and literal.predicate in self.program.kinds:
                 pairs = list(zip(literal.args, self.program.kinds[literal.predicate], strict=True))

@@ -156,7 +156,7 @@ def to_texts(parsed: Parsed) -> list[dict[str, Any]]:
             "language": source.language,
             "imports": {target: found.name for target, found in imported.items()},
             "head_labels": dict(source.head_labels),
-            "answer_labels": source.answer_labels,
+            "is_generated": source.is_generated,
         }
         for source, imported in parsed.imports.items()
     ]
