@@ -1,9 +1,9 @@
 """Gives a column one type, declared or taken from all its cells, and its cells their values."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, filterfalse, islice
 
 from .._diagnostics import did_you_mean
 from .._values import FALSE_VALUE, TRUE_VALUE, Missing, Row, Value, kind_of, show, show_some
@@ -15,6 +15,7 @@ from .tables import Table, header_key
 TYPES = ("name", "number", "date", "boolean")
 ColumnType = str | Row  # one of those, or the members of a type of the program's own
 _MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null"})
+_MISSING_MARKS |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}  # as in a workbook
 _PLAIN_BOOLEANS = {"true": TRUE_VALUE, "false": FALSE_VALUE}
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), TRUE_VALUE)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), FALSE_VALUE)
@@ -62,7 +63,7 @@ class Column:
 
 
 def is_missing_mark(cell: str) -> bool:
-    return len(cell) < 5 and cell.lower() in _MISSING_MARKS
+    return len(cell) < 8 and cell.lower() in _MISSING_MARKS
 
 
 def typed_column(
@@ -100,7 +101,9 @@ def _typed(
         return declared, _members(declared, cells, grid)
     if declared == "name":
         return declared, _names(cells)
-    filled = [cell for cell in cells if not is_missing_mark(cell)]
+    if not declared and not grid.native and _are_surely_names(cells, grid):
+        return "name", _names(cells)
+    filled = list(_filled(cells))
     if declared:
         return declared, _read(declared, filled, grid, is_declared=True)
     if not filled:
@@ -112,6 +115,18 @@ def _typed(
         numbers = {cell: n for cell in filled if (n := reader.read(cell)) is not None}
         return None, {cell: grid.native.get(cell, numbers.get(cell, cell)) for cell in filled}
     return "name", _names(cells)
+
+
+def _filled(cells: Iterable[str]) -> Iterator[str]:
+    return filterfalse(is_missing_mark, cells)
+
+
+def _are_surely_names(cells: Iterable[str], grid: Grid) -> bool:
+    """The first cells of most columns of names show it."""
+    try:
+        return plain_type(list(islice(_filled(cells), _SURVEYED_CELLS)), grid) is None
+    except MisfitError:
+        return False
 
 
 def plain_type(cells: Sequence[str], grid: Grid) -> tuple[str, Mapping[str, Value]] | None:
@@ -138,7 +153,12 @@ def _read(name: str, cells: Sequence[str], grid: Grid, is_declared: bool) -> Map
 
 
 def _names(cells: Iterable[str]) -> dict[str, str]:
-    return {c: c if c.isascii() else unicodedata.normalize("NFC", c) for c in cells if c}
+    return {cell: cell if cell.isascii() else _as_typed(cell) for cell in cells if cell}
+
+
+def _as_typed(cell: str) -> str:
+    """Return the spelling that a keyboard gives to text that looks like this."""
+    return unicodedata.normalize("NFC", cell).replace("\u00a0", " ").replace("\u202f", " ")
 
 
 def _members(members: Row, cells: Iterable[str], grid: Grid) -> dict[str, Value]:
@@ -177,7 +197,7 @@ def _expected(heading: Heading, cell: str) -> str:
 
 
 def _resembled_type(cells: Iterable[str]) -> str | None:
-    first = list(islice((cell for cell in cells if not is_missing_mark(cell)), _SURVEYED_CELLS))
+    first = list(islice(_filled(cells), _SURVEYED_CELLS))
     reader = NumberReader(is_declared=True)
     if 2 * sum(reader.read(cell) is not None for cell in first) >= len(first):
         return "number"
@@ -187,9 +207,9 @@ def _resembled_type(cells: Iterable[str]) -> str | None:
 
 
 def _first_stray(cells: Iterable[str], resembles: str | None) -> str:
-    reader, filled = NumberReader(is_declared=False), [c for c in cells if not is_missing_mark(c)]
+    reader, filled = NumberReader(is_declared=False), _filled(cells)
     if resembles == "date":
         strays = (cell for cell in filled if not any(readings(cell, is_declared=False)))
     else:
         strays = (cell for cell in filled if reader.read(cell) is None)
-    return next(strays, filled[0])
+    return next(chain(strays, _filled(cells)))

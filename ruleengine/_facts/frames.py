@@ -14,7 +14,11 @@ _SINGLE_PRECISION = ("float32", "float", "float[pyarrow]")  # in pandas, Polars 
 
 
 def is_frame(source: object) -> bool:
-    return isinstance(source, Mapping) or hasattr(type(source), "columns")
+    return isinstance(source, Mapping) or _is_lazy(source) or hasattr(source, "columns")
+
+
+def _is_lazy(frame: object) -> bool:
+    return hasattr(type(frame), "collect_schema") and hasattr(type(frame), "collect")
 
 
 def frame_grid(frame: Any, name: str, with_header: bool) -> Grid:
@@ -36,7 +40,7 @@ def _named_columns(frame: Any, with_index: bool) -> list[tuple[object, Any]]:
     """Two columns may have one name, so each library is asked for them in order."""
     if isinstance(frame, Mapping):
         return list(frame.items())
-    if hasattr(type(frame), "collect_schema") and hasattr(type(frame), "collect"):
+    if _is_lazy(frame):
         frame = frame.collect()
     if hasattr(type(frame), "column_names"):
         return list(zip(frame.column_names, frame.columns, strict=True))

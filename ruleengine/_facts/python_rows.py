@@ -1,10 +1,12 @@
 """Turns rows that Python gives, one by one, into rows of values."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 from .._diagnostics import Error
-from .._values import HOW_TO_WEIGH, Row, Value, from_python, is_missing
+from .._limits import MAX_TABLE_ROWS
+from .._values import HOW_TO_WEIGH, Row, Value, exact, from_python, is_missing
 from .columns import Heading, typed_column
 from .files import TableError, refuse_many_rows
 from .frames import as_text
@@ -22,13 +24,17 @@ def sample_facts(sample: Any, name: str, headings: Sequence[Heading]) -> frozens
 
 def listed_rows(rows: Any, name: str) -> list[Sequence[Any]]:
     """A value alone may stand for a row of one."""
-    if hasattr(rows, "detach") and not rows.requires_grad:
-        rows = rows.cpu().numpy()
-    listed = []
-    for row in rows:
-        is_row = isinstance(row, list | tuple) or getattr(row, "ndim", 0) > 0
-        listed.append(row if is_row else [row])
-        refuse_many_rows(f"`{name}`", len(listed))
+    if getattr(rows, "ndim", 0) and not getattr(rows, "requires_grad", False):
+        # As Python's, a float32 would show digits that nobody wrote, and a date might be a count.
+        if not str(getattr(rows, "dtype", "")).endswith(("float32", "]")):
+            rows = rows.tolist()
+        elif hasattr(rows, "detach"):
+            rows = rows.cpu().numpy()
+    listed = [
+        row if isinstance(row, list | tuple) or getattr(row, "ndim", 0) else [row]
+        for row in islice(rows, MAX_TABLE_ROWS + 1)
+    ]
+    refuse_many_rows(f"`{name}`", len(listed))
     return listed
 
 
@@ -63,6 +69,8 @@ def _values(items: list[Any], heading: Heading, place: str, lines: range) -> Ite
     for item, line in zip(items, lines, strict=True):
         if type(item) is str and item.isascii():
             yield item
+        elif type(item) is int:
+            yield exact(item)
         else:
             yield heading.missing(f"{place}:{line}") if is_missing(item) else from_python(item)
 

@@ -15,6 +15,8 @@ from .frames import frame_grid, is_frame
 from .grid import Cells, Grid
 from .workbooks import PARQUET_ENDINGS, WORKBOOK_ENDINGS, parquet_frame, sheet_grids
 
+_MANY_CELLS = 50_000
+
 
 def header_key(header: object) -> str:
     """Letter case, and spaces or hyphens for underscores, do not matter in a header."""
@@ -121,7 +123,7 @@ class Table:
         """Return the line of each row, and the cells of these columns."""
         all_lines: list[int] = []
         found: dict[int, Cells] = {place: [] for place in places}
-        known: dict[str, str] = {}  # equal cells share one string
+        known: dict[int, dict[str, str]] = {place: {} for place in places}
         for lines, rows in self.grid.blocks():
             if not self._are_plain(lines, rows):
                 fitted = list(self._fitted(lines, rows))
@@ -129,7 +131,9 @@ class Table:
             all_lines += lines
             for place, column in found.items():
                 cells = [row[place].strip() for row in rows]
-                column += map(known.setdefault, cells, cells)
+                # Equal cells share one string, unless the column seems to have few of them.
+                is_varied = len(known[place]) > max(_MANY_CELLS, len(column) // 2)
+                column += cells if is_varied else map(known[place].setdefault, cells, cells)
         return all_lines, [found[place] for place in places]
 
     def as_written(self) -> dict[int, Cells]:

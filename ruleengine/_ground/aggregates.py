@@ -79,7 +79,8 @@ def expand(ground: Draft, meter: Meter, function: str, found: Found) -> list[tup
     start = len(sure) if function == "count" else _folded(fold, first, [row[0] for row in sure])
     premises = tuple(chain.from_iterable(reversed(sure.values())))
     states: dict[Value | None, int] = {start: ground.define([premises], rule) if premises else TRUE}
-    for step in _steps(ground, rule, function, [each for each in found if each[0] not in sure]):
+    unsure = [] if len(sure) == len(found) else [each for each in found if each[0] not in sure]
+    for step in _steps(ground, rule, function, unsure):
         ways: dict[Value | None, list[GroundBody]] = {}
         for total, reached in states.items():
             following = [_folded(fold, total, amounts) for _, amounts in step]

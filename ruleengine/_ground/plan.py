@@ -13,7 +13,7 @@ from .joins import Join, build_join
 
 # A body with more recursive atoms than this gets one join for all of them, not one for each.
 _MAX_DELTAS = 8
-# Negations and aggregates read a larger table in place, so their proofs do not list its rows.
+# Under a negation or an aggregate, a larger table is read in place, so proofs leave its rows out.
 _MAX_LISTED_ROWS = 100_000
 
 
@@ -105,11 +105,29 @@ class Plan:
                 shown += getattr(literal, "terms", ())
         return sorted({str(c.args[0]) for c in core.calls_in(shown) if c.function == core.PYTHON})
 
+    @cached_property
+    def _large_tables(self) -> list[core.Predicate]:
+        return [p for p, facts in self.stored.items() if len(facts.rows) > _MAX_LISTED_ROWS]
+
+    @cached_property
+    def _proved(self) -> set[core.Predicate]:
+        """The predicates that the goals reach through no negation or aggregate."""
+        reached, pending = set(self._goals), list(self._goals)
+        while pending and self._large_tables:
+            literals = (literal for rule in self._rules[pending.pop()] for literal in rule.body)
+            used = {literal.predicate for literal in literals if isinstance(literal, core.Atom)}
+            pending += used - reached
+            reached |= used
+        return reached
+
     def join(self, step: Step) -> Join:
         if id(step) not in self._joins:
             rule, own = step.rule, self.demand.stratum[step.written.head.predicate]
             asked = partial(self._asked, own)
-            join = build_join(rule.body, rule.head.args, asked, (), step.delta, step.recursive)
+            scanned = () if step.written.head.predicate in self._proved else self._large_tables
+            join = build_join(
+                rule.body, rule.head.args, asked, (), step.delta, step.recursive, scanned
+            )
             self._joins[id(step)] = [join]
         return self._joins[id(step)][0]
 
@@ -117,9 +135,8 @@ class Plan:
         if id(literal) not in self._joins:
             results = literal.terms if isinstance(literal, core.Aggregate) else ()
             asked = partial(self._asked, None)
-            large = [p for p, facts in self.stored.items() if len(facts.rows) > _MAX_LISTED_ROWS]
             joins = [
-                build_join(b, results, asked, literal.shared, scanned=large)
+                build_join(b, results, asked, literal.shared, scanned=self._large_tables)
                 for b in literal.branches
             ]
             self._joins[id(literal)] = joins

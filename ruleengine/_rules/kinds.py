@@ -5,7 +5,7 @@ from functools import partial, reduce
 from operator import itemgetter
 from typing import NamedTuple
 
-from .._facts.columns import Column
+from .._facts.columns import Column, Heading
 from .._facts.store import Facts
 from .._graphs import components
 from .._values import kind_of
@@ -145,6 +145,15 @@ def _of_aggregate(aggregate: core.Aggregate, kinds: Kinds, variables: Variables)
     return kind._replace(repeating=None)
 
 
+def _of_heading(heading: Heading) -> Kind:
+    if heading.type is None:
+        return ANY
+    own = frozenset([heading.type] if isinstance(heading.type, str) else map(kind_of, heading.type))
+    return (
+        Kind(_bits(own), Column(heading, heading.type, own)) if len(own) == 1 else Kind(_bits(own))
+    )
+
+
 def _of_table(predicate: core.Predicate, facts: Facts) -> list[Kind]:
     repeating = facts if facts.repeats else None
     if facts.columns:
@@ -161,6 +170,8 @@ def infer(names: Names) -> Kinds:
     for declared in program.inputs.values():
         types = declared_types(names, declared.predicate).values()
         kinds[declared.predicate] = [Kind(_bits(map(kind_of, own or (0,)))) for own in types]
+    for name, predicate in program.facts.items():
+        kinds[predicate] = list(map(_of_heading, program.headings[name]))
     for predicate, facts in program.stored.items():
         kinds[predicate] = _of_table(predicate, facts)
     for component in components(defined, partial(core.used_by, defined)):
