@@ -1,6 +1,7 @@
 """The speed of the symbolic half: checking, plain Datalog, tables of facts, lists and functions."""
 
 import gzip
+import os
 import random
 import subprocess
 import sys
@@ -19,12 +20,21 @@ import ruleengine
 from ruleengine.neural import Exact, Reasoner
 
 ANCESTORS = "above(X, Y) :- under(X, Y). above(X, Z) :- under(X, Y), above(Y, Z).\n"
-LOADING = """
+MEASURING = """
 import sys, time, ruleengine
 started = time.perf_counter()
-ruleengine.loads("facts triple/3.", facts={"triple": sys.argv[1]}).query("triple(a, b, X)")
+{work}
 peak = next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM"))
 print(time.perf_counter() - started, int(peak) / 1024)
+"""
+LOADING = """
+ruleengine.loads("facts triple/3.", facts={"triple": sys.argv[1]}).query("triple(a, b, X)")
+"""
+COUNTING = """
+rules = "facts sale(id, shop, amount). facts shop(shop, region)."
+rules += "total(N) :- N is count(I : sale(I, S, _), shop(S, north))."
+kb = ruleengine.loads(rules, facts={"sale": sys.argv[1], "shop": sys.argv[2]})
+assert kb.query("total(N)") == {f"total({sys.argv[3]})": 1}
 """
 
 
@@ -92,19 +102,63 @@ def _as_text(name: str, rows: list[list[str]], prefix: str = "") -> str:
 
 
 def facts(graphs: Path) -> Table:
-    return [["work", "ours", "clingo", "ProbLog"], *_loading(graphs), *_hypernyms(graphs)]
+    header = ["work", "ours", "clingo", "ProbLog"]
+    return [header, *_loading(graphs), *_changing(graphs), *_counting(), *_hypernyms(graphs)]
+
+
+def _in_new_processes(
+    work: str, arguments: list[object], pythons: dict[str, str], rounds: int = 1
+) -> Table:
+    """Return a row for each interpreter, by its label, with its best time and its memory."""
+    runs: dict[str, list[list[float]]] = {label: [] for label in pythons}
+    for _ in range(rounds):
+        for label, python in pythons.items():
+            command = [python, "-P", "-c", MEASURING.format(work=work), *map(str, arguments)]
+            runs[label].append([*map(float, subprocess.check_output(command).split())])
+    return [
+        [label, f"{shown(kept(label, [run[0] for run in own]))}, {own[0][1]:,.0f} MB", "", ""]
+        for label, own in runs.items()
+    ]
+
+
+def _counting() -> Table:
+    """Every sale has its shop, so the join has as many rows as the table. Loading is included."""
+    table = []
+    with tempfile.TemporaryDirectory() as folder:
+        sales, shops = Path(folder, "sales.csv"), Path(folder, "shops.csv")
+        shops.write_text("shop,region\n" + "".join(f"s{n},north\n" for n in range(5000)))
+        for count in (200_000, 2_000_000):
+            lines = (f"o{n},s{n % 5000},{n % 997}\n" for n in range(count))
+            sales.write_text("id,shop,amount\n" + "".join(lines))
+            ours = {f"load and count a join of {count:,} rows": sys.executable}
+            table += _in_new_processes(COUNTING, [sales, shops, count], ours)
+    return table
+
+
+def _changing(graphs: Path) -> Table:
+    """The table has an index by then, which the new knowledge base takes over."""
+    kb = ruleengine.loads("facts triple/3.", facts={"triple": graphs / "fb15k-237/train.tsv.gz"})
+
+    def change() -> None:
+        changed = kb.with_facts(add={"triple": [("a", "b", "c")]})
+        assert changed.query("triple(a, b, X)") == {"triple(a,b,c)": 1}
+
+    assert not kb.query("triple(a, b, X)")
+    label = "`with_facts` of one row on FB15k-237, and a query"
+    return [[label, shown(best_seconds(label, change)), "", ""]]
 
 
 def _loading(graphs: Path) -> Table:
-    rows, table = _triples(path := graphs / "fb15k-237/train.tsv.gz"), []
+    """BASELINE_PYTHON may name an interpreter with an earlier release, which is timed in turns."""
+    rows = _triples(path := graphs / "fb15k-237/train.tsv.gz")
+    pythons = {"load FB15k-237, 272,115 rows": sys.executable}
+    if baseline := os.environ.get("BASELINE_PYTHON"):
+        pythons["the same, with the last release"] = baseline
+    table = _in_new_processes(LOADING, [path], pythons, rounds=3)
     with tempfile.TemporaryDirectory() as folder:
         lines = (f"{x}{n}\t{r}\t{y}{n}\n" for n in range(10) for x, r, y in rows)
         (larger := Path(folder, "larger.tsv")).write_text("".join(lines))
-        for label, file in [("load FB15k-237, 272,115 rows", path), ("ten times the rows", larger)]:
-            command, rounds = [sys.executable, "-c", LOADING, file], 3 if file is path else 1
-            runs = [[*map(float, subprocess.check_output(command).split())] for _ in range(rounds)]
-            seconds = kept(label, [run[0] for run in runs])
-            table.append([label, f"{shown(seconds)}, {runs[0][1]:,.0f} MB", "", ""])
+        table += _in_new_processes(LOADING, [larger], {"ten times the rows": sys.executable})
     whole = partial(peers.clingo_grounded, _as_text("triple", rows))
     table[0][2] = shown(cold_seconds("FB15k-237: clingo", whole, 1))
     text = _as_text("triple", rows[:50_000])
