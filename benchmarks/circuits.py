@@ -1,8 +1,7 @@
-"""The speed of exact inference: beside its peers, from a cold start, and on two threads."""
+"""The speed of exact inference: beside DeepProbLog, from a cold start, and on two threads."""
 
 import multiprocessing
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,67 +11,29 @@ from typing import Any
 
 import peers
 import torch
-from problems import Problem, problem
-from timing import Run, Table, best_of_each, best_seconds, kept
+from beside_klay import checked_step
+from problems import RULES, Case, Problem, problem
+from timing import Table, best_of_each, best_seconds, kept
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from ruleengine.neural import BackSearch, Exact
+import ruleengine
+from ruleengine.neural import BackSearch, Exact, Reasoner
 
 TIMEOUT = 60
-LARGE = [("chain", 10, 64), ("formula", 7, 64), ("long_addition", 15, 64)]
+LARGE = [Case("chain", 10), Case("formula", 7), Case("long_addition", 15)]
 SMALL = [
-    ("digits", 2, 4),
-    ("digits", 1, 64),
-    ("chain", 4, 64),
-    ("chain", 2, 64),
-    ("chain", 2, 1),
-    ("addition", 2, 64),
-    ("addition", 2, 1),
+    Case("digits", 2, batch=4),
+    Case("digits", 1),
+    Case("chain", 4),
+    Case("chain", 2),
+    Case("addition", 2),
 ]
-Case = tuple[str, int, int]
-
-
-def label_of(case: Case) -> str:
-    return case[0] if case[0] == "addition" else f"{case[0]} {case[1]}"
-
-
-def checked_step(task: Problem, theirs: peers.LogProb) -> Run:
-    """Return a peer's step, once it has shown the same values and gradients as ours."""
-    torch.testing.assert_close(theirs(), task.ours(), atol=1e-4, rtol=1e-4)
-    torch.testing.assert_close(task.step(theirs), task.step(task.ours), atol=1e-4, rtol=1e-4)
-    return partial(task.step, theirs)
-
-
-def against_klay() -> Table:
-    setups = ["log", "real", "log, compiled", "real, compiled"]
-    table = [["program", "batch", "ours", "torch back end", *(f"KLay {s}" for s in setups), "lead"]]
-    leads = []
-    for case in LARGE + SMALL:
-        torch.compiler.reset()
-        task = problem(*case)
-        on_torch = task.on_backend("torch")
-        runs = {"ours": partial(task.step, task.ours), "torch": checked_step(task, on_torch.ours)}
-        marks = dict.fromkeys([*runs, *setups], "")
-        for setup in setups:
-            theirs = peers.klay(task, setup.split(",")[0])
-            runs[setup] = checked_step(task, theirs)
-            if "compiled" in setup:
-                compiled = torch.compile(theirs)
-                runs[setup] = partial(task.step, compiled)
-                try:
-                    checked_step(task, compiled)
-                except AssertionError:
-                    marks[setup] = "†"
-        times = best_of_each(f"{label_of(case)}, batch {case[2]}", runs)
-        leads.append(min(times[2:]) / times[0])
-        cells = [f"{t / case[2] * 1e6:,.1f}{marks[n]}" for n, t in zip(runs, times, strict=True)]
-        table.append([label_of(case), str(case[2]), *cells, f"{leads[-1]:.1f}×"])
-    return [*table, ["geometric mean", *[""] * 7, f"{statistics.geometric_mean(leads):.1f}×"]]
 
 
 @cache
 def _with_deepproblog(case: Case) -> tuple[Problem, peers.LogProb]:
     torch.set_num_threads(1)
-    task = problem(*case)
+    task = problem(case)
     return task, peers.deepproblog(task)
 
 
@@ -89,18 +50,18 @@ def _both(case: Case) -> list[float]:
 
 def against_deepproblog() -> Table:
     table = [["program", "batch", "ours", "DeepProbLog", "lead"]]
-    for case in [LARGE[0], *(case for case in SMALL if case[2] > 1)]:
+    for case in [LARGE[0], *SMALL]:
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             try:
                 pool.apply_async(_first_call, [case]).get(TIMEOUT)
             except multiprocessing.TimeoutError:
-                table.append([label_of(case), str(case[2]), "", f"over {TIMEOUT} s", ""])
+                table.append([case.label, str(case.batch), "", f"over {TIMEOUT} s", ""])
                 continue
             ours, theirs = pool.apply(_both, [case])
-        kept(f"{label_of(case)}: ours", [ours])
-        kept(f"{label_of(case)}: DeepProbLog", [theirs])
-        cells = [f"{ours / case[2] * 1e6:.1f}", f"{theirs / case[2] * 1e6:,.0f}"]
-        table.append([label_of(case), str(case[2]), *cells, f"{theirs / ours:,.0f}×"])
+        kept(f"{case.label}: ours", [ours])
+        kept(f"{case.label}: DeepProbLog", [theirs])
+        cells = [f"{ours / case.batch * 1e6:.1f}", f"{theirs / case.batch * 1e6:,.0f}"]
+        table.append([case.label, str(case.batch), *cells, f"{theirs / ours:,.0f}×"])
     return table
 
 
@@ -118,13 +79,13 @@ class _Empty(torch.autograd.Function):
 
 
 def fixed_cost() -> Table:
-    task = problem("addition", 2, 1)
+    task = problem(Case("addition", 2, batch=1))
     [logits] = task.logits
     empty = partial(_Empty.apply, logits, [torch.zeros(1), torch.zeros_like(logits)])
     runs = {"ours": partial(task.step, task.ours), "empty": partial(task.step, empty)}
     pairs = {"`addition` at batch 1, and an empty `autograd.Function`": runs}
 
-    task, x = problem("addition", 2), torch.randn(64, 2, 784)
+    task, x = problem(Case("addition", 2)), torch.randn(64, 2, 784)
     layers = torch.nn.Linear(784, 256), torch.nn.GELU(), torch.nn.Linear(256, 10)
     network = torch.nn.Sequential(*layers)
 
@@ -165,13 +126,13 @@ def first_step() -> Table:
 
 def scaling() -> Table:
     table = [["program", "batch", "µs a sample", "gain from a second thread"]]
-    longer = [("long_addition", 100, 64), ("long_addition", 1000, 64)]
-    for case in [*((name, size, 1024) for name, size, _ in LARGE), *longer]:
-        task = problem(*case)
+    longer = [Case("long_addition", 100), Case("long_addition", 1000)]
+    for case in [*(case._replace(batch=1024) for case in LARGE), *longer]:
+        task = problem(case)
         runs = {f"{count} threads": partial(_step_on, task, count) for count in (1, 2)}
-        one, two = best_of_each(label_of(case), runs, rounds=8)
-        cells = [f"{case[2]:,}", f"{one / case[2] * 1e6:,.1f}", f"{one / two:.2f}×"]
-        table.append([label_of(case), *cells])
+        one, two = best_of_each(case.label, runs, rounds=8)
+        cells = [f"{case.batch:,}", f"{one / case.batch * 1e6:,.1f}", f"{one / two:.2f}×"]
+        table.append([case.label, *cells])
     return table
 
 
@@ -181,7 +142,7 @@ def _step_on(task: Problem, threads: int) -> None:
 
 
 def sampler() -> Table:
-    task, table = problem("steps", 4), [["proposal", "µs a sample"]]
+    task, table = problem(Case("steps", 4)), [["proposal", "µs a sample"]]
     for proposal in ("circuit", "rules"):
         search = BackSearch(steps=10, draws=5, proposal=proposal, shortcut=False)
         seconds = best_seconds(proposal, lambda s=search: s(task.reasoner(**task.inputs), task.y))
@@ -189,4 +150,57 @@ def sampler() -> Table:
     return table
 
 
-SECTIONS = [against_klay, against_deepproblog, fixed_cost, scaling, sampler, first_step]
+def other_calls() -> Table:
+    table = [["program", "a step, µs", "`predict()`", "`marginals`", "`mode()`"]]
+    mixed = [Case("total", 15, shortest=1), Case("formula", 7, shortest=1)]
+    for case in [Case("addition", 2), Case("total", 15), *LARGE, *mixed]:
+        task = problem(case)
+        runs = {
+            "step": partial(task.step, task.ours),
+            "predict": lambda task=task: task.answers().predict(),
+            "marginals": lambda task=task: task.answers().given(task.y).marginals,
+            "mode": lambda task=task: task.answers().given(task.y).mode(),
+        }
+        step, *others = best_of_each(case.label, runs)
+        table.append([case.label, f"{step * 1e6:,.0f}", *(f"{t / step:.1f}×" for t in others)])
+    return table
+
+
+def mixed_lengths() -> Table:
+    table = [["back end", "all 15, µs", "1 to 15, µs", "ratio"]]
+    for backend in ("numba", "torch"):
+        tasks = [problem(Case("total", 15, shortest=n), backend) for n in (15, 1)]
+        runs = {task.case.label: partial(task.step, task.ours) for task in tasks}
+        even, mixed = best_of_each(backend, runs)
+        table.append([backend, f"{even * 1e6:,.0f}", f"{mixed * 1e6:,.0f}", f"{mixed / even:.2f}"])
+    return table
+
+
+class _Counter(TorchDispatchMode):
+    count = 0
+
+    def __torch_dispatch__(self, operation: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.count += 1
+        return operation(*args, **kwargs or {})
+
+
+def operations() -> Table:
+    tags = Reasoner(ruleengine.load(RULES.parents[1] / "examples/tags.rules"), backend="torch")
+    logits = torch.randn(64, 128, 9, requires_grad=True)
+    steps = {"128 tags": lambda: tags(tag=logits).log_evidence.sum().backward()}
+    for case in [Case("addition", 2), *LARGE]:
+        task = problem(case, "torch")
+        steps[case.label] = partial(task.step, task.ours)
+    table = [["program", "tensor operations in a step"]]
+    for label, step in steps.items():
+        step()
+        with _Counter() as counter:
+            step()
+        table.append([label, str(counter.count)])
+    return table
+
+
+SECTIONS = [
+    *(against_deepproblog, fixed_cost, other_calls, mixed_lengths, operations),
+    *(scaling, sampler, first_step),
+]

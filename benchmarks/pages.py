@@ -16,7 +16,12 @@ def markdown(table: list[list[str]]) -> str:
 
 
 def fill(name: str, table: list[list[str]]) -> None:
-    place = re.compile(rf"(?<=<!-- {name} -->\n\n)(\|.*\n)*")
-    for page in DOCS.glob("*.md"):
-        if place.search(text := page.read_text(encoding="utf-8")):
-            write_text(page, place.sub(lambda _: markdown(table), text))
+    """Replace any table that is there, and leave one blank line on each side of the new one."""
+    place = re.compile(rf"^<!-- {re.escape(name)} -->\s*(^\|.*(\n|\Z))*\s*", re.MULTILINE)
+    pages = {page: page.read_text(encoding="utf-8") for page in DOCS.glob("*.md")}
+    marked = {page: text for page, text in pages.items() if place.search(text)}
+    if not marked:
+        raise ValueError(f"no page in {DOCS} has the comment <!-- {name} -->")
+    for page, text in marked.items():
+        filled = place.sub(lambda _: f"<!-- {name} -->\n\n{markdown(table)}\n", text)
+        write_text(page, filled.rstrip("\n") + "\n")

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from problems import RULES, Problem
 
-from ruleengine._circuit.circuit import FIRST_LEAF, ONE
+from ruleengine._circuit.circuit import FIRST_LEAF, ONE, Circuit
 from ruleengine._rules.relations import compositions
 
 LogProb = Callable[[], torch.Tensor]
@@ -20,14 +20,48 @@ def klay(problem: Problem, semiring: str) -> LogProb:
     """Hand KLay our own SDD with each variable's subtree already folded into sets of classes.
 
     That is smaller than the raw SDD, and it gets a root only for each label in the batch.
+    The circuits of different lengths go into one of KLay's, which shares their common nodes.
     """
     import klay
 
-    batch = problem.reasoner(**problem.inputs)._batch
-    [group], [numbers] = batch.groups, batch.numbers(problem.y)
-    ours, theirs = group.inference.compiled.circuit, klay.Circuit()
-    roots, places = np.unique(group.inference.evaluation.slots[numbers], return_inverse=True)
-    needed = set(roots.tolist())
+    batch, theirs = problem.answers()._batch, klay.Circuit()
+    numbers, roots, places = batch.numbers(problem.y), {}, []
+    for sample, number in enumerate(numbers.tolist()):
+        places.append(
+            roots.setdefault((batch.parts[sample % len(batch.parts)], number), len(roots))
+        )
+    nodes = {}
+    for part in dict.fromkeys(batch.parts):
+        ours = part.exact.circuit
+        slots = [int(ours.roots[number]) for own, number in roots if own is part]
+        nodes[part] = _klay_nodes(theirs, ours, slots, part.columns)
+    for part, number in roots:
+        theirs.set_root(nodes[part][int(part.exact.circuit.roots[number])])
+    theirs.remove_unused_nodes()
+    device, in_logs = problem.logits[0].device, semiring == "log"
+    module = theirs.to_torch_module(semiring, compile=False).to(device)
+    own_root = torch.tensor(places, device=device)[:, None]
+    # KLay's gradient is NaN at log 0, so a class that is ruled out gets a tiny weight.
+    known = (torch.eye(10).log().clamp(min=-80) if in_logs else torch.eye(10)).to(device)
+    tensors = [*problem.inputs.values(), *problem.reasoner.parameters()]
+
+    def weights(tensor: torch.Tensor) -> torch.Tensor:
+        if not tensor.is_floating_point():
+            return known[tensor].flatten(1)
+        chances = tensor.log_softmax(-1) if in_logs else tensor.softmax(-1)
+        return chances.expand(len(places), -1) if tensor.dim() == 1 else chances.flatten(1)
+
+    def log_prob() -> torch.Tensor:
+        positive = torch.cat([weights(tensor) for tensor in tensors], 1)
+        values = module(positive, torch.zeros_like(positive)).gather(1, own_root)[:, 0]
+        return values if in_logs else values.log()
+
+    return log_prob
+
+
+def _klay_nodes(theirs: Any, ours: Circuit, roots: list[int], columns: Any) -> dict[int, Any]:
+    """Add what lies under some roots to KLay's circuit, and return its node for each slot."""
+    needed = set(roots)
     for slot in reversed(range(ours.first_node, ours.first_node + ours.node_count)):
         if slot in needed:
             edges = slice(*ours.edge_starts[slot - ours.first_node :][:2])
@@ -35,39 +69,21 @@ def klay(problem: Problem, semiring: str) -> LogProb:
     nodes = {ONE: theirs.true_node()}
     for slot in sorted(needed - {ONE}):
         if slot < ours.first_node:
-            columns = ours.leaf_columns[slice(*ours.leaf_starts[slot - FIRST_LEAF :][:2])]
-            parts = [theirs.literal_node(column + 1) for column in columns.tolist()]
+            own = ours.leaf_columns[slice(*ours.leaf_starts[slot - FIRST_LEAF :][:2])]
+            parts = [theirs.literal_node(column + 1) for column in columns[own].tolist()]
         else:
             edges = slice(*ours.edge_starts[slot - ours.first_node :][:2])
             pairs = zip(ours.left[edges].tolist(), ours.right[edges].tolist(), strict=True)
             parts = [theirs.and_node([nodes[left], nodes[right]]) for left, right in pairs]
         nodes[slot] = theirs.or_node(parts)
-    for root in roots.tolist():
-        theirs.set_root(nodes[root])
-    theirs.remove_unused_nodes()
-    module = theirs.to_torch_module(semiring, compile=False)
-    own_root, in_logs = torch.from_numpy(places)[:, None], semiring == "log"
-    # KLay's gradient is NaN at log 0, so a class that is ruled out gets a tiny weight.
-    known = torch.eye(10).log().clamp(min=-80) if in_logs else torch.eye(10)
-
-    def weights(tensor: torch.Tensor) -> torch.Tensor:
-        if not tensor.is_floating_point():
-            return known[tensor].flatten(1)
-        return (tensor.log_softmax(-1) if in_logs else tensor.softmax(-1)).flatten(1)
-
-    def log_prob() -> torch.Tensor:
-        positive = torch.cat([weights(tensor) for tensor in problem.inputs.values()], 1)
-        values = module(positive, torch.zeros_like(positive)).gather(1, own_root)[:, 0]
-        return values if in_logs else values.log()
-
-    return log_prob
+    return nodes
 
 
 def _program(problem: Problem) -> str:
     """Return the problem in DeepProbLog's language, with the query `answer(Tensors..., Y)`."""
     tensors = [f"X{i}" for i in range(problem.logits[0].shape[1])]
     head = f"answer({', '.join(tensors)}, Y)"
-    if problem.name != "chain":
+    if problem.case.name != "chain":
         first, second = (", ".join(half) for half in np.split(np.array(tensors), 2))
         return (RULES / "digits.pl").read_text() + f"{head} :- addition([{first}], [{second}], Y)."
     program, all_hops = problem.reasoner._kb._program, f"hops({', '.join(tensors)})"
@@ -79,7 +95,7 @@ def _program(problem: Problem) -> str:
             *(f"composes({a}, {b}, {c})." for _, a, b, c, _ in compositions(program)),
             "kin(Hops, I, K, C) :- composes(A, B, C), L is I + 1, H is K - 1, between(L, H, J),",
             "    kin(Hops, I, J, A), kin(Hops, J, K, B).",
-            f"{head} :- kin({all_hops}, 0, {problem.size}, Y).",
+            f"{head} :- kin({all_hops}, 0, {problem.case.size}, Y).",
         ]
     )
 

@@ -9,6 +9,7 @@ import json
 from functools import partial
 from pathlib import Path
 
+import beside_klay
 import circuits
 import grounding
 import inferences
@@ -20,7 +21,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--data", type=Path)
     parser.add_argument("sections", nargs="*")
-    given, modules = parser.parse_args(), (circuits, grounding, inferences)
+    given, modules = parser.parse_args(), (beside_klay, circuits, grounding, inferences)
     sections = {section.__name__: section for module in modules for section in module.SECTIONS}
     if given.data:
         sections["facts"] = partial(grounding.facts, given.data / "knowledge-graphs")
