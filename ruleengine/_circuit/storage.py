@@ -14,7 +14,7 @@ from .._files import replacing
 from .._ground.arrays import Floats
 from .circuit import FIRST_LEAF, ZERO, Circuit
 
-FORMAT, VERSION = "ruleengine-circuits", 2
+FORMAT, VERSION = "ruleengine-circuits", 3
 _TYPES = ["<i4"] * 9 + ["<f8"]  # of a circuit's arrays, and then of its choices' logits
 _MAX_BYTES = 4 << 30
 
@@ -46,7 +46,7 @@ def read(path: Path) -> tuple[dict[str, Any], list[Entry]]:
         if sum(entry.file_size for entry in archive.infolist()) > _MAX_BYTES:
             raise Error(f"{path} unpacks to more than the limit of {_MAX_BYTES:,} bytes")
         header = json.loads(archive.read("header.json"))
-        if header["format"] == FORMAT and (version := header["version"]) not in (1, VERSION):
+        if header["format"] == FORMAT and (version := header["version"]) not in (1, 2, VERSION):
             raise Error(f"{path} has format version {version}; upgrade ruleengine to read it")
         text, blob = archive.read("contents.json"), archive.read("arrays.bin")
     if header["format"] != FORMAT or header["sha256"] != digest(text + blob):

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._diagnostics import Error, did_you_mean
-from .._facts.store import row_from_python
+from .._facts.python_rows import sample_facts
 from .._ground.question import Goals, Question
-from .._rules.program import Input, Predicate
+from .._rules.program import Input, Program
 from .._values import Row
 
 Array = Any
@@ -70,9 +70,7 @@ def split(
     program = goals.program
     with_arrays = (declared for name, declared in program.inputs.items() if name in inputs)
     shapes = {each.name: index_shape(each, inputs[each.name].shape) for each in with_arrays}
-    facts = {
-        name: _fact_sets(p, inputs[name]) for name, p in program.facts.items() if name in inputs
-    }
+    facts = {n: _fact_sets(program, n, inputs[n]) for n in program.facts if n in inputs}
     sizes = {name: len(inputs[name]) for name in shapes} | {n: len(f) for n, f in facts.items()}
     size = next(iter(sizes.values()), 1)
     if any(other != size for other in sizes.values()):
@@ -139,22 +137,12 @@ def _own_shapes(
     return shapes
 
 
-def _fact_sets(predicate: Predicate, samples: object) -> list[frozenset[Row]]:
-    expected = f"`{predicate.name}`: expected a list of {predicate.arity}-tuples for each sample"
-    sets = []
+def _fact_sets(program: Program, name: str, samples: object) -> list[frozenset[Row]]:
+    headings = program.headings[name]
     if not isinstance(samples, list | tuple):
-        raise Error(f"{expected}, got {type(samples).__name__}")
-    for sample in samples:
-        rows = sample.tolist() if hasattr(sample, "tolist") else sample
-        if not isinstance(rows, list | tuple | set | frozenset):
-            raise Error(f"{expected}, got {sample!r}")
-        try:
-            sets.append(frozenset(row_from_python(row := each, predicate.arity) for each in rows))
-        except (ValueError, OverflowError, RuntimeError):
-            raise Error(
-                f"{expected}, holding numbers, names, lists or terms; got {row!r}"
-            ) from None
-    return sets
+        expected = f"expected a list of {len(headings)}-tuples for each sample"
+        raise Error(f"`{name}`: {expected}, got {type(samples).__name__}")
+    return [sample_facts(sample, name, headings) for sample in samples]
 
 
 def cropped(array: Array, rows: Array | None, shape: tuple[int, ...]) -> Array:

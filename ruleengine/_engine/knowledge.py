@@ -167,7 +167,7 @@ class KnowledgeBase:
     def classes(self, name: str) -> list[Value | bool]:
         """Return an input's classes, in the order of its logits."""
         require_one_of("name", name, self._program.inputs)
-        return list(self._program.inputs[name].classes or (False, True))
+        return list(to_python(self._program.inputs[name].classes or (False, True)))
 
     @cached_property
     def _cache(self) -> "InferenceCache":

@@ -4,18 +4,21 @@ import math
 import warnings
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from datetime import date
 from fractions import Fraction
 from typing import Any
 
 from .._diagnostics import Error, did_you_mean
 from .._ground.question import Goals
 from .._inference.protocol import UNDERIVABLE, Inference
-from .._values import Answer, Row, Term, sort_key
+from .._values import Answer, Boolean, Row, Term, from_python, is_missing, sort_key, to_python
 from .batch import UNKNOWN
 
 TOLERANCE = 1e-6
 Kind = tuple[type, ...]  # of a value, after that of the list or term that it is in
-_PLAIN = {int, str, bool, Fraction, type(None)}
+_SEQUENCES = (list, tuple, range)
+_PLAIN = {int, str, Fraction, type(None)}
+_PLAIN_OR_BOOL = {*_PLAIN, bool}
 
 
 class Near(float):
@@ -27,14 +30,17 @@ def read_labels(inference: Inference, y: Any, size: int) -> Sequence[Any]:
     goals = inference.question.goals
     if hasattr(y, "tolist") and hasattr(y, "shape"):
         y = _from_array(inference, y)
-    if not isinstance(y, list | tuple | range):
+    if not isinstance(y, _SEQUENCES):
         raise Error(f"expected `y` as a list or a tensor with {size} labels, got {y!r}")
     if len(y) != size:
         raise Error(f"expected {size} labels in `y`, one for each sample, got {len(y)}")
     if goals.output is None and any(label is not None for label in y):
         name = goals.program.parsed.main.name
         raise Error(f"expected no labels, since {name} has no `output`; use `log_evidence`")
-    return y if _PLAIN.issuperset(map(type, y)) else [_plain(label) for label in y]
+    if (_PLAIN_OR_BOOL if goals.is_yes_or_no else _PLAIN).issuperset(map(type, y)):
+        return y
+    found = list(map(_plain, y))
+    return list(map(to_python, found)) if goals.is_yes_or_no else found
 
 
 def name_types(goals: Goals) -> list[Row | None]:
@@ -49,6 +55,8 @@ def name_types(goals: Goals) -> list[Row | None]:
 
 def _from_array(inference: Inference, y: Any) -> Any:
     goals, answers = inference.question.goals, inference.answers
+    if getattr(y.dtype, "kind", None) == "M":
+        return list(y)  # `tolist` would turn some dates into numbers
     types, labels = name_types(goals), y.tolist()
     if len(types) > 1 and len(y.shape) == 2 and y.shape[1] == len(types):
         columns = [_from_column(y[:, i], members) for i, members in enumerate(types)]
@@ -58,7 +66,7 @@ def _from_array(inference: Inference, y: Any) -> Any:
     if len(y.shape) != 1 or len(types) > 1:
         wanted = f"[batch, {len(types)}]" if len(types) > 1 else "[batch]"
         raise Error(f"expected `y` of shape {wanted}, got {list(y.shape)}")
-    if labels and isinstance(labels[0], str):
+    if labels and isinstance(labels[0], str | bool | date):
         return labels
     if goals.output and goals.output.types is None and answers and isinstance(answers[0], str):
         raise Error(
@@ -80,8 +88,12 @@ def _from_column(y: Any, members: Row | None) -> list[Any]:
 
 
 def _plain(label: Any) -> Any:
+    if isinstance(label, date) or getattr(getattr(label, "dtype", None), "kind", None) == "M":
+        return None if is_missing(label) else from_python(label)
     if hasattr(label, "tolist"):
         label = label.tolist()
+    if isinstance(label, bool):
+        return from_python(label)
     if isinstance(label, list | tuple):
         return tuple(map(_plain, label))
     if isinstance(label, Term):
@@ -91,7 +103,7 @@ def _plain(label: Any) -> Any:
     if label is None or isinstance(label, int | float | str | Fraction):
         return label
     raise Error(
-        f"expected an int, Fraction, float, str, tuple, Term, bool or None in `y`, got {label!r}"
+        f"expected an int, Fraction, float, str, tuple, Term, bool, date or None in `y`, got {label!r}"
     )
 
 
@@ -107,7 +119,9 @@ def numeric_answers(inference: Inference) -> list[tuple[float, int]]:
 def nearest(inference: Inference, label: Any) -> int:
     """Return the root of a label that equals no answer: one within rounding, or UNDERIVABLE."""
     declared = inference.question.goals.declared_answers
-    if isinstance(label, str) and declared:
+    if (plain := to_python(label)) != label and plain in inference.root_numbers:
+        return inference.root_numbers[plain]  # True and False also stand for 1 and 0
+    if type(label) is str and declared:
         advice = did_you_mean(label, [answer for answer in declared if isinstance(answer, str)])
         warnings.warn(f"the label `{label}` is not in the output's type{advice}", stacklevel=5)
     if isinstance(label, float):
@@ -153,13 +167,16 @@ def check_kinds(prepared: Sequence[Inference], labels: Iterable[Any]) -> None:
             continue
         if are_all_known or _is_spelt_otherwise(label, prepared):
             raise Error(
-                f"expected labels of the same kind as the answers, such as {example!r}, "
-                f"got {label!r} in `y`"
+                f"expected labels of the same kind as the answers, such as {to_python(example)!r}, "
+                f"got {to_python(label)!r} in `y`"
             )
 
 
 def _answer_kinds(inference: Inference) -> set[Kind]:
-    return set[Kind]().union(*map(_kinds, inference.answers))
+    kinds = set[Kind]().union(*map(_kinds, inference.answers))
+    if any(type(answer) is Boolean for answer in inference.answers):
+        kinds.add((str,))  # they are names as well
+    return kinds
 
 
 def _kinds(value: Any, within: Kind = ()) -> set[Kind]:
@@ -168,7 +185,9 @@ def _kinds(value: Any, within: Kind = ()) -> set[Kind]:
         own = (*within, Term if isinstance(value, Term) else tuple)
         # How deeply a value is nested says little, since that often follows the input's length.
         return {own}.union(*(_kinds(part, own[:1]) for part in parts))
-    return {(*within, int if isinstance(value, int | float | Fraction) else type(value))}
+    if isinstance(value, Boolean | int | float | Fraction):
+        return {(*within, int)}
+    return {(*within, date if isinstance(value, date) else str)}
 
 
 def _is_spelt_otherwise(label: Any, prepared: Sequence[Inference]) -> bool:

@@ -63,7 +63,7 @@ def answer_probabilities(
         logs = inference.log_values(NumPyBackend(np.ascontiguousarray(np.hstack(parts))), numbers)
         chances = np.exp(logs[:, 1:] - np.nan_to_num(logs[:, :1], neginf=0.0))
         for sample, row in zip(samples, chances.tolist(), strict=True):
-            found[sample] = dict(zip(inference.answers, row, strict=True))
+            found[sample] = dict(zip(inference.python_answers, row, strict=True))
     return found
 
 

@@ -97,6 +97,7 @@ def read(path: Path, expected: Program | None = None) -> Saved:
         facts = {name: Facts.from_json(each) for name, each in contents.get("facts", {}).items()}
         if expected and (
             [each.text for each in expected.parsed.imports] != [s["text"] for s in sources]
+            or (expected.needs_language_2 and "language" not in sources[0])
             or (facts and _digests(facts) != _digests(expected.tables))
         ):
             name = expected.parsed.main.name
@@ -117,6 +118,11 @@ def file_name(question: Question, inference: str) -> str:
     output = goals.output and (str(goals.output.predicate), goals.output.types)
     facts = [(name, sorted(rows, key=sort_key)) for name, rows in question.facts]
     identity = repr((1, texts, output, inference, question.shapes, facts))
+    # An earlier release's circuit differs if it read the text, or scored a `;`, in another way.
+    if goals.program.needs_language_2:
+        identity += "language 2"
+    if inference == "fuzzy" and any(rule.has_alternatives for rule in goals.program.rules):
+        identity += "factored"
     identity += "".join(_digests(goals.program.tables).values())
     return f"{storage.digest(identity.encode())[:32]}.circuits"
 

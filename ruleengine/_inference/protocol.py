@@ -17,7 +17,7 @@ from .._ground.grounder import ground
 from .._ground.program import TRUE, GroundProgram
 from .._ground.question import Question
 from .._limits import Limits
-from .._values import Answer
+from .._values import Answer, to_python
 from .worlds import RuleWorlds, Worlds
 
 if TYPE_CHECKING:
@@ -266,6 +266,11 @@ class Inference(Columns, ABC):
     def goal_literals(self) -> Mapping[Any, int]:
         """The literal of each of the output's answers or, with no output, of each asked atom."""
         return self.ground.answers if self.question.goals.output else self.ground.asked
+
+    @cached_property
+    def python_answers(self) -> list[Answer]:
+        """The answers as users get them."""
+        return list(map(to_python, self.answers))
 
     @cached_property
     def root_numbers(self) -> dict[Answer | None, int]:

@@ -1,7 +1,9 @@
 """Calls that could give a wrong result without a word."""
 
 import warnings
+from datetime import date
 
+import numpy as np
 import pytest
 import torch
 
@@ -74,3 +76,28 @@ def test_a_warning_names_the_callers_line_after_a_compile_too():
         warnings.simplefilter("always")
         Exact()(reasoner(d=torch.randn(1, 3)), [7])
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_booleans_and_dates_are_answers_and_labels_as_python_has_them():
+    kb = loads("neural d -> {false, true}. output s/1. s(B) :- d(B).")
+    reasoner, d = Reasoner(kb), torch.tensor([[0.0, 2.0], [2.0, 0.0]])
+    answers = reasoner(d=d)
+    assert answers.predict() == [True, False] and reasoner.decode(d=d) == [[True], [False]]
+    assert answers.values == kb.classes("d") == list(kb.answers(d=d.numpy())[0]) == [False, True]
+    for y in ([True, False], ["true", "false"], torch.tensor([True, False])):
+        torch.testing.assert_close(answers.log_prob(y), d.log_softmax(1).amax(1))
+    counted = Reasoner(loads("neural d -> 0..1. output s/1. s(B) :- d(B)."))(d=d)
+    torch.testing.assert_close(counted.log_prob([True, False]), d.log_softmax(1).amax(1))
+    dated = Reasoner(loads("neural d -> 0..1. output s/1. s(2024-02-28 + N) :- d(N)."))(d=d)
+    days = [date(2024, 2, 29), date(2024, 2, 28)]
+    assert dated.predict() == days
+    for y in (days, np.array(days, "datetime64[ns]")):
+        torch.testing.assert_close(dated.log_prob(y), d.log_softmax(1).amax(1))
+
+
+def test_weights_among_a_samples_facts_are_refused():
+    reasoner = Reasoner(loads("facts edge/2. output hit/0. hit :- edge(a, b)."))
+    weight = torch.tensor(0.9, requires_grad=True)
+    for facts in ([(0.9, ("a", "b"))], [("a", weight)], weight.expand(1, 2)):
+        with pytest.raises(Error, match="pass weights as the logits of a `neural` input"):
+            reasoner(edge=[facts])
