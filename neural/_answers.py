@@ -20,6 +20,7 @@ from .._engine.plugin import (
     Numbers,
     labels,
     sole_answers,
+    to_python,
 )
 from ._backends.host import like, read
 from ._batch import Batch
@@ -32,9 +33,9 @@ _FEWEST_DRAWS = 20  # that an estimate given the evidence may rest on
 class Answers:
     """What a `Reasoner` returns. Nothing is evaluated until it is asked for.
 
-    A label `y` is a list of Python values (`int`, `Fraction`, `str`, tuple, `bool`; a float means
-    the answer within 1e-6; `None` is unlabelled) or a tensor: the values when the answers are
-    numbers, indices into the output's type when they are names.
+    A label `y` is a list of Python values (`int`, `Fraction`, `str`, tuple, `bool`, `date`; a float
+    means the answer within 1e-6; `None` is unlabelled) or a tensor: the values when the answers
+    are numbers, indices into the output's type when they are names.
     """
 
     __module__ = "ruleengine.neural"
@@ -79,7 +80,11 @@ class Answers:
     @property
     def values(self) -> list[Answer]:
         """Every possible answer: the output type's members, or else those derivable, sorted."""
-        return self._values
+        return self._python_values
+
+    @cached_property
+    def _python_values(self) -> list[Answer]:
+        return list(map(to_python, self._values))
 
     @cached_property
     @eager
@@ -115,7 +120,7 @@ class Answers:
         places = np.where(top[:, 0] > -math.inf, (scores >= top - rounding).argmax(1), -1)
         parts = batch.parts if len(batch.parts) > 1 else [batch.parts[0]] * batch.size
         return [
-            part.inference.answers[place] if place >= 0 else None
+            part.inference.python_answers[place] if place >= 0 else None
             for part, place in zip(parts, places.tolist(), strict=True)
         ]
 

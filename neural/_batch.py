@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ from .._engine.plugin import (
     arrays,
     labels,
 )
-from ._backends.host import is_readable, is_transformed, read, upload
+from ._backends.host import is_readable, is_transformed, read, recording, upload
+from ._backends.matrix import Matrix
 from ._backends.protocol import MISTAKEN, Backend, Circuits, Mixture, Part, rows_by_part
 from ._device_labels import can_match, numbers_on_device
 from ._group import Group, in_one_call
@@ -48,27 +50,26 @@ class Batch:
         layout: Layout,
         parts: Sequence[Part],
         kind: type[Backend],
-        logits: Tensor,
+        matrix: Matrix,
         inputs: Mapping[str, Any],
         dtype: torch.dtype,
     ) -> "Batch":
         soundness = None
-        if not is_readable(logits):
-            logits = _without_padding(logits, parts)
-            if logits.shape[1]:
-                soundness = logits.detach().amax(1).clamp(1, 1)
-        elif math.isnan(np.minimum.reduce(logits.numpy(force=True), None, initial=0)):
-            logits = _without_padding(logits, parts)
-            layout.refuse_mistakes(logits, inputs)
+        if isinstance(matrix.values, Tensor) and not is_readable(matrix.values):
+            matrix = _without_padding(matrix, parts)
+            if matrix.width:
+                soundness = matrix.tensor.detach().amax(1).clamp(1, 1)
+        elif (array := matrix.array).size and math.isnan(array.item(array.argmin())):
+            matrix = _without_padding(matrix, parts)
+            layout.refuse_mistakes(matrix.array, inputs)
         first = parts[0]
         circuits: Circuits | None = None
-        if len(parts) == 1 and len(first.columns) == logits.shape[1]:
-            backend = kind(first.inference, logits)
-            circuits = first.exact
+        if len(parts) == 1 and len(first.columns) == matrix.width:
+            backend, circuits = kind(first.inference, matrix), first.exact
         else:
-            backend = kind(layout, logits)
+            backend = kind(layout, matrix)
             if all(part.exact for part in parts):
-                circuits = Mixture(parts if len(parts) > 1 else [first] * max(len(logits), 1))
+                circuits = Mixture(parts if len(parts) > 1 else [first] * max(matrix.size, 1))
         batch = cls(goals, layout, parts, backend, circuits, inputs, dtype, soundness)
         if soundness is not None and not is_transformed():
             is_on_host = any(part.inference.reads_logits for part in parts) or kind.reads_logits
@@ -77,7 +78,7 @@ class Batch:
 
     def drawn(self) -> "Batch":
         """Fix the draws of the inferences that estimate, so that all results share them."""
-        if self.circuits or not any(each.gives is Gives.ESTIMATE for each in self.inferences):
+        if not any(each.gives is Gives.ESTIMATE for each in self.inferences):
             return self
         seed = 0 if is_transformed() else int(torch.randint(2**62, (), device="cpu"))
         seeded = self.with_backend(seed=seed)
@@ -89,7 +90,7 @@ class Batch:
 
     def observing(self, known: Mapping[str, Tensor], argument: str = "observed") -> "Batch":
         """Return the batch in which only these classes are allowed."""
-        allowed = self.layout.allowed(known, self.backend.logits)
+        allowed = self.layout.allowed(known, self.backend.matrix.width)
         if self.backend.allowed is not None:
             allowed = allowed & self.backend.allowed
         batch = self.with_backend(allowed=allowed)
@@ -112,7 +113,7 @@ class Batch:
         if only_given:
             self._refuse_given_on_the_host()
         elif np.isnan(read(self.soundness)).any():
-            self.layout.refuse_mistakes(self.backend.logits, self.inputs)
+            self.layout.refuse_mistakes(self.backend.matrix.array, self.inputs)
             for argument, known in self.unread:
                 for name, stated in known.items():
                     declared, what = self.layout.runs[name].declared, f"`{argument}` of `{name}`"
@@ -127,7 +128,7 @@ class Batch:
 
     @property
     def size(self) -> int:
-        return self.backend.logits.shape[0]
+        return self.backend.matrix.size
 
     @property
     def inferences(self) -> list[Inference]:
@@ -141,7 +142,7 @@ class Batch:
     def groups(self) -> list[Group]:
         if self._groups is None:
             # They are kept, so they need gradients even if their first user does not.
-            with torch.inference_mode(self.backend.logits.is_inference()), torch.enable_grad():
+            with recording():
                 self._groups = [self._group(part, rows) for part, rows in self._rows.items()]
         return self._groups
 
@@ -156,7 +157,7 @@ class Batch:
         whole = self.backend
         allowed = None if whole.allowed is None else own(whole.allowed)
         seed = whole.seed + (0 if rows is None else int(rows[0]))
-        backend = type(whole)(part.inference, own(whole.logits), allowed, seed)
+        backend = type(whole)(part.inference, Matrix.of(own(whole.logits)), allowed, seed)
         return Group(part.inference, None if rows is None else rows.tolist(), backend)
 
     def by_group(self, numbers: Numbers) -> Iterator[tuple[Group, Numbers]]:
@@ -167,7 +168,7 @@ class Batch:
         """A program without inputs is the same for all, so it takes any number of labels."""
         if not self.layout.is_shared or self.goals.program.facts or not hasattr(y, "__len__"):
             return self
-        return self.with_backend(logits=self.backend.logits.expand(len(y), -1))
+        return self.with_backend(matrix=Matrix.of(self.backend.logits.expand(len(y), -1)))
 
     def numbers(self, y: Any) -> Numbers:
         """Return the root number of each label, `[batch]`."""
@@ -179,10 +180,9 @@ class Batch:
             if is_transformed():
                 read(y)  # which refuses
         parts = self.parts
-        stated = labels.read_labels(parts[0].inference, y, self.size)
+        stated = labels.read_labels(parts[0].inference, y, self.backend.matrix.size)
         if len(parts) == 1:
-            known = parts[0].root_numbers
-            found = [known.get(label, UNDERIVABLE) for label in stated]
+            found = list(map(parts[0].root_numbers.get, stated, repeat(UNDERIVABLE)))
         else:
             pairs = zip(parts, stated, strict=True)
             found = [part.root_numbers.get(label, UNDERIVABLE) for part, label in pairs]
@@ -214,7 +214,7 @@ class Batch:
             else:
                 parts = list(map(Group.log_values, groups, own))
             found = self.in_order(parts).reshape(numbers.shape)
-        return self.spoilt_by(numbers, found)
+        return found if type(numbers) is np.ndarray else self.spoilt_by(numbers, found)
 
     @staticmethod
     def spoilt_by(numbers: Numbers, values: Tensor) -> Tensor:
@@ -262,12 +262,15 @@ class Batch:
         return found
 
 
-def _without_padding(logits: Tensor, parts: Sequence[Part]) -> Tensor:
+def _without_padding(matrix: Matrix, parts: Sequence[Part]) -> Matrix:
     """Padding may hold anything, even NaN."""
-    if all(len(part.columns) == logits.shape[1] for part in parts):
-        return logits
+    if all(len(part.columns) == matrix.width for part in parts):
+        return matrix
     places = {part: place for place, part in enumerate(dict.fromkeys(parts))}
-    is_own = np.zeros((len(places), logits.shape[1]), np.bool_)
+    by_part = np.zeros((len(places), matrix.width), np.bool_)
     for part, place in places.items():
-        is_own[place, part.columns] = True
-    return logits.where(upload(is_own[[places[p] for p in parts]], logits.device, np.bool_), 0.0)
+        by_part[place, part.columns] = True
+    is_own, values = by_part[[places[part] for part in parts]], matrix.values
+    if isinstance(values, Tensor):
+        return matrix.with_values(values.where(upload(is_own, values.device, np.bool_), 0.0))
+    return matrix.with_values(np.where(is_own, values, 0.0))

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 
-from .._engine.plugin import UNKNOWN, Answer, Choice, arrays, run_world
+from .._engine.plugin import UNKNOWN, Answer, Choice, arrays, run_world, to_python
 from ._backends.host import read
 from ._plan import Plan
 from ._weights import Weights
@@ -22,11 +21,11 @@ def decoded(
         what = f"`observed` of `{name}`"
         arrays.check_classes(what, program.inputs[name], stated, may_be_unknown=True)
     size, questions = arrays.split(plan.goals, inputs, lengths)
-    logits = read(layout.matrix(inputs, torch.zeros(size, 0, device=layout.device)))
+    logits = layout.matrix(inputs, None, np).array if layout.runs else np.empty((size, 0))
     is_own = np.zeros(logits.shape, np.bool_)
     for question, rows in questions:
         is_own[np.ix_(range(size) if rows is None else rows, layout.columns_of(question))] = True
-    layout.refuse_mistakes(torch.from_numpy(np.where(is_own, logits, 0.0)), inputs)
+    layout.refuse_mistakes(np.where(is_own, logits, 0.0), inputs)
     classes = {}
     for name, run in layout.runs.items():
         best = logits[:, run.columns].reshape(size, *run.shape, run.declared.width).argmax(-1)
@@ -45,5 +44,5 @@ def decoded(
         for row in range(size) if rows is None else rows:
             world = {name: each[row].ravel().tolist() for name, each in own.items()}
             answers, is_met = run_world(question, world, most_probable, limits)
-            found[row] = answers if is_met else []
+            found[row] = list(map(to_python, answers)) if is_met else []
     return found

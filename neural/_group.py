@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from .._engine.plugin import (
     require,
     side_by_side,
 )
+from ._backends.matrix import Matrix
 from ._backends.protocol import Backend
 from ._backends.torch.backend import TorchBackend
 
@@ -42,9 +42,7 @@ class Group(NamedTuple):
         """Return this group with its observed classes certain, and their log probability."""
         if (allowed := self.backend.allowed) is None:
             return self, 0.0
-        fixed = replace(
-            self.backend, logits=self.backend.logits.where(allowed, -math.inf), allowed=None
-        )
+        fixed = self.backend.with_logits(self.backend.logits.where(allowed, -math.inf), None)
         softmax = TorchBackend.like(self.backend).softmax
         ruled_out = softmax.by_variable((~allowed).T.long())
         is_observed = (ruled_out[softmax.variable] > 0).T & allowed
@@ -94,6 +92,6 @@ def in_one_call(groups: list[Group], numbers: list[Numbers]) -> list[Tensor]:
         blocks.append(pad(block, [0, 0, 0, missing], value=UNDERIVABLE) if missing else block)
         logits.append(pad(backend.logits, [0, 0, 0, missing]) if missing else backend.logits)
     evaluation = Evaluation(side_by_side(circuits), groups[0].inference.evaluation.semiring)
-    backend = type(backend)(evaluation, torch.cat(logits, 1))
+    backend = type(backend)(evaluation, Matrix.of(torch.cat(logits, 1)))
     parts = backend.log_values(evaluation, torch.cat(blocks, 1)).split(widths, 1)
     return [p[: len(own)] + log for p, own, log in zip(parts, numbers, log_observed, strict=True)]

@@ -16,7 +16,7 @@ def with_tensors(program: Program, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """Leave out what is None, and make tensors of the `given` inputs that are lists or arrays."""
     found = {name: value for name, value in inputs.items() if value is not None}
     for name, declared in program.inputs.items():
-        if declared.kind == "given" and name in found:
+        if declared.kind == "given" and name in found and not isinstance(found[name], Tensor):
             found[name] = as_indices(f"`{name}`", found[name])
     return found
 

@@ -2,66 +2,108 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from functools import partial
+from operator import methodcaller
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from .._engine.plugin import UNKNOWN, Columns, Input, Ints, Program, Question, arrays, ints
-from ._backends.host import is_transformed, kept_on, read
+from .. import Error
+from .._engine.plugin import UNKNOWN, Columns, Floats, Input, Ints, Program, Question, arrays, ints
+from ._backends.host import is_in_forward_mode, is_transformed, kept_on, read
+from ._backends.matrix import Matrix
+
+# The columns that a tensor fills, and the shape of its gradient by sample.
+Cut = tuple[slice, tuple[int, ...]]
+_as_array: Any = methodcaller("numpy", force=True)
 
 
-class Run(NamedTuple):
-    """The place of one input."""
+class Run:
+    """The place of one input, after so many variables and columns."""
 
-    declared: Input
-    shape: tuple[int, ...]  # of its indices, with any padding
-    variables: slice
-    columns: slice
-    classes: Tensor  # 0, 1, ... on the device
+    def __init__(
+        self, declared: Input, tensor: Tensor, like: Tensor, variables: int, columns: int
+    ) -> None:
+        self.declared, self.is_given = declared, declared.kind == "given"
+        self.shape = tuple(tensor.shape[1 : 1 + len(declared.axes)])  # of its indices, padded
+        count = math.prod(self.shape)
+        self.variables = slice(variables, variables + count)
+        self.columns = slice(columns, columns + count * declared.width)
+        self.classes = kept_on(np.arange(declared.width), like.device)
+        self.dtype = torch.long if self.is_given else like.dtype
+        self.needs_moving = (tensor.dtype, tensor.device) != (self.dtype, like.device)
+        self.cut: Cut = self.columns, tuple(tensor.shape)
+        if declared.classes is None:
+            self.cut = slice(columns + 1, self.columns.stop, 2), tuple(tensor.shape)
+        self._flat = len(tensor), count * declared.width
+        # The logits of a `given` class, of the other classes, and of all if it is out of range.
+        self._given: dict[Any, tuple[Any, ...]] = {}
+        if self.is_given:
+            logs = np.array([0, -math.inf, math.nan], f"f{like.itemsize}")
+            self._given[np] = np.arange(declared.width), *logs
+            self._given[torch] = self.classes, *kept_on(logs, like.device, logs.dtype.type)
+
+    def as_columns(self, xp: Any, array: Any) -> Any:
+        """The array is NumPy's or PyTorch's, and `xp` is the module that it belongs to."""
+        if self.is_given:
+            (classes, sure, never, mistake), stated = self._given[xp], array[..., None]
+            array = xp.where(stated == classes, sure, xp.where(self.has(stated), never, mistake))
+        elif self.declared.classes is None:
+            array = xp.stack([xp.zeros_like(array), array], -1)
+        return array.reshape(self._flat)
+
+    def has(self, classes: Any) -> Any:
+        return (classes >= 0) & (classes < self.declared.width)
 
 
 class Layout(Columns):
     """A mistake in the values, such as a class out of range, becomes NaN in the matrix."""
 
-    def __init__(self, program: Program, tensors: Mapping[str, Tensor], like: Tensor) -> None:
-        self.dtype, self.device = like.dtype, like.device
+    def __init__(
+        self, program: Program, tensors: Mapping[str, Tensor], like: Tensor, size: int
+    ) -> None:
+        self.dtype, self.device, self.size = like.dtype, like.device, size
         self.runs: dict[str, Run] = {}
-        widths: list[int] = []
         self.width = 0
+        widths: list[int] = []
         for name, tensor in tensors.items():
-            declared = program.inputs[name]
-            shape = tuple(tensor.shape[1 : 1 + len(declared.axes)])
-            count = math.prod(shape)
-            variables = slice(len(widths), len(widths) + count)
-            columns = slice(self.width, self.width + count * declared.width)
-            classes = kept_on(np.arange(declared.width), self.device)
-            self.runs[name] = Run(declared, shape, variables, columns, classes)
-            widths += [declared.width] * count
-            self.width = columns.stop
+            run = self.runs[name] = Run(program.inputs[name], tensor, like, len(widths), self.width)
+            widths += [run.declared.width] * math.prod(run.shape)
+            self.width = run.columns.stop
         self.column_starts = ints(np.cumsum([0, *widths]))
-        self.scored = {n: run for n, run in self.runs.items() if run.declared.kind != "given"}
+        self.scored = {name: run for name, run in self.runs.items() if not run.is_given}
         self.is_shared = all(run.declared.kind == "learned" for run in self.runs.values())
 
-    def matrix(self, tensors: Mapping[str, Tensor], choices: Tensor | None = None) -> Tensor:
-        """Return a copy, since the caller may refill its tensors before it reads the answers."""
-        pieces = [self._with_classes(run, tensors[name]) for name, run in self.runs.items()]
-        if choices is not None:
-            pieces.append(choices)
-        if len(pieces) == 1 and choices is None and not is_transformed():
-            return torch.view_copy(pieces[0], (len(pieces[0]), self.width))  # one operation
-        return torch.cat([piece.flatten(1) for piece in pieces], 1)
+    def matrix(self, tensors: Mapping[str, Tensor], choices: Tensor | None, xp: Any) -> Matrix:
+        """Return a copy, since the caller may refill its tensors before it reads the answers.
 
-    def _with_classes(self, run: Run, tensor: Tensor) -> Tensor:
-        if run.declared.kind == "given":
-            stated = tensor.to(self.device, torch.long).unsqueeze(-1)
-            others = torch.where(_is_class(run, stated), -math.inf, math.nan).to(self.dtype)
-            return torch.where(stated == run.classes, 0.0, others)
-        if tensor.dtype != self.dtype or run.declared.kind == "learned":
-            tensor = tensor.to(self.device, self.dtype)
-        return pad(tensor.unsqueeze(-1), (1, 0)) if run.declared.classes is None else tensor
+        `choices` has the columns that follow the inputs', for each sample or for all. `xp` is the
+        module to make the matrix with: NumPy, which is faster on the host, or PyTorch.
+        """
+        take = _as_array if xp is np else torch.detach
+        if is_in_graph := is_transformed() or is_in_forward_mode():
+            xp, take = torch, torch.as_tensor
+        pieces, sources, cuts = [], [], []
+        for name, run in self.runs.items():
+            tensor = tensors[name].to(self.device, run.dtype) if run.needs_moving else tensors[name]
+            pieces.append(run.as_columns(xp, take(tensor)))
+            if tensor.requires_grad:
+                sources.append(tensor)
+                cuts.append(run.cut)
+        if choices is not None:
+            shape = self.size, choices.shape[-1]
+            pieces.append(_for_all(take(choices), shape))
+            if choices.requires_grad:
+                sources.append(choices)
+                cuts.append((slice(self.width, None), shape))
+        values = (
+            np.ascontiguousarray(np.concatenate(pieces, 1)) if xp is np else torch.cat(pieces, 1)
+        )
+        if is_in_graph:
+            return Matrix.of(torch.as_tensor(values))
+        return Matrix(values, sources if torch.is_grad_enabled() else [], partial(_spread, cuts))
 
     def columns_of(self, question: Question) -> Ints:
         """Return the columns that are no padding for a question."""
@@ -73,38 +115,44 @@ class Layout(Columns):
             pieces.append(own.ravel())
         return np.concatenate(pieces)
 
-    def allowed(self, observed: Mapping[str, Tensor], logits: Tensor) -> Tensor:
+    def allowed(self, observed: Mapping[str, Tensor], width: int) -> Tensor:
         """Return the columns that some known classes leave."""
-        pieces, done = [], 0
+        pieces: list[Tensor] = []
+        done = 0
         for name, run in self.runs.items():
             if name in observed:
                 stated = observed[name].to(self.device).unsqueeze(-1)
-                pieces += _all_true(logits, run.columns.start - done)
+                pieces += self._all_true(run.columns.start - done)
                 pieces.append(((stated == run.classes) | (stated == UNKNOWN)).flatten(1))
                 done = run.columns.stop
-        pieces += _all_true(logits, logits.shape[1] - done)
-        return pieces[0] if len(pieces) == 1 else torch.cat(pieces, 1)
+        pieces += self._all_true(width - done)
+        return torch.cat(pieces, 1)
+
+    def _all_true(self, columns: int) -> Sequence[Tensor]:
+        shape = self.size, columns
+        return [torch.ones(shape, dtype=torch.bool, device=self.device)] if columns else []
 
     def are_classes(self, observed: Mapping[str, Tensor]) -> Tensor:
         """Tell for each sample whether all that is observed is in range, without reading it."""
         verdicts = []
         for name, tensor in observed.items():
             stated = tensor.to(self.device).unsqueeze(-1)
-            is_sound = _is_class(self.runs[name], stated) | (stated == UNKNOWN)
-            verdicts.append(is_sound.flatten(1).all(1))
+            verdicts.append((self.runs[name].has(stated) | (stated == UNKNOWN)).flatten(1).all(1))
         return torch.stack(verdicts).all(0)
 
-    def refuse_mistakes(self, logits: Tensor, tensors: Mapping[str, Tensor]) -> None:
+    def refuse_mistakes(self, logits: Floats, tensors: Mapping[str, Tensor]) -> None:
         """Raise for the first input with NaN in its columns. The padding must be cleared."""
-        is_mistake = np.isnan(read(logits))
+        is_mistake = np.isnan(logits)
         for name, run in self.runs.items():
             own = is_mistake[:, run.columns]
             if not own.any():
                 continue
-            if run.declared.kind == "given":
+            if run.is_given:
                 stated = read(tensors[name]).ravel()[own[:, :: run.declared.width].ravel()]
                 arrays.check_classes(f"`{name}`", run.declared, stated, may_be_unknown=False)
             raise arrays.not_a_number(name)
+        if is_mistake.any():
+            raise Error("some of the Reasoner's own weights are NaN; training may have diverged")
 
     def by_class(self, matrix: Tensor) -> dict[str, Tensor]:
         """Return `[samples, columns]` in the shape of each scored input's logits."""
@@ -122,10 +170,16 @@ class Layout(Columns):
         }
 
 
-def _is_class(run: Run, stated: Tensor) -> Tensor:
-    return stated.clamp(0, run.declared.width - 1) == stated
+def _for_all(row: Any, shape: tuple[int, int]) -> Any:
+    if isinstance(row, Tensor):
+        return row.expand(shape)
+    return row if row.ndim == 2 else row[None].repeat(shape[0], 0)
 
 
-def _all_true(logits: Tensor, columns: int) -> Sequence[Tensor]:
-    shape = len(logits), columns
-    return [torch.ones(shape, dtype=torch.bool, device=logits.device)] if columns else []
+def _spread(cuts: Sequence[Cut], gradient: Any) -> list[Any]:
+    """Autograd itself adds up the samples' gradients for a source that they share."""
+    pieces = []
+    for columns, shape in cuts:
+        is_all = math.prod(shape[1:]) == gradient.shape[1]
+        pieces.append((gradient if is_all else gradient[:, columns]).reshape(shape))
+    return pieces

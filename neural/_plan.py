@@ -21,19 +21,21 @@ from ._layout import Layout
 from ._weights import Weights
 
 BACKENDS: dict[str, type[Backend]] = {"numba": NumbaBackend, "torch": TorchBackend}
+_is_autocast_enabled = torch._C._is_any_autocast_enabled
+_LISTS = (list, tuple)
 Questions = list[tuple[Question, list[int] | None]]
 
 
 def signature(inputs: Mapping[str, Any], lengths: object) -> tuple[object, ...]:
     """Return all that a plan depends on: the inputs' names, shapes and types, and the options."""
-    parts: list[object] = [is_transformed(), torch._C._is_any_autocast_enabled()]
+    parts: list[object] = [is_transformed(), _is_autocast_enabled()]
     for name, value in inputs.items():
         if isinstance(value, Tensor):
             parts += name, value.shape, value.dtype, value.device
         else:
-            parts += name, len(value) if isinstance(value, list | tuple) else None
+            parts += name, len(value) if isinstance(value, _LISTS) else None
     if lengths is not None:
-        parts.append(tuple(lengths) if isinstance(lengths, Mapping) else None)
+        parts.append(tuple(lengths) if isinstance(lengths, dict) else None)
     return tuple(parts)
 
 
@@ -52,21 +54,24 @@ class Plan:
                 raise Error(f"`{declared.name}` is `learned`, so the Reasoner holds its logits")
         sized = (x for x in inputs.values() if getattr(x, "ndim", isinstance(x, list | tuple)))
         self.size = next(map(len, sized), 1)
-        self._has_tables, self._has_clauses = bool(weights.learned), bool(weights.clauses)
+        self._has_tables = bool(weights.learned)
         inputs = self.with_tables(inputs, weights)
         arrays.check_names(self.goals, inputs)
         tensors = {name: inputs[name] for name in program.inputs if name in inputs}
         for name, tensor in tensors.items():
             check_type(program.inputs[name], tensor)
-        arrays.split(self.goals, tensors, None)
+        arrays.split(self.goals, inputs, None)
         self._has_facts = len(tensors) < len(inputs)
         self.dtype, like = _types(cache, tensors, anchor)
-        self.layout = Layout(program, tensors, like)
+        self.layout = Layout(program, tensors, like, self.size)
         self.backend = BACKENDS.get(backend) or (NumbaBackend if like.is_cpu else TorchBackend)
         if is_transformed():
             self.backend = TorchBackend
-        # By a sample's lengths as they were stated, or by None for a call without any.
-        self._known: dict[object, Part] = {}
+        self._xp = np if self.backend is NumbaBackend and like.is_cpu else torch
+        # Even a weight that no choice uses gets a gradient, as DistributedDataParallel expects.
+        self._has_choices = bool(program.disjunctions) or not tensors
+        self._by_lengths: dict[object, Part] = {}  # by a sample's lengths, as they were stated
+        self._fixed: Sequence[Part] = ()  # of a call with neither lengths nor facts
 
     def with_tables(self, inputs: Mapping[str, Any], weights: Weights) -> Mapping[str, Any]:
         """Give every sample the same `learned` tables."""
@@ -78,17 +83,18 @@ class Plan:
     def batch(
         self, inputs: Mapping[str, Any], lengths: Any, observed: object, weights: Weights
     ) -> Batch:
-        inputs, layout = self.with_tables(inputs, weights), self.layout
+        if self._has_tables:
+            inputs = self.with_tables(inputs, weights)
         known = None
         if observed is not None and (known := self.observations(inputs, observed)):
             require(self.cache.kind, Ability.EVIDENCE, "`observed`")
-        parts, choices = self._parts(inputs, lengths), None
-        # Even a weight that no choice uses gets a gradient, as DistributedDataParallel expects.
-        if self._has_clauses or not layout.runs or any(part.has_choices for part in parts):
-            choices = weights.choice_logits(parts, self.size, layout.dtype, layout.device)
-        logits = layout.matrix(inputs, choices)
-        batch = Batch.of(self.goals, layout, parts, self.backend, logits, inputs, self.dtype)
-        return (batch.observing(known) if known else batch).drawn()
+        parts, layout = self._fixed or self._parts(inputs, lengths), self.layout
+        choices = weights.choice_logits(parts, layout) if self._has_choices else None
+        matrix = layout.matrix(inputs, choices, self._xp)
+        batch = Batch.of(self.goals, layout, parts, self.backend, matrix, inputs, self.dtype)
+        if known:
+            batch = batch.observing(known)
+        return batch if batch.circuits else batch.drawn()
 
     def observations(self, inputs: Mapping[str, Any], observed: object) -> dict[str, Tensor]:
         tensors = {name: inputs[name] for name in self.layout.runs}
@@ -96,15 +102,13 @@ class Plan:
 
     def _parts(self, inputs: Mapping[str, Any], lengths: Any) -> Sequence[Part]:
         """Return each sample's part, or just one if they all have the same."""
-        keys = None if self._has_facts else _keys(lengths, self.size)
-        if keys is not None:
-            try:
-                return _without_repeats([self._known[key] for key in keys])
-            except KeyError:
-                pass
+        keys = None if self._has_facts or lengths is None else _keys(lengths, self.size)
+        if keys is not None and None not in (known := list(map(self._by_lengths.get, keys))):
+            return _without_repeats(known)  # type: ignore[arg-type]
         parts = self._prepared(arrays.split(self.goals, inputs, lengths)[1])
-        for key, part in zip(keys or (), parts, strict=False):
-            self._known.setdefault(key, part)
+        self._by_lengths.update(zip(keys or (), parts, strict=False))
+        if lengths is None and not self._has_facts:
+            self._fixed = parts[:1]
         return _without_repeats(parts)
 
     def _prepared(self, questions: Questions) -> list[Part]:
@@ -127,17 +131,15 @@ def _without_repeats(parts: list[Part]) -> list[Part]:
 
 def _keys(lengths: Any, size: int) -> Sequence[object] | None:
     """Return each sample's lengths as one value, or None if they are not plainly whole numbers."""
-    if lengths is None:
-        return [None]
-    if not (isinstance(lengths, Mapping) and lengths and size):
+    if not (isinstance(lengths, dict) and lengths and size):
         return None
     columns = []
     for stated in lengths.values():
         own = stated.tolist() if hasattr(stated, "tolist") else stated
-        if not isinstance(own, list | tuple) or len(own) != size:
+        if not isinstance(own, _LISTS) or len(own) != size:
             return None
         kinds = set(map(type, own))
-        if kinds <= {list, tuple}:
+        if kinds.issubset(_LISTS):
             own, kinds = list(map(tuple, own)), set(map(type, chain.from_iterable(own)))
         if kinds != {int}:
             return None

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -122,7 +121,7 @@ class Posterior:
         if isinstance(backend, NumbaBackend):
             # The two terms below nearly cancel, so they need double precision.
             allowed = None if backend.allowed is None else backend.allowed.cpu()
-            backend = replace(backend, logits=backend.logits.cpu().double(), allowed=allowed)
+            backend = backend.with_logits(backend.logits.cpu().double(), allowed)
         total = self._batch.spoilt_by(self._numbers, backend.log_values(circuits, self._numbers))
         log_weights = TorchBackend.like(backend).weights().T.nan_to_num(neginf=0.0)
         expected = (backend.marginals(circuits, self._numbers) * log_weights).sum(1)

@@ -137,8 +137,9 @@ class Reasoner(nn.Module):
         if unnamed:
             example = next(iter(cache.program.inputs), "name")
             raise Error(f"expected inputs by keyword, as in `reasoner({example}=logits)`")
-        if not all(isinstance(value, Tensor) for value in inputs.values()):
-            inputs = with_tensors(cache.program, inputs)
+        if plan := cache.plans.get(signature(inputs, lengths)):
+            return plan, inputs
+        inputs = with_tensors(cache.program, inputs)
         if (plan := cache.plans.get(key := signature(inputs, lengths))) is None:
             plan = Plan(cache, inputs, self._weights, self._backend, self._anchor)
             if len(cache.plans) >= _MAX_PLANS:

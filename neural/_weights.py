@@ -24,6 +24,7 @@ from .._engine.plugin import (
 )
 from ._backends.host import kept_on, upload
 from ._backends.protocol import Part
+from ._layout import Layout
 from ._weight_keys import NO_HEAD, Key, clause_names, match_keys, table_key
 
 _FIRST_SPREAD = 0.1  # of a learned table's logits
@@ -129,18 +130,21 @@ class Weights(nn.Module):
                     named[label if seen[label] == 1 else f"{label}#{seen[label]}"] = probability
         return named | {show_atom(each.name, row): p for each, row, p in self.learned_atoms()}
 
-    def choice_logits(
-        self, parts: Sequence[Part], size: int, dtype: torch.dtype, device: torch.device
-    ) -> Tensor:
-        """Return the log probabilities of each sample's choices, `[size, the most columns]`."""
-        if len(parts) == 1:
-            fixed, sources = parts[0].inference.derived(_on_device, self._outcomes, dtype, device)
-        else:
+    def choice_logits(self, parts: Sequence[Part], layout: Layout) -> Tensor:
+        """Return the choices' log probabilities: `[columns]` for one part, or else by sample."""
+        dtype, device = layout.dtype, layout.device
+        sources: Tensor | None
+        if len(parts) > 1:
             fixed, sources = _side_by_side(parts, self._outcomes, dtype, device)
+        else:
+            fixed, sources = parts[0].inference.derived(_on_device, self._outcomes, dtype, device)
+            if not self.clauses:
+                return fixed
+        if sources is None and len(parts[0].columns) == layout.width + len(fixed):
+            # The logits serve as they are, since a back end normalises a whole question's columns.
+            return self.clause_logits[0].to(device, dtype)
         learnt = [logs.to(device, dtype) for logs in self.learnt_logs()]
-        if learnt or len(parts) > 1:
-            fixed = torch.cat([*learnt, fixed])[sources]
-        return fixed.expand(size, -1)
+        return learnt[0] if sources is None else torch.cat([*learnt, fixed])[sources]
 
 
 def _sources(inference: Inference, outcomes: _Outcomes) -> Ints:
@@ -161,9 +165,13 @@ def _sources(inference: Inference, outcomes: _Outcomes) -> Ints:
 @torch.inference_mode(False)
 def _on_device(
     inference: Inference, outcomes: _Outcomes, dtype: torch.dtype, device: torch.device
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Tensor, Tensor | None]:
+    """Return the fixed logs and the sources; None for those if they are just one clause's own."""
     fixed = torch.tensor(inference.compiled.choice_logits, dtype=dtype).to(device)
-    return fixed, kept_on(_sources(inference, outcomes), device)
+    sources = _sources(inference, outcomes)
+    if len(outcomes) == 1 and sources.tolist() == list(range(len(outcomes[0][1]))):
+        return fixed, None
+    return fixed, kept_on(sources, device)
 
 
 def _side_by_side(

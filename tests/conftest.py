@@ -38,3 +38,8 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return cli
+
+
+def pytest_addoption(parser):
+    text = "run the tests of a second device on this real one, such as cuda, and not on a fake"
+    parser.addoption("--device", help=text)

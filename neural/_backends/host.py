@@ -1,6 +1,7 @@
-"""Moves arrays between the host and tensors, and joins the host's kernels to autograd."""
+"""Moves arrays between the host and tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ... import Error
-from ..._engine.plugin import Floats, Ints, Kernel, scalar
+from ..._engine.plugin import Floats
 
-_NEEDS_TORCH = 'need `Reasoner(..., backend="torch")`, and an inference that does not sample'
+_CPU = torch.device("cpu")
 
 # Whether this runs inside `torch.func`, whose tensors the host cannot read.
 is_transformed: Callable[[], bool] = torch._C._are_functorch_transforms_active
@@ -23,12 +24,21 @@ def is_readable(tensor: Tensor) -> bool:
     return tensor.is_cpu and not is_transformed()
 
 
-def needs_gradient(tensor: Tensor) -> bool:
-    return tensor.requires_grad and torch.is_grad_enabled()
+def is_in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
 
 
 def has_tangent(tensor: Tensor) -> bool:
-    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+    return is_in_forward_mode() and forward_ad.unpack_dual(tensor).tangent is not None
+
+
+@contextmanager
+def recording() -> Iterator[None]:
+    """Let autograd record, even under `no_grad` or in inference mode."""
+    # Leaving inference mode resets other settings of the thread too, so do it only if needed.
+    leave = torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext()
+    with leave, torch.enable_grad():
+        yield
 
 
 def read(tensor: Tensor) -> NDArray[Any]:
@@ -44,72 +54,22 @@ def doubles(tensor: Tensor) -> Floats:
     return read(tensor).astype(np.float64, copy=False)
 
 
-def like(array: Floats, tensor: Tensor) -> Tensor:
-    precision = np.float64 if tensor.dtype == torch.float64 else np.float32
+def like(array: Floats, model: Tensor | Floats) -> Tensor:
+    """Return a tensor in the precision of the model, and on its device."""
+    precision = np.float64 if model.dtype.itemsize == 8 else np.float32
     result = torch.from_numpy(array.astype(precision, copy=False))
-    return result if tensor.is_cpu else result.to(tensor.device)
+    return result if isinstance(model, np.ndarray) or model.is_cpu else result.to(model.device)
 
 
 def upload(array: NDArray[Any], device: torch.device, dtype: type = np.int64) -> Tensor:
     tensor = torch.from_numpy(array.astype(dtype, copy=False))
+    if device == _CPU:
+        return tensor
     # CUDA would otherwise wait for all earlier work. MPS would read the array after it is gone.
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
-def kept_on(indices: NDArray[Any], device: torch.device) -> Tensor:
+def kept_on(array: NDArray[Any], device: torch.device, dtype: type = np.int64) -> Tensor:
     """Upload for later calls too, which may need gradients even if this one does not."""
     with torch.inference_mode(False), torch._C._DisableFuncTorch():
-        return upload(indices, device)
-
-
-def refuse_forward_mode(logits: Tensor) -> None:
-    if has_tangent(logits):
-        raise Error(f"forward-mode derivatives {_NEEDS_TORCH}")
-
-
-def through(logits: Tensor, array: Floats, kernel: Kernel, roots: Ints) -> Tensor:
-    """Return a kernel's values in the shape of the roots. `array` holds the logits on the host."""
-    refuse_forward_mode(logits)
-    matrix = roots[:, None] if roots.ndim == 1 else roots
-    if not needs_gradient(logits):
-        return like(kernel(array, matrix)[0].reshape(roots.shape), logits)
-    found: Tensor
-    if matrix.shape[1] == 1:
-        # With one root for each sample, the gradient comes from the same pass as the value.
-        values, gradients = kernel(array, matrix, scalar.GRADIENTS)
-        found = _WithGradients.apply(logits, (values.reshape(roots.shape), gradients))  # type: ignore[no-untyped-call]
-    else:
-        found = _WithASecondPass.apply(logits, (kernel, array, matrix))  # type: ignore[no-untyped-call]
-    return found
-
-
-class _WithGradients(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, known: tuple[Floats, Floats]) -> Tensor:
-        values, ctx.gradients = known
-        return like(values, logits)
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        if torch.is_grad_enabled():
-            raise Error(f"second derivatives {_NEEDS_TORCH}")
-        try:
-            # torch would wake its threads for this, and they would then spin beside our own.
-            return like(ctx.gradients * upstream.numpy().reshape(-1, 1), upstream), None
-        except (RuntimeError, TypeError):  # it is a batch of gradients, or on another device
-            return like(ctx.gradients, upstream) * upstream.reshape(len(upstream), 1), None
-
-
-class _WithASecondPass(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, job: tuple[Kernel, Floats, Ints]) -> Tensor:
-        kernel, array, roots = ctx.job = job
-        return like(kernel(array, roots)[0], logits)
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        if torch.is_grad_enabled():
-            raise Error(f"second derivatives {_NEEDS_TORCH}")
-        kernel, array, roots = ctx.job
-        _, gradients = kernel(array, roots, scalar.GRADIENTS, seeds=doubles(upstream))
-        return like(gradients, upstream), None
+        return upload(array, device, dtype)

@@ -18,7 +18,9 @@ from ..._engine.plugin import (
     scalar,
     worlds,
 )
-from .host import doubles, like, read, refuse_forward_mode, through
+from .host import doubles, like, recording
+from .kernels import refuse_forward_mode, through
+from .matrix import Matrix
 from .protocol import Backend, Circuits, flags, uniform
 from .torch.backend import TorchBackend
 
@@ -42,10 +44,9 @@ class NumbaBackend(Backend):
             kernel = partial(circuits.evaluator, allowed=flags(self.allowed), threads=threads)
         else:
             kernel = partial(self._until_compiled, circuits)
-        return through(self.logits, read(self.logits), kernel, self.on_host(numbers))
+        return through(self.matrix, self.matrix.array, kernel, self.on_host(numbers))
 
-    @torch.inference_mode(False)
-    @torch.enable_grad()
+    @recording()
     def _until_compiled(
         self,
         circuits: Circuits,
@@ -58,7 +59,7 @@ class NumbaBackend(Backend):
         """Stand in for the kernel with torch, in the same precision."""
         precise = torch.from_numpy(logits.astype(float)).requires_grad_(bool(want))
         allowed = None if self.allowed is None else self.allowed.cpu().clone()
-        backend = TorchBackend(self.columns, precise, allowed)
+        backend = TorchBackend(self.columns, Matrix.of(precise), allowed)
         logs = backend.log_values(circuits, torch.from_numpy(numbers).long())
         if not want:
             return doubles(logs), logits
@@ -66,22 +67,24 @@ class NumbaBackend(Backend):
         return doubles(logs), doubles(torch.autograd.grad(logs, precise, upstream)[0])
 
     def marginals(self, circuits: Circuits, numbers: Numbers) -> Tensor:
-        refuse_forward_mode(self.logits)
+        refuse_forward_mode(self.matrix)
         roots, threads = self.on_host(numbers), torch.get_num_threads()
         _, flows = circuits.evaluator(
-            read(self.logits),
+            self.matrix.array,
             roots[:, None],
             scalar.MARGINALS,
             allowed=flags(self.allowed),
             threads=threads,
         )
-        return TorchBackend.like(self).with_marginals(circuits, roots, like(flows, self.logits))
+        return TorchBackend.like(self).with_marginals(
+            circuits, roots, like(flows, self.matrix.values)
+        )
 
     def mode(self, circuits: Circuits, numbers: Numbers) -> Tensor:
         assert isinstance(circuits.evaluator, evaluator.SmoothEvaluator)
         classes = worlds.best_classes(
             circuits.evaluator.addresses,
-            doubles(self.logits),
+            self.doubles(),
             flags(self.allowed),
             self.on_host(numbers),
             self.columns.column_starts,
@@ -91,7 +94,7 @@ class NumbaBackend(Backend):
     def draws(
         self, evaluation: Evaluation, numbers: Numbers, count: int, generator: Generator | None
     ) -> Tensor:
-        logits, roots = doubles(self.logits), evaluation.slots[self.on_host(numbers)]
+        logits, roots = self.doubles(), evaluation.slots[self.on_host(numbers)]
         dice = uniform((count, len(roots), len(evaluation.column_starts) - 1, 2), generator)
         return self.on_device(
             worlds.walk_down(evaluation.circuit, logits, flags(self.allowed), roots, dice)

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -28,7 +28,9 @@ from ..._engine.plugin import (
     ints,
     scalar,
 )
-from .host import doubles, is_readable, read, through, upload
+from .host import doubles, is_readable, read, upload
+from .kernels import through
+from .matrix import Matrix
 
 # The root number of a label on a device that the host would have refused.
 MISTAKEN = -2
@@ -40,7 +42,6 @@ class Part:
     def __init__(self, inference: Inference, columns: Ints) -> None:
         self.inference, self.columns, self.root_numbers = inference, columns, inference.root_numbers
         self.exact = inference.evaluation if inference.gives is Gives.EXACT else None
-        self.has_choices = bool(inference.compiled.choice_disjunctions)
 
     @cached_property
     def placed(self) -> Placed:
@@ -75,10 +76,20 @@ Circuits = Evaluation | Mixture
 @dataclass(slots=True)
 class Backend(ABC):
     columns: Columns  # its variables are those of the first columns; in a mixture, more may follow
-    logits: Tensor  # [samples, columns]
+    matrix: Matrix
     allowed: Tensor | None = None  # the columns that `observed` leaves
     seed: int = 0  # the same for every call, so that a label and the evidence share their draws
     reads_logits: ClassVar[bool] = False  # the host waits for them
+
+    @property
+    def logits(self) -> Tensor:
+        return self.matrix.linked
+
+    def with_logits(self, logits: Tensor, allowed: Tensor | None) -> Self:
+        return replace(self, matrix=Matrix.of(logits), allowed=allowed)
+
+    def doubles(self) -> Floats:
+        return self.matrix.array.astype(np.float64, copy=False)
 
     @abstractmethod
     def log_values(self, circuits: Circuits, numbers: Numbers, /) -> Tensor:
@@ -99,11 +110,11 @@ class Backend(ABC):
         """Return worlds drawn under each such root, `[count, samples, variables]`."""
 
     def through(self, kernel: Kernel, roots: Ints) -> Tensor:
-        return through(self.logits, doubles(self.logits), kernel, roots)
+        return through(self.matrix, self.doubles(), kernel, roots)
 
     def log_weights(self) -> Floats:
         starts = self.columns.column_starts
-        return scalar.all_log_weights(starts, doubles(self.logits), flags(self.allowed))
+        return scalar.all_log_weights(starts, self.doubles(), flags(self.allowed))
 
     def complement(self, log_values: Tensor, where: Numbers, spare: Callable[[], Tensor]) -> Tensor:
         where, has_rest = (
@@ -126,8 +137,8 @@ class Backend(ABC):
 
     def on_device(self, indices: Numbers) -> Tensor:
         if isinstance(indices, Tensor):
-            return indices.to(self.logits.device, torch.long)
-        return upload(np.asarray(indices), self.logits.device)
+            return indices.to(self.matrix.tensor.device, torch.long)
+        return upload(np.asarray(indices), self.matrix.tensor.device)
 
 
 def uniform(shape: tuple[int, ...], generator: Generator | None) -> Floats:

@@ -1,7 +1,5 @@
 """PLR, the probabilistic logic regulariser: a rule's head should be as probable as its body."""
 
-from dataclasses import replace
-
 import numpy as np
 from torch import Tensor
 
@@ -29,7 +27,7 @@ def _penalty(labels: PseudoLabels) -> Tensor:
     rules = labels.proofs[:, bodies.heads]
     samples, heads = np.nonzero(rules >= 0)
     rows, numbers = backend.on_device(samples), bodies.numbers[rules[samples, heads]]
-    unobserved = replace(backend, logits=backend.logits[rows], allowed=None)
+    unobserved = backend.with_logits(backend.logits[rows], None)
     body = unobserved.log_values(bodies.evaluation, numbers[:, None]).squeeze(1).exp()
     head = labels.log_weights[rows, backend.on_device(bodies.columns[heads])].exp()
     return body.new_zeros(len(rules)).index_add(0, rows, (body - head) ** 2)

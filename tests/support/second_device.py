@@ -65,7 +65,10 @@ class OnDevice(torch.Tensor):
         return torch.nn.Parameter(copy) if isinstance(self, torch.nn.Parameter) else copy
 
     def __reduce_ex__(self, protocol):
-        return self.held.__reduce_ex__(protocol)
+        is_parameter = isinstance(self, torch.nn.Parameter)
+        return (torch.nn.Parameter(self.held) if is_parameter else self.held).__reduce_ex__(
+            protocol
+        )
 
 
 class FakeDevice(TorchDispatchMode):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ import torch
 from torch import Generator, Tensor
 
 from ...._engine.plugin import UNKNOWN, Evaluation, Numbers, Semiring
-from ..host import has_tangent, is_transformed, needs_gradient, upload
+from ..host import has_tangent, is_transformed, recording, upload
 from ..protocol import Backend, Circuits, Mixture, flags
 from .draws import Walk
 from .graph import UnsettledError
@@ -28,28 +27,28 @@ class TorchBackend(Backend):
 
     @classmethod
     def like(cls, other: Backend) -> "TorchBackend":
-        return cls(other.columns, other.logits, other.allowed)
+        return cls(other.columns, other.matrix, other.allowed)
 
     @property
     def softmax(self) -> Softmax:
-        return self.columns.derived(Softmax, self.logits.device)
+        return self.columns.derived(Softmax, self.matrix.tensor.device)
 
     def weights(self) -> Tensor:
         """Return the log weights `[columns, samples]`."""
         return observed(self.softmax(self.logits), self.allowed)
 
     def _route(self, circuits: Circuits, numbers: Numbers) -> Route | None:
-        if is_transformed() or has_tangent(self.logits):
+        if is_transformed() or has_tangent(self.matrix.tensor):
             return None
-        return route_for(circuits, numbers, self.logits)
+        return route_for(circuits, numbers, self.matrix.tensor)
 
     def log_values(self, circuits: Circuits, numbers: Numbers) -> Tensor:
         operations = OPERATIONS[circuits.semiring]
-        route = self._route(circuits, numbers) if operations.has_own_backward else None
+        route = self._route(circuits, numbers) if operations.edges.with_shares else None
         if route is None:
             return self.values_in_the_graph(circuits, numbers)
-        if needs_gradient(self.logits):
-            found: Tensor = _LogValues.apply(self.logits, (self, circuits, numbers, route))  # type: ignore[no-untyped-call]
+        if self.matrix.needs_gradient:
+            found: Tensor = _LogValues.apply((self, circuits, numbers, route), *self.matrix.sources)  # type: ignore[no-untyped-call]
             return found
         with torch.no_grad():
             return _by_sample(route.upward(self.weights(), operations, keep=False)[0], numbers)
@@ -69,18 +68,22 @@ class TorchBackend(Backend):
 
     def with_marginals(self, circuits: Circuits, numbers: Numbers, marginals: Tensor) -> Tensor:
         """Give marginals a gradient. That is a second derivative, so it waits until it is due."""
-        if not needs_gradient(self.logits):
+        if not self.matrix.needs_gradient:
             return marginals
 
         def again(logits: Tensor) -> Tensor:
-            return replace(self, logits=logits)._flows_in_the_graph(circuits, numbers, _SUM).T
+            return (
+                self.with_logits(logits, self.allowed)
+                ._flows_in_the_graph(circuits, numbers, _SUM)
+                .T
+            )
 
         found: Tensor = _Recomputed.apply(self.logits, (marginals, again))  # type: ignore[no-untyped-call]
         return found
 
     def mode(self, circuits: Circuits, numbers: Numbers) -> Tensor:
         """With maxima for sums, all the flow takes the best world's classes."""
-        backend, softmax = replace(self, logits=self.logits.detach()), self.softmax
+        backend, softmax = self.with_logits(self.matrix.tensor.detach(), self.allowed), self.softmax
         if (route := backend._route(circuits, numbers)) is None:
             flows = backend._flows_in_the_graph(circuits, numbers, BEST_WORLD)
         else:
@@ -93,7 +96,7 @@ class TorchBackend(Backend):
     def draws(
         self, evaluation: Evaluation, numbers: Numbers, count: int, generator: Generator | None
     ) -> Tensor:
-        weights, walk = self.weights(), evaluation.derived(Walk, self.logits.device)
+        weights, walk = self.weights(), evaluation.derived(Walk, self.matrix.tensor.device)
         if is_transformed():
             self.log_weights()  # refuses
         return walk(weights, self.on_device(numbers), count, generator)
@@ -108,18 +111,16 @@ class TorchBackend(Backend):
         self, circuits: Circuits, numbers: Numbers, operations: Operations
     ) -> Tensor:
         def total(weights: Tensor) -> Tensor:
-            return _in_the_graph(circuits, numbers, operations, weights).sum()
+            # A tensor that was made in inference mode cannot be saved for a backward pass.
+            wanted = numbers.clone() if isinstance(numbers, Tensor) else numbers
+            return _in_the_graph(circuits, wanted, operations, weights).sum()
 
-        weights, is_recorded = self.weights(), torch.is_grad_enabled()
-        with torch.inference_mode(False), torch.set_grad_enabled(is_recorded):
-            # Tensors that were made in inference mode cannot be saved for a backward pass.
-            numbers = numbers.clone() if isinstance(numbers, Tensor) else numbers
-            flows: Tensor = torch.func.grad(total)(weights.clone())
-        return flows
+        weights = self.weights()
+        return _slopes(total, weights, weights.new_ones(()))
 
 
 def _by_sample(values: Tensor, numbers: Numbers) -> Tensor:
-    return values.view(len(numbers)) if numbers.ndim == 1 else values.T
+    return values.T if numbers.ndim == 2 else values.view(-1)
 
 
 def _in_the_graph(
@@ -142,9 +143,16 @@ def _in_the_graph(
     return values.masked_fill(values.isneginf(), -math.inf)
 
 
-def _slopes(function: Callable[[Tensor], Tensor], logits: Tensor, upstream: Tensor) -> Tensor:
-    """Return a backward pass's result by computing the function again, this time in the graph."""
-    slopes: Tensor = torch.func.vjp(function, logits)[1](upstream)[0]
+def _slopes(function: Callable[[Tensor], Tensor], point: Tensor, upstream: Tensor) -> Tensor:
+    """Return a function's backward pass at a point. It is differentiable if the point is."""
+    slopes: Tensor
+    if is_transformed() or has_tangent(point):
+        [slopes] = torch.func.vjp(function, point)[1](upstream)
+        return slopes
+    is_recorded = point.requires_grad and torch.is_grad_enabled()
+    with recording():
+        start = point.clone() if is_recorded else point.detach().clone().requires_grad_()
+        [slopes] = torch.autograd.grad(function(start), start, upstream, create_graph=is_recorded)
     return slopes
 
 
@@ -153,30 +161,31 @@ class _LogValues(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, logits: Tensor, job: tuple[TorchBackend, Circuits, Numbers, Route]
+        ctx: Any, job: tuple[TorchBackend, Circuits, Numbers, Route], *sources: Tensor
     ) -> Tensor:
-        backend, circuits, numbers, route = ctx.job = job
-        weights, operations = backend.softmax(logits), OPERATIONS[circuits.semiring]
+        backend, circuits, numbers, route = job
+        softmax, operations = backend.softmax, OPERATIONS[circuits.semiring]
+        weights = softmax(backend.matrix.tensor)
         values, shares = route.upward(observed(weights, backend.allowed), operations, keep=True)
-        ctx.save_for_backward(logits, weights, values.isneginf(), *shares)
-        # Detached, since users may not change a view that a Function returns in place.
-        return _by_sample(values, numbers).detach()
+        ctx.job = *job, softmax, backend.matrix.spread
+        ctx.save_for_backward(weights, values.isneginf(), *shares)
+        # Neither is a view, which users could not change in place.
+        return values.t_() if numbers.ndim == 2 else values.squeeze_(0)
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
-        backend, circuits, numbers, route = ctx.job
-        logits, weights, is_impossible, *shares = ctx.saved_tensors
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        backend, circuits, numbers, route, softmax, spread = ctx.job
         if torch.is_grad_enabled():
 
             def again(logits: Tensor) -> Tensor:
-                values: Tensor = replace(backend, logits=logits).values_in_the_graph(
-                    circuits, numbers
-                )
-                return values
+                moved: TorchBackend = backend.with_logits(logits, backend.allowed)
+                return moved.values_in_the_graph(circuits, numbers)
 
-            return _slopes(again, logits, upstream), None
-        seeds = torch.where(is_impossible, 0.0, upstream if numbers.ndim == 1 else upstream.T)
-        return backend.softmax.backward(weights, route.downward(seeds, shares, len(weights))), None
+            return None, *spread(_slopes(again, backend.logits, upstream))
+        weights, is_impossible, *shares = ctx.saved_tensors
+        seeds = (upstream if numbers.ndim == 1 else upstream.T).masked_fill(is_impossible, 0.0)
+        flows = route.downward(seeds, shares, weights.shape[0])
+        return None, *spread(softmax.backward(flows, weights))
 
 
 class _Recomputed(torch.autograd.Function):

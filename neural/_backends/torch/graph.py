@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...._engine.plugin import FIRST_LEAF, Ints, scalar
 from ..host import kept_on
-from .operations import Operations
+from .operations import MAXIMUM, Operations
 
 
 class UnsettledError(Exception):
@@ -69,6 +69,7 @@ class Cycle:
     def __call__(self, weights: Tensor, operations: Operations) -> Tensor:
         base = _with_constants(weights)
         base = torch.cat([base, *(_step(base, step, operations) for step in self._leaves)])
+        picks = operations.edges is MAXIMUM
         count = sum(step.shape[2] for step in self._nodes)
         nodes = base.new_full((count, base.shape[1]), -math.inf)
         for _ in range(count + scalar.MAX_SWEEPS):
@@ -78,10 +79,10 @@ class Cycle:
             if not (following < math.inf).all():
                 break
             if not is_better.any():
-                settled = nodes if operations.picks else following
+                settled = nodes if picks else following
                 return torch.cat([base, settled]).index_select(0, self._wanted)
             # Only a better value replaces one, so that the best edges form no cycle.
-            nodes = following.where(is_better, nodes) if operations.picks else following
+            nodes = following.where(is_better, nodes) if picks else following
         raise UnsettledError
 
 
@@ -92,5 +93,4 @@ def _with_constants(weights: Tensor) -> Tensor:
 
 def _step(values: Tensor, rows: Tensor, operations: Operations) -> Tensor:
     terms = values.index_select(0, rows.flatten()).unflatten(0, rows.shape).sum(0)
-    add = operations.add_edges if len(rows) == 2 else operations.add_classes
-    return add(terms).values
+    return operations.for_step(len(rows)).in_the_graph(terms)

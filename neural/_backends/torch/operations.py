@@ -10,58 +10,62 @@ from torch import Tensor
 from ...._engine.plugin import Semiring
 
 
-class Sums(NamedTuple):
-    values: Tensor
-    odds: Tensor  # each term's share of its sum is its odds over the total
-    totals: Tensor
+class Addition(NamedTuple):
+    in_the_graph: Callable[[Tensor], Tensor]
+    # Writes the sums to its second argument, and returns each term's share of its sum.
+    with_shares: Callable[[Tensor, Tensor], Tensor] | None
 
 
-Add = Callable[[Tensor], Sums]
-
-
-def exp_(logs: Tensor) -> Tensor:
-    """On the CPU, `exp` is many times slower than this wherever it underflows."""
-    return logs.mul_(1 / math.log(2)).exp2_()
-
-
-def log_sum(terms: Tensor) -> Sums:
-    """It overwrites the terms. Where all are -inf, so is the sum, with no gradient."""
+def _log_sum(terms: Tensor) -> Tensor:
+    """Where all terms are -inf, so is the sum, with no gradient."""
     top = terms.detach().amax(0)
-    odds = exp_(terms.sub_(top.clamp_min(torch.finfo(terms.dtype).min)))
-    totals = odds.sum(0).clamp_min(1.0)
-    return Sums(totals.log().add_(top), odds, totals)
+    gaps = terms - top.clamp_min(torch.finfo(terms.dtype).min)
+    # On the CPU, `exp` is many times slower than `exp2` wherever it underflows.
+    return (gaps / math.log(2)).exp2().sum(0).clamp_min(1.0).log() + top
 
 
-def log_max(terms: Tensor) -> Sums:
+def _log_sum_with_shares(terms: Tensor, sums: Tensor) -> Tensor:
+    """The largest term's share gives the sum. Where all terms are -inf, the shares are NaN."""
+    shares = terms.softmax(0)
+    torch.sub(terms.amax(0), shares.amax(0).log_(), out=sums).nan_to_num_(-math.inf, 0.0, -math.inf)
+    return shares.nan_to_num_(0.0)
+
+
+def _log_sum_in_pairs(terms: Tensor) -> Tensor:
+    sums = _log_sum(terms)
+    pairs = sums.unflatten(0, (len(sums) // 2, 2))
+    return (pairs - _log_sum(pairs.movedim(1, 0)).nan_to_num(neginf=0.0)[:, None]).flatten(0, 1)
+
+
+def _is_first_best(terms: Tensor, top: Tensor) -> Tensor:
     """The first best term has the whole share, as in the kernels."""
-    is_best = terms.detach() == terms.detach().amax(0)
     ranks = torch.arange(len(terms), 0, -1, dtype=terms.dtype, device=terms.device)
-    ranks = ranks.view(-1, *[1] * (terms.dim() - 1))
-    is_first = ranks == (is_best * ranks).amax(0)
-    return Sums(terms.where(is_first, 0.0).sum(0), is_first, terms.new_ones(()))
+    ranks = ranks.view(-1, *[1] * top.dim())
+    return ranks == ((terms == top) * ranks).amax(0)
 
 
-def _log_sum_in_pairs(terms: Tensor) -> Sums:
-    values, odds, totals = log_sum(terms)
-    pairs = values.unflatten(0, (len(values) // 2, 2))
-    scales = log_sum(pairs.movedim(1, 0).clone()).values.nan_to_num(neginf=0.0)
-    return Sums((pairs - scales[:, None]).flatten(0, 1), odds, totals)
+def _maximum(terms: Tensor) -> Tensor:
+    return terms.where(_is_first_best(terms, terms.detach().amax(0)), 0.0).sum(0)
+
+
+def _maximum_with_shares(terms: Tensor, maxima: Tensor) -> Tensor:
+    return _is_first_best(terms, torch.amax(terms, 0, out=maxima))
+
+
+SUM, MAXIMUM = Addition(_log_sum, _log_sum_with_shares), Addition(_maximum, _maximum_with_shares)
 
 
 class Operations(NamedTuple):
-    add_classes: Add  # in a leaf
-    add_edges: Add  # in a node
-    has_own_backward: bool = True  # the shares alone give the derivatives
+    classes: Addition  # in a leaf
+    edges: Addition  # in a node
 
-    @property
-    def picks(self) -> bool:
-        """Whether a node takes one of its edges, and does not add them."""
-        return self.add_edges is log_max
+    def for_step(self, factors: int) -> Addition:
+        return self.edges if factors == 2 else self.classes
 
 
 OPERATIONS = {
-    Semiring.SUM: Operations(log_sum, log_sum),
-    Semiring.MAX: Operations(log_sum, log_max),
-    Semiring.FUZZY: Operations(log_sum, _log_sum_in_pairs, has_own_backward=False),
+    Semiring.SUM: Operations(SUM, SUM),
+    Semiring.MAX: Operations(SUM, MAXIMUM),
+    Semiring.FUZZY: Operations(SUM, Addition(_log_sum_in_pairs, None)),
 }
-BEST_WORLD = Operations(log_max, log_max)
+BEST_WORLD = Operations(MAXIMUM, MAXIMUM)

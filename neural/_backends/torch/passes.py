@@ -17,6 +17,11 @@ class Step(NamedTuple):
     terms: int
     results: int
 
+    @property
+    def is_product(self) -> bool:
+        """With one term there is nothing to add up, and so there are no shares."""
+        return self.terms == 1
+
     @classmethod
     def of(cls, rows: Ints, device: torch.device) -> "Step":
         return cls([kept_on(factor.ravel(), device) for factor in rows], *rows.shape[1:])
@@ -29,48 +34,47 @@ class Route(NamedTuple):
     steps: Sequence[Step]
     roots: Tensor
 
-    def _blocks(self, like: Tensor, columns: int, samples: int) -> tuple[list[int], Tensor]:
-        """Return the rows that each constant, the weights and each step take, and room for all."""
-        is_shared = self.roots.dim() == 2
-        sizes = [1, 1, columns if is_shared else columns * samples]
-        sizes += [step.results for step in self.steps]
-        return sizes, like.new_empty((sum(sizes), samples) if is_shared else sum(sizes))
-
     def upward(
         self, weights: Tensor, operations: Operations, keep: bool
     ) -> tuple[Tensor, list[Tensor]]:
-        """Return the roots' values and, if they are to be kept, each step's odds and totals."""
-        sizes, values = self._blocks(weights, *weights.shape)
-        zero, one, columns, *blocks = values.split_with_sizes(sizes)
-        zero.fill_(-math.inf)
+        """Return the roots' values and, if they are to be kept, each step's shares."""
+        results = [step.results for step in self.steps]
+        if self.roots.dim() == 2:
+            values = torch.constant_pad_nd(weights, (0, 0, 2, sum(results)), -math.inf)
+        else:
+            weights = weights.flatten()
+            values = torch.constant_pad_nd(weights, (2, sum(results)), -math.inf)
+        _, one, _, *blocks = values.split_with_sizes([1, 1, weights.shape[0], *results])
         one.zero_()
-        columns.copy_(weights if values.dim() == 2 else weights.flatten())
-        shares = []
+        kept = []
         for step, block in zip(self.steps, blocks, strict=True):
-            terms, add = values.index_select(0, step.factors[0]), operations.add_classes
+            terms = values.index_select(0, step.factors[0])
+            if step.is_product:
+                torch.add(terms, values.index_select(0, step.factors[1]), out=block)
+                continue
             if len(step.factors) == 2:
-                terms, add = (
-                    terms.add_(values.index_select(0, step.factors[1])),
-                    operations.add_edges,
-                )
-            sums = add(terms.view(step.terms, *block.shape))
-            block.copy_(sums.values)
+                terms.add_(values.index_select(0, step.factors[1]))
+            add = operations.for_step(len(step.factors)).with_shares
+            assert add
+            shares = add(terms.view(step.terms, *block.shape), block)
             if keep:
-                shares += [sums.odds, sums.totals]
-        return values.gather(0, self.roots), shares
+                kept.append(shares)
+        return values.gather(0, self.roots), kept
 
     def downward(self, seeds: Tensor, shares: Sequence[Tensor], columns: int) -> Tensor:
         """Send each root's seed down by the shares, and return what reaches each column."""
-        samples = seeds.shape[-1]
-        sizes, flows = self._blocks(seeds, columns, samples)
-        _, _, arrived, *blocks = flows.zero_().split_with_sizes(sizes)
-        flows.scatter_add_(0, self.roots, seeds)
-        for place in reversed(range(len(blocks))):
-            odds, totals = shares[2 * place : 2 * place + 2]
-            step, parts = self.steps[place], odds * (blocks[place] / totals)
-            parts = parts.view(step.terms * step.results, *flows.shape[1:])
-            # On a vector, the first is the faster.
-            add = flows.scatter_add_ if flows.dim() == 1 else flows.index_add_
+        samples, results = seeds.shape[-1], [step.results for step in self.steps]
+        is_shared = self.roots.dim() == 2
+        sizes = [2, columns if is_shared else columns * samples, *results]
+        others = (samples,) if is_shared else ()
+        flows = seeds.new_zeros((sum(sizes), *others)).scatter_add_(0, self.roots, seeds)
+        _, arrived, *blocks = flows.split_with_sizes(sizes)
+        remaining = list(shares)
+        for step, block in zip(self.steps[::-1], blocks[::-1], strict=True):
+            parts = block.clone() if step.is_product else remaining.pop() * block
+            parts = parts.view(step.terms * step.results, *others)
+            # On a vector, the second is the faster.
+            add = flows.index_add_ if is_shared else flows.scatter_add_
             for rows in step.factors:
                 add(0, rows, parts)
-        return arrived if flows.dim() == 2 else arrived.view(columns, samples)
+        return arrived if is_shared else arrived.view(columns, samples)

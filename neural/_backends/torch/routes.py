@@ -40,7 +40,7 @@ class Shared:
             )
             rows = rows[self._circuit.roots]
         # By root number. The negative numbers stand for labels that have no root.
-        self._rows = np.append(rows, [ZERO, ZERO])
+        self._rows = np.append(rows, [ZERO, ZERO]).astype(np.int64)
 
     def cost(self, samples: int) -> int:
         return self._terms * samples + len(self._steps) * _STEP
@@ -76,9 +76,9 @@ def shared(evaluation: Evaluation, numbers: Numbers, device: torch.device) -> Sh
     if evaluation.is_smooth and not isinstance(numbers, Tensor):
         if count <= _FEW_ROOTS:
             wanted = tuple(sorted(n for n in set(numbers.ravel().tolist()) if n >= 0))
-        elif numbers.all():
+        elif (labelled := np.count_nonzero(numbers)) == numbers.size:
             wanted = range(1, count)
-        elif not numbers.any():
+        elif not labelled:
             wanted = range(1)
     return evaluation.derived(Shared, device, step_cost, wanted)
 

@@ -1,6 +1,7 @@
 """Turns logits into log weights, with the samples on the last axis."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,7 +9,6 @@ from torch import Tensor
 
 from ...._engine.plugin import Columns
 from ..host import kept_on
-from .operations import exp_
 
 
 class Softmax:
@@ -31,39 +31,49 @@ class Softmax:
 
     def __call__(self, logits: Tensor) -> Tensor:
         """Return `[columns, samples]` for logits `[samples, columns]`."""
-        rows, rest = logits.T.contiguous(), []
-        if len(rows) > self.width or not self.count:
-            rows, rest = rows[: self.width], [rows[self.width :]]
-        if self._order:
-            rows = rows.index_select(0, self._order[0])
-        runs = [rows]
-        if len(self._shapes) != 1:
-            runs = list(rows.split_with_sizes([count * width for count, width in self._shapes]))
-        parts = list(map(_log_softmax, runs, self._shapes))
-        if self._order:
-            parts = [torch.cat(parts).index_select(0, self._order[1])]
-        return parts[0] if len(parts) == 1 and not rest else torch.cat(parts + rest)
+        return self._by_width(_log_softmax, logits.T)
 
-    def backward(self, log_weights: Tensor, flows: Tensor) -> Tensor:
-        """Turn derivatives by the log weights into derivatives by the logits, in place."""
-        own = flows
-        if len(flows) > self.width:
-            own, log_weights = flows[: self.width], log_weights[: self.width]
-        totals = self.by_variable(own).index_select(0, self.variable)
-        own.sub_(totals.mul_(log_weights.exp()))
-        return flows.T
+    def backward(self, flows: Tensor, log_weights: Tensor) -> Tensor:
+        """Turn derivatives by the log weights into derivatives by the logits."""
+        return self._by_width(_log_softmax_backward, flows, log_weights).T
 
     def by_variable(self, rows: Tensor) -> Tensor:
         return rows.new_zeros(self.count, rows.shape[1]).index_add_(0, self.variable, rows)
 
+    def _by_width(self, function: Callable[..., Tensor], *matrices: Tensor) -> Tensor:
+        """Apply a function of `[variables, classes, samples]`. The first matrix gives the rest."""
+        columns, samples = matrices[0].shape
+        if len(self._shapes) == 1 and columns == self.width:
+            shape = *self._shapes[0], samples
+            return function(*[each.view(shape) for each in matrices]).reshape(columns, samples)
+        sizes = [count * width for count, width in self._shapes]
+        rest = [columns - self.width]
+        if self._order:
+            runs = [
+                each.index_select(0, self._order[0]).split_with_sizes(sizes) for each in matrices
+            ]
+        else:
+            runs = [each.split_with_sizes(sizes + rest) for each in matrices]
+        parts = [
+            function(*[own[n].view(*shape, samples) for own in runs]).reshape(sizes[n], samples)
+            for n, shape in enumerate(self._shapes)
+        ]
+        if self._order:
+            return torch.cat(
+                [torch.cat(parts).index_select(0, self._order[1]), matrices[0][self.width :]]
+            )
+        return torch.cat([*parts, runs[0][-1]])
 
-def _log_softmax(rows: Tensor, shape: tuple[int, int]) -> Tensor:
+
+def _log_softmax(logits: Tensor) -> Tensor:
     """Infinite logits share the weight. Where all are -inf, no class has any."""
-    logits = rows.view(*shape, rows.shape[1])
-    top = logits.detach().amax(1, keepdim=True).clamp_min_(torch.finfo(logits.dtype).min)
-    shifted = (logits - top).nan_to_num(0.0, 0.0, -math.inf)
-    totals = exp_(shifted.clone()).sum(1, keepdim=True).clamp_min(1.0)
-    return (shifted - totals.log()).view_as(rows)
+    top = (logits.detach() if logits.requires_grad else logits).amax(1, keepdim=True)
+    shifted = (logits - top).nan_to_num_(0.0, 0.0, -math.inf)
+    return shifted.log_softmax(1).masked_fill(logits.isneginf(), -math.inf)
+
+
+def _log_softmax_backward(flows: Tensor, log_weights: Tensor) -> Tensor:
+    return torch._log_softmax_backward_data(flows, log_weights, 1, flows.dtype)
 
 
 def observed(log_weights: Tensor, allowed: Tensor | None) -> Tensor:
