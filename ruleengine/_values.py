@@ -45,6 +45,12 @@ class Boolean(str):
     """`true` or `false`: equal to the name, and a bool in Python."""
 
 
+class Unread(str):
+    """A name from an untyped column of what look like numbers or dates, such as `$1,200`."""
+
+    __slots__ = ()
+
+
 TRUE_VALUE, FALSE_VALUE = Boolean("true"), Boolean("false")
 
 
@@ -63,7 +69,7 @@ Row = tuple[Value, ...]
 Answer: TypeAlias = Value | bool
 
 _KINDS = {int: "number", Fraction: "number", str: "name", Boolean: "boolean", Missing: "missing"}
-_KINDS |= {date: "date", datetime: "date"}
+_KINDS |= {date: "date", datetime: "date", Unread: "name"}
 _FLAT = frozenset(_KINDS)
 _TOO_BIG = 10**MAX_DIGITS
 _TOO_BIG_BITS = _TOO_BIG.bit_length()
@@ -153,6 +159,8 @@ def is_missing(item: Any) -> bool:
 def to_python(value: Any) -> Any:
     if type(value) is Boolean:
         return value == "true"
+    if type(value) is Unread:
+        return str(value)
     if type(value) is tuple:
         return tuple(map(to_python, value))
     if type(value) is Term:
@@ -289,6 +297,8 @@ def to_json(value: Any) -> Any:
         return {"fraction": [value.numerator, value.denominator]}
     if isinstance(value, Term):
         return {"term": value.name, "arguments": to_json(value.arguments)}
+    if isinstance(value, Unread):
+        return str(value)
     if isinstance(value, Boolean):
         return {"boolean": value == "true"}
     if isinstance(value, date):

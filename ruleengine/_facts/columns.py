@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, filterfalse, islice
 
 from .._diagnostics import did_you_mean
-from .._values import FALSE_VALUE, TRUE_VALUE, Missing, Row, Value, kind_of, show, show_some
+from .._values import FALSE_VALUE, TRUE_VALUE, Missing, Row, Unread, Value, kind_of, show, show_some
 from .dates import read_dates, readings
 from .grid import Grid
 from .numbers import MisfitError, NumberReader, read_numbers
@@ -50,7 +50,7 @@ class Column:
         type: None if no cell is filled, or if Python gave the values.
         kinds: Those of its values, as `kind_of` names them.
         stray: In a column with names: the first cell that kept it from another type, and its place.
-        resembles: "number" or "date", if most of its names could be read as that.
+        resembles: "number", "date" or "boolean", if most of its names could be read as that.
         is_line: It holds each row's line.
     """
 
@@ -82,6 +82,8 @@ def typed_column(
         resembles = _resembled_type(values)
         cell = _first_stray(values, resembles)
         stray = cell, f"{grid.name}:{lines[cells.index(cell)]}"
+    if resembles in ("number", "date"):
+        values = {cell: Unread(name) for cell, name in values.items()}
     has_one_kind = isinstance(column_type, str) and values
     kinds = frozenset([str(column_type)] if has_one_kind else map(kind_of, values.values()))
     column = Column(heading, column_type, kinds, stray, resembles)
@@ -203,6 +205,9 @@ def _resembled_type(cells: Iterable[str]) -> str | None:
         return "number"
     if 2 * sum(any(readings(cell, is_declared=True)) for cell in first) >= len(first):
         return "date"
+    # A column of `true`, `false` and `unknown` already matches those names.
+    if 2 * sum(c.lower() in _BOOLEANS and c not in _PLAIN_BOOLEANS for c in first) >= len(first):
+        return "boolean"
     return None
 
 
@@ -210,6 +215,8 @@ def _first_stray(cells: Iterable[str], resembles: str | None) -> str:
     reader, filled = NumberReader(is_declared=False), _filled(cells)
     if resembles == "date":
         strays = (cell for cell in filled if not any(readings(cell, is_declared=False)))
+    elif resembles == "boolean":
+        strays = (cell for cell in filled if cell.lower() not in _PLAIN_BOOLEANS)
     else:
         strays = (cell for cell in filled if reader.read(cell) is None)
     return next(chain(strays, _filled(cells)))

@@ -55,9 +55,9 @@ def read_dates(cells: Iterable[str], is_declared: bool) -> dict[str, date]:
         doubt = f"`{only_month_first}` has its month first, but `{only_day_first}` its day"
         raise MisfitError(only_month_first, f"{doubt}; write dates as 2024-03-15")
     if either_way and not (only_day_first or only_month_first):
-        one, other = (str(order[either_way])[:10] for order in (day_first, month_first))
+        first, second = (str(order[either_way])[:10] for order in (day_first, month_first))
         advice = "write the dates in that form, or declare the column as `name`"
-        raise MisfitError(either_way, f"`{either_way}` may mean {one} or {other}; {advice}")
+        raise MisfitError(either_way, f"`{either_way}` may mean {first} or {second}; {advice}")
     return month_first if only_month_first else day_first
 
 

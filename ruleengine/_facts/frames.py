@@ -51,7 +51,7 @@ def _named_columns(frame: Any, with_index: bool) -> list[tuple[object, Any]]:
 
 
 def _items(column: Any) -> Iterable[Any]:
-    items: Iterable[Any] = column
+    items: Iterable[Any] = column.values() if isinstance(column, Mapping) else column
     if hasattr(column, "to_pylist"):
         items = column.to_pylist()
     elif hasattr(column, "to_list"):

@@ -31,7 +31,7 @@ def listed_rows(rows: Any, name: str) -> list[Sequence[Any]]:
         elif hasattr(rows, "detach"):
             rows = rows.cpu().numpy()
     listed = [
-        row if isinstance(row, list | tuple) or getattr(row, "ndim", 0) else [row]
+        row if isinstance(row, list | tuple) or getattr(row, "ndim", 0) > 0 else [row]
         for row in islice(rows, MAX_TABLE_ROWS + 1)
     ]
     refuse_many_rows(f"`{name}`", len(listed))

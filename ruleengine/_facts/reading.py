@@ -11,7 +11,7 @@ from .files import TableError
 from .frames import is_frame
 from .python_rows import listed_rows, python_columns
 from .store import Facts
-from .stray_rows import may_have_totals, refuse_heading_row, refuse_totals
+from .stray_rows import may_have_totals, refuse_heading_row, refuse_note, refuse_totals
 from .tables import Table, header_key
 
 
@@ -77,6 +77,9 @@ def _from_table(table: Table, headings: Sequence[Heading]) -> Read:
     lines, (first_column, *columns) = table.columns([0, *places.values()])
     if may_have_totals(first_column):
         refuse_totals(table)
+    if lines:
+        others = (cells[-1] for place, cells in zip(places.values(), columns, strict=True) if place)
+        refuse_note(table, lines[-1], [first_column[-1], *others])
     found = {
         heading: typed_column(table, heading, cells, lines)
         for heading, cells in zip(places, columns, strict=True)

@@ -1,4 +1,4 @@
-"""Refuses the rows of a table that are no data: totals, units, and a header where none is due."""
+"""Refuses the rows of a table that are no data: totals, units, notes and stray headers."""
 
 import re
 from collections.abc import Sequence
@@ -27,6 +27,13 @@ _UNIT = re.compile(
     r"[ymd]{2,4}[-/.][ymd]{2}[-/.][ymd]{2,4}",
     re.IGNORECASE,
 )
+_NOTE = re.compile(r"(?:sources?|notes?|quelle)\s*:|\*+ ?\w", re.IGNORECASE)
+
+
+def refuse_note(table: Table, line: int, cells: Sequence[str]) -> None:
+    """A spreadsheet pads a note below its table with empty cells, so it may pass for a row."""
+    if len(cells) > 1 and _NOTE.match(cells[0]) and not any(cells[1:]):
+        raise table.error(line, f"`{cells[0][:60]}` seems to be a note below the table; remove it")
 
 
 def may_have_totals(first_column: Cells) -> bool:

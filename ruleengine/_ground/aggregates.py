@@ -7,7 +7,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from .._rules.operations import apply
+from .._rules.operations import apply, refuse_unread
 from .._rules.program import Aggregate, Rule
 from .._source import Span
 from .._values import Missing, Number, Row, Value, WrongKindError, exact, kind_of, show
@@ -64,6 +64,7 @@ def present(aggregate: Aggregate, found: Found, span: Span) -> Found:
         return found
     if aggregate.function in ("min", "max"):
         return [(row, body) for row, body in found if kind_of(row[0]) != "term"]
+    refuse_unread(row[0] for row, _ in found)
     for (value, *_), _ in found:
         if (kind := kind_of(value)) in ("date", "boolean"):
             cause = f"needs numbers, but here it gets the {kind} `{show(value)}`"

@@ -9,7 +9,7 @@ from .._facts.columns import Column
 from .._facts.numbers import NumberReader
 from .._facts.store import Facts
 from .._source import Span
-from .._values import FUNCTIONS, Row, show, show_atom, show_some
+from .._values import FUNCTIONS, Boolean, Row, show, show_atom, show_some
 from . import program as core
 from .bodies import declared_types
 from .declarations import Names
@@ -173,7 +173,8 @@ class _Body:
         for operand, own, opposite in (left, one, other), (right, other, one):
             if own.bits == TERM or (opposite.bits and not opposite.bits & (NAME | TERM)):
                 yield from self._quantity(operand, DATE if opposite.bits == DATE else NUMBER)
-            elif own.has_cell_names and own.column and (word := own.column.resembles):
+            elif own.has_cell_names and own.column and own.column.resembles in ("number", "date"):
+                word = own.column.resembles
                 # As names, `$90` would come after `$100`.
                 advice = f"; to order names, declare it as {own.column.heading.declared_as('name')}"
                 message = (
@@ -218,6 +219,13 @@ class _Body:
         ordered = sorted(sides, key=lambda side: (not side[1].has_cell_names, not side[1].column))
         (_, kind), (value, other) = ordered
         if not (column := kind.column) or not kind.bits or other.bits not in (NUMBER, DATE, NAME):
+            return
+        is_boolean = isinstance(value, Boolean) or (other.column and other.column.type == "boolean")
+        if is_boolean and (kind.bits == NUMBER or column.resembles == "boolean"):
+            message = (
+                f"this matches a column with `true` or `false`, but {_holds(column, 'boolean')}"
+            )
+            yield diagnose("wrong-type", span, message)
             return
         is_constant_name = isinstance(value, str)
         if column.type == "boolean" and is_constant_name and kind.bits == NAME:

@@ -6,7 +6,7 @@ Each gives a value; None, which drops the instance; or the missing value that it
 import math
 import operator
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, timedelta
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from .._values import (
     NameTooLongError,
     Number,
     Term,
+    Unread,
     Value,
     WrongKindError,
     boolean,
@@ -54,7 +55,7 @@ def _round(number: Number, digits: Number = 0) -> Number:
     if not isinstance(digits, int) or abs(digits) > MAX_DIGITS:
         raise WrongKindError(f"`round` needs a whole number of digits, not {show(digits)}")
     scale = Fraction(10) ** digits
-    size = math.floor(abs(number) * scale + Fraction(1, 2)) / scale
+    size = math.floor(abs(number * scale) + Fraction(1, 2)) / scale
     return exact(size if number >= 0 else -size)
 
 
@@ -94,7 +95,9 @@ def apply(function: str, *args: Any) -> Value | None:
     kinds = tuple(map(kind_of, args))
     if built_in := BUILT_INS.get((function, len(args))):
         if not set(kinds).issubset(built_in.takes):
-            raise _wrong_kind(function, args, f"needs a {built_in.takes[0]}")
+            wanted = built_in.takes[0]
+            advice = f"; if that is a table's cell, declare its column as `{wanted}`"
+            raise _wrong_kind(function, args, f"needs a {wanted}", advice)
         return built_in.code(*args)
     if set(kinds) == {"number"}:
         return args[0] if function in (QUANTITY, NUMBER) else _arithmetic(function, args)
@@ -102,6 +105,7 @@ def apply(function: str, *args: Any) -> Value | None:
         is_rising = compare("<", False, *args), compare(">=", False, *args)
         return args[is_rising[function == "min"] is True] if any(is_rising) else None
     if "name" in kinds or "term" in kinds:
+        refuse_unread(args)
         return None
     match function, kinds:
         case "is", ("date",):
@@ -134,7 +138,16 @@ def compare(symbol: str, is_strict: bool, left: Any, right: Any) -> bool | Missi
         return ORDERINGS[symbol](left, right)
     if is_strict or kinds.isdisjoint(["name", "term"]):
         raise _wrong_kind(symbol, (left, right), "compares two numbers, two dates or two names")
+    refuse_unread((left, right))
     return False
+
+
+def refuse_unread(values: Iterable[object]) -> None:
+    """Checking finds most of these uses, but not of a cell that came by way of a list or a term."""
+    for value in values:
+        if type(value) is Unread:
+            cause = f"`{value[:60]}` is used as a number, but its column holds names"
+            raise WrongKindError(f"{cause}; declare that column's type, as in `amount: number`")
 
 
 def _first_missing(args: tuple[Any, ...]) -> Missing | None:
@@ -159,7 +172,9 @@ def _later(start: date, days: Number) -> date:
         ) from None
 
 
-def _wrong_kind(function: str, args: tuple[Any, ...], expected: str) -> WrongKindError:
+def _wrong_kind(
+    function: str, args: tuple[Any, ...], expected: str, advice: str = ""
+) -> WrongKindError:
     found = " and ".join(f"the {kind_of(arg)} `{show(arg)[:60]}`" for arg in args)
     name = "between" if function == NUMBER else function
-    return WrongKindError(f"`{name}` {expected}, but here it gets {found}")
+    return WrongKindError(f"`{name}` {expected}, but here it gets {found}{advice}")

@@ -70,7 +70,7 @@ def solved_rules(
     run towards a bound. Where both ways end it runs down, unless some call gives no `X`, which is
     what `is_needed` says.
     """
-    solved = {}
+    solved: dict[core.Predicate, list[core.Rule]] = {}
     for group in groups:
         own = [rule for predicate in group for rule in rules.get(predicate, ()) if rule.if_open]
         steps = [(rule, step) for rule in own for step in _steps(rule, set(group))]

@@ -88,6 +88,7 @@ def test_a_column_has_one_type(ask, declared, cells, values):
         ("n,v\na,$1.10\nb,$2.20\nNorth total,$3.30\nc,$1\n", "n, v: number", "t.csv:4: .*sums up"),
         ("n,v\na,10\nb,20\n,30\n", "n, v", "t.csv:4: .*sums up"),
         ("n,v\na,10\nb,20\nTOTAL,=SUM(B2:B3)\n", "n, v", "t.csv:4: .*sums up"),
+        ("n,v\na,10\n\nSource: our books,\n", "n, v", "t.csv:4: .*a note"),
         ("n,v\n,kg\na,10\nb,20\n", "n, v", "t.csv:2: .*units"),
         ("n,v\nitem,(EUR)\na,10\nb,20\n", "n, v", "t.csv:2: .*units"),
         ("name,kilos\na,1\nb,2\n", "_, _", "t.csv:1: .*header"),
@@ -145,6 +146,21 @@ DEBTS = column("500", "$90,000", "", "N/A")
 def test_a_column_of_names_is_never_taken_as_numbers(ask, rules):
     with pytest.raises(RulesError, match=r"wrong-type.*`\$90,000` at t.csv:3.*`v: number`"):
         ask(DEBTS, "n, v", rules)
+
+
+@pytest.mark.parametrize("use", ["p(X) :- w(f(X)), X > 1.", "p(S) :- S is sum(X : w(f(X)))."])
+def test_nor_is_one_that_came_by_way_of_a_term(ask, use):
+    with pytest.raises(RulesError, match=r"wrong-type.*is used as a number"):
+        ask(column("500", "$90,000"), "n, v", "w(f(D)) :- t(_, D). " + use)
+
+
+@pytest.mark.parametrize("cells", [("yes", "no"), ("1", "0"), ("TRUE", "FALSE", "?")])
+def test_true_is_never_matched_with_a_column_that_spells_it_otherwise(ask, cells):
+    rules = "p(N) :- t(N, _), \\+ t(N, true)."
+    with pytest.raises(RulesError, match=r"wrong-type.*`v: boolean`"):
+        ask(column(*cells), "n, v", rules)
+    assert ask(column(*cells[:2]), "n, v: boolean", rules) == ["r1"]
+    assert ask(column("true", "false", "unknown"), "n, v", rules) == ["r1", "r2"]
 
 
 def test_a_declared_type_mends_that(ask):
@@ -220,6 +236,7 @@ SOURCES = {
     "indexed": lambda write: frame().set_index("id"),
     "arrow": lambda write: pa.Table.from_pandas(frame()),
     "dict": lambda write: DATA | {"share": [Decimal("0.1"), Decimal("1.125")]},
+    "nested": lambda write: pd.DataFrame(DATA).to_dict(),
     "numpy": lambda write: {name: cells.to_numpy() for name, cells in frame().items()},
     "records": lambda write: [dict(zip(DATA, row, strict=True)) for row in ROWS[1:]],
 }
@@ -229,7 +246,9 @@ SOURCES = {
 def test_every_format_gives_the_facts_of_the_csv_file(write, source):
     rules = "facts t(line, id, day, amount, share, ok, zip)."
     for given in (write(CSV, "t.csv"), SOURCES[source](write)):
-        kb = pickle.loads(pickle.dumps(loads(rules, facts={"t": given})))
+        stored = pickle.dumps(loads(rules, facts={"t": given}))
+        assert b"_values" not in stored
+        kb = pickle.loads(stored)
         assert list(kb.query("t(_, _, _, _, _, _, _)")) == [
             "t(2,'Zoë',2024-03-15,10,1/10,true,'02134')",
             "t(3,bo,2024-03-16T10:30:00,<missing>,9/8,false,'10001')",
