@@ -51,7 +51,8 @@ Saved = dict[str, Any]
 def train_command(arguments: list[str]) -> int:
     """train a network on a task, from final answers alone"""
     given = _parsed(arguments)
-    if given.data is not None and not given.data.exists():
+    # A table's reader has its own message, and takes `book.xlsx#Sheet` too.
+    if given.data is not None and not given.data.exists() and not is_rules(given.task):
         raise Error(f"--data {given.data}: no such file or folder")
     with ranks.joined():
         given.out = ranks.gathered(given.out or _default_folder(given.task, given.resume))[0]

@@ -23,18 +23,19 @@ _NOT_TEXT = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet")
 
 def write_answers(task: TableTask, learner: Learner, out: Path | None) -> None:
     """Write to standard output if there is no `out`."""
-    sheet, text = task.sheet, io.StringIO()
-    writer = csv.writer(text, delimiter=_separator(task, out), lineterminator="\n")
+    sheet, separator = task.sheet, _separator(task, out)
     task.check_files()
     sheet.raise_problems()
     added = _unused_names(["predicted", learner.certainty], sheet.columns.keys)
-    writer.writerow(map(_as_text, [*sheet.table.header, *added]))
-    for row, answer in zip(sheet.rows, _answers(task, learner), strict=True):
-        writer.writerow(map(_as_text, [*row, *answer]))
+    written = sheet.table.as_written()
+    text = _line([*written[sheet.table.last_skipped], *added], separator) + "".join(
+        _line([*written[sample.line], *answer], separator)
+        for sample, answer in zip(sheet.samples, _answers(task, learner), strict=True)
+    )
     if out is None:
-        print(text.getvalue(), end="")
+        print(text, end="")
         return
-    data = text.getvalue().encode()
+    data = text.encode()
     with replacing(out) as file:
         file.write(gzip.compress(data) if out.suffix.lower() == ".gz" else data)
 
@@ -78,6 +79,12 @@ def _spelt(answer: Any) -> str:
     if isinstance(answer, bool):
         return str(answer).lower()
     return answer if isinstance(answer, str) else show(answer)
+
+
+def _line(cells: Sequence[str], separator: str) -> str:
+    # The writer quotes a carriage return only if its own lines end with one.
+    csv.writer(line := io.StringIO(), delimiter=separator).writerow(map(_as_text, cells))
+    return line.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _as_text(cell: str) -> str:

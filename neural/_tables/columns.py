@@ -80,6 +80,8 @@ class Columns:
         self._refuse_misspelling(f"{name}_{absent}", first)
         if not is_from_0:
             self._refuse_misspelling(f"{name}_0", first)
+        if not is_from_0 and len(numbered) == 1 and not self.trained:
+            raise self._error(f"no column `{name}_0`")
         if absent < max(numbered):
             raise self._error(f"no column `{name}_{absent}`")
         return [numbered[number] for number in range(first, absent)]

@@ -1,33 +1,23 @@
 """Reads the table of samples: which columns feed which input, and each row's cells and label."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
-from itertools import takewhile
+from operator import not_
 from pathlib import Path
 from typing import Any
 
 from ... import Error
-from ..._engine.plugin import (
-    Column,
-    Input,
-    Program,
-    Table,
-    did_you_mean,
-    header_key,
-    show_some,
-    value_in,
-)
+from ..._engine.plugin import Input, Program, Table, columns, value_in
 from .columns import Columns, missing_columns
+from .values import ValueReader
 
 PICTURE, FEATURES, TEXT = "picture", "features", "text"
 SPLITS = {"train": 0, "training": 0, "valid": 1, "validation": 1, "val": 1, "dev": 1, "test": 2}
 _PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff")
-_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _MOST_SHOWN = 20
 
 
@@ -69,105 +59,122 @@ class Sheet:
         self.label_names = ["answer", self.output.predicate.name] if is_labelled else []
         missing = partial(missing_columns, self.inputs, self.label_names)
         self.table = Table(path).with_header(missing, pads=True)
-        self.problems: list[tuple[int, str]] = []
+        self._problems: set[tuple[int, str]] = set()
         self.columns = Columns(self.table, self.inputs, trained)
-        self.rows, self.samples, self._values = [], list[Sample](), Column()
-        for line, cells in self.table:
-            with self.checking(line):
-                own = {name: self._cells(name, cells) for name in self.inputs}
-                self.samples.append(Sample(line, own))
-                self.rows.append(cells)
-        if not self.samples and not self.problems:
+        # Files that were joined repeat their header.
+        header = self.table.header if self.table.width > 1 else None
+        self.rows = {line: row for line, row in self.table if row != header}
+        if not self.rows:
             raise Error(f"{path} has no rows below its header")
+        read = {name: self._input_cells(declared) for name, declared in self.inputs.items()}
+        self.samples = [
+            Sample(line, {name: cells[line] for name, cells in read.items()})
+            for line in self.rows
+            if all(line in cells for cells in read.values())
+        ]
 
-    def _cells(self, name: str, row: list[str]) -> list[Any]:
-        declared, places = self.inputs[name], self.columns.places[name]
-        cells = list(takewhile(bool, (row[place] for place in places)))
-        least = (
-            1
-            if None in declared.axes or self.columns.is_whole(name)
-            else len(next(iter(declared.axes), "x") or ())
-        )
-        if len(cells) < len(places) and (
-            len(cells) < least or any(row[p] for p in places[len(cells) :])
-        ):
-            raise Error(f"`{self.table.header[places[len(cells)]]}` is empty")
-        if None not in declared.axes and len(cells) != least:
-            raise Error(f"expected {least} cells for `{name}`, got {len(cells)}")
-        if declared.kind != "given":
-            return cells
-        classes = declared.classes or (False, True)
-        return [classes.index(self._member(cell, classes, f"`{name}`")) for cell in cells]
-
-    def _member(self, cell: str, members: Sequence[Any], what: str) -> Any:
-        value: Any
-        if isinstance(members[0], bool):
-            value = _BOOLEANS.get(cell.lower())
+    def _input_cells(self, declared: Input) -> dict[int, list[Any]]:
+        """Return one input's part of each sample, by line. A bad row has none."""
+        name, places = declared.name, self.columns.places[declared.name]
+        if declared.kind == "given":
+            classes = list(declared.classes or (False, True))
+            indices = {value: index for index, value in enumerate(classes)}
+            readings = [
+                {cell: indices.get(v) for cell, v in self._values(place, classes, True).items()}
+                for place in places
+            ]
         else:
-            value = next((v for v in (cell, self._value(cell)) if v in members), None)
-            alike = (
-                [m for m in members if header_key(m) == header_key(cell)] if value is None else []
-            )
-            value = alike[0] if len(alike) == 1 else value
-        if value is None:
-            advice = did_you_mean(cell, [member for member in members if isinstance(member, str)])
-            raise Error(f"expected {what} to be one of {show_some(members)}, got `{cell}`{advice}")
-        return value
-
-    def _value(self, cell: str) -> Any:
-        is_spelt = re.fullmatch(r"\[.*\]|\w+\(.*\)|-?\d+/\d+|'.*'", cell)
-        value = value_in(cell) if is_spelt else None
-        return self._values[cell] if value is None else value
-
-    def labels(self) -> list[Any]:
-        """Return each sample's answer, or None if it has none or a bad one."""
-        place = self.columns.label(self.label_names)
-        found: list[Any] = [None] * len(self.samples)
-        for number, (sample, row) in enumerate(zip(self.samples, self.rows, strict=True)):
-            with self.checking(sample.line):
-                found[number] = self._label(row[place]) if row[place] else None
-        if doubt := self._values.ambiguity():
-            pairs = zip(self.samples, self.rows, strict=True)
-            self.problems.append((next(s.line for s, row in pairs if doubt[0] in row), doubt[1]))
+            # In a column of texts, `NA` is a text.
+            is_empty = not_ if self.kind(name) == TEXT else columns.is_missing_mark
+            cells = {row[place] for row in self.rows.values() for place in places}
+            readings = [{cell: None if is_empty(cell) else cell for cell in cells}] * len(places)
+        found = {}
+        for line, row in self.rows.items():
+            pairs = [(row[place], reading) for place, reading in zip(places, readings, strict=True)]
+            if all(cell in reading for cell, reading in pairs):
+                with self.checking(line):
+                    found[line] = self._filled(declared, [reading[cell] for cell, reading in pairs])
         return found
 
-    def _label(self, cell: str) -> Any:
-        arity, types = self.output.predicate.arity, self.output.types
-        if not arity:
-            return self._member(cell, (False, True), "the answer")
+    def _filled(self, declared: Input, cells: list[Any]) -> list[Any]:
+        """Only the last cells of an input of any length may be empty."""
+        filled = [cell for cell in cells if cell is not None]
+        is_sequence = None in declared.axes
+        if None in cells[: max(len(filled), 1) if is_sequence else None]:
+            place = self.columns.places[declared.name][cells.index(None)]
+            raise Error(f"`{self.table.header[place]}` is empty")
+        if declared.axes and not is_sequence and not self.columns.is_whole(declared.name):
+            size = len(declared.axes[0] or ())
+            if len(filled) != size:
+                raise Error(f"expected {size} cells for `{declared.name}`, got {len(filled)}")
+        return filled
+
+    def _values(self, place: int, known: Sequence[Any], is_closed: bool) -> dict[str, Any]:
+        reader = ValueReader(self.table, place, known, is_closed)
+        found = reader.read([row[place] for row in self.rows.values()], list(self.rows))
+        self._problems.update(reader.errors.items())
+        return found
+
+    def labels(self, answers: Sequence[Any]) -> list[Any]:
+        """Return each sample's answer, or None if it has none or a bad one.
+
+        `answers` are some that the rules derive. They tell how the column is to be read.
+        """
+        place, arity = self.columns.label(self.label_names), self.output.predicate.arity
+        cells = [self.rows[sample.line][place] for sample in self.samples]
         if arity > 1:
-            parts = value_in(cell if cell[0] == "[" else f"[{cell.strip('()')}]")
-            if not isinstance(parts, tuple) or len(parts) != arity:
-                raise Error(f"expected the answer as a list of {arity} values, got `{cell}`")
-            return parts
-        value = self._member(cell, types[0], "the answer") if types else self._value(cell)
+            lines = (sample.line for sample in self.samples)
+            return list(map(self._list_of_values, cells, lines))
+        is_closed = not arity or bool(self.output.types)
+        values = self._values(place, answers if arity else (False, True), is_closed)
         # A decimal may be rounded, and a float stands for the answer nearest to it.
-        return float(value) if isinstance(value, Fraction) and "/" not in cell else value
+        for cell, value in values.items():
+            if isinstance(value, Fraction) and "/" not in cell:
+                values[cell] = float(value)
+        return list(map(values.get, cells))
+
+    def _list_of_values(self, cell: str, line: int) -> Any:
+        if columns.is_missing_mark(cell):
+            return None
+        arity = self.output.predicate.arity
+        parts = value_in(cell if cell[0] == "[" else f"[{cell.strip('()')}]")
+        if isinstance(parts, tuple) and len(parts) == arity:
+            return parts
+        self.add_problem(line, f"expected the answer as a list of {arity} values, got `{cell}`")
+        return None
 
     def splits(self) -> list[int | None]:
         """Return each sample's place among training, validation and test, if the table says."""
         place, found = self.table.column("split"), list[int | None]()
-        for sample, row in zip(self.samples, self.rows, strict=True):
-            found.append(None if place is None else SPLITS.get(row[place].lower()))
-            if place is not None and row[place] and found[-1] is None:
-                cause = f"expected `split` to be train, valid or test, got `{row[place]}`"
-                self.problems.append((sample.line, cause))
+        for sample in self.samples:
+            cell = "" if place is None else self.rows[sample.line][place]
+            found.append(SPLITS.get(cell.lower()))
+            if found[-1] is None and not columns.is_missing_mark(cell):
+                cause = f"expected `split` to be train, valid or test, got `{cell}`"
+                self.add_problem(sample.line, cause)
         return found
 
-    def commonest_kind(self, name: str) -> str:
-        kinds = Counter(kind_of(cell) for sample in self.samples for cell in sample.cells[name])
+    def kind(self, name: str) -> str:
+        """Return what most of an input's cells are."""
+        cells = (row[place] for row in self.rows.values() for place in self.columns.places[name])
+        kinds = Counter(kind_of(cell) for cell in cells if not columns.is_missing_mark(cell))
         return max(kinds, key=kinds.__getitem__, default=TEXT)
+
+    def add_problem(self, line: int, cause: object) -> None:
+        self._problems.add((line, str(self.table.error(line, cause))))
 
     @contextmanager
     def checking(self, line: int) -> Iterator[None]:
         try:
             yield
         except Error as error:
-            self.problems.append((line, str(error)))
+            self.add_problem(line, error)
 
     def raise_problems(self) -> None:
-        if problems := sorted(set(self.problems)):
-            lines = [str(self.table.error(*problem)) for problem in problems[:_MOST_SHOWN]]
-            more = [f"and {len(problems) - _MOST_SHOWN:,} more"] * (len(problems) > _MOST_SHOWN)
-            count = f"{len(problems):,} problem{'s' * (len(problems) > 1)}"
-            raise Error("\n".join([f"the table has {count}:", *lines, *more]))
+        if not (count := len(self._problems)):
+            return
+        lines = [f"the table has {count:,} problems:" if count > 1 else "the table has 1 problem:"]
+        lines += [message for _, message in sorted(self._problems)[:_MOST_SHOWN]]
+        if count > _MOST_SHOWN:
+            lines.append(f"and {count - _MOST_SHOWN:,} more")
+        raise Error("\n".join(lines))

@@ -11,7 +11,6 @@ import torch
 from torch import nn
 
 from ... import Error, KnowledgeBase
-from ..._engine.plugin import INFERENCES, UNDERIVABLE, Gives, did_you_mean, show
 from .._methods.gsm import GSM_SEARCH
 from .._methods.terms import Terms
 from .._methods.ws_nesyl import WSNeSyL
@@ -20,12 +19,13 @@ from .._reasoner import Reasoner
 from .._training.learners import Learner
 from .._training.task import Example, Task
 from .cells import Cells, Feed, surveyed
-from .network import CellNetworks, DirectNetwork, Maker, laid_out
-from .sheet import Sample, Sheet
+from .labels import LabelChecker
+from .network import CellNetworks, DirectNetwork, Maker
+from .sheet import Sheet
 
 _STEPS, _LEAST_EPOCHS, _MOST_EPOCHS = 900, 3, 50
 _WARM_UP_STEPS, _WARM_UP_SIZES = 60, 2
-_HELD_SHARE, _CHECKED_AT_ONCE, _FITTED = 0.1, 256, 1_000
+_HELD_SHARE, _FITTED = 0.1, 1_000
 
 
 class TableTask(Task):
@@ -62,7 +62,7 @@ class TableTask(Task):
             self.learning_rate = 0.1  # logits must move much further than a network's weights
 
     def _feed(self, name: str, folder: Path) -> Feed:
-        kind = self.sheet.commonest_kind(name)
+        kind = self.sheet.kind(name)
         cells = [cell for sample in self.sheet.samples for cell in sample.cells[name]]
         return surveyed(kind, cells, folder, self.sheet.columns.is_whole(name))
 
@@ -83,17 +83,19 @@ class TableTask(Task):
     def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
         """Check every row first. A part that the table does not name is dealt with a fixed seed."""
         sheet = self.sheet
-        labels, stated = sheet.labels(), sheet.splits()
+        checker = LabelChecker(self, sheet, self.cells)
+        labels, stated = sheet.labels(checker.answers), sheet.splits()
         examples = [Example(x, y, x.size) for x, y in zip(sheet.samples, labels, strict=True)]
         self.check_files()
-        self._check_labels([example for example in examples if example.y is not None])
+        checker.check([example for example in examples if example.y is not None])
         sheet.raise_problems()
         # Runs from before version 3 have None here, and resume with any files.
         if self.stored.get("files", "") is not None:
             self.stored = {**self.stored, "files": self._digest_of_files()}
         parts: list[list[Example]] = [[], [], []]
         for example, part in zip(examples, stated, strict=True):
-            parts[part or 0] += [example] * (example.y is not None)
+            if example.y is not None:
+                parts[part or 0].append(example)
         random.Random(0).shuffle(parts[0])
         held = max(1, round(len(parts[0]) * _HELD_SHARE))
         for empty in (own for own in parts[1:] if not own):
@@ -107,35 +109,6 @@ class TableTask(Task):
             e for e, part in pairs if e.y is None and not part and self.rules._program.evidence
         ]
         return tuple(parts)
-
-    def _check_labels(self, examples: list[Example]) -> None:
-        """Ask whether any reading of a row's cells would derive its label."""
-        reasoner = Reasoner(self.rules, inference=self.inference, limits=self.limits)
-        inputs = self.sheet.inputs
-        shapes = CellNetworks(inputs, self.cells, lambda *_: nn.Identity()).shapes
-
-        def blank(name: str, x: Sample) -> torch.Tensor:
-            own = x.cells[name]
-            return torch.zeros(len(own), *shapes[name]) if name in shapes else torch.tensor(own)
-
-        for low in range(0, len(examples) * bool(inputs), _CHECKED_AT_ONCE):
-            some = examples[low : low + _CHECKED_AT_ONCE]
-            rows = {name: [blank(name, example.x) for example in some] for name in inputs}
-            answers, ys = reasoner(**laid_out(inputs, self.cells, rows)), [e.y for e in some]
-            if not all(group.inference.is_grounded for group in answers._batch.groups):
-                return
-            if INFERENCES[self.inference].gives is Gives.EXACT:
-                derivable = answers.given(ys).feasible.tolist()
-            else:
-                derivable = (answers._batch.numbers(ys) != UNDERIVABLE).tolist()
-            for example in (e for e, fits in zip(some, derivable, strict=True) if not fits):
-                advice = did_you_mean(
-                    str(example.y), [v for v in answers.values if isinstance(v, str)]
-                )
-                cause = (
-                    f"the rules cannot derive the answer {show(example.y)} from this row's cells"
-                )
-                self.sheet.problems.append((example.x.line, cause + advice))
 
     def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
         """Short samples have few readings that fit their label, so they say most."""

@@ -3,8 +3,7 @@
 from .. import _migrations as migrations
 from .._circuit.circuit import FIRST_LEAF, ONE, ZERO, Circuit, Semiring, side_by_side
 from .._diagnostics import did_you_mean, printable, require_count, require_one_of
-from .._facts import tables
-from .._facts.cells import Column
+from .._facts import columns
 from .._facts.tables import Table, header_key, read_text
 from .._files import remove_partial_files, replacing, require_writable, write_text
 from .._ground.arrays import Floats, Ints, ints
@@ -40,7 +39,17 @@ from .._rules.program import AnnotatedDisjunction, Input, Program, Role
 from .._source import Source
 from .._syntax.formatter import formatted
 from .._syntax.imports import bundled
-from .._values import Answer, Row, show, show_atom, show_some, sort_key, to_python
+from .._values import (
+    Answer,
+    Row,
+    from_python,
+    kind_of,
+    show,
+    show_atom,
+    show_some,
+    sort_key,
+    to_python,
+)
 from . import batch as arrays
 from . import labels, options, saved
 from .batch import UNKNOWN

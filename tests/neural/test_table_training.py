@@ -7,12 +7,16 @@ import random
 import shutil
 import struct
 import zlib
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+import openpyxl
+import pyarrow
 import pytest
 import torch
 from PIL import Image
+from pyarrow import parquet
 
 import ruleengine
 from ruleengine.neural import Example, Task
@@ -180,6 +184,7 @@ def test_every_bad_row_is_reported_before_training(cli, features, write):
         ("d_0,answer,Total\n0.npy,0,0\n", "", "both `answer` and `Total` would be the label"),
         ("d_0,d1,answer\n0.npy,0.npy,0\n", "", "`d1`; did you mean `d_1`?"),
         ("dd_0,d_1,answer\n0.npy,0.npy,0\n", "", "`dd_0`; did you mean `d_0`?"),
+        ("d_1,answer\n0.npy,0\n", "", "no column `d_0`"),
         ("d,d_1,answer\n0.npy,0.npy,0\n", "", "no column `d_0`"),
         ("d_0,answer\n0.npy,0\n", "", "too few labelled rows"),
         ("d_0,answer,split\n0.npy,0,later\n", "", "table.csv:2: expected `split`"),
@@ -225,7 +230,7 @@ def test_a_misspelt_column_never_makes_a_shorter_sample(reviews):
 
 
 def test_predict_keeps_the_users_cells(reviews):
-    lines = ["Review_0,probability,note", "fine,0.25,a  b", "dull,high,"]
+    lines = ["Review_0 ,probability, note", " fine ,0.25,  a  b ", "dull,high,"]
     header, *rows = reviews("\n".join(lines))[1].splitlines()
     assert header == f"{lines[0]},predicted_2,probability_2"
     assert [row.rsplit(",", 2)[0] for row in rows] == lines[1:]
@@ -237,6 +242,112 @@ def test_predict_keeps_the_users_cells(reviews):
     ]:
         assert reviews(text, "--out", out)[0] == 0 and Path(out).read_text().startswith(start)
     assert "name a .csv" in reviews("review_0\nfine\n", "--out", "answers.xlsx")[2]
+
+
+def labelled(write, rules, cells, header="x,answer"):
+    """Return the labels of a table with these cells in its last column, or the error."""
+    rows = [header.split(","), *(["a text", cell] for cell in cells)]
+    write(as_csv(rows), "table.csv")
+    task = TableTask(ruleengine.loads(rules), Path("table.csv"), None, None)
+    try:
+        examples = [example for part in task.split_examples(None) for example in part]
+    except ruleengine.Error as error:
+        return str(error)
+    labels = {example.x.line: example.y for example in examples}
+    return [labels.get(line) for line in range(2, len(cells) + 2)]
+
+
+def copying(classes, output="y/1"):
+    return f"neural x -> {classes}. type t = {classes}. output {output}. y(X) :- x(X)."
+
+
+@pytest.mark.parametrize(
+    ("rules", "cells", "labels"),
+    [
+        (
+            copying("{good, so_so}"),
+            "Good|GOOD|So so|NA|so-so",
+            ["good"] * 2 + ["so_so", None, "so_so"],
+        ),
+        (copying("{good, na}", "y(t)"), "Good|NA|N/A|'good'", ["good", "na", None, "good"]),
+        ("neural x. output x/0.", "Y|n|1.0|0.0|TRUE|nan", [True, False] * 2 + [True, None]),
+        (copying("{yes, no}"), "Y|No|1|FALSE|", ["yes", "no", "yes", "no", None]),
+        (copying("0..12"), "1.0|0.0|+5|09|NaN|#N/A", [1, 0, 5, 9, None, None]),
+        (copying("0..2 | {none}"), "None|1.0|2|NULL", ["none", 1, 2, None]),
+        (copying("{'007', '7'}"), "007|7|7", ["007", "7", "7"]),
+        (copying("{a, 'A'}"), "a|A|a", ["a", "A", "a"]),
+        (
+            "neural x -> 0..3. output y/1. y(X / 3) :- x(X).",
+            "0,333333|2/3|1",
+            [0.333333, Fraction(2, 3), 1],
+        ),
+        (
+            "neural x -> 0..1. output y/2. y(X, a) :- x(X).",
+            "0, a|(1, 'a')|NA|[1,a]",
+            [(0, "a"), (1, "a"), None, (1, "a")],
+        ),
+    ],
+)
+def test_labels_are_read_as_people_and_pandas_write_them(write, rules, cells, labels):
+    assert labelled(write, rules, cells.split("|")) == labels
+
+
+@pytest.mark.parametrize(
+    ("rules", "cells", "words"),
+    [
+        (copying("{good, bad}"), "good|godo|godo", [":3: ", ":4: ", "did you mean `good`"]),
+        (copying("0..2"), "1|two|7", [":3: expected a number", ":4: the rules cannot derive"]),
+        (copying("0..2"), "1|[1]|f(a)", [":3: the rules cannot", ":4: the rules cannot"]),
+        (copying("0..1999"), "1|1,234|2", [":3: ", "1234"]),
+        ("neural x. output x/0.", "yes|maybe|2", [":3: expected true or false", ":4: "]),
+    ],
+)
+def test_each_bad_label_is_named_with_its_line(write, rules, cells, words):
+    message = labelled(write, rules, cells.split("|"))
+    assert all(word in message for word in words), message
+
+
+def test_labels_are_read_for_rules_that_are_too_large_to_ground(cli, features, write):
+    write(as_csv(features[:20]), "table.csv")
+    options = "--inference sample --draws 16 --max-atoms 10 --epochs 1"
+    status, _, errors = cli(*TRAIN, *options.split())
+    assert status == 0, errors
+
+
+def test_labels_are_checked_for_rules_with_no_input(cli, write):
+    write("t(_)::c(heads); t(_)::c(tails). output c/1.", "sum.rules")
+    write("answer\n" + "Heads\ntails\n" * 5 + "tials\n", "table.csv")
+    assert "table.csv:12: the rules cannot derive the answer tials" in cli(*TRAIN)[2]
+    write("answer\n" + "Heads\ntails\n" * 5, "table.csv")
+    assert cli(*TRAIN, "--epochs", 1)[0] == cli("predict", "run", "table.csv")[0] == 0
+
+
+def test_every_format_trains_and_predicts_alike(cli, features, write):
+    """Here the columns count from 1, and the labels are floats, since one is unknown."""
+    write(SUM.replace("output", "given sure. output").replace(":- ", ":- sure, "), "sum.rules")
+    header = ["d_1", "d_2", "d_3", "sure", "answer"]
+    rows = [[*(cell or None for cell in row[:3]), True, float(row[3])] for row in features[1:60]]
+    rows[0][-1] = None
+    write(as_csv([header, *rows]), "table.csv")
+    as_r_writes = [["NA" if cell is None else cell for cell in row] for row in [header, *rows]]
+    write(as_csv(as_r_writes, delimiter="\t"), "table.tsv")
+    parquet.write_table(
+        pyarrow.table(dict(zip(header, zip(*rows, strict=True), strict=True))), "table.parquet"
+    )
+    book = openpyxl.Workbook()
+    for row in [["My sums"], header, *rows]:
+        book.active.append(row)
+    book.save("table.xlsx")
+    results = []
+    for number, name in enumerate(["table.csv", "table.tsv", "table.parquet", "table.xlsx#Sheet"]):
+        status, _, errors = cli(
+            "train", "sum.rules", "--data", name, "--epochs", 1, "--out", number
+        )
+        assert status == 0, errors
+        assert cli("predict", number, name, "--out", "answers.csv")[0] == 0
+        answers = [row[-2:] for row in csv.reader(Path("answers.csv").read_text().splitlines())]
+        results.append((json.loads(Path(f"{number}/metrics.json").read_text())["history"], answers))
+    assert results == [results[0]] * 4 and len(answers) == 60
 
 
 def colour_png(path, values):
