@@ -85,6 +85,7 @@ class Booleans(Sums):
 def data(tmp_path_factory):
     folder = tiny_data.write_all(tmp_path_factory.mktemp("data"))
     (folder / "own_tasks.py").write_text(OWN_TASKS)
+    replace_in(folder / "table/relatives.rules", '"kinship"', '"kinship/possible"')
     sums = "neural d(0..1) -> 0..1. output s/1. s(A + B) :- d(0, A), d(1, B).\n"
     (folder / "sums.rules").write_text(sums)
     (folder / "booleans.rules").write_text(

@@ -9,7 +9,6 @@ import ruleengine
 from ruleengine._rules.relations import compositions
 from ruleengine._syntax.imports import bundled
 
-
 TIMEBANK = {
     "before": "before",
     "after": "after",
