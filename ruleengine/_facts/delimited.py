@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .._limits import MAX_TABLE_BYTES
 from .files import read_utf8
-from .grid import Block, Cells, Grid, block_sizes
+from .grid import BLOCK_ROWS, Block, Cells, Grid
 
 _SAMPLE_BYTES, _SAMPLE_LINES = 1 << 16, 50
 
@@ -76,10 +76,10 @@ class _Text(Grid):
             strict=not is_exact,
             quoting=csv.QUOTE_NONE if self._has_plain_quotes else csv.QUOTE_MINIMAL,
         )
-        for size in block_sizes():
+        while True:
             first, rows = self.skipped + reader.line_num + 1, list[Cells]()
             try:
-                rows.extend(islice(reader, size))
+                rows.extend(islice(reader, BLOCK_ROWS))
             except csv.Error as error:
                 *lines, failed = _starts(first, rows)
                 if rows:

@@ -9,7 +9,8 @@ from .files import TableError
 
 Cells = list[str]
 Block = tuple[Sequence[int], Sequence[Sequence[str]]]  # some lines, and the row that begins on each
-_BLOCK_ROWS, _FIRST_BLOCK_ROWS, _SAMPLE_ROWS = 10_000, 64, 50
+BLOCK_ROWS = 256  # few enough to stay in the processor's cache
+_SAMPLE_ROWS = 50
 
 
 @dataclass
@@ -25,12 +26,9 @@ class Grid:
     separator: str | None = None
 
     def blocks(self) -> Iterator[Block]:
-        start = 0
-        for size in block_sizes():
-            if not (rows := self.rows[start : start + size]):
-                return
+        for start in range(0, len(self.rows), BLOCK_ROWS):
+            rows = self.rows[start : start + BLOCK_ROWS]
             yield range(start + 1, start + len(rows) + 1), rows
-            start += size
 
     def blocks_as_written(self) -> Iterator[Block]:
         return self.blocks()
@@ -53,10 +51,3 @@ class Grid:
 
     def error(self, line: int, cause: object) -> TableError:
         return TableError(f"{self.name}:{line}: {cause}")
-
-
-def block_sizes() -> Iterator[int]:
-    """The first block is small, since the header is looked for in every grid."""
-    yield _FIRST_BLOCK_ROWS
-    while True:
-        yield _BLOCK_ROWS

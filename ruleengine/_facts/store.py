@@ -9,7 +9,6 @@ from typing import Any
 from .._source import Span
 from .._values import Row, from_json, to_json
 from .columns import Column, Heading
-from .python_rows import sample_facts
 
 # A line of the table, a place in a rule file, or the place of a row that was added later.
 Where = int | Span | str
@@ -124,8 +123,3 @@ def _fields(column: Column) -> tuple[Any, ...]:
         column.resembles,
         column.is_line,
     )
-
-
-def row_from_python(row: Any, arity: int) -> Row:
-    [values] = sample_facts([row], "facts", [Heading(position=n) for n in range(arity)])
-    return values

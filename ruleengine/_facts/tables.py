@@ -124,13 +124,11 @@ class Table:
         all_lines: list[int] = []
         found: dict[int, Cells] = {place: [] for place in places}
         known: dict[int, dict[str, str]] = {place: {} for place in places}
-        for lines, rows in self.grid.blocks():
-            if not self._are_plain(lines, rows):
-                fitted = list(self._fitted(lines, rows))
-                lines, rows = [line for line, _ in fitted], [cells for _, cells in fitted]
+        for block in self.grid.blocks():
+            lines, columns = self._transposed(*block)
             all_lines += lines
-            for place, column in found.items():
-                cells = [row[place].strip() for row in rows]
+            for place, column in found.items() if lines else ():
+                cells = list(map(str.strip, columns[place]))
                 # Equal cells share one string, unless the column seems to have few of them.
                 is_varied = len(known[place]) > max(_MANY_CELLS, len(column) // 2)
                 column += cells if is_varied else map(known[place].setdefault, cells, cells)
@@ -146,11 +144,17 @@ class Table:
                     found[line] = cells
         return found
 
-    def _are_plain(self, lines: Sequence[int], rows: Sequence[Sequence[str]]) -> bool:
-        """Whether `_fitted` would keep all of these rows as they are."""
-        if lines[0] <= self.last_skipped or set(map(len, rows)) != {self.width}:
-            return False
-        return {"", *self.header[:1]}.isdisjoint([row[0].strip() for row in rows])
+    def _transposed(
+        self, lines: Sequence[int], rows: Sequence[Sequence[str]]
+    ) -> tuple[Sequence[int], list[tuple[str, ...]]]:
+        """Return a block's lines and columns. Most blocks need no look at each row."""
+        if lines[0] > self.last_skipped and set(map(len, rows)) == {self.width}:
+            columns = list(zip(*rows, strict=True))
+            first = list(map(str.strip, columns[0]))
+            if all(first) and not (self.header and self.header[0] in first):
+                return lines, columns
+        fitted = dict(self._fitted(lines, rows))
+        return list(fitted), list(zip(*fitted.values(), strict=True))
 
     def _fitted(
         self, lines: Sequence[int], rows: Sequence[Sequence[str]]

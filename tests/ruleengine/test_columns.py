@@ -299,6 +299,13 @@ def test_the_rows_of_a_table_do_not_count_towards_the_limits(monkeypatch, listed
     assert loads(rules, facts=facts).query("p(A, B)", limits=limits) == {"p(250,250)": 1}
 
 
+def test_a_long_file_keeps_its_lines(ask):
+    rows = [f"r{n},{n}\n" for n in range(1000)]
+    rows[300], rows[600], rows[900] = "\n", "n,v\n", '"two\nlines",900\n'
+    rules = "p([C, L]) :- C is count(N : t(_, N, _)), t(L, _, 999)."
+    assert ask("n,v\n" + "".join(rows), "line, n, v", rules) == ["[998,1002]"]
+
+
 def test_a_file_that_swells_is_refused(write):
     write(gzip.compress(b"a" * 10_000_000, 1) * 200, "t.csv.gz")
     with pytest.raises(RulesError, match=r"too-large.*unpacks to more than"):
