@@ -5,7 +5,7 @@ PIP := bin/python -m pip install --quiet --constraint constraints.txt
 # Without bytecode, every process that a test or a benchmark starts would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench vsix
+.PHONY: demo test lint bench gpu vsix
 
 demo: .venv/neural.installed
 	$(BIN)/ruleengine train addition
@@ -41,6 +41,14 @@ bench:
 	.venv-bench/$(PIP) --editable ".[neural]" clingo klaycircuits problog
 	.venv-bench/$(PIP) --no-deps deepproblog
 	.venv-bench/bin/python benchmarks/run.py $(if $(DATA),--data $(DATA)) $(SECTIONS)
+
+# Tests and times the torch back end on your own card. DEVICE=cuda:1 names another.
+DEVICE ?= cuda
+gpu: .venv/dev.installed
+	.venv/$(PIP) klaycircuits
+	$(BIN)/python -c "import torch; torch.zeros(1, device='$(DEVICE)')"
+	$(BIN)/pytest --quiet --device $(DEVICE) tests/neural/test_devices.py tests/neural/test_contract.py -k "not numba"
+	$(BIN)/python benchmarks/beside_klay.py $(DEVICE)
 
 vsix:
 	cd editors/vscode && npm install --no-package-lock --no-audit --no-fund && npm run package

@@ -1,6 +1,7 @@
 """A training step on both back ends, beside KLay's four set-ups.
 
-Run as a script, it times the torch back end and KLay on a device: beside_klay.py cuda
+Run as a script, it times the torch back end and KLay on a device: beside_klay.py cuda. There it
+leaves out the set-ups with `torch.compile`, which take minutes to prepare.
 """
 
 import statistics
@@ -44,13 +45,15 @@ def checked_step(task: Problem, theirs: peers.LogProb) -> Run:
     return partial(task.step, theirs)
 
 
-def _klay_steps(task: Problem) -> dict[str, Run]:
+def _klay_steps(task: Problem, with_compiled: bool) -> dict[str, Run]:
     """A name ends in † if that set-up's gradients are wrong."""
     torch.compiler.reset()
     steps = {}
     for semiring in ("log", "real"):
         theirs = peers.klay(task, semiring)
         steps[semiring] = checked_step(task, theirs)
+        if not with_compiled:
+            continue
         compiled = torch.compile(theirs)
         try:
             steps[f"{semiring}, compiled"] = checked_step(task, compiled)
@@ -59,7 +62,7 @@ def _klay_steps(task: Problem) -> dict[str, Run]:
     return steps
 
 
-def _table(cases: list[Case], backends: list[str], device: str) -> Table:
+def _table(cases: list[Case], backends: list[str], device: str, with_compiled: bool) -> Table:
     table = [["program", "the call has", "batch", *backends, "KLay", "its set-up"]]
     table[0] += [f"lead of {backend}" for backend in backends]
     leads = []
@@ -69,7 +72,7 @@ def _table(cases: list[Case], backends: list[str], device: str) -> Table:
             name: partial(each.step, each.ours) for name, each in zip(backends, tasks, strict=True)
         }
         torch.testing.assert_close(runs[backends[-1]](), runs[backends[0]](), atol=1e-4, rtol=1e-4)
-        runs |= (klay := _klay_steps(tasks[0]))
+        runs |= (klay := _klay_steps(tasks[0], with_compiled))
         label = f"{case.label}, {tasks[0].form or 'plain'}, batch {case.batch}"
         times = dict(zip(runs, best_of_each(label, runs), strict=True))
         fastest = min(klay, key=times.__getitem__)
@@ -83,7 +86,7 @@ def _table(cases: list[Case], backends: list[str], device: str) -> Table:
 
 
 def against_klay() -> Table:
-    return _table(CASES, ["numba", "torch"], "cpu")
+    return _table(CASES, ["numba", "torch"], "cpu", with_compiled=True)
 
 
 SECTIONS = [against_klay]
@@ -91,4 +94,4 @@ SECTIONS = [against_klay]
 if __name__ == "__main__":
     at_64 = [case for case in CASES if case.batch == 64]
     sized = [case._replace(batch=batch) for case in at_64 for batch in (64, 4096)]
-    print(pages.markdown(_table(sized, ["torch"], sys.argv[1])))
+    print(pages.markdown(_table(sized, ["torch"], sys.argv[1], with_compiled=False)))

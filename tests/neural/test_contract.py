@@ -22,10 +22,16 @@ def accepted_by(name, seed):
     return problem(seed, evidence=Ability.EVIDENCE in able, negation=Ability.NEGATION in able)
 
 
-def run(name, backend, seed, inputs):
+@pytest.fixture
+def device(request):
+    return request.config.getoption("--device") or "cpu"
+
+
+def run(name, backend, seed, inputs, device="cpu"):
     torch.manual_seed(0)
+    inputs = {key: tensor.to(device) for key, tensor in inputs.items()}
     answers = Reasoner(accepted_by(name, seed)[0], inference=name, backend=backend)(**inputs)
-    return answers, answers.log_probs
+    return answers, answers.log_probs.cpu()
 
 
 def enumerated(worlds, inputs):
@@ -37,11 +43,11 @@ def enumerated(worlds, inputs):
 @EACH
 @BACKENDS
 @pytest.mark.parametrize("seed", range(15))
-def test_values_are_what_the_inference_gives(name, backend, seed):
+def test_values_are_what_the_inference_gives(name, backend, seed, device):
     worlds, inputs, gives = accepted_by(name, seed)[1], logits(seed, 3), INFERENCES[name].gives
     exact = enumerated(worlds, inputs)
     try:
-        answers, ours = run(name, backend, seed, inputs)
+        answers, ours = run(name, backend, seed, inputs, device)
     except ruleengine.Error as error:
         assert name == "proofs" and "does not settle" in str(error)
         return
@@ -51,7 +57,7 @@ def test_values_are_what_the_inference_gives(name, backend, seed):
         torch.testing.assert_close(gradients(ours, inputs), gradients(exact, inputs))
         assert answers.standard_error([0, 1, 2]).tolist() == [0, 0, 0]
     elif gives is Gives.ESTIMATE:
-        errors = torch.stack([answers.standard_error([k] * 3) for k in range(3)], 1)
+        errors = torch.stack([answers.standard_error([k] * 3) for k in range(3)], 1).cpu()
         assert ((ours.exp() - exact.exp()).abs() <= 4 * errors + 1e-12).all()
         assert (exact.isfinite() | ours.isneginf()).all()
     else:
@@ -66,9 +72,10 @@ def test_values_are_what_the_inference_gives(name, backend, seed):
 
 @EACH
 @pytest.mark.parametrize("seed", range(15))
-def test_the_mode_is_the_most_probable_world_and_can_be_explained(name, seed):
+def test_the_mode_is_the_most_probable_world_and_can_be_explained(name, seed, device):
     (kb, worlds), inputs, y = accepted_by(name, seed), logits(seed, 3), [0, 1, 2]
-    posterior = Reasoner(kb, inference=name)(**inputs).given(y)
+    moved = {key: tensor.to(device) for key, tensor in inputs.items()}
+    posterior = Reasoner(kb, inference=name)(**moved).given(y)
     mode, weights = posterior.mode(), log_weights(worlds, inputs)
     for sample, label in enumerate(y):
         fitting = [place for place, (_, _, answers) in enumerate(worlds) if label in answers]
@@ -140,7 +147,7 @@ def test_it_refuses_what_it_does_not_declare_and_its_advice_works(name, backend,
         reasoner = Reasoner(ruleengine.loads(text), inference=inference, backend=backend)
         assert use(reasoner(a=torch.zeros(1), b=torch.zeros(1))).isfinite().all()
 
-    if ability in INFERENCES[name].abilities or name == "auto":
+    if ability in INFERENCES[name].abilities or INFERENCES[name].may_be_exact():
         attempt(name)
         return
     with pytest.raises(ruleengine.Error, match=f'with inference="{name}"; use') as refusal:
