@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from .._engine.plugin import (
     Inference,
     Ints,
     Numbers,
+    ints,
     labels,
     sole_answers,
     to_python,
@@ -97,10 +98,10 @@ class Answers:
         """The log probability of each of `values`, `[batch, len(values)]`."""
         batch, values = self._batch, self._values
 
-        def numbers_in(inference: Inference) -> Sequence[int]:
+        def numbers_in(inference: Inference) -> Ints:
             if len(batch.parts) == 1:
                 return _own_answers(inference)
-            return [inference.root_numbers.get(value, UNDERIVABLE) for value in values]
+            return ints([inference.root_numbers.get(value, UNDERIVABLE) for value in values])
 
         return _given_evidence(batch, batch.log_values(_by_sample(batch, numbers_in)))
 
@@ -131,11 +132,11 @@ class Answers:
         return Posterior(batch, batch.numbers(y))
 
 
-def _own_answers(inference: Inference) -> Any:
-    return np.arange(1, len(inference.answers) + 1)
+def _own_answers(inference: Inference) -> Ints:
+    return np.arange(1, len(inference.answers) + 1, dtype=np.int32)
 
 
-def _by_sample(batch: Batch, numbers_in: Callable[[Inference], Sequence[int]]) -> Ints:
+def _by_sample(batch: Batch, numbers_in: Callable[[Inference], Ints]) -> Ints:
     """Return root numbers `[batch, n]`. A sample that has fewer gets some that are underivable."""
     places = {part: place for place, part in enumerate(dict.fromkeys(batch.parts))}
     rows = [numbers_in(part.inference) for part in places]

@@ -25,7 +25,7 @@ from ._backends.host import is_readable, is_transformed, read, recording, upload
 from ._backends.matrix import Matrix
 from ._backends.protocol import MISTAKEN, Backend, Circuits, Mixture, Part, rows_by_part
 from ._device_labels import can_match, numbers_on_device
-from ._group import Group, in_one_call
+from ._group import Group, log_values_of
 from ._layout import Layout
 
 
@@ -208,11 +208,7 @@ class Batch:
             found = self.backend.log_values(self.circuits, numbers)
         else:
             matrix = numbers[:, None] if numbers.ndim == 1 else numbers
-            groups, own = self.groups, [each for _, each in self.by_group(matrix)]
-            if len(groups) > 1 and groups[0].inference.joins_circuits:
-                parts = in_one_call(groups, own)
-            else:
-                parts = list(map(Group.log_values, groups, own))
+            parts = log_values_of(self.groups, [own for _, own in self.by_group(matrix)])
             found = self.in_order(parts).reshape(numbers.shape)
         return found if type(numbers) is np.ndarray else self.spoilt_by(numbers, found)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.plugin import UNKNOWN, Answer, Choice, arrays, run_world, to_python
+from .._engine.plugin import UNKNOWN, Answer, Choice, arrays, ints, run_world, to_python
 from ._backends.host import read
 from ._plan import Plan
 from ._weights import Weights
@@ -24,7 +24,9 @@ def decoded(
     logits = layout.matrix(inputs, None, np).array if layout.runs else np.empty((size, 0))
     is_own = np.zeros(logits.shape, np.bool_)
     for question, rows in questions:
-        is_own[np.ix_(range(size) if rows is None else rows, layout.columns_of(question))] = True
+        is_own[np.ix_(ints(range(size) if rows is None else rows), layout.columns_of(question))] = (
+            True
+        )
     layout.refuse_mistakes(np.where(is_own, logits, 0.0), inputs)
     classes = {}
     for name, run in layout.runs.items():

@@ -1,7 +1,7 @@
 """Matches a tensor of labels to roots on its own device, so that the host need not wait for it."""
 
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -39,12 +39,12 @@ def _codes(inference: Inference, dimensions: int) -> list[tuple[tuple[Fraction, 
     for number, answer in enumerate(inference.answers, 1):
         if isinstance(answer, tuple) != (dimensions == 2):
             continue
-        code = list(answer) if isinstance(answer, tuple) else [answer]
+        code: list[Any] = list(answer) if isinstance(answer, tuple) else [answer]
         for column, known in enumerate(places):
             if known:
                 code[column] = known[code[column]]
         if all(isinstance(x, int | Fraction) and abs(x) < 2**63 for x in code):
-            found.append((tuple(map(Fraction, code)), number))  # type: ignore[arg-type]
+            found.append((tuple(map(Fraction, code)), number))
     return sorted(found)
 
 

@@ -25,7 +25,7 @@ def _call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 _untraced: list[Callable[..., Any]] = []
 # What the compiler has set to look at each new frame; None or False while it is not active.
 _frame_hook = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: True)
-_is_tracing = torch._C._is_tracing  # type: ignore[attr-defined]
+_is_tracing = torch._C._is_tracing
 
 
 def _meet_the_compiler() -> None:

@@ -16,11 +16,12 @@ from .._engine.plugin import (
     Gives,
     Inference,
     Numbers,
+    WithCircuit,
     require,
     side_by_side,
 )
 from ._backends.matrix import Matrix
-from ._backends.protocol import Backend
+from ._backends.protocol import Backend, exact_circuit
 from ._backends.torch.backend import TorchBackend
 
 
@@ -52,7 +53,9 @@ class Group(NamedTuple):
     def posterior(self, what: str) -> Evaluation:
         """Return the smooth circuit of whole worlds, or refuse `what` for the lack of one."""
         require(type(self.inference), Ability.POSTERIOR, what)
-        return self.inference.evaluation
+        evaluation = exact_circuit(self.inference)
+        assert evaluation
+        return evaluation
 
     def mode(self, numbers: Numbers) -> Tensor:
         """Return the most probable world under each root, `[samples, variables]`."""
@@ -79,10 +82,20 @@ class Group(NamedTuple):
         return TorchBackend.like(self.backend).weights().T
 
 
-def in_one_call(groups: list[Group], numbers: list[Numbers]) -> list[Tensor]:
+def log_values_of(groups: list[Group], numbers: list[Numbers]) -> list[Tensor]:
+    inferences = (group.inference for group in groups)
+    joinable = [x.evaluation for x in inferences if isinstance(x, WithCircuit) and x.joins_circuits]
+    if len(joinable) == len(groups) > 1:
+        return _in_one_call(groups, joinable, numbers)
+    return list(map(Group.log_values, groups, numbers))
+
+
+def _in_one_call(
+    groups: list[Group], evaluations: list[Evaluation], numbers: list[Numbers]
+) -> list[Tensor]:
     """Evaluate the groups' circuits side by side. Row n has the nth sample of every group."""
     fixed, log_observed = zip(*(group.given_observed() for group in groups), strict=True)
-    circuits = [group.inference.evaluation.circuit for group in groups]
+    circuits = [each.circuit for each in evaluations]
     height, widths = max(map(len, numbers)), [own.shape[1] for own in numbers]
     blocks, logits, first_root = [], [], 0
     for (_, _, backend), circuit, own in zip(fixed, circuits, numbers, strict=True):
@@ -91,7 +104,7 @@ def in_one_call(groups: list[Group], numbers: list[Numbers]) -> list[Tensor]:
         first_root, missing = first_root + len(circuit.roots), height - len(own)
         blocks.append(pad(block, [0, 0, 0, missing], value=UNDERIVABLE) if missing else block)
         logits.append(pad(backend.logits, [0, 0, 0, missing]) if missing else backend.logits)
-    evaluation = Evaluation(side_by_side(circuits), groups[0].inference.evaluation.semiring)
+    evaluation = Evaluation(side_by_side(circuits), evaluations[0].semiring)
     backend = type(backend)(evaluation, Matrix.of(torch.cat(logits, 1)))
     parts = backend.log_values(evaluation, torch.cat(blocks, 1)).split(widths, 1)
     return [p[: len(own)] + log for p, own, log in zip(parts, numbers, log_observed, strict=True)]

@@ -86,10 +86,10 @@ class Weights(nn.Module):
     def in_order(self) -> list[Tensor]:
         return [*self.clause_logits, *self.table_logits]
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         tables = list(map(table_key, self.learned))
         match_keys([clause.key for clause in self.clauses], tables, state, prefix)
-        super()._load_from_state_dict(state, prefix, *rest)  # type: ignore[no-untyped-call]
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def learned_atoms(self) -> Iterator[tuple[Input, Row, float]]:
         for declared, logits in zip(self.learned, self.table_logits, strict=True):

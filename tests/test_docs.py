@@ -60,5 +60,6 @@ def test_the_api_page_is_the_docstrings():
 def test_the_table_of_inferences_is_what_they_declare():
     page = (ROOT / "docs/inference.md").read_text()
     for name, kind in INFERENCES.items():
-        able = ["yes" if ability in kind.abilities else "no" for ability in Ability]
+        otherwise = "where it is exact" if kind.may_be_exact() else "no"
+        able = ["yes" if ability in kind.abilities else otherwise for ability in Ability]
         assert " | ".join([f'`"{name}"`', kind.gives.value, *able]) in page

@@ -39,7 +39,8 @@ class Matrix:
 
     def __init__(self, values: Floats | Tensor, sources: Sequence[Tensor], spread: Spread) -> None:
         self.values, self.sources, self._spread = values, sources, spread
-        self.size, self.width = values.shape
+        self.size: int = values.shape[0]
+        self.width: int = values.shape[1]
         self._makers = list(map(_maker, sources))
         self._linked: Tensor | None = None
 

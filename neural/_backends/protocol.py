@@ -24,6 +24,7 @@ from ..._engine.plugin import (
     Numbers,
     Placed,
     Semiring,
+    WithCircuit,
     evaluator,
     ints,
     scalar,
@@ -36,12 +37,19 @@ from .matrix import Matrix
 MISTAKEN = -2
 
 
+def exact_circuit(inference: Inference) -> Evaluation | None:
+    """Return the smooth circuit of whole worlds, if the inference has one."""
+    if isinstance(inference, WithCircuit) and inference.gives is Gives.EXACT:
+        return inference.evaluation
+    return None
+
+
 class Part:
     """An inference, and where its columns stand in the logits of a batch with padding."""
 
     def __init__(self, inference: Inference, columns: Ints) -> None:
         self.inference, self.columns, self.root_numbers = inference, columns, inference.root_numbers
-        self.exact = inference.evaluation if inference.gives is Gives.EXACT else None
+        self.exact = exact_circuit(inference)
 
     @cached_property
     def placed(self) -> Placed:
@@ -66,8 +74,10 @@ class Mixture:
         self.evaluator = evaluator.SmoothEvaluator([part.placed for part in parts])
 
     @cached_property
-    def rows(self) -> dict[Part, Ints]:
-        return rows_by_part(self._parts)
+    def members(self) -> list[tuple[Evaluation, Ints, Ints]]:
+        """Each circuit, with its columns and its samples."""
+        rows = rows_by_part(self._parts)
+        return [(part.exact, part.columns, own) for part, own in rows.items() if part.exact]
 
 
 Circuits = Evaluation | Mixture

@@ -151,7 +151,9 @@ class _Chains:
         log_q = np.zeros(len(first))
         if self.by_circuit:
             proposals = self._uniform(wanted, count)
-            is_empty = (proposals < 0).any(-1) | (inference.evaluation.slots[wanted] == ZERO)
+            is_empty = (proposals < 0).any(-1) | (
+                group.posterior("back search").slots[wanted] == ZERO
+            )
             chances = np.where(is_empty, -math.inf, 0.0)
         else:
             rules, goals = inference.rules, inference.rule_worlds.literals[wanted]
@@ -186,7 +188,7 @@ class _Chains:
         """Walk down the circuit by its model counts, among the classes that are possible."""
         level = np.where(self.log_weights > -math.inf, 0.0, -math.inf)
         dice = uniform((count, len(numbers), len(self.starts) - 1, 2), self.generator)
-        posterior = self.group.inference.evaluation
+        posterior = self.group.posterior("back search")
         roots = posterior.slots[numbers]
         return worlds.walk_down(posterior.circuit, level, evaluator.ALL_ALLOWED, roots, dice)
 
@@ -200,7 +202,8 @@ class _Chains:
         inference, every = self.group.inference, list(range(len(self.starts) - 1))
         kinds, own = inference.question.goals.program.inputs, every[inference.input_count :]
         for name, run in inference.variables.items():
-            own += every[run] * (kinds[name].kind == "learned")
+            if kinds[name].kind == "learned":
+                own += every[run]
         return self._log_p(self.worlds, own if choices_only else slice(None))
 
     def run(self, log_p: Floats) -> Ints:

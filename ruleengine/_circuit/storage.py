@@ -5,30 +5,34 @@ import json
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._diagnostics import Error
 from .._files import replacing
-from .._ground.arrays import Floats
+from .._ground.arrays import Floats, Ints
 from .circuit import FIRST_LEAF, ZERO, Circuit
 
 FORMAT, VERSION = "ruleengine-circuits", 3
-_TYPES = ["<i4"] * 9 + ["<f8"]  # of a circuit's arrays, and then of its choices' logits
 _MAX_BYTES = 4 << 30
 
-# A circuit, the logits of its choices, and what else is known of it as JSON.
-Entry = tuple[Circuit, Floats, dict[str, Any]]
+
+class Entry(NamedTuple):
+    column_starts: Ints
+    circuit: Circuit | None
+    logits: Floats  # of its choices
+    described: dict[str, Any]  # what else is known of it, as JSON
 
 
 def write(path: Path, contents: dict[str, Any], entries: Sequence[Entry]) -> None:
     blobs, cases = [], []
-    for circuit, logits, described in entries:
-        arrays: list[Any] = [*circuit[:9], logits]
-        blobs += [array.astype(kind).tobytes() for array, kind in zip(arrays, _TYPES, strict=True)]
-        flags = {"smooth": circuit.smooth, "cyclic": circuit.cyclic}
-        cases.append(described | flags | {"lengths": list(map(len, arrays))})
+    for column_starts, circuit, logits, described in entries:
+        indices: Sequence[Any] = circuit[:9] if circuit else [column_starts]
+        blobs += [array.astype("<i4").tobytes() for array in indices]
+        blobs.append(logits.astype("<f8").tobytes())
+        flags = {"smooth": circuit.smooth, "cyclic": circuit.cyclic} if circuit else {}
+        cases.append(described | flags | {"lengths": [*map(len, indices), len(logits)]})
     text, blob = json.dumps(contents | {"cases": cases}).encode(), b"".join(blobs)
     header = {"format": FORMAT, "version": VERSION, "sha256": digest(text + blob)}
     with (
@@ -54,13 +58,17 @@ def read(path: Path) -> tuple[dict[str, Any], list[Entry]]:
     contents, entries, offset = json.loads(text), [], 0
     for case in contents["cases"]:
         arrays: list[Any] = []
-        for kind, length in zip(_TYPES, case["lengths"], strict=True):
+        kinds = ["<i4"] * (9 if "smooth" in case else 1) + ["<f8"]
+        for kind, length in zip(kinds, case["lengths"], strict=True):
             arrays.append(np.frombuffer(blob, kind, length, offset).astype(kind[1:]))
             offset += arrays[-1].nbytes
-        circuit = Circuit._make([*arrays[:-1], bool(case["smooth"]), bool(case["cyclic"])])
-        if not _is_sound(circuit):
+        circuit = None
+        if "smooth" in case:
+            circuit = Circuit._make([*arrays[:-1], bool(case["smooth"]), bool(case["cyclic"])])
+        starts = arrays[0]
+        if starts[0] != 0 or (np.diff(starts) <= 0).any() or (circuit and not _is_sound(circuit)):
             raise ValueError
-        entries.append((circuit, arrays[-1], case))
+        entries.append(Entry(starts, circuit, arrays[-1], case))
     return contents, entries
 
 
@@ -72,7 +80,6 @@ def _is_sound(c: Circuit) -> bool:
     """The kernels check no bounds, so every index is checked here, whatever the checksum says."""
     slots, variables = c.first_node + c.node_count, len(c.column_starts) - 1
     runs = [
-        (c.column_starts, c.column_starts[-1]),
         (c.leaf_starts, len(c.leaf_columns)),
         (c.level_starts, c.node_count),
         (c.edge_starts, len(c.left)),

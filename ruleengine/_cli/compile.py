@@ -40,19 +40,23 @@ def run(arguments: list[str]) -> int:
         kind = inference_named(given.inference, question.goals)
         found, grounded = ground(question, limits), time.perf_counter()
         inference = prepare(kind, question, Settings(limits, is_chosen=True), found)
-        circuit = inference.compiled.circuit
+        circuit, answers = inference.compiled.circuit, len(inference.answers)
     elif given.out or given.inference != parser.get_default("inference"):
         raise Error(f"{given.file} has no `output`, which --out and --inference need")
     else:
         found, grounded = exported(kb, (), parse_sizes(given.size), limits), time.perf_counter()
         circuit = compile_exact(found, [found.evidence, *found.asked.values()], limits)
+        answers = len(found.asked)
     seconds, instances = time.perf_counter() - grounded, sum(found.instances.values())
+    built = "none, since this inference draws worlds"
+    if circuit:
+        built = f"{circuit.node_count:,} nodes, {len(circuit.left):,} edges, in {seconds:.2f} s"
     print(
         f"{given.file}{describe(program, shapes)}: "
-        f"{len(circuit.roots) - 1:,} answers, {len(found.widths):,} variables\n"
+        f"{answers:,} answers, {len(found.widths):,} variables\n"
         f"ground program: {len(found.rows):,} atoms, {instances:,} rule instances, "
         f"in {grounded - started:.2f} s\n"
-        f"circuit: {circuit.node_count:,} nodes, {len(circuit.left):,} edges, in {seconds:.2f} s"
+        f"circuit: {built}"
     )
     if given.out:
         out = other_than_sources(given.out, program)

@@ -64,7 +64,7 @@ class InferenceCache:
         return self._paddings[names], length
 
     def restore(self, file: saved.Saved) -> dict[Question, Inference]:
-        found = file.compiled(self.goals).items()
+        found = file.compiled(self.goals, self.kind).items()
         return {q: self.kind.of(q, self.settings, compiled=compiled) for q, compiled in found}
 
     def _prepare(self, question: Question) -> Inference:

@@ -102,9 +102,8 @@ def _plain(label: Any) -> Any:
         raise Error("expected an answer in `y`, got NaN; use None for an unlabelled sample")
     if label is None or isinstance(label, int | float | str | Fraction):
         return label
-    raise Error(
-        f"expected an int, Fraction, float, str, tuple, Term, bool, date or None in `y`, got {label!r}"
-    )
+    expected = "an int, Fraction, float, str, tuple, Term, bool, date or None"
+    raise Error(f"expected {expected} in `y`, got {label!r}")
 
 
 def numeric_answers(inference: Inference) -> list[tuple[float, int]]:

@@ -24,6 +24,7 @@ from .._inference.protocol import (
     Kernel,
     Numbers,
     Settings,
+    WithCircuit,
 )
 from .._inference.table import INFERENCES, require
 from .._inference.worlds import Worlds, top_classes

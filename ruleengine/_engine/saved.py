@@ -14,7 +14,7 @@ from .._circuit import storage
 from .._diagnostics import Error
 from .._facts.store import Facts
 from .._ground.question import Goals, Question
-from .._inference.protocol import Compiled, Inference, fingerprint
+from .._inference.protocol import Compiled, Inference, WithCircuit, fingerprint
 from .._migrations import is_on_demand
 from .._rules.program import Program
 from .._syntax.imports import Parsed, from_texts, to_texts
@@ -33,22 +33,30 @@ class Saved(NamedTuple):
     entries: list[storage.Entry]
     facts: dict[str, Facts]
 
-    def compiled(self, goals: Goals) -> dict[Question, Compiled]:
+    def compiled(self, goals: Goals, kind: type[Inference]) -> dict[Question, Compiled]:
         found, inputs = {}, goals.program.inputs
         with _reading(self.path):
-            for circuit, logits, case in self.entries:
+            for starts, circuit, logits, case in self.entries:
                 facts = tuple((name, frozenset(from_json(rows))) for name, rows in case["facts"])
                 shapes, answers = from_json(case["shapes"]), list(from_json(case["answers"]))
                 widths = [inputs[n].width for n, shape in shapes for _ in range(math.prod(shape))]
+                if not issubclass(kind, WithCircuit) and not (circuit and circuit.smooth):
+                    circuit = None  # before version 3, an empty circuit stood in for none
                 if not (
-                    np.diff(circuit.column_starts)[: len(widths)].tolist() == widths
-                    and circuit.column_starts[-1] == sum(widths) + len(logits)
-                    and len(circuit.column_starts) == 1 + len(widths) + len(case["draw_lotteries"])
-                    and len(circuit.roots) == 1 + len(answers)
+                    np.diff(starts)[: len(widths)].tolist() == widths
+                    and starts[-1] == sum(widths) + len(logits)
+                    and len(starts) == 1 + len(widths) + len(case["draw_lotteries"])
+                    and (
+                        len(circuit.roots) == 1 + len(answers)
+                        if circuit
+                        else not issubclass(kind, WithCircuit)
+                    )
                 ):
                     raise ValueError
                 choices, mark = case["draw_lotteries"], case.get("fingerprint")
-                compiled = Compiled(answers, circuit, logits, choices, is_on_demand(case), mark)
+                compiled = Compiled(
+                    answers, starts, circuit, logits, choices, is_on_demand(case), mark
+                )
                 found[Question(goals, shapes, facts)] = compiled
         return found
 
@@ -74,11 +82,11 @@ def save(
 ) -> None:
     entries = []
     for inference in (each for each in prepared if each.is_grounded):
-        answers, circuit, logits, disjunctions, on_demand, mark = inference.compiled
+        answers, starts, circuit, logits, disjunctions, on_demand, mark = inference.compiled
         _, shapes, facts, _ = inference.question
         case = {"shapes": shapes, "facts": to_json(facts), "answers": to_json(answers)}
         case |= {"draw_lotteries": disjunctions, "on_demand": on_demand, "fingerprint": mark}
-        entries.append((circuit, logits, case))
+        entries.append(storage.Entry(starts, circuit, logits, case))
     contents = {"sources": to_texts(program.parsed), "settings": settings}
     storage.write(
         path,

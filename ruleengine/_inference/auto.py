@@ -26,6 +26,10 @@ class Auto(Sample):
     warning = 'no small circuit holds some answers, so inference="auto" estimates them by sampling'
 
     @classmethod
+    def may_be_exact(cls) -> bool:
+        return True
+
+    @classmethod
     def of(
         cls,
         question: Question,
@@ -34,7 +38,7 @@ class Auto(Sample):
         compiled: Compiled | None = None,
     ) -> Inference:
         if compiled:
-            return (Exact if compiled.circuit.smooth else cls)(question, settings, None, compiled)
+            return (Exact if compiled.circuit else cls)(question, settings, None, compiled)
         program = grounded or ground(question, settings.limits)
         exact = _if_small(
             lambda limits: Exact(question, settings._replace(limits=limits), program),

@@ -20,7 +20,7 @@ class Best(Proofs):
     @cached_property
     def _needs_no_search(self) -> bool:
         """If no proof can use a variable twice, the largest product is the best proof's."""
-        return is_decomposable(self.compiled.circuit) and not self.question.goals.is_yes_or_no
+        return is_decomposable(self.circuit) and not self.question.goals.is_yes_or_no
 
     def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
         if self._needs_no_search:

@@ -6,11 +6,11 @@ from .._circuit.circuit import Circuit, DeterministicCircuit, SmoothCircuit
 from .._circuit.exact import compile_exact, compile_smooth
 from .._circuit.process import start_early
 from .._ground.program import TRUE, GroundProgram
-from .protocol import Ability, Evaluation, Gives, Inference
+from .protocol import Ability, Evaluation, Gives, Inference, WithCircuit
 from .worlds import CircuitWorlds, Worlds
 
 
-class Exact(Inference):
+class Exact(WithCircuit):
     gives = Gives.EXACT
     abilities = frozenset(Ability)
     shares_lengths = True
@@ -23,8 +23,8 @@ class Exact(Inference):
 
     @cached_property
     def worlds(self) -> Worlds:
-        if self.compiled.circuit.smooth:
-            return CircuitWorlds(SmoothCircuit(DeterministicCircuit(self.compiled.circuit)))
+        if self.circuit.smooth:
+            return CircuitWorlds(SmoothCircuit(DeterministicCircuit(self.circuit)))
         roots = self.ground.with_evidence(self.literals.tolist())
         return CircuitWorlds(compile_smooth(*roots, self.settings.limits))
 

@@ -3,10 +3,10 @@
 from .._circuit.circuit import Circuit, Semiring
 from .._circuit.fuzzy import compile_fuzzy
 from .._ground.program import TRUE
-from .protocol import Ability, Gives, Inference
+from .protocol import Ability, Gives, WithCircuit
 
 
-class Fuzzy(Inference):
+class Fuzzy(WithCircuit):
     gives = Gives.SCORE
     abilities = frozenset({Ability.EVIDENCE, Ability.NEGATION})
     semiring = Semiring.FUZZY

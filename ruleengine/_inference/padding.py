@@ -11,7 +11,7 @@ from .._ground.arrays import ints
 from .._ground.question import Question
 from .._limits import Limits
 from .exact import Exact
-from .protocol import Compiled, Inference, Settings
+from .protocol import Compiled, Settings
 
 # A few lengths are compiled one by one. The padded circuit may be far larger than theirs, so it
 # gets a small budget.
@@ -42,7 +42,7 @@ class Padding:
         }
         self.settings = settings._replace(limits=replace(settings.limits, **limits))
         self.lengths: set[int] = set()
-        self.padded: Inference | None = None
+        self.padded: Exact | None = None
         self.reach, self.has_failed = 0, False
 
     def compiled(self, question: Question, length: int) -> Compiled | None:
@@ -68,7 +68,7 @@ class Padding:
             self.has_failed = True
 
 
-def _cut(padded: Inference, question: Question) -> Compiled:
+def _cut(padded: Exact, question: Question) -> Compiled:
     from .._kernels.cropping import cropped  # here, so that queries start without Numba
 
     numbers, widths = np.full(padded.input_count, -1, np.int32), [0]
@@ -78,11 +78,11 @@ def _cut(padded: Inference, question: Question) -> Compiled:
         own[corner] = np.arange(run.start, run.stop).reshape(shape)
         widths += [question.goals.program.inputs[name].width] * (run.stop - run.start)
     circuit, answers = (
-        cropped(padded.compiled.circuit, numbers, ints(np.cumsum(widths))),
+        cropped(padded.circuit, numbers, ints(np.cumsum(widths))),
         padded.answers,
     )
     if question.goals.declared_answers is None:
         possible = np.flatnonzero(circuit.roots[1:] != ZERO)
         answers = [answers[number] for number in possible.tolist()]
         circuit = circuit._replace(roots=circuit.roots[np.append(0, possible + 1)])
-    return Compiled(answers, circuit, np.empty(0), [])
+    return Compiled(answers, circuit.column_starts, circuit, np.empty(0), [])

@@ -9,7 +9,7 @@ from .._circuit.exact import compile_smooth
 from .._diagnostics import Error
 from .._ground.arrays import Floats, Ints, ints
 from .._ground.program import UNNAMED, Draft
-from .protocol import Inference
+from .protocol import WithCircuit
 from .solver import has_solver
 from .worlds import CircuitWorlds, Worlds
 
@@ -21,7 +21,9 @@ _CHEAP_STEPS, _WIDENING = 100_000, 4
 _STEPS_PER_RULE = 20  # turns `Limits.rules` into steps of the search
 
 
-def proofs_of(inference: Inference, weights: Floats, numbers: Ints, count: int) -> list[list[Ints]]:
+def proofs_of(
+    inference: WithCircuit, weights: Floats, numbers: Ints, count: int
+) -> list[list[Ints]]:
     """Return up to `count` proofs of each root, the best first. A possible root gets some."""
     from .._kernels.proofs import best_proofs  # here, so that exact queries start without Numba
 
@@ -48,20 +50,20 @@ def proofs_of(inference: Inference, weights: Floats, numbers: Ints, count: int) 
     return found
 
 
-def _index(inference: Inference) -> "Index":
+def _index(inference: WithCircuit) -> "Index":
     from .._kernels.proofs import index_of
 
-    return index_of(inference.compiled.circuit)
+    return index_of(inference.circuit)
 
 
-def _worlds_of(inference: Inference, number: int) -> Worlds:
+def _worlds_of(inference: WithCircuit, number: int) -> Worlds:
     literal, limits = int(inference.literals[number]), inference.settings.limits
     if has_solver():
         return inference.worlds_under(inference.ground, literal)
     return CircuitWorlds(compile_smooth(inference.ground, [literal], limits))
 
 
-def world_of(inference: Inference, weights: Floats, proof: Ints) -> list[int]:
+def world_of(inference: WithCircuit, weights: Floats, proof: Ints) -> list[int]:
     """Return a world with only the classes that a proof needs; the other variables are -1."""
     starts, variable = inference.column_starts, inference.derived(_index).variable
     world, left = [-1] * (len(starts) - 1), weights.copy()
@@ -72,7 +74,7 @@ def world_of(inference: Inference, weights: Floats, proof: Ints) -> list[int]:
 
 
 def as_program(
-    inference: Inference, weights: Floats, numbers: Ints, count: int
+    inference: WithCircuit, weights: Floats, numbers: Ints, count: int
 ) -> tuple[Draft, list[int]]:
     """Return a program with a literal for each sample's roots: one of its best proofs holds."""
     starts, variable = inference.column_starts, inference.derived(_index).variable

@@ -8,11 +8,11 @@ from .._circuit.proofs import compile_proofs
 from .._ground.arrays import Floats, ints
 from .._ground.program import FALSE, TRUE
 from .proof_search import proofs_of, world_of
-from .protocol import Array, Backend, Evaluation, Gives, Inference, Numbers
+from .protocol import Array, Backend, Evaluation, Gives, Numbers, WithCircuit
 from .solver import has_solver
 
 
-class Proofs(Inference):
+class Proofs(WithCircuit):
     gives = Gives.SCORE
 
     def compile(self) -> Circuit:

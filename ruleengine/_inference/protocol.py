@@ -1,10 +1,11 @@
 """What every way of inference declares and does, and what it needs of a back end."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar, TypeVarTuple
 
 import numpy as np
@@ -60,7 +61,8 @@ class Compiled(NamedTuple):
     """What is saved of an inference. The circuit's roots are in the order of their numbers."""
 
     answers: list[Answer]
-    circuit: Circuit
+    column_starts: Ints
+    circuit: Circuit | None  # None for an inference that needs none
     choice_logits: Floats  # the columns after the inputs'
     choice_disjunctions: list[int]  # for each choice, its place among the program's disjunctions
     on_demand: bool = True  # how the program was grounded, which decides the choices' order
@@ -154,13 +156,10 @@ class Inference(Columns, ABC):
 
     gives: ClassVar[Gives]
     abilities: ClassVar[frozenset[Ability]] = frozenset()
-    semiring: ClassVar[Semiring] = Semiring.SUM
     # Its time follows the size of the ground program, so it answers whatever it accepts.
     always_answers: ClassVar[bool] = False
     # A value is above 0 exactly when some world has the root.
     zero_means_impossible: ClassVar[bool] = True
-    # Its circuits can be joined, so that samples with different questions share a kernel call.
-    joins_circuits: ClassVar[bool] = False
     # Its circuits can be cut out of one exact circuit for a padded length.
     shares_lengths: ClassVar[bool] = False
     # It searches or draws on the host, so the host waits for the logits.
@@ -186,6 +185,11 @@ class Inference(Columns, ABC):
         """Return what answers a question whose grounding passed a limit, if anything does."""
         return None
 
+    @classmethod
+    def may_be_exact(cls) -> bool:
+        """Whether `of` may choose `Exact`, with all its abilities."""
+        return False
+
     def for_batch(self, backend: Backend[Array]) -> "Inference":
         """Return the inference for one call, where that depends on its logits."""
         return self
@@ -198,18 +202,19 @@ class Inference(Columns, ABC):
         compiled: Compiled | None = None,
     ) -> None:
         self.question, self.settings, self._grounded = question, settings, grounded
+        self._is_on_demand = compiled is None or compiled.on_demand
         self.shapes, self.variables = dict(question.shapes), question.variables()
         self.input_count = max((run.stop for run in self.variables.values()), default=0)
-        self.compiled = compiled or self._prepare()
-        self.answers, self.column_starts = (
-            self.compiled.answers,
-            self.compiled.circuit.column_starts,
-        )
-        self.evaluation = Evaluation(self.compiled.circuit, self.semiring)
+        self.compiled = compiled or self.prepare()
+        self.answers, self.column_starts = self.compiled.answers, self.compiled.column_starts
 
     @abstractmethod
-    def compile(self) -> Circuit:
-        """Return a circuit with a root for the evidence, and one for each of `goal_literals`."""
+    def prepare(self) -> Compiled:
+        """Return what is saved of this inference. `prepared` does the part that all share."""
+
+    @abstractmethod
+    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
+        """Return the log weight of the roots `[samples, n]`, each together with the evidence."""
 
     @cached_property
     def worlds(self) -> Worlds:
@@ -230,10 +235,6 @@ class Inference(Columns, ABC):
         [world], [exists] = self.worlds.best(log_weights[None], ints([number]))
         return list(map(int, world)) if exists else None
 
-    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
-        """Return the log weight of the roots `[samples, n]`, each together with the evidence."""
-        return backend.log_values(self.evaluation, numbers)
-
     def standard_errors(self, backend: Backend[Array], numbers: Ints) -> Floats:
         """Return the standard error of the probability of the roots, given the evidence."""
         if self.gives is not Gives.EXACT:
@@ -241,24 +242,24 @@ class Inference(Columns, ABC):
             raise Error(f'{cause}; use inference="auto" or "sample"')
         return np.zeros(numbers.shape)
 
-    def _prepare(self) -> Compiled:
-        circuit, goals = self.compile(), self.question.goals
-        answers = list(self.goal_literals)
+    def prepared(self, is_possible: Sequence[bool], circuit: Circuit | None) -> Compiled:
+        """`is_possible` is by goal literal. The others stay answers only if they are declared."""
+        goals, answers = self.question.goals, list(self.goal_literals)
         if goals.declared_answers is None:
-            possible = circuit.roots != ZERO
-            answers = [answer for answer, keep in zip(answers, possible[1:], strict=True) if keep]
-            possible[0] = True
-            circuit = circuit._replace(roots=circuit.roots[possible])
-        logits = prior_log_weights(self.ground)[circuit.column_starts[self.input_count] :]
+            answers = list(compress(answers, is_possible))
+            if circuit:
+                circuit = circuit._replace(roots=circuit.roots[[True, *is_possible]])
+        starts = ints(np.cumsum([0, *self.ground.widths]))
+        logits = prior_log_weights(self.ground)[starts[self.input_count] :]
         places = {each: place for place, each in enumerate(goals.program.disjunctions)}
         choices = [places.get(choice.disjunction, -1) for choice in self.ground.choices]
         mark = fingerprint(self.ground) if goals.program.functions else None
-        return Compiled(answers, circuit, logits, choices, fingerprint=mark)
+        return Compiled(answers, starts, circuit, logits, choices, fingerprint=mark)
 
     @cached_property
     def ground(self) -> GroundProgram:
         question = self.question
-        if "compiled" in vars(self) and not self.compiled.on_demand:
+        if not self._is_on_demand:
             question = question._replace(goals=replace(question.goals, on_demand=False))
         return self._grounded or ground(question, self.settings.limits)
 
@@ -286,6 +287,30 @@ class Inference(Columns, ABC):
         goals = [TRUE, *self.goal_literals.values(), self.ground.evidence]
         return rule_arrays(self.ground, self.ground.needed(goals))
 
-    def columns(self, name: str) -> slice:
-        run = self.variables[name]
-        return slice(int(self.column_starts[run.start]), int(self.column_starts[run.stop]))
+
+class WithCircuit(Inference):
+    """An inference whose values come from a circuit."""
+
+    semiring: ClassVar[Semiring] = Semiring.SUM
+    # Its circuits can be joined, so that samples with different questions share a kernel call.
+    joins_circuits: ClassVar[bool] = False
+
+    @abstractmethod
+    def compile(self) -> Circuit:
+        """Return a circuit with a root for the evidence, and one for each of `goal_literals`."""
+
+    def prepare(self) -> Compiled:
+        circuit = self.compile()
+        return self.prepared((circuit.roots[1:] != ZERO).tolist(), circuit)
+
+    @property
+    def circuit(self) -> Circuit:
+        assert self.compiled.circuit
+        return self.compiled.circuit
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return Evaluation(self.circuit, self.semiring)
+
+    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
+        return backend.log_values(self.evaluation, numbers)

@@ -4,12 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from .._circuit.circuit import ONE, ZERO, Circuit, Sketch, assemble
 from .._diagnostics import Overrun
 from .._ground.arrays import Floats, Ints
-from .._ground.program import FALSE, TRUE
+from .._ground.program import FALSE
 from .._ground.question import Question
-from .protocol import Ability, Array, Backend, Gives, Inference, Numbers, Settings
+from .protocol import Ability, Array, Backend, Compiled, Gives, Inference, Numbers, Settings
 from .ungrounded import Ungrounded, share_errors
 
 
@@ -25,10 +24,8 @@ class Sample(Inference):
     ) -> Inference | None:
         return Ungrounded(question, settings, overrun)
 
-    def compile(self) -> Circuit:
-        """The circuit has no nodes. It holds the columns, and which roots have no rule at all."""
-        roots = [ZERO if x == FALSE else ONE for x in [TRUE, *self.goal_literals.values()]]
-        return assemble(Sketch([], [], [], [], [], roots), self.ground.widths, smooth=False)
+    def prepare(self) -> Compiled:
+        return self.prepared([literal != FALSE for literal in self.goal_literals.values()], None)
 
     def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
         goals = self.rule_worlds.literals[backend.on_host(numbers)]

@@ -52,9 +52,9 @@ def prepare(
         inference.warning = kind.warning
         return inference
     else:
-        advice = overrun.advice + ', inference="sample" if each world alone is small' * bool(
-            question.shapes
-        )
+        advice = overrun.advice
+        if question.shapes:
+            advice += ', inference="sample" if each world alone is small'
     raise overrun._replace(advice=advice).error()
 
 
@@ -79,6 +79,10 @@ def _listed(names: list[str]) -> str:
 
 def _refusal(kind: type[Inference], ability: Ability, what: str) -> Error:
     """Advise what is sure to accept the program, if any such has the ability."""
+    if kind.may_be_exact() and ability in Exact.abilities:
+        cause = f'{what} works with inference="{name_of(kind)}" only where it compiles a circuit'
+        advice = 'use smaller inputs, or inference="exact"'
+        return Error(f"{cause}, and some samples are estimated; {advice}")
     able = [name for name, each in INFERENCES.items() if ability in each.abilities]
     sure = [name for name in able if name in _for_every_program()]
     advice = _listed(sure) if sure else f"{_listed(able)}, at a size whose circuit compiles"

@@ -10,16 +10,15 @@ from typing import NoReturn
 
 import numpy as np
 
-from .._circuit.circuit import ONE, Circuit, Sketch, assemble
 from .._diagnostics import Overrun, RulesError
-from .._ground.arrays import Floats, Ints
+from .._ground.arrays import Floats, Ints, ints
 from .._ground.grounder import collector_paused
 from .._ground.program import Choice, GroundProgram
 from .._ground.question import Question
 from .._ground.world import run_world
 from .._limits import Limits
 from .._rules.disjunctions import distribution
-from .._values import Answer, sort_key
+from .._values import Answer, sort_key, to_python
 from .protocol import Ability, Array, Backend, Compiled, Gives, Inference, Numbers, Settings
 
 
@@ -43,12 +42,12 @@ class Ungrounded(Inference):
             program.inputs[n].width for n, shape in question.shapes for _ in range(math.prod(shape))
         ]
         self.variable_of = {each: len(widths) + n for n, each in enumerate(learnable)}
-        circuit = assemble(Sketch([], [], [], [], [], [ONE]), [*widths, *map(len, chances)], False)
+        starts = ints(np.cumsum([0, *widths, *map(len, chances)]))
         with np.errstate(divide="ignore"):
             logits = np.log([float(p) for own in chances for p in own])
-        super().__init__(question, settings, None, Compiled([], circuit, logits, places))
+        super().__init__(question, settings, None, Compiled([], starts, None, logits, places))
 
-    def compile(self) -> Circuit:
+    def prepare(self) -> Compiled:
         self._refuse()
 
     @property
@@ -73,7 +72,7 @@ class Ungrounded(Inference):
         for sample, own in enumerate(found):
             for draw, world in enumerate(own):
                 drawn.holds[sample, draw, [drawn.root_numbers[answer] for answer in world]] = 1
-        drawn._derived = {}
+        drawn.python_answers, drawn._derived = list(map(to_python, drawn.answers)), {}
         return drawn
 
     def _chances(self, logits: Floats) -> Floats:

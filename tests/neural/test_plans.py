@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ruleengine import Error, load, loads
+from ruleengine import Error, Limits, load, loads
 from ruleengine.neural import Exact, Reasoner
 from ruleengine.neural._backends.torch import routes
 
@@ -213,3 +213,18 @@ def test_an_estimate_needs_draws_that_meet_the_evidence():
             ask()
     chance = Reasoner(kb, inference="sample", draws=200_000)(b=torch.zeros(1)).log_prob([True])
     assert chance.exp().item() == pytest.approx(0.5, abs=0.15)
+
+
+@pytest.mark.parametrize("inference", ["sample", "auto"])
+@pytest.mark.filterwarnings("ignore:no small circuit")
+def test_a_question_without_a_circuit_is_saved_and_loaded(inference, tmp_path):
+    options, d = {"limits": Limits(nodes=5)}, torch.randn(1, 2, 10)
+    reasoner = Reasoner(load("arithmetic/addition"), inference=inference, **options)
+    torch.manual_seed(0)
+    expected = reasoner(digit=d).log_probs
+    reasoner.save(tmp_path / "saved")
+    loaded = Reasoner.load(tmp_path / "saved")
+    torch.manual_seed(0)
+    torch.testing.assert_close(loaded(digit=d).log_probs, expected)
+    with pytest.raises(Error, match=f'inference="{inference}"'):
+        _ = loaded(digit=d).given().marginals

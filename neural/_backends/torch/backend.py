@@ -129,12 +129,12 @@ def _in_the_graph(
     device = weights.device
     if isinstance(circuits, Mixture):
         parts = []
-        for part, rows in circuits.rows.items():
+        for evaluation, columns, rows in circuits.members:
             samples = upload(rows, device)
-            own = weights.index_select(0, upload(part.columns, device)).index_select(1, samples)
+            own = weights.index_select(0, upload(columns, device)).index_select(1, samples)
             wanted = numbers[samples.to(numbers.device) if isinstance(numbers, Tensor) else rows]
-            parts.append(_in_the_graph(part.inference.evaluation, wanted, operations, own))
-        order = np.concatenate(list(circuits.rows.values())).argsort()
+            parts.append(_in_the_graph(evaluation, wanted, operations, own))
+        order = np.concatenate([rows for _, _, rows in circuits.members]).argsort()
         return torch.cat(parts).index_select(0, upload(order, device))
     by_number = shared(circuits, numbers, device).graph(weights, operations)
     wanted = numbers.to(device) if isinstance(numbers, Tensor) else upload(numbers, device)
@@ -145,9 +145,8 @@ def _in_the_graph(
 
 def _slopes(function: Callable[[Tensor], Tensor], point: Tensor, upstream: Tensor) -> Tensor:
     """Return a function's backward pass at a point. It is differentiable if the point is."""
-    slopes: Tensor
     if is_transformed() or has_tangent(point):
-        [slopes] = torch.func.vjp(function, point)[1](upstream)
+        slopes: Tensor = torch.func.vjp(function, point)[1](upstream)[0]
         return slopes
     is_recorded = point.requires_grad and torch.is_grad_enabled()
     with recording():

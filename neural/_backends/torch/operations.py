@@ -21,7 +21,8 @@ def _log_sum(terms: Tensor) -> Tensor:
     top = terms.detach().amax(0)
     gaps = terms - top.clamp_min(torch.finfo(terms.dtype).min)
     # On the CPU, `exp` is many times slower than `exp2` wherever it underflows.
-    return (gaps / math.log(2)).exp2().sum(0).clamp_min(1.0).log() + top
+    odds: Tensor = (gaps / math.log(2)).exp2()
+    return odds.sum(0).clamp_min(1.0).log() + top
 
 
 def _log_sum_with_shares(terms: Tensor, sums: Tensor) -> Tensor:

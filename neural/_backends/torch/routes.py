@@ -40,7 +40,7 @@ class Shared:
             )
             rows = rows[self._circuit.roots]
         # By root number. The negative numbers stand for labels that have no root.
-        self._rows = np.append(rows, [ZERO, ZERO]).astype(np.int64)
+        self._rows = ints(np.append(rows, [ZERO, ZERO]))
 
     def cost(self, samples: int) -> int:
         return self._terms * samples + len(self._steps) * _STEP
@@ -89,11 +89,11 @@ def route_for(circuits: Circuits, numbers: Numbers, logits: Tensor) -> Route | N
     if isinstance(circuits, Mixture):
         if not has_cones:
             return None
-        own = [part.inference.evaluation.circuit for part in circuits.rows]
-        depth = max(len(circuit.level_starts) for circuit in own) - 1
+        own = [(evaluation.circuit, len(rows)) for evaluation, _, rows in circuits.members]
+        depth = max(len(circuit.level_starts) for circuit, _ in own) - 1
         limit = sum(
-            len(circuit.left) * len(rows) + 2 * _STEP * len(circuit.level_starts).bit_length()
-            for circuit, rows in zip(own, circuits.rows.values(), strict=True)
+            len(circuit.left) * samples + 2 * _STEP * len(circuit.level_starts).bit_length()
+            for circuit, samples in own
         )
         return _in_cones(circuits.evaluator, numbers, logits, depth, 2 * limit)
     if circuits.circuit.cyclic:
