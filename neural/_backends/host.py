@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 from ... import Error
 from ..._engine.plugin import Floats
 
-_CPU = torch.device("cpu")
+CPU = torch.device("cpu")
 
 # Whether this runs inside `torch.func`, whose tensors the host cannot read.
 is_transformed: Callable[[], bool] = torch._C._are_functorch_transforms_active
@@ -63,7 +63,7 @@ def like(array: Floats, model: Tensor | Floats) -> Tensor:
 
 def upload(array: NDArray[Any], device: torch.device, dtype: type = np.int64) -> Tensor:
     tensor = torch.from_numpy(array.astype(dtype, copy=False))
-    if device == _CPU:
+    if device == CPU:
         return tensor
     # CUDA would otherwise wait for all earlier work. MPS would read the array after it is gone.
     return tensor.to(device, non_blocking=device.type == "cuda")

@@ -31,7 +31,7 @@ def through(matrix: Matrix, logits: Floats, kernel: Kernel, roots: Ints) -> Tens
         # With one root for each sample, the gradient comes from the same pass as the value.
         values, gradients = kernel(logits, by_sample, scalar.GRADIENTS)
         known = like(values.reshape(roots.shape), matrix.values), gradients, matrix.spread
-        found = _WithGradients.apply(known, *matrix.sources)  # type: ignore[no-untyped-call]
+        found = _with_gradients(known, *matrix.sources)
     else:
         found = _WithASecondPass.apply((matrix, logits, kernel, roots), *matrix.sources)  # type: ignore[no-untyped-call]
     return found
@@ -54,6 +54,10 @@ class _WithGradients(torch.autograd.Function):
             return None, *ctx.spread(gradients)
         # torch would wake its threads for this, and they would then spin beside our own.
         return None, *map(torch.from_numpy, ctx.spread(ctx.gradients * seeds))
+
+
+# `Function.apply` first looks for `torch.func`, under which no kernel runs. This skips that.
+_with_gradients: Any = super(torch.autograd.Function, _WithGradients).apply  # type: ignore[misc]
 
 
 class _WithASecondPass(torch.autograd.Function):

@@ -20,6 +20,8 @@ from .routes import route_for, shared
 from .softmax import Softmax, observed
 
 _SUM = OPERATIONS[Semiring.SUM]
+# Even with no gradient to record, autograd keeps track of each view and each change in place.
+_below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
 
 
 class TorchBackend(Backend):
@@ -164,12 +166,13 @@ class _LogValues(torch.autograd.Function):
     ) -> Tensor:
         backend, circuits, numbers, route = job
         softmax, operations = backend.softmax, OPERATIONS[circuits.semiring]
-        weights = softmax(backend.matrix.tensor)
-        values, shares = route.upward(observed(weights, backend.allowed), operations, keep=True)
         ctx.job = *job, softmax, backend.matrix.spread
-        ctx.save_for_backward(weights, values.isneginf(), *shares)
-        # Neither is a view, which users could not change in place.
-        return values.t_() if numbers.ndim == 2 else values.squeeze_(0)
+        with _below_autograd():
+            weights = softmax(backend.matrix.tensor)
+            values, shares = route.upward(observed(weights, backend.allowed), operations, keep=True)
+            ctx.save_for_backward(weights, values.isneginf(), *shares)
+            # Neither is a view, which users could not change in place.
+            return values.t_() if numbers.ndim == 2 else values.squeeze_(0)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
@@ -182,9 +185,10 @@ class _LogValues(torch.autograd.Function):
 
             return None, *spread(_slopes(again, backend.logits, upstream))
         weights, is_impossible, *shares = ctx.saved_tensors
-        seeds = (upstream if numbers.ndim == 1 else upstream.T).masked_fill(is_impossible, 0.0)
-        flows = route.downward(seeds, shares, weights.shape[0])
-        return None, *spread(softmax.backward(flows, weights))
+        with _below_autograd():
+            seeds = (upstream if numbers.ndim == 1 else upstream.T).masked_fill(is_impossible, 0.0)
+            flows = route.downward(seeds, shares, weights.shape[0])
+            return None, *spread(softmax.backward(flows, weights))
 
 
 class _Recomputed(torch.autograd.Function):

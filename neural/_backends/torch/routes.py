@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ...._engine.plugin import ZERO, Evaluation, Ints, Numbers, cones, evaluator, ints, placed
-from ..host import kept_on, upload
+from ..host import CPU, kept_on, upload
 from ..protocol import Circuits, Mixture
 from .folding import folded
 from .graph import Cycle, Graph
@@ -15,10 +15,12 @@ from .passes import Route, Step
 from .schedule import level_by_level
 
 # Costs, in units of one term for one sample. They were measured on a CPU.
-_STEP = 32_768
+_STEP = 12_288
 _TERM_IN_A_CONE = 3
 _EDGE_IN_A_CONE = 6  # with its share of the padding
 _FEW_ROOTS = 4
+# An estimate: an accelerator takes as long to start an operation, and far less time for a term.
+_TERMS_ON_A_DEVICE = 16
 
 
 class Shared:
@@ -71,7 +73,10 @@ class Shared:
 
 def shared(evaluation: Evaluation, numbers: Numbers, device: torch.device) -> Shared:
     """The steps suit a range of batch sizes, and leave out the roots that are seldom asked for."""
-    count, step_cost = len(evaluation.circuit.roots), _STEP >> (len(numbers).bit_length() & ~1)
+    count, terms = len(evaluation.circuit.roots), _STEP
+    if device != CPU:
+        terms *= _TERMS_ON_A_DEVICE
+    step_cost = min(_STEP, terms >> (len(numbers).bit_length() & ~1))
     wanted: range | tuple[int, ...] = range(count)
     if evaluation.is_smooth and not isinstance(numbers, Tensor):
         if count <= _FEW_ROOTS:
