@@ -26,9 +26,9 @@ def main(name: str = "distilbert/distilgpt2", texts: int = 4) -> dict[str, float
         [token] = tokenizer.encode(f" {word}")
         classes[token] = number
     prompt = tokenizer("On Sunday morning", return_tensors="pt")
-    start, reasoner = prompt.input_ids.shape[1], Reasoner(rules("guided.rules"))
+    reasoner = Reasoner(rules("guided.rules"))
     end = tokenizer.eos_token_id
-    guide = Guide(reasoner, "word", classes=classes, length=LENGTH, end=end, prompt_length=start)
+    guide = Guide(reasoner, "word", classes=classes, length=LENGTH, end=end)
 
     def timed(ids: Tensor, scores: Tensor) -> Tensor:
         started = time.perf_counter()

@@ -1,6 +1,7 @@
 """Keeps a language model's output within the rules, token by token."""
 
 import math
+import warnings
 from collections.abc import Sequence
 
 import torch
@@ -15,7 +16,7 @@ _BANNED = -1  # in place of a class, for an end token or one beyond `classes`
 
 
 class Guide:
-    """A Hugging Face logits processor. It keeps no state, so beams and batches work.
+    """A Hugging Face logits processor. It works with greedy search, sampling, beams and batches.
 
     It sets to -inf exactly the tokens after which no text meets the evidence. An end token is
     allowed exactly when the text so far meets it. Rows that have ended are left alone.
@@ -26,8 +27,8 @@ class Guide:
         classes: The class index of each token id. Any ids beyond these are banned.
         length: The most tokens that a text may have, not counting its end token.
         end: The token id or ids that end a text. With `None`, every text has `length` tokens.
-        prompt_length: The number of tokens before the text, with any padding. For an
-            encoder-decoder model it is 1, the decoder's start token.
+        prompt_length: The number of tokens before the text, with any padding. By default the
+            guide notes it at the start of each `generate`, so threads must not share one guide.
     """
 
     __module__ = "ruleengine.neural"
@@ -40,14 +41,14 @@ class Guide:
         classes: Tensor | Sequence[int],
         length: int,
         end: int | Sequence[int] | Tensor | None,
-        prompt_length: int = 0,
+        prompt_length: int | None = None,
     ) -> None:
         if not isinstance(reasoner, Reasoner):
             raise Error(f"expected a Reasoner, got {type(reasoner).__name__}")
         inputs = reasoner._kb._program.inputs
         require_one_of("name", name, [n for n, each in inputs.items() if each.kind == "neural"])
         require_count("length", length)
-        if not isinstance(prompt_length, int) or prompt_length < 0:
+        if prompt_length is not None and (not isinstance(prompt_length, int) or prompt_length < 0):
             raise Error(
                 f"expected a whole number from 0 up for `prompt_length`, got {prompt_length!r}"
             )
@@ -55,8 +56,17 @@ class Guide:
             raise Error(f"a text may end early, so declare its index as in `neural {name}(int)`")
         if len(inputs[name].axes) != 1 or inputs[name].classes is None:
             raise Error(f"expected `{name}` to be declared as in `neural {name}(int) -> {{a, b}}.`")
+        learned = [n for n, each in inputs.items() if each.kind == "learned"]
+        if others := set(reasoner._questions.goals.plan().inputs) - {name, *learned}:
+            raise Error(f"a Guide fills `{name}` alone, but the rules also need `{min(others)}`")
+        if not reasoner._questions.goals.evidence:
+            warnings.warn(
+                "the rules have no `never` or `evidence`, so any text meets them", stacklevel=2
+            )
         self._reasoner, self._name, self._width = reasoner, name, inputs[name].width
         self._length, self._prompt_length = length, prompt_length
+        self._prompt: Tensor | None = None  # of the text that is being written
+        self._written = 0
         self._ends = _end_tokens(end)
         self._classes = _token_classes(classes, self._width)
         self._classes[self._ends[self._ends < len(self._classes)]] = _BANNED
@@ -69,13 +79,12 @@ class Guide:
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         """Return the scores `[rows, tokens]` of the next token, with the rules applied."""
-        self._check_sizes(input_ids.shape[1], scores.shape[-1])
-        texts = input_ids[:, self._prompt_length :].cpu()
+        self._check_tokens(scores.shape[-1])
+        texts = self._without_the_prompt(input_ids.cpu())
         is_open = ~torch.isin(texts, self._ends).any(1)
         if not len(self._ends) and texts.shape[1] >= self._length:
             return scores
         if not is_open.any():
-            self._refuse_an_end_in_the_prompt(texts)
             return scores
         allowed = torch.ones(scores.shape, dtype=torch.bool)
         allowed[is_open] = self._allowed_tokens(texts[is_open], scores.shape[-1])
@@ -83,8 +92,8 @@ class Guide:
         has_a_way = allowed.any(1) & is_open
         if is_open.all() and not has_a_way.any():
             raise Error(
-                "the text so far already breaks the rules; check `prompt_length`, and put the "
-                "Guide after any logits processor that forces tokens"
+                "the text so far already breaks the rules; check any `prompt_length`, and put "
+                "the Guide after any logits processor that forces tokens"
             )
         guided = scores.masked_fill(~allowed.to(scores.device), -math.inf)
         is_blocked = (guided.amax(1) <= torch.finfo(scores.dtype).min).cpu() & has_a_way
@@ -92,20 +101,36 @@ class Guide:
             raise _conflict(allowed[is_blocked][0], texts.shape[1])
         return guided
 
-    def _check_sizes(self, written: int, tokens: int) -> None:
+    def _check_tokens(self, tokens: int) -> None:
         if tokens < len(self._classes):
             counts = f"{tokens:,} tokens, but `classes` has {len(self._classes):,}"
             raise Error(f"the model scores {counts}")
         if (self._ends >= tokens).any():
             raise Error(f"the model scores {tokens:,} tokens, but `end` is {self._ends.tolist()}")
-        if written < self._prompt_length:
-            raise Error(f"expected a prompt of {self._prompt_length} tokens, got {written}")
 
-    def _refuse_an_end_in_the_prompt(self, texts: Tensor) -> None:
-        """Some prompts begin with an end token, which would otherwise switch the guide off."""
-        begins_ended = self._prompt_length == 0 and torch.isin(texts[:, 0], self._ends).all()
-        if begins_ended and not self._can_complete(texts[:1, :0], [0]):
-            raise Error("every text begins with an end token; give `prompt_length`")
+    def _without_the_prompt(self, ids: Tensor) -> Tensor:
+        if self._prompt_length is not None:
+            if ids.shape[1] < self._prompt_length:
+                raise Error(
+                    f"expected a prompt of {self._prompt_length} tokens, got {ids.shape[1]}"
+                )
+            return ids[:, self._prompt_length :]
+        if self._prompt is None or not self._goes_on(ids, self._prompt):
+            self._prompt = ids.clone()
+        self._written = ids.shape[1] - self._prompt.shape[1]
+        return ids[:, self._prompt.shape[1] :]
+
+    def _goes_on(self, ids: Tensor, prompt: Tensor) -> bool:
+        """Tell whether these are the last call's texts with one more token, or a new prompt."""
+        if not prompt.shape[1]:
+            return True  # `generate` always has a prompt, so the caller passes the texts alone
+        start, texts = ids[:, : prompt.shape[1]], ids[:, prompt.shape[1] :]
+        if texts.shape[1] != self._written + 1 or not torch.equal(start, prompt):
+            return False
+        # A finished text may come back as the next prompt.
+        if not len(self._ends):
+            return texts.shape[1] < self._length
+        return not torch.isin(texts, self._ends).any(1).all()
 
     def _allowed_tokens(self, texts: Tensor, tokens: int) -> Tensor:
         """Return which tokens may follow each text, `[rows, tokens]`."""
@@ -167,7 +192,8 @@ def _whole_numbers(stated: object) -> Tensor | None:
 def _token_classes(stated: object, width: int) -> Tensor:
     classes = _whole_numbers(stated)
     if classes is None or classes.dim() != 1 or ((classes < 0) | (classes >= width)).any():
-        raise Error(f"expected `classes` to give each token an index from 0 to {width - 1}")
+        expected = f"expected `classes` to give each token an index from 0 to {width - 1}"
+        raise Error(f"{expected}, got {stated!r:.60}")
     return classes
 
 

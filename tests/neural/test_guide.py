@@ -24,7 +24,7 @@ END, KEY = 1, 7
 
 def guide_to_key(**options):
     classes = [0] * KEY + [1]
-    options = {"classes": classes, "length": 5, "end": END, "prompt_length": 1} | options
+    options = {"classes": classes, "length": 5, "end": END} | options
     return Guide(Reasoner(loads(HAS_KEY)), "w", **options)
 
 
@@ -48,7 +48,7 @@ def test_it_allows_exactly_the_tokens_that_lead_to_a_valid_text(rules, pattern):
 
 def test_without_an_end_token_every_text_has_the_whole_length():
     reasoner = Reasoner(loads("neural w(int) -> {a, b}. never \\+ (w(I, b), w(I + 2, b))."))
-    guide = Guide(reasoner, "w", classes=[0, 1], length=4, end=None)
+    guide = Guide(reasoner, "w", classes=[0, 1], length=4, end=None, prompt_length=0)
     found = guide(torch.tensor([[0], [1]]), torch.zeros(2, 2))
     assert found.isfinite().tolist() == [[False, True], [True, True]]
     with pytest.raises(Error, match="no text of 2 tokens"):
@@ -95,9 +95,29 @@ def test_a_conflict_with_another_processor_is_an_error(kind, options, way):
         )
 
 
-def test_a_prompt_that_is_taken_for_the_text_is_an_error():
-    for ids in ([[END]], [[3] * 6]):
-        with pytest.raises(Error, match="`prompt_length`"):
-            guide_to_key(prompt_length=0)(torch.tensor(ids), torch.zeros(1, 10))
+@pytest.mark.parametrize("options", WAYS)
+def test_one_guide_serves_prompts_of_any_width_and_content(options):
+    model, guide = tiny("gpt2"), guide_to_key()
+    prompts = torch.tensor([[END, END, 3], [4, KEY, 5]])  # padded with the end token
+    for turn in range(4):
+        ids = model.generate(
+            prompts,
+            attention_mask=torch.ones_like(prompts),
+            logits_processor=[guide],
+            max_new_tokens=6,
+            **options,
+        )
+        assert all(KEY in row[: row.index(END)] for row in ids[:, prompts.shape[1] :].tolist())
+        prompts = [ids, prompts[:, :1], ids[:1, :2], None][turn]
+
+
+def test_mistakes_are_named():
+    with pytest.raises(Error, match="`prompt_length`"):
+        guide_to_key(prompt_length=0)(torch.tensor([[3] * 6]), torch.zeros(1, 10))
     with pytest.raises(Error, match="expected `end` as"):
         guide_to_key(end="</s>")
+    options = {"classes": [0, 1], "length": 2, "end": 2}
+    with pytest.raises(Error, match="also need `k`"):
+        Guide(Reasoner(loads(HAS_KEY + " given k. never k, w(0, key).")), "w", **options)
+    with pytest.warns(UserWarning, match="any text meets them"):
+        Guide(Reasoner(loads("neural w(int) -> 0..1. output o/0. o :- w(_, 1).")), "w", **options)
