@@ -12,11 +12,11 @@ from .registry import OutOfTimeError, Subject, reports
 from .trials import compiled, reported, trials_of
 
 if TYPE_CHECKING:
-    from .._inference.protocol import Inference
+    from .._inference.exact import Exact
 
 
 @lru_cache(maxsize=1)
-def compiled_trials(subject: Subject) -> tuple[list["Inference"], list[Diagnostic], bool]:
+def compiled_trials(subject: Subject) -> tuple[list["Exact"], list[Diagnostic], bool]:
     """Return the sizes that compiled, the errors, and whether those are all the sizes to try."""
     program, trials = subject.program, trials_of(subject)
     if program.awaits_data or not (program.output or (program.evidence and program.inputs)):
@@ -98,7 +98,7 @@ def unreachable_answers(subject: Subject) -> Iterator[Diagnostic]:
         return
     reached: set[Answer] = set() if output.predicate.arity else {False}
     for inference in prepared:
-        roots = inference.compiled.circuit.roots[1:]
+        roots = inference.circuit.roots[1:]
         reached.update(a for a, root in zip(inference.answers, roots, strict=True) if root)
     missing = [a for a in prepared[0].question.goals.declared_answers or () if a not in reached]
     name, label = output.predicate.name, trials_of(subject).label

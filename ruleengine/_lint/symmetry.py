@@ -5,14 +5,14 @@ from functools import cache
 from itertools import combinations
 
 from .._circuit.circuit import FIRST_LEAF, ZERO
-from .._inference.protocol import Inference
+from .._inference.exact import Exact
 
 
 class _Diagram:
     """A smooth circuit as a table: for each node, its variable and the child for each class."""
 
-    def __init__(self, inference: Inference, names: Sequence[str]) -> None:
-        self.circuit = inference.compiled.circuit
+    def __init__(self, inference: Exact, names: Sequence[str]) -> None:
+        self.circuit = inference.circuit
         runs = [inference.variables[name] for name in names]
         self.relabelled = {variable for run in runs for variable in range(run.start, run.stop)}
         self.branches = cache(self._branches)
@@ -53,7 +53,7 @@ class _Diagram:
 
 
 def relabelling(
-    prepared: Sequence[Inference],
+    prepared: Sequence[Exact],
     names: Sequence[str],
     width: int,
     check_time: Callable[[], object],
@@ -61,7 +61,7 @@ def relabelling(
     """Return what each class can become, preferring a swap of two; None if only itself."""
     diagrams = [_Diagram(inference, names) for inference in prepared]
     if (
-        not any(root for inference in prepared for root in inference.compiled.circuit.roots[1:])
+        not any(root for inference in prepared for root in inference.circuit.roots[1:])
         and prepared[0].question.goals.output
     ):
         return None

@@ -18,7 +18,7 @@ from .._rules.sizes import describe, shape_at
 from .registry import OutOfTimeError, Subject
 
 if TYPE_CHECKING:
-    from .._inference.protocol import Inference
+    from .._inference.exact import Exact
 
 _LARGEST_ALONE, _LARGEST_TOGETHER, _LARGEST_INDEX = 5, 3, 64
 
@@ -120,12 +120,15 @@ def trials_of(subject: Subject) -> Trials:
     return trials
 
 
-def compiled(question: Question, limits: Limits) -> "Inference":
+def compiled(question: Question, limits: Limits) -> "Exact":
     # Imported here, so that a file with no output is checked without NumPy.
+    from .._inference.exact import Exact
     from .._inference.protocol import Settings
-    from .._inference.table import INFERENCES, prepare
+    from .._inference.table import prepare
 
-    return prepare(INFERENCES["exact"], question, Settings(limits))
+    inference = prepare(Exact, question, Settings(limits))
+    assert isinstance(inference, Exact)
+    return inference
 
 
 def reported(
@@ -162,7 +165,7 @@ def _growth(program: Program, overrun: Overrun, shapes: Shapes) -> str:
         try:
             clock.time_left()
             if overrun.stage == "compiling":
-                count = len(compiled(question, limits).compiled.circuit.left)
+                count = len(compiled(question, limits).circuit.left)
             else:
                 made = ground(question, limits).instances
                 count = sum(n for rule, n in made.items() if rule.span == overrun.span)
