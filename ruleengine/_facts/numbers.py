@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from fractions import Fraction
 
+from .._limits import MAX_DIGITS
 from .._values import Number, exact
 from .grid import Grid
 
@@ -13,7 +14,7 @@ _DECIMAL = re.compile(
     r"(?:[eE](?P<exponent>[+-]?[0-9]{1,3}))?"
 )
 _GROUPED = re.compile(
-    r"(?P<whole>[1-9][0-9]{0,2}(?P<mark>[., \u00a0\u202f'’])(?:[0-9]{2},){0,9}[0-9]{3}"
+    r"(?P<whole>[1-9][0-9]{0,2}(?P<mark>[., \u00a0\u202f'’])(?:(?<=,)[0-9]{2},){0,9}[0-9]{3}"
     r"(?:(?P=mark)[0-9]{3}){0,99})(?:(?!(?P=mark))(?P<point>[.,])(?P<rest>[0-9]{1,400}))?"
 )
 _EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
@@ -70,7 +71,9 @@ class NumberReader:
         self.currencies: dict[str, str] = {}  # the first cell with each
 
     def read(self, cell: str) -> Number | None:
-        if cell.isascii() and cell.isdigit() and cell[0] != "0" and len(cell) < 400:
+        if len(cell) > MAX_DIGITS:
+            return None
+        if cell.isascii() and cell.isdigit() and cell[0] != "0":
             return int(cell)
         text = cell if cell.isascii() else cell.translate(_TYPESET)
         if self.is_declared:

@@ -13,6 +13,8 @@ import torch
 
 import ruleengine
 from ruleengine import RulesError, loads
+from ruleengine._lsp.symbols import mentions
+from ruleengine._syntax.highlight import RulesLexer
 from ruleengine.neural import Reasoner
 
 STORED = Path(__file__).parents[1] / "stored/language1"
@@ -203,6 +205,16 @@ def test_the_tools_know_the_new_values(write, cli):
     assert sorted(theirs.values()) == pytest.approx([0, 0.5, 0.5])
     kb = ruleengine.load("main.rules")
     assert pickle.loads(pickle.dumps(kb)).query() == kb.query()
+
+
+def test_the_editors_know_the_new_values():
+    text = "type size = {s}. facts t(a: size, b: date?). p(2024-03-15, true)."
+    kinds = {word: str(kind) for kind, word in RulesLexer().get_tokens(text)}
+    assert [kinds[word] for word in ("date", "?", "2024-03-15", "true")] == [
+        *("Token.Keyword.Type", "Token.Operator", "Token.Literal.Date", "Token.Keyword.Constant")
+    ]
+    named = [m.symbol.name for m in mentions(loads(text)._program) if m.symbol.kind == "type"]
+    assert named == ["size", "size"]
 
 
 def test_stored_rules_keep_the_meaning_that_they_were_stored_with():
