@@ -11,7 +11,7 @@ import torch
 from ... import Error, KnowledgeBase, Limits
 from ..._engine.plugin import options
 from .._training.task import Task
-from .tasks import BUILT_IN
+from .tasks import READING_TEXT
 
 TABLE_OPTIONS = ("network", "facts", "functions")
 
@@ -48,8 +48,8 @@ def chosen_device(given: argparse.Namespace, task: str) -> str:
     device = str(given.device)
     if device == "cuda" and "LOCAL_RANK" in os.environ:
         device = f"cuda:{os.environ['LOCAL_RANK']}"
-    if device != "cpu" and task in BUILT_IN:
-        raise Error("the built-in tasks run on the CPU; --device is for a table or your own task")
+    if device != "cpu" and task in READING_TEXT:
+        raise Error(f"--device does not apply to the task {task}, which runs on the CPU")
     try:
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:

@@ -21,6 +21,7 @@ BUILT_IN: dict[str, Any] = {
     "kinship": kinship,
     "temporal": temporal,
 }
+READING_TEXT = ("kinship", "temporal")
 # Of a run's options, these are set on the task. The others are arguments of what makes it.
 REASONER_OPTIONS = ("inference", "draws")
 

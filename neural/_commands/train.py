@@ -35,6 +35,7 @@ from .options import (
 from .predict import show_prediction
 from .tasks import (
     BUILT_IN,
+    READING_TEXT,
     REASONER_OPTIONS,
     is_rules,
     named_task,
@@ -162,7 +163,7 @@ def _table_task(given: argparse.Namespace, saved: Saved | None) -> Task:
 
 def _named_task(given: argparse.Namespace, options: dict[str, Any], saved: Saved | None) -> Task:
     refuse(given, TABLE_OPTIONS, "applies to a .rules file with a table")
-    if given.task in ("kinship", "temporal"):
+    if given.task in READING_TEXT:
         refuse(given, REASONER_OPTIONS, f"does not apply to the task {given.task}")
     task = named_task(given.task, given.method, options)
     if given.task in BUILT_IN:

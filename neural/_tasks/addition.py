@@ -147,7 +147,7 @@ class _ColumnLearner(Learner):
     def labelled(self, inputs: dict[str, Any], ys: list[Any]) -> tuple[dict[str, Any], list[Any]]:
         places = inputs["left"].shape[1] + 1
         total = torch.tensor([list(map(int, f"{y:0{places}}"[::-1])) for y in ys])
-        return inputs | {"total": total}, [True] * len(ys)
+        return inputs | {"total": total.to(inputs["left"].device)}, [True] * len(ys)
 
     def predictions(self, inputs: dict[str, Any]) -> list[Any]:
         return [total for (total,) in self._adder.decode(**inputs)]

@@ -133,7 +133,7 @@ def replace_in(path, old, new):
         ("own_tasks:Sums --facts a=b", "facts"),
         ("addition --draws 9", "draws"),
         ("addition --network own_tasks:Net", "network"),
-        ("addition --device sim", "device"),
+        (f"{KINSHIP} --device sim", "device"),
         (f"{KINSHIP} --method end-to-end --rules given", "rules"),
         (f"{KINSHIP} --inference fuzzy", "inference"),
     ],
@@ -273,6 +273,11 @@ def test_a_full_disk_gets_one_line_and_loses_nothing(run):
             )
         ),
         (RELATIVES, "table/relatives.csv"),
+        ("addition --data mnist.npz", "table/0.png table/1.png"),
+        ("addition --data mnist.npz --digits 2", "table/0.png table/1.png"),
+        ("formula --data hwf --method ngs", "table/0.png"),
+        ("formula --data hwf --method end-to-end", ""),
+        ("multihop-formula --data hwf --method ws-nesyl --plr 0.5", "table/0.png " * 3),
         *(
             (f"own_tasks:{task} --method {method}", f"0 1 --task own_tasks:{task}")
             for task, method in [
@@ -290,6 +295,9 @@ def test_a_full_disk_gets_one_line_and_loses_nothing(run):
 )
 def test_a_run_on_a_device_without_float64_is_the_run_on_the_cpu(run, monkeypatch, train, predict):
     monkeypatch.setattr("torch.nn.modules.rnn._VF", SimpleNamespace(lstm=lstm_on_the_host))
+    monkeypatch.setattr("ruleengine.neural._tasks.addition._WARM_UP_EXAMPLES", 5)
+    monkeypatch.setattr("ruleengine.neural._tasks.multihop._TEST_HOPS", [2])
+    monkeypatch.setattr("ruleengine.neural._tasks.multihop._TRAINING_HOPS", [2])
     train = f"train {train} --epochs 1 --out"
     assert run(f"{train} host")[0] == 0
     with second_device(float64=False) as fake:
