@@ -76,6 +76,7 @@ class Sheet:
     def _input_cells(self, declared: Input) -> dict[int, list[Any]]:
         """Return one input's part of each sample, by line. A bad row has none."""
         name, places = declared.name, self.columns.places[declared.name]
+        readings: list[dict[str, Any]]  # for each column; None stands for an empty cell
         if declared.kind == "given":
             classes = list(declared.classes or (False, True))
             indices = {value: index for index, value in enumerate(classes)}

@@ -33,7 +33,7 @@ def _parts(x: Any) -> Iterator[bytes]:
     elif isinstance(x, np.ndarray) and not x.dtype.hasobject:
         yield x.tobytes()
     elif isinstance(x, _PLAIN):
-        yield f"{x},".encode(errors="replace")
+        yield f"{x!s},".encode(errors="replace")
     elif isinstance(x, Mapping):
         yield from _parts(list(x.items()))
     elif isinstance(x, list | tuple):

@@ -314,6 +314,15 @@ def test_labels_are_read_for_rules_that_are_too_large_to_ground(cli, features, w
     assert status == 0, errors
 
 
+@pytest.mark.parametrize("output", ["y/1", "y(t)"])
+def test_the_answers_true_and_false_are_learnt_and_written(cli, features, write, output):
+    write(copying("{true, false}", output), "sum.rules")
+    write("x,answer\n" + "0.npy,TRUE\n1.npy,False\n0.npy,Y\n1.npy,0.0\n" * 5, "table.csv")
+    assert cli(*TRAIN, "--epochs", 10)[0] == 0 and metrics()["test_accuracy"] == 1
+    rows = list(csv.DictReader(cli("predict", "run", "table.csv")[1].splitlines()))
+    assert [row["predicted"] for row in rows] == ["true", "false"] * 10
+
+
 def test_labels_are_checked_for_rules_with_no_input(cli, write):
     write("t(_)::c(heads); t(_)::c(tails). output c/1.", "sum.rules")
     write("answer\n" + "Heads\ntails\n" * 5 + "tials\n", "table.csv")

@@ -179,6 +179,13 @@ def test_a_story_that_cannot_be_has_a_proof_of_that(name, text):
     assert "<string>:1" in str(kb.explain("contradiction"))
 
 
+@pytest.mark.parametrize("name", ["kinship", "kinship/certain"])
+def test_a_table_states_bundled_relations(write, name):
+    write("child,parent\nal,eve\ncy,eve\n", "f.csv")
+    kb = ruleengine.loads(f'import "{name}". facts parent(child, parent) from "f.csv".')
+    assert kb.query("sibling(al, X)") == {"sibling(al,cy)": 1}
+
+
 def test_one_wrong_fact_in_a_large_family_is_found():
     facts = [(r, x, y) for r in ("parent", "spouse") for x, y in family(0)[r]]
     assert is_contradictory(story("kinship", [*facts, ("parent", 1, 100)]))
@@ -193,6 +200,8 @@ def test_uncertain_facts_give_each_conclusion_the_weight_of_its_worlds():
     text = "0.5::before(a, b). 0.5::after(c, b). 0.3::before(c, a)."
     found = ruleengine.loads(f'import "temporal". {text}').query("contradiction", "before(a, c)")
     assert found == pytest.approx({"contradiction": 0.075, "before(a,c)": 0.25})
+    kb = ruleengine.loads(f'import "temporal". {text} never contradiction.')
+    assert kb.query("before(c, a)") == pytest.approx({"before(c,a)": 0.225 / 0.925})
 
 
 def test_clutrr_is_the_shared_table(shared):
