@@ -57,7 +57,7 @@ class _WithGradients(torch.autograd.Function):
 
 
 # `Function.apply` first looks for `torch.func`, under which no kernel runs. This skips that.
-_with_gradients: Any = super(torch.autograd.Function, _WithGradients).apply  # type: ignore[misc]
+_with_gradients: Any = super(torch.autograd.Function, _WithGradients).apply
 
 
 class _WithASecondPass(torch.autograd.Function):

@@ -22,7 +22,7 @@ def _log_sum(terms: Tensor) -> Tensor:
     gaps = terms - top.clamp_min(torch.finfo(terms.dtype).min)
     # On the CPU, `exp` is many times slower than `exp2` wherever it underflows.
     odds: Tensor = (gaps / math.log(2)).exp2()
-    return odds.sum(0).clamp_min(1.0).log() + top
+    return torch.add(odds.sum(0).clamp_min(1.0).log(), top)
 
 
 def _log_sum_with_shares(terms: Tensor, sums: Tensor) -> Tensor:
