@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from .._diagnostics import RulesError
 from .._rules import program as core
 from .._rules.binding import schedule
-from .._rules.modes import MAX_CALL_DEPTH, Mode, Modes, Rules, given_by, mode_of
+from .._rules.modes import MAX_CALL_DEPTH, Mode, Modes, given_by, mode_of
 
 # Every call tries every rule, so a predicate with more than this many is cheaper to ground whole.
 _MANY_RULES = 200
@@ -34,12 +34,14 @@ class Demand:
 
     def __init__(
         self,
-        rules: Rules,
+        needs: Modes,
         groups: list[list[core.Predicate]],
         goals: Collection[core.Predicate],
         is_selective: bool,
     ) -> None:
-        self.rules, self.needs = rules, Modes(rules, groups)
+        rules = needs.rules
+        self.rules, self.needs = rules, needs
+        self._growing = {rule.head.predicate for rule in needs.growth}
         self.stratum = {predicate: n for n, group in enumerate(groups) for predicate in group}
         self.modes: dict[core.Predicate, list[Mode]] = {}
         for goal in filter(self.needs.is_open, goals):
@@ -160,7 +162,12 @@ class Demand:
         head = rule.head
         for mode in self.modes.get(head.predicate, [()]):
             guard = _guard(head, mode) if head.predicate in self.modes else ()
-            yield (replace(rule, body=(*guard, *rule.body)) if guard else rule), rule
+            result = head
+            if head.predicate in self._growing and len(guard) > 1:
+                result = _as_asked(head, mode, guard)
+                parts, guard = _taken_apart_once(rule, guard)
+                yield parts, rule
+            yield (replace(rule, head=result, body=(*guard, *rule.body)) if guard else rule), rule
             for atom, bound, before in self._walk(rule.body, given_by(head, mode), head.predicate):
                 callee = atom.predicate
                 if callee in self.modes and self.stratum[callee] == self.stratum[head.predicate]:
@@ -179,6 +186,26 @@ def _guard(head: core.Atom, mode: Mode) -> core.Body:
             args[place] = core.Var(f"asked#{place}")
             matches += _matched(args[place], arg)
     return core.Atom(demand_predicate(head.predicate, mode), tuple(args), head.span), *matches
+
+
+def _as_asked(head: core.Atom, mode: Mode, guard: core.Body) -> core.Atom:
+    """Return the head with the values that were asked for, so that it need not build them again."""
+    asked = dict(zip(mode, core.expressions_of(guard[0]), strict=True))
+    return replace(head, args=tuple(asked.get(n, arg) for n, arg in enumerate(head.args)))
+
+
+def _taken_apart_once(rule: core.Rule, guard: core.Body) -> tuple[core.Rule, core.Body]:
+    """Return a rule that lists the parts of the terms asked for, and a guard that reads that list.
+
+    A new result for a part then finds its term by an index, where it would have to build it.
+    """
+    asked, matches = guard[0], _runnable(guard)
+    assert isinstance(asked, core.Atom)
+    names = core.variables(e for literal in matches for e in core.expressions_of(literal))
+    predicate = core.Predicate(f"{asked.predicate.name}#{id(rule)}", len(names), core.Role.DEMAND)
+    parts = core.Atom(predicate, tuple(map(core.Var, names)), asked.span)
+    tests = (literal for literal in guard if literal not in matches)
+    return core.Rule(parts, matches, rule.span, silent=True), (parts, *tests)
 
 
 def _matched(whole: core.Expression, expression: core.Call) -> list[core.Literal]:

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 from .._graphs import components
 from .._rules import program as core
-from .._rules.modes import Mode, Modes, mode_of
+from .._rules.modes import Mode, Modes, following_terms, mode_of
 from .._rules.solving import solved_rules
 from .demand import Demand
 from .joins import Join, build_join
@@ -38,9 +38,11 @@ class Plan:
         extra_rules: Iterable[core.Rule] = (),
         scored: Collection[str] = (),
         is_selective: bool = False,
+        follows_terms: bool = True,
     ) -> None:
         self.program, self.stored = program, dict(program.stored)
         self._goals, self._is_selective = list(goals), is_selective
+        self._follows_terms = follows_terms
         extra = core.by_head(extra_rules)
         self._rules = _Rules(program, extra, scored)
         for predicate in [p for p in self.stored if p in program.by_head or p in extra]:
@@ -65,7 +67,11 @@ class Plan:
             if any(map(Modes(rules, self._groups).is_open, self._goals)):
                 rules |= solved_rules(rules, self._groups, is_needed=True)
             self._rules.update(rules)
-        return Demand(rules, self._groups, self._goals, self._is_selective)
+        if self._follows_terms:
+            needs = following_terms(rules, self._groups, self._goals)
+        else:
+            needs = Modes(rules, self._groups)
+        return Demand(needs, self._groups, self._goals, self._is_selective)
 
     @cached_property
     def whole_tables(self) -> list[core.Predicate]:

@@ -1,10 +1,11 @@
 """Works out which arguments a predicate needs from its callers.
 
 A mode is the set of positions that have a value in a call. A predicate is open if it cannot run
-with none, as `insert(X, [], [X]).` cannot.
+with none, as `insert(X, [], [X]).` cannot. So is one that builds ever deeper terms, wherever all
+its callers can give it the term.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +13,7 @@ from .._diagnostics import Diagnostic, RulesError, diagnose, mistake
 from .._graphs import components
 from . import program as core
 from .binding import schedule, unbound
+from .growth import Growth, growing_groups
 
 Mode = tuple[int, ...]
 Rules = Mapping[core.Predicate, list[core.Rule]]
@@ -31,15 +33,19 @@ def given_by(head: core.Atom, mode: Mode) -> set[str]:
 
 
 class Modes:
-    def __init__(self, rules: Rules, groups: Iterable[list[core.Predicate]]) -> None:
+    def __init__(
+        self, rules: Rules, groups: Iterable[list[core.Predicate]], growth: Growth | None = None
+    ) -> None:
         """`groups` are the predicates' strongly connected components, callees first."""
         self.rules, self.depth, self.tries = rules, 0, 0
+        self.growth = growth or {}
         self._known: dict[tuple[core.Predicate, Mode], bool] = {}
         self.doubtful: set[core.Predicate] = set()  # those with a rule that is open, or calls one
         for group in groups:
             own = [rule for predicate in group for rule in rules.get(predicate, ())]
             used = (atom.predicate for rule in own for atom, _ in core.atoms_of(rule.body))
-            if any(rule.if_open for rule in own) or (self.doubtful and self.doubtful & set(used)):
+            has_needs = any(rule.if_open or rule in self.growth for rule in own)
+            if has_needs or (self.doubtful and self.doubtful & set(used)):
                 self.doubtful.update(group)
                 self.doubtful -= {predicate for predicate in group if self.runs(predicate, ())}
 
@@ -59,12 +65,17 @@ class Modes:
                 )
                 raise mistake("too-large", rules[0].span, f"{cause}, or in too many ways")
             self._known[key] = True
-            if not all(self._is_safe(r.body, given_by(r.head, mode), r.head.args) for r in rules):
+            if not all(self._rule_runs(rule, mode) for rule in rules):
                 for later in [k for k, runs in list(self._known.items())[before:] if runs]:
                     del self._known[later]
                 self._known[key] = False
             self.depth -= 1
         return self._known[key]
+
+    def _rule_runs(self, rule: core.Rule, mode: Mode) -> bool:
+        if rule in self.growth and self.growth[rule].isdisjoint(mode):
+            return False
+        return self._is_safe(rule.body, given_by(rule.head, mode), rule.head.args)
 
     def is_callable(self, body: core.Body, position: int, bound: set[str]) -> bool:
         atom = body[position]
@@ -105,6 +116,25 @@ class Modes:
             yield from self._stuck(branch, shared)
 
 
+def following_terms(
+    rules: Rules, groups: list[list[core.Predicate]], goals: Collection[core.Predicate]
+) -> Modes:
+    """Return the modes in which each growing recursion waits for its term, if the goals give one.
+
+    Any other is grounded whole, which ends if the rules bound it.
+    """
+    modes = Modes(rules, groups)
+    closed = [goal for goal in goals if not modes.is_open(goal)]
+    for growth in growing_groups(rules, groups):
+        try:
+            stricter = Modes(rules, groups, {**modes.growth, **growth})
+        except RulesError:  # its calls would nest too deep
+            continue
+        if not any(map(stricter.is_open, closed)):
+            modes = stricter
+    return modes
+
+
 def _nested(body: core.Body) -> Iterator[tuple[core.Body, set[str], tuple[core.Expression, ...]]]:
     for literal in body:
         if isinstance(literal, core.Negation | core.Aggregate):
@@ -136,10 +166,10 @@ def open_calls(
 
 
 def open_predicates(program: core.Program) -> set[core.Predicate]:
-    if not any(rule.if_open for rule in program.rules):
-        return set()
     rules = program.by_head
-    return Modes(rules, components(rules, partial(core.used_by, rules))).doubtful
+    goals = [query.rows for query in program.queries] + [each.broken for each in program.evidence]
+    goals += [program.output.predicate] if program.output else []
+    return following_terms(rules, components(rules, partial(core.used_by, rules)), goals).doubtful
 
 
 def stray_variables(program: core.Program) -> Iterator[Diagnostic]:
