@@ -4,10 +4,9 @@ Every score is a pair of slots, the score and one minus it, so nothing is ever s
 The nodes therefore come in pairs, which `Semiring.FUZZY` relies on.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
-from .._graphs import components
 from .._ground.acyclic import without_cycles
 from .._ground.grounder import collector_paused
 from .._ground.program import GroundProgram, atom_of
@@ -31,8 +30,10 @@ _WIDE = 256
 
 def compile_fuzzy(ground: GroundProgram, roots: Sequence[int]) -> Circuit:
     with collector_paused():
-        builder = _Builder(without_cycles(ground, [*roots, *chain(*ground.partitions)]))
-        builder.add_under(roots)
+        builder = _Builder(ground)
+        if not builder.add_under(roots):
+            builder = _Builder(without_cycles(ground, [*roots, *chain(*ground.partitions)]))
+            builder.add_under(roots)
         slots = [builder.score(*builder.tests[root])[0] for root in roots]
         levels = [builder.level[FIRST_LEAF + node] for node in range(len(builder.counts))]
         parts = list(builder.leaves), levels, builder.counts, builder.left, builder.right, slots
@@ -65,6 +66,8 @@ class _Builder:
         self.ground = ground
         self.tests: dict[int, Test] = {}  # by literal
         self.classes: list[list[Score]] = [[_YES]]  # by ~subject
+        # All the classes of each subject, as bits.
+        self.whole = {_CONSTANT: 1} | {v: (1 << width) - 1 for v, width in enumerate(ground.widths)}
         self.leaves: dict[Test, int] = {}
         self.scores: dict[Test, Score] = {}
         self.level: dict[int, int] = {ZERO: 0, ONE: 0}
@@ -72,37 +75,71 @@ class _Builder:
         self.left: list[int] = []
         self.right: list[int] = []
 
-    def add_under(self, roots: Sequence[int]) -> None:
-        """A partition is the node `~number` here. It comes after its atoms, before their users."""
-        ground = self.ground
+    def add_under(self, roots: Sequence[int]) -> bool:
+        """Give a test to every literal under the roots, depth first. Return False at a cycle.
+
+        A partition is the node `~number` here. It comes after its atoms, before their users.
+        """
+        ground, tests = self.ground, self.tests
         partition_of = {a: ~n for n, atoms in enumerate(ground.partitions) for a in atoms}
-
-        def nodes_of(atoms: Iterable[int]) -> Iterable[int]:
-            return [partition_of.get(atom, atom) for atom in atoms] if partition_of else atoms
-
-        def children(node: int) -> Iterable[int]:
-            return ground.partitions[~node] if node < 0 else nodes_of(ground.children(node))
-
-        for [node] in components(nodes_of(map(atom_of, roots)), children):
+        is_done: dict[int, bool] = {}  # by node that has been entered
+        pending = [partition_of.get(atom, atom) for atom in map(atom_of, reversed(roots))]
+        while pending:
+            node = pending[-1]
+            if node not in is_done:
+                is_done[node] = False
+                waiting = (
+                    ground.partitions[~node] if node < 0 else self._untested(node, partition_of)
+                )
+                if waiting:
+                    if False in map(is_done.get, waiting):
+                        return False
+                    pending += waiting
+                    continue
+            elif is_done[node]:
+                pending.pop()
+                continue
+            is_done[pending.pop()] = True
             if node >= 0:
                 self._set(node, *self._test_of(node))
                 continue
             atoms = ground.partitions[~node]
-            subject = self._subject([self.score(*self.tests[atom]) for atom in atoms])
+            subject = self._subject([self.score(*tests[atom]) for atom in atoms])
             for place, atom in enumerate(atoms):
                 self._set(atom, subject, 1 << place)
+        return True
+
+    def _untested(self, atom: int, partition_of: Mapping[int, int]) -> list[int]:
+        """Return the nodes that an atom still waits for. Leaves get their tests on the way."""
+        ground, tests, waiting = self.ground, self.tests, []
+        for body in () if atom in ground.certain else ground.bodies[atom]:
+            for literal in body:
+                if partition_of or literal not in tests:
+                    premise = literal if literal >= 0 else ~literal
+                    if premise in partition_of:
+                        waiting.append(partition_of[premise])
+                    elif premise in ground.leaves:
+                        variable, value = ground.leaves[premise]
+                        self._set(premise, variable, 1 << value)
+                    elif literal not in tests:
+                        waiting.append(premise)
+        return waiting
 
     def _set(self, atom: int, subject: int, classes: int) -> None:
         self.tests[atom] = subject, classes
-        self.tests[~atom] = subject, self._all(subject) ^ classes
+        self.tests[~atom] = subject, self.whole[subject] ^ classes
 
     def _subject(self, classes: list[Score]) -> int:
         self.classes.append(classes)
+        self.whole[-len(self.classes)] = (1 << len(classes)) - 1
         return -len(self.classes)
 
-    def _all(self, subject: int) -> int:
-        width = self.ground.widths[subject] if subject >= 0 else len(self.classes[~subject])
-        return (1 << width) - 1
+    def _own_subject(self, score: Score) -> Test:
+        """Return the test of a new subject that holds, with this score, or does not."""
+        opposite = score[1], score[0]
+        subject = self._subject([opposite, score])
+        self.scores[subject, 0b01], self.scores[subject, 0b10] = opposite, score
+        return subject, 0b10
 
     def _test_of(self, atom: int) -> Test:
         if atom in self.ground.certain:
@@ -110,6 +147,8 @@ class _Builder:
         if atom in self.ground.leaves:
             variable, value = self.ground.leaves[atom]
             return variable, 1 << value
+        if len(written := self.ground.bodies[atom]) == 1 and len(written[0]) == 1:
+            return self.tests[written[0][0]]
         bodies: list[Body] = []
         spread: dict[Span, list[Body]] = {}  # by clause: the bodies that its `;` multiplied out to
         ground = self.ground
@@ -141,26 +180,28 @@ class _Builder:
             return _CONSTANT, int(bool(bodies))
         subjects = set[int]().union(*bodies)
         if len(subjects) > 1:
-            score = self._any(bodies, _MAX_SPLITS)
-            return self._subject([score[::-1], score]), 0b10
+            shares_subjects = len(subjects) < sum(map(len, bodies))
+            return self._own_subject(self._any(bodies, _MAX_SPLITS if shares_subjects else 0))
         subject, classes = subjects.pop(), 0
         for body in bodies:
             classes |= body[subject]
-        return (_CONSTANT, 1) if classes == self._all(subject) else (subject, classes)
+        return (_CONSTANT, 1) if classes == self.whole[subject] else (subject, classes)
 
     def _any(self, bodies: list[Body], splits: int) -> Score:
         """Bodies that need different classes of one subject add. The rest count as independent."""
         if not all(bodies):
             return _YES
+        if len(bodies) == 1:
+            return self._all_pass(bodies[0])
         by_test: dict[int, dict[int, list[int]]] = {}
-        for place, body in enumerate(bodies if len(bodies) > 1 and splits else ()):
+        for place, body in enumerate(bodies if splits else ()):
             for subject, classes in body.items():
                 by_test.setdefault(subject, {}).setdefault(classes, []).append(place)
         splitting = [item for item in by_test.items() if len(item[1]) > 1]
-        splitting.sort(key=lambda item: (-sum(map(len, item[1].values())), self._all(item[0])))
+        splitting.sort(key=lambda item: (-sum(map(len, item[1].values())), self.whole[item[0]]))
         scores, remaining = [], dict(enumerate(bodies))
         for subject, by_classes in splitting:
-            branches, others = [], self._all(subject)
+            branches, others = [], self.whole[subject]
             for classes, places in by_classes.items():
                 if classes & others == classes and (own := [p for p in places if p in remaining]):
                     branches.append((classes, own))
@@ -173,21 +214,34 @@ class _Builder:
                     ]
                     cases.append((self.score(subject, classes)[0], self._any(rest, splits - 1)))
                 scores.append(self._mix(cases))
-        for body in remaining.values():
-            scores.append(self._every([self.score(*test) for test in body.items()]))
+        scores += map(self._all_pass, remaining.values())
         return self._every([(rest, score) for score, rest in scores])[::-1]
 
+    def _all_pass(self, body: Body) -> Score:
+        known = self.scores
+        return self._every([known.get(test) or self.score(*test) for test in body.items()])
+
     def _every(self, scores: list[Score]) -> Score:
-        while len(scores) > 1:
-            pairs = zip(scores[::2], scores[1::2], strict=False)
-            joined = [self._mix([(score, other), (rest, _NO)]) for (score, rest), other in pairs]
+        while len(scores) > 2:
+            joined = list(map(self._both, scores[::2], scores[1::2]))
             scores = joined + scores[2 * len(joined) :]
-        return scores[0]
+        return self._both(*scores) if len(scores) == 2 else scores[0]
+
+    def _both(self, one: Score, other: Score) -> Score:
+        """This is the commonest `_mix`, written out."""
+        if ZERO in one or ZERO in other:
+            return self._mix([(one[0], other), (one[1], _NO)])
+        level, slot = self.level, FIRST_LEAF + len(self.counts)
+        self.left += one[0], one[0], one[1]
+        self.right += other[0], other[1], ONE
+        self.counts += 1, 2
+        level[slot] = level[slot + 1] = 1 + max(level[one[0]], level[other[0]])
+        return slot, slot + 1
 
     def score(self, subject: int, classes: int) -> Score:
         """Return the score of some classes of a subject."""
         if (score := self.scores.get((subject, classes))) is None:
-            others = self._all(subject) ^ classes
+            others = self.whole[subject] ^ classes
             if not (classes and others):
                 score = _YES if classes else _NO
             elif subject >= 0 and self.ground.widths[subject] > _WIDE:
