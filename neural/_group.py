@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,12 +17,16 @@ from .._engine.plugin import (
     Gives,
     Inference,
     Numbers,
+    Placed,
     WithCircuit,
+    evaluator,
     require,
     side_by_side,
 )
+from ._backends.kernels import through
 from ._backends.matrix import Matrix
-from ._backends.protocol import Backend, exact_circuit
+from ._backends.numba import NumbaBackend
+from ._backends.protocol import Backend, Part, exact_circuit
 from ._backends.torch.backend import TorchBackend
 
 
@@ -80,6 +85,24 @@ class Group(NamedTuple):
     def log_weights(self) -> Tensor:
         """Return the log probability of every column, with gradients."""
         return TorchBackend.like(self.backend).weights().T
+
+
+def scores_by_address(parts: Sequence[Part], backend: Backend, numbers: Numbers) -> Tensor | None:
+    """Give every sample its fuzzy scores in one kernel call, or return None if that cannot be."""
+    if len(parts) == 1 or type(backend) is not NumbaBackend or backend.allowed is not None:
+        return None
+    placed = []
+    for part in parts:
+        if not (isinstance(part.inference, WithCircuit) and part.inference.joins_circuits):
+            return None
+        placed.append(part.inference.derived(_placed))
+    pairs = evaluator.PairsEvaluator(placed, [part.columns for part in parts])
+    kernel = partial(pairs, threads=torch.get_num_threads())
+    return through(backend.matrix, backend.matrix.array, kernel, backend.on_host(numbers))
+
+
+def _placed(inference: WithCircuit) -> Placed:
+    return Placed.alone(inference.circuit)
 
 
 def log_values_of(groups: list[Group], numbers: list[Numbers]) -> list[Tensor]:

@@ -11,7 +11,7 @@ import numpy as np
 from .._circuit.circuit import ZERO, Circuit, Semiring
 from .._ground.arrays import Floats, Ints
 from .jit import Flags
-from .pairs import in_pairs
+from .pairs import each_in_pairs, in_pairs
 from .placed import Placed, edges_under_all
 from .scalar import VALUES, Batch, in_linear_space, in_log_space
 from .series import by_newton
@@ -152,4 +152,41 @@ class Evaluator:
             self._kernel(self.circuit, Batch._make(array[rows] for array in batch), want)
 
         _shared(run, len(logits), len(logits) * len(self.circuit.left) + logits.size, threads)
+        return batch.log_values, batch.derivatives
+
+
+class PairsEvaluator:
+    """For a list with each sample's own fuzzy circuit, and the columns that it reads."""
+
+    def __init__(self, placed: Sequence[Placed], columns: Sequence[Ints]) -> None:
+        self._placed = placed  # kept, so that the addresses stay valid
+        self._addresses = np.array([each.address for each in placed], np.int64)
+        self._columns = np.concatenate(columns, dtype=np.int32)
+        self._starts = np.cumsum([0, *map(len, columns)], dtype=np.int64)
+
+    def __call__(
+        self,
+        logits: Floats,
+        numbers: Ints,
+        want: int = VALUES,
+        *,
+        seeds: Floats | None = None,
+        threads: int = 1,
+    ) -> tuple[Floats, Floats]:
+        batch = Batch(
+            np.ascontiguousarray(logits, np.float64),
+            ALL_ALLOWED,
+            np.ascontiguousarray(numbers, np.int32),
+            np.ones(numbers.shape) if seeds is None else np.ascontiguousarray(seeds, np.float64),
+            np.empty(numbers.shape),
+            np.zeros(logits.shape if want else (0, 0)),
+            np.ones(len(logits), np.bool_),
+        )
+
+        def run(rows: slice) -> None:
+            own, starts = Batch._make(array[rows] for array in batch), self._starts[rows.start :]
+            each_in_pairs(self._addresses[rows], self._columns, starts, own, want)
+
+        edges = sum(len(each.circuit.left) for each in self._placed)
+        _shared(run, len(logits), edges + logits.size, threads)
         return batch.log_values, batch.derivatives

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from .._circuit.circuit import FIRST_LEAF, Circuit
-from .._ground.arrays import Floats
+from .._circuit.circuit import FIRST_LEAF, ZERO, Circuit
+from .._ground.arrays import Floats, Ints
 from .jit import kernel
+from .placed import Addresses, opened
 from .scalar import VALUES, Batch, log_leaves, log_weights_of, to_logits
 
 
@@ -69,3 +70,28 @@ def in_pairs(circuit: Circuit, batch: Batch, want: int) -> None:
                     flow[left[edge]] += amount * share
                     flow[right[edge]] += amount * share
         to_logits(circuit, batch, want, sample, log_weights, values, flow)
+
+
+@kernel
+def each_in_pairs(
+    addresses: Addresses, columns: Ints, starts: Addresses, batch: Batch, want: int
+) -> None:
+    """Evaluate every sample in its own circuit, on its own run of `columns`.
+
+    The batch's roots are numbers, and its derivatives must start at 0.
+    """
+    for sample in range(len(addresses)):
+        circuit, own = opened(addresses[sample])[0], columns[starts[sample] : starts[sample + 1]]
+        logits, derivatives = np.empty((1, len(own))), np.empty((1, len(own)))
+        for place, column in enumerate(own):
+            logits[0, place] = batch.logits[sample, column]
+        roots = np.empty((1, batch.roots.shape[1]), np.int32)
+        for place, number in enumerate(batch.roots[sample]):
+            roots[0, place] = circuit.roots[number] if number >= 0 else ZERO
+        seeds, values = batch.seeds[sample : sample + 1], batch.log_values[sample : sample + 1]
+        pending = batch.pending[sample : sample + 1]
+        in_pairs(
+            circuit, Batch(logits, batch.allowed, roots, seeds, values, derivatives, pending), want
+        )
+        for place in range(len(own) if want != VALUES else 0):
+            batch.derivatives[sample, own[place]] = derivatives[0, place]

@@ -20,7 +20,7 @@ _COLUMNS, _EDGES, _ARRAYS = 9, 10, 11  # they follow the circuit's own nine arra
 
 
 class Placed:
-    """A smooth circuit, and where its columns stand in a batch's logits; None if those are all.
+    """An acyclic circuit, and where its columns stand in a batch's logits; None if those are all.
 
     Its address is valid for as long as this object is kept.
     """
@@ -66,7 +66,7 @@ def _arrays(address: int) -> list[Ints]:
 
 @kernel
 def opened(address: int) -> tuple[Circuit, Ints, Ints]:
-    """Return the circuit, its columns, and the count of edges under each root."""
+    """Return the circuit, marked smooth, its columns, and the count of edges under each root."""
     a = _arrays(address)
     # Numba would compile every kernel a second time for flags that are literals.
     is_smooth, is_cyclic = address != 0, address == 0
