@@ -19,13 +19,15 @@ MAX_OPEN_CONDITIONS = 500
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Where grounding and compiling stop with a `too-large` error.
+    """Where grounding and compiling stop with a `too-large` error, and how much of them is kept.
 
     Attributes:
         atoms: Ground atoms, for one combination of input sizes.
         rules: Ground rule instances.
         nodes: SDD nodes built while compiling, and nodes of the circuit.
         seconds: Time for grounding, and again for compiling.
+        cache_bytes: About how much memory a `Reasoner` keeps compiled questions in. Past it, those
+            that were used longest ago are forgotten.
     """
 
     __module__ = "ruleengine"
@@ -34,6 +36,7 @@ class Limits:
     rules: int = 5_000_000
     nodes: int = 10_000_000
     seconds: float = 60.0
+    cache_bytes: int = 1_000_000_000
 
     def __post_init__(self) -> None:
         for limit in fields(self):

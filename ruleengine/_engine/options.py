@@ -17,6 +17,7 @@ _LIMITS = {
     "rules": "the most ground rule instances",
     "nodes": "the most nodes of a circuit",
     "seconds": "the time for grounding, and again for compiling",
+    "cache_bytes": "the memory for the compiled questions that training keeps",
 }
 
 
@@ -33,7 +34,9 @@ def add_limit_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("limits")
     for name, meaning in _LIMITS.items():
         text = f"{meaning} (default: {getattr(Limits(), name):,.0f})"
-        group.add_argument(f"--max-{name}", type=_positive, metavar="N", help=text)
+        group.add_argument(
+            f"--max-{name.replace('_', '-')}", type=_positive, metavar="N", help=text
+        )
 
 
 def limits_of(given: argparse.Namespace) -> Limits:
