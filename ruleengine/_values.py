@@ -30,6 +30,7 @@ class Term:
 
     name: str
     arguments: tuple[Any, ...]
+    _hash = None
 
     def __post_init__(self) -> None:
         if type(self.arguments) is list:  # type: ignore[comparison-overlap]
@@ -39,6 +40,16 @@ class Term:
 
     def __str__(self) -> str:
         return show(self)
+
+    def __hash__(self) -> int:
+        """It is kept, since an index would otherwise walk the whole term at every lookup."""
+        if self._hash is None:
+            object.__setattr__(self, "_hash", hash((self.name, self.arguments)))
+        return self._hash  # type: ignore[return-value]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A name has another hash in another process."""
+        return {"name": self.name, "arguments": self.arguments}
 
 
 class Boolean(str):
@@ -168,9 +179,22 @@ def to_python(value: Any) -> Any:
     return None if type(value) is Missing else value
 
 
+def _is_small_and_plain(term: Term) -> bool:
+    """Whether a term is a value as it stands, and too small to pass any limit."""
+    parts = list(term.arguments)
+    for part in parts:
+        if type(part) is Term and len(parts) < MAX_NESTING:
+            parts += part.arguments
+        elif not (
+            part.isascii() if type(part) is str else type(part) is int and abs(part) < _TOO_BIG
+        ):
+            return False
+    return len(parts) < MAX_NESTING
+
+
 def from_python(item: Any, depth: int = 0) -> Value:
     """Raises ValueError or OverflowError if it is no value. A float is its shortest decimal."""
-    if type(item) is Boolean:
+    if type(item) is Boolean or (type(item) is Term and _is_small_and_plain(item)):
         return item
     if isinstance(item, str):
         return unicodedata.normalize("NFC", str(item))
