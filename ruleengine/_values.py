@@ -87,8 +87,9 @@ _TOO_BIG_BITS = _TOO_BIG.bit_length()
 _WORD = re.compile(r"[^\W\d][\w\u0300-\u167f\u1681-\u1dff\u3099\u309a]*")
 ESCAPES = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 HOW_TO_WEIGH = (
-    "pass weights as the logits of a `neural` input or, if they are fixed numbers, as one more "
-    "column, with a rule such as `P::edge(X, Y) :- row(X, Y, P).`"
+    "pass weights as the logits of a `neural` input, with `Keyed(keys, logits)` for one such as "
+    "`neural edge(any, any).`, or, if they are fixed numbers, as one more column, with a rule such "
+    "as `P::edge(X, Y) :- row(X, Y, P).`"
 )
 
 
