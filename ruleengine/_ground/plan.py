@@ -91,12 +91,13 @@ class Plan:
 
     @cached_property
     def inputs(self) -> list[str]:
-        """The inputs that the goals read, or whose size they read."""
+        """The inputs that the goals read, or whose size or keys they read."""
         program = self.program
         predicates = {name: i.predicate for name, i in program.inputs.items()} | program.facts
         rules = (rule for head in self.predicates for rule in self._rules[head] if predicates)
         atoms = (atom for rule in rules for atom, _ in core.atoms_of(rule.body))
-        measured = {atom.args[0] for atom in atoms if atom.predicate == core.SIZE}
+        built_in = (atom for atom in atoms if atom.predicate.role is core.Role.BUILT_IN)
+        measured = {atom.args[0] for atom in built_in if atom.predicate.name in ("size", "key")}
         return [name for name, p in predicates.items() if p in self.predicates or name in measured]
 
     @cached_property
