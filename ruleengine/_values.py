@@ -283,6 +283,17 @@ def show(value: object) -> str:
     return "'" + "".join(ESCAPES.get(c, c) for c in value) + "'"
 
 
+def show_decimal(value: object) -> str:
+    """As `show`, but 12.5 for 25/2. A fraction with no finite decimal, such as 1/3, stays one."""
+    if not isinstance(value, Fraction):
+        return show(value)
+    places = value.denominator.bit_length()
+    if 10**places % value.denominator:
+        return show(value)
+    whole, rest = divmod(int(abs(value) * 10**places), 10**places)
+    return f"{'-' if value < 0 else ''}{whole}.{rest:0{places}}".rstrip("0").rstrip(".")
+
+
 def show_atom(name: str, args: Iterable[object]) -> str:
     inside, spelt = ",".join(map(show, args)), "'not'" if name == "not" else show(name)
     return f"{spelt}({inside})" if inside else spelt
