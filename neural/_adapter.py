@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .. import Error, KnowledgeBase
-from .._engine.plugin import Input, Row, arrays, did_you_mean, require_one_of, show_some
+from .._engine.plugin import Input, Keyed, Row, arrays, did_you_mean, require_one_of, show_some
 from ._backends.host import is_readable
 from ._reasoner import require_knowledge_base
+from ._structure import by_sample
 
 
 class Adapter(nn.Module):
@@ -19,6 +21,10 @@ class Adapter(nn.Module):
     A batch `[batch, n, ...]` for an input with one index is run as `[batch * n, ...]`, and so on
     for more indices. The module may return a tensor or, as Hugging Face models do, an object
     with `logits`.
+
+    For an input with an `any` index, the module reads a row for each key. `Keyed(keys, rows)`, with
+    the rows padded or in a list, gives `{input: Keyed(keys, logits)}`. Any other arguments go to
+    the module as they are, so a scorer may return what the adapter does.
 
     Args:
         kb: What `ruleengine.load` returned.
@@ -66,7 +72,7 @@ class Adapter(nn.Module):
             declared = kb._program.inputs[each]
             self._orders[each] = None if classes is None else _order(declared, list(classes))
 
-    def forward(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
+    def forward(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         names = list(self._orders)
         if len(names) == 1:
             return {names[0]: self._logits(names[0], args, kwargs)}
@@ -75,8 +81,14 @@ class Adapter(nn.Module):
             raise Error(f"expected one argument for each of {', '.join(names)}")
         return {name: self._logits(name, (given[name],), {}) for name in names}
 
-    def _logits(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor:
+    def _logits(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         declared = self._kb._program.inputs[name]
+        if declared.key_types and args and isinstance(keyed := args[0], Keyed):
+            counts = list(map(len, keyed.keys))
+            logits = self._logits(name, (_rows(name, keyed.logits, counts), *args[1:]), kwargs)
+            return Keyed(keyed.keys, by_sample(logits, counts))
+        if declared.key_types:
+            declared = replace(declared, axes=(), key_types=())  # its keys are then the batch
         if len(args) == 1 and isinstance(args[0], Mapping):
             kwargs = {**args[0], **kwargs}
             args = args[1:]
@@ -135,6 +147,17 @@ class Adapter(nn.Module):
             return output
         output = output if order is None else output[..., order]
         return output if declared.classes is not None else output[..., 1] - output[..., 0]
+
+
+def _rows(name: str, stated: Any, counts: list[int]) -> Any:
+    """Join the samples' rows, without their padding. A tokenizer's output has several tensors."""
+    if isinstance(stated, Mapping):
+        return {key: _rows(name, value, counts) for key, value in stated.items()}
+    sizes = [len(own) if isinstance(own, Tensor) and own.dim() else -1 for own in stated]
+    if len(sizes) != len(counts) or any(map(int.__lt__, sizes, counts)):
+        expected = f"expected a row for each key of each of the {len(counts)} samples"
+        raise Error(f"`{name}`: {expected} in `Keyed`")
+    return torch.cat([own[:count] for own, count in zip(stated, counts, strict=True)])
 
 
 def _log(probabilities: Tensor) -> Tensor:

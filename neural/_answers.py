@@ -15,15 +15,15 @@ from .._engine.plugin import (
     UNDERIVABLE,
     Answer,
     Gives,
-    Inference,
     Ints,
     Numbers,
     ints,
-    labels,
     sole_answers,
+    sort_key,
     to_python,
 )
 from ._backends.host import like, read
+from ._backends.protocol import Part
 from ._batch import Batch
 from ._eager import eager
 from ._posterior import Posterior
@@ -36,7 +36,8 @@ class Answers:
 
     A label `y` is a list of Python values (`int`, `Fraction`, `str`, tuple, `bool`, `date`; a float
     means the answer within 1e-6; `None` is unlabelled) or a tensor: the values when the answers
-    are numbers, indices into the output's type when they are names.
+    are numbers, indices into the output's type when they are names. A set in the list means
+    exactly these answers and no others.
     """
 
     __module__ = "ruleengine.neural"
@@ -90,7 +91,10 @@ class Answers:
     @cached_property
     @eager
     def _values(self) -> list[Answer]:
-        return labels.all_answers(self._batch.inferences)
+        parts = list(dict.fromkeys(self._batch.parts))
+        if len(parts) == 1 or self._batch.goals.declared_answers is not None:
+            return list(parts[0].answers)
+        return sorted({answer for part in parts for answer in part.answers}, key=sort_key)
 
     @property
     @eager
@@ -98,10 +102,10 @@ class Answers:
         """The log probability of each of `values`, `[batch, len(values)]`."""
         batch, values = self._batch, self._values
 
-        def numbers_in(inference: Inference) -> Ints:
+        def numbers_in(part: Part) -> Ints:
             if len(batch.parts) == 1:
-                return _own_answers(inference)
-            return ints([inference.root_numbers.get(value, UNDERIVABLE) for value in values])
+                return _own_answers(part)
+            return ints([part.root_numbers.get(value, UNDERIVABLE) for value in values])
 
         return _given_evidence(batch, batch.log_values(_by_sample(batch, numbers_in)))
 
@@ -121,7 +125,7 @@ class Answers:
         places = np.where(top[:, 0] > -math.inf, (scores >= top - rounding).argmax(1), -1)
         parts = batch.parts if len(batch.parts) > 1 else [batch.parts[0]] * batch.size
         return [
-            part.inference.python_answers[place] if place >= 0 else None
+            part.python_answers[place] if place >= 0 else None
             for part, place in zip(parts, places.tolist(), strict=True)
         ]
 
@@ -132,14 +136,16 @@ class Answers:
         return Posterior(batch, batch.numbers(y))
 
 
-def _own_answers(inference: Inference) -> Ints:
-    return np.arange(1, len(inference.answers) + 1, dtype=np.int32)
+def _own_answers(part: Part) -> Ints:
+    if part.is_renamed:
+        return ints(list(part.root_numbers.values())[1:])
+    return np.arange(1, len(part.root_numbers), dtype=np.int32)
 
 
-def _by_sample(batch: Batch, numbers_in: Callable[[Inference], Ints]) -> Ints:
+def _by_sample(batch: Batch, numbers_in: Callable[[Part], Ints]) -> Ints:
     """Return root numbers `[batch, n]`. A sample that has fewer gets some that are underivable."""
     places = {part: place for place, part in enumerate(dict.fromkeys(batch.parts))}
-    rows = [numbers_in(part.inference) for part in places]
+    rows = [numbers_in(part) for part in places]
     table = np.full((len(rows), max(map(len, rows))), UNDERIVABLE, np.int32)
     for place, row in enumerate(rows):
         table[place, : len(row)] = row

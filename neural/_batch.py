@@ -12,11 +12,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .._engine.plugin import (
+    TESTS,
     UNDERIVABLE,
     UNKNOWN,
     Gives,
     Goals,
     Inference,
+    InferenceCache,
     Numbers,
     arrays,
     labels,
@@ -27,10 +29,12 @@ from ._backends.protocol import MISTAKEN, Backend, Circuits, Mixture, Part, rows
 from ._device_labels import can_match, numbers_on_device
 from ._group import Group, log_values_of
 from ._layout import Layout
+from ._set_labels import SETS, parts_for
 
 
 @dataclass(slots=True)
 class Batch:
+    cache: InferenceCache
     goals: Goals
     layout: Layout
     parts: Sequence[Part]  # by sample, or one for all
@@ -46,7 +50,7 @@ class Batch:
     @classmethod
     def of(
         cls,
-        goals: Goals,
+        cache: InferenceCache,
         layout: Layout,
         parts: Sequence[Part],
         kind: type[Backend],
@@ -64,26 +68,29 @@ class Batch:
             layout.refuse_mistakes(matrix.array, inputs)
         first = parts[0]
         circuits: Circuits | None = None
-        if len(parts) == 1 and len(first.columns) == matrix.width:
+        if len(parts) == 1 and len(first.columns) == matrix.width and first.is_in_order:
             backend, circuits = kind(first.inference, matrix), first.exact
         else:
             backend = kind(layout, matrix)
             if all(part.exact for part in parts):
                 circuits = Mixture(parts if len(parts) > 1 else [first] * max(matrix.size, 1))
-        batch = cls(goals, layout, parts, backend, circuits, inputs, dtype, soundness)
+        batch = cls(cache, cache.goals, layout, parts, backend, circuits, inputs, dtype, soundness)
         if soundness is not None and not is_transformed():
             is_on_host = any(part.inference.reads_logits for part in parts) or kind.reads_logits
             batch.refuse_mistakes(only_given=not is_on_host)
         return batch
 
-    def drawn(self) -> "Batch":
+    def drawn(self, seed: int = 0) -> "Batch":
         """Fix the draws of the inferences that estimate, so that all results share them."""
         if not any(each.gives is Gives.ESTIMATE for each in self.inferences):
             return self
-        seed = 0 if is_transformed() else int(torch.randint(2**62, (), device="cpu"))
+        if not (seed or is_transformed()):
+            seed = int(torch.randint(2**62, (), device="cpu"))
         seeded = self.with_backend(seed=seed)
         parts = {
-            part: Part(group.inference.for_batch(group.backend), part.columns)
+            part: Part(
+                group.inference.for_batch(group.backend), part.columns, part.renaming, part.label
+            )
             for part, group in zip(dict.fromkeys(self.parts), seeded.groups, strict=True)
         }
         return replace(seeded, parts=[parts[part] for part in self.parts])
@@ -121,7 +128,7 @@ class Batch:
 
     def _refuse_given_on_the_host(self) -> None:
         for name, run in self.layout.runs.items():
-            if run.declared.kind == "given" and is_readable(self.inputs[name]):
+            if run.is_given and name != TESTS and is_readable(self.inputs[name]):
                 for part, rows in self._rows.items():
                     own = arrays.cropped(read(self.inputs[name]), rows, part.inference.shapes[name])
                     arrays.check_classes(f"`{name}`", run.declared, own, may_be_unknown=False)
@@ -150,7 +157,7 @@ class Batch:
         def own(matrix: Tensor) -> Tensor:
             if rows is not None:
                 matrix = matrix.index_select(0, upload(rows, matrix.device))
-            if len(part.columns) < matrix.shape[1]:
+            if len(part.columns) < matrix.shape[1] or not part.is_in_order:
                 matrix = matrix.index_select(1, upload(part.columns, matrix.device))
             return matrix
 
@@ -165,10 +172,22 @@ class Batch:
             yield group, numbers if group.rows is None else numbers[group.rows]
 
     def sized_for(self, y: Any) -> "Batch":
-        """A program without inputs is the same for all, so it takes any number of labels."""
-        if not self.layout.is_shared or self.goals.program.facts or not hasattr(y, "__len__"):
-            return self
-        return self.with_backend(matrix=Matrix.of(self.backend.logits.expand(len(y), -1)))
+        """Return the batch that has a sample and a root for each of these labels."""
+        batch = self
+        # A program without inputs is the same for all, so it takes any number of labels.
+        if self.layout.is_shared and hasattr(y, "__len__"):
+            batch = self.with_backend(matrix=Matrix.of(self.backend.logits.expand(len(y), -1)))
+        if type(y) in (list, tuple) and not SETS.isdisjoint(map(type, y)):
+            return batch._with_parts(parts_for(self.cache, self.parts, y, batch.size))
+        return batch
+
+    def _with_parts(self, parts: Sequence[Part]) -> "Batch":
+        """The parts must have the same columns as before."""
+        whole = self.backend
+        backend = type(whole)(self.layout, whole.matrix, whole.allowed, whole.seed)
+        circuits = Mixture(parts) if all(part.exact for part in parts) else None
+        batch = replace(self, parts=parts, backend=backend, circuits=circuits)
+        return batch if circuits else batch.drawn(whole.seed)
 
     def numbers(self, y: Any) -> Numbers:
         """Return the root number of each label, `[batch]`."""
@@ -190,7 +209,7 @@ class Batch:
             missed = [row for row, number in enumerate(found) if number == UNDERIVABLE]
             labels.check_kinds(self.inferences, [stated[row] for row in missed])
             for row in missed:
-                found[row] = labels.nearest(parts[row % len(parts)].inference, stated[row])
+                found[row] = self.part_of(row).nearest(stated[row])
         return np.array(found, np.int32)
 
     def _numbers_on_device(self, y: Tensor) -> Tensor:
@@ -242,13 +261,19 @@ class Batch:
     def joined(self, parts: Sequence[Tensor]) -> Tensor:
         return self.finished(self.in_order(parts))
 
+    def part_of(self, sample: int) -> Part:
+        return self.parts[sample % len(self.parts)]
+
     def as_classes(self, worlds: Sequence[Tensor]) -> dict[str, Tensor]:
         """Turn each group's worlds `[draws, samples, variables]` into `[draws, batch, ...]`."""
         found = {}
         for name, run in self.layout.scored.items():
             padded = []
-            for (inference, _, _), own in zip(self.groups, worlds, strict=True):
+            for part, own in zip(self._rows, worlds, strict=True):
+                inference = part.inference
                 shape, classes = inference.shapes[name], own[..., inference.variables[name]]
+                if places := part.renaming.places.get(name):
+                    classes = classes.index_select(-1, upload(np.argsort(places), classes.device))
                 gaps = [
                     n for pair in zip(run.shape, shape, strict=True) for n in (pair[0] - pair[1], 0)
                 ]

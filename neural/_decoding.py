@@ -20,7 +20,7 @@ def decoded(
     for name, stated in known.items():
         what = f"`observed` of `{name}`"
         arrays.check_classes(what, program.inputs[name], stated, may_be_unknown=True)
-    size, questions = arrays.split(plan.goals, inputs, lengths)
+    size, questions = plan.size, plan.questions(inputs, lengths)
     logits = layout.matrix(inputs, None, np).array if layout.runs else np.empty((size, 0))
     is_own = np.zeros(logits.shape, np.bool_)
     for question, rows in questions:
@@ -42,7 +42,8 @@ def decoded(
 
     found: list[list[Answer]] = [[] for _ in range(size)]
     for question, rows in questions:
-        own = {name: arrays.cropped(classes[name], None, shape) for name, shape in question.shapes}
+        shapes = question.variable_shapes
+        own = {name: arrays.cropped(classes[name], None, shape) for name, shape in shapes}
         for row in range(size) if rows is None else rows:
             world = {name: each[row].ravel().tolist() for name, each in own.items()}
             answers, is_met = run_world(question, world, most_probable, limits)

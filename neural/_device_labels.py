@@ -43,7 +43,7 @@ def _codes(inference: Inference, dimensions: int) -> list[tuple[tuple[Fraction, 
         for column, known in enumerate(places):
             if known:
                 code[column] = known[code[column]]
-        if all(isinstance(x, int | Fraction) and abs(x) < 2**63 for x in code):
+        if all(isinstance(x, int | Fraction) and -(2**63) < x < 2**63 for x in code):
             found.append((tuple(map(Fraction, code)), number))
     return sorted(found)
 
@@ -71,6 +71,9 @@ def numbers_on_device(inference: Inference, y: Tensor) -> Tensor:
     else:
         places = _match(codes, stated[:, None]).byte().argmax(1)
     found = torch.where(_match(codes[places], stated), numbers[places], UNDERIVABLE)
+    if inference.question.goals.is_yes_or_no:
+        found = found.masked_fill(found == UNDERIVABLE, MISTAKEN)
+        return found.masked_fill(stated[:, 0] == UNKNOWN, 0)
     if y.is_floating_point():
         return found.masked_fill(stated.isnan().any(1), MISTAKEN)
     types = labels.name_types(inference.question.goals)

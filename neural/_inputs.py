@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import Input, Program, arrays
+from .._engine.plugin import Input, Keyed, Program, arrays
 from ._backends.host import is_readable, read
 
 
@@ -16,7 +16,8 @@ def with_tensors(program: Program, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """Leave out what is None, and make tensors of the `given` inputs that are lists or arrays."""
     found = {name: value for name, value in inputs.items() if value is not None}
     for name, declared in program.inputs.items():
-        if declared.kind == "given" and name in found and not isinstance(found[name], Tensor):
+        has_classes = declared.kind == "given" and not declared.is_number
+        if has_classes and name in found and not isinstance(found[name], Tensor):
             found[name] = as_indices(f"`{name}`", found[name])
     return found
 
@@ -25,18 +26,23 @@ def check_type(declared: Input, tensor: object) -> None:
     if declared.kind == "given":
         as_indices(f"`{declared.name}`", tensor)
     elif not (isinstance(tensor, Tensor) and tensor.is_floating_point()):
+        if isinstance(tensor, Keyed):
+            raise Error(f"`{declared.name}` has no `any` index, so it takes a tensor, not `Keyed`")
         found = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
         raise Error(f"`{declared.name}`: expected a floating-point tensor of logits, got {found}")
 
 
 def checked_observations(
-    program: Program, tensors: Mapping[str, Tensor], observed: object, argument: str = "observed"
+    program: Program, tensors: Any, observed: object, argument: str = "observed"
 ) -> dict[str, Tensor]:
+    """`tensors` are a call's inputs, which are `Structured` if some are keyed."""
     declared = program.inputs
-    scored = [name for name in tensors if declared[name].kind != "given"]
+    scored = [name for name, each in declared.items() if name in tensors and each.kind != "given"]
     known = {}
     for name, stated in arrays.named_arrays(argument, observed, scored).items():
         what = f"`{argument}` of `{name}`"
+        if declared[name].key_types:
+            stated = tensors.padded_classes(what, declared[name], stated)
         known[name] = as_indices(what, stated)
         wanted = tensors[name].shape[: 1 + len(declared[name].axes)]
         if known[name].shape != wanted:

@@ -74,7 +74,10 @@ class Layout(Columns):
             self.width = run.columns.stop
         self.column_starts = ints(np.cumsum([0, *widths]))
         self.scored = {name: run for name, run in self.runs.items() if not run.is_given}
-        self.is_shared = all(run.declared.kind == "learned" for run in self.runs.values())
+        # Whether all samples are the same, so that one stands for any number of them.
+        self.is_shared = not (program.facts or program.has_structured_inputs) and all(
+            run.declared.kind == "learned" for run in self.runs.values()
+        )
 
     def matrix(self, tensors: Mapping[str, Tensor], choices: Tensor | None, xp: Any) -> Matrix:
         """Return a copy, since the caller may refill its tensors before it reads the answers.
@@ -105,14 +108,14 @@ class Layout(Columns):
             return Matrix.of(torch.as_tensor(values))
         return Matrix(values, sources if torch.is_grad_enabled() else [], partial(_spread, cuts))
 
-    def columns_of(self, question: Question) -> Ints:
-        """Return the columns that are no padding for a question."""
+    def columns_of(self, question: Question, places: Mapping[str, list[int]] = {}) -> Ints:
+        """Return the columns that are no padding for a question, with its keys at these places."""
         pieces = [ints([])]
-        for name, shape in question.shapes:
+        for name, shape in question.variable_shapes:
             run = self.runs[name]
             every = np.arange(run.columns.start, run.columns.stop, dtype=np.int32)
             own = every.reshape(*run.shape, run.declared.width)[tuple(map(slice, shape))]
-            pieces.append(own.ravel())
+            pieces.append((own[places[name]] if name in places else own).ravel())
         return np.concatenate(pieces)
 
     def allowed(self, observed: Mapping[str, Tensor], width: int) -> Tensor:

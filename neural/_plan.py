@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import Ability, InferenceCache, Question, arrays, require
+from .._engine.plugin import Ability, InferenceCache, Questions, arrays, prepared, require
 from ._backends.host import is_transformed
 from ._backends.numba import NumbaBackend, while_numba_loads
 from ._backends.protocol import Backend, Part
@@ -18,12 +18,12 @@ from ._backends.torch.backend import TorchBackend
 from ._batch import Batch
 from ._inputs import check_type, checked_observations
 from ._layout import Layout
+from ._structure import Structured
 from ._weights import Weights
 
 BACKENDS: dict[str, type[Backend]] = {"numba": NumbaBackend, "torch": TorchBackend}
 _is_autocast_enabled = torch._C._is_any_autocast_enabled
 _LISTS = (list, tuple)
-Questions = list[tuple[Question, list[int] | None]]
 
 
 def signature(inputs: Mapping[str, Any], lengths: object) -> tuple[object, ...]:
@@ -49,19 +49,8 @@ class Plan:
         anchor: Tensor,
     ) -> None:
         self.cache, self.goals, program = cache, cache.goals, cache.program
-        for declared in weights.learned:
-            if declared.name in inputs:
-                raise Error(f"`{declared.name}` is `learned`, so the Reasoner holds its logits")
-        sized = (x for x in inputs.values() if getattr(x, "ndim", isinstance(x, list | tuple)))
-        self.size = next(map(len, sized), 1)
-        self._has_tables = bool(weights.learned)
-        inputs = self.with_tables(inputs, weights)
-        arrays.check_names(self.goals, inputs)
-        tensors = {name: inputs[name] for name in program.inputs if name in inputs}
-        for name, tensor in tensors.items():
-            check_type(program.inputs[name], tensor)
-        arrays.split(self.goals, inputs, None)
-        self._has_facts = len(tensors) < len(inputs)
+        self._has_tables = self._has_facts = False
+        tensors = self._checked(inputs, weights)
         self.dtype, like = _types(cache, tensors, anchor)
         self.layout = Layout(program, tensors, like, self.size)
         self.backend = BACKENDS.get(backend) or (NumbaBackend if like.is_cpu else TorchBackend)
@@ -73,39 +62,51 @@ class Plan:
         self._by_lengths: dict[object, Part] = {}  # by a sample's lengths, as they were stated
         self._fixed: Sequence[Part] = ()  # of a call with neither lengths nor facts
 
+    def _checked(self, inputs: Mapping[str, Any], weights: Weights) -> Mapping[str, Tensor]:
+        """Find the batch's size, and return its tensors in their declared order."""
+        program = self.cache.program
+        weights.refuse_as_inputs(inputs)
+        self.size, self._has_tables = arrays.batch_size(inputs), bool(weights.learned)
+        inputs = self.with_tables(inputs, weights)
+        arrays.check_names(self.goals, inputs)
+        tensors = {name: inputs[name] for name in program.inputs if name in inputs}
+        for name, tensor in tensors.items():
+            check_type(program.inputs[name], tensor)
+        arrays.split(self.goals, inputs, None)
+        self._has_facts = len(tensors) < len(inputs)
+        return tensors
+
+    def questions(self, inputs: Any, lengths: Any) -> Questions:
+        return arrays.split(self.goals, inputs, lengths)[1]
+
     def with_tables(self, inputs: Mapping[str, Any], weights: Weights) -> Mapping[str, Any]:
-        """Give every sample the same `learned` tables."""
-        if not self._has_tables:
-            return inputs
-        tables = zip(weights.learned, weights.table_logits, strict=True)
-        return {**inputs, **{each.name: x.expand(self.size, *x.shape) for each, x in tables}}
+        return {**inputs, **weights.tables_for(self.size)} if self._has_tables else inputs
 
     def batch(
         self, inputs: Mapping[str, Any], lengths: Any, observed: object, weights: Weights
     ) -> Batch:
         if self._has_tables:
-            inputs = self.with_tables(inputs, weights)
+            inputs = {**inputs, **weights.tables_for(self.size)}
         known = None
         if observed is not None and (known := self.observations(inputs, observed)):
             require(self.cache.kind, Ability.EVIDENCE, "`observed`")
         parts, layout = self._fixed or self._parts(inputs, lengths), self.layout
         choices = weights.choice_logits(parts, layout) if self._has_choices else None
         matrix = layout.matrix(inputs, choices, self._xp)
-        batch = Batch.of(self.goals, layout, parts, self.backend, matrix, inputs, self.dtype)
+        batch = Batch.of(self.cache, layout, parts, self.backend, matrix, inputs, self.dtype)
         if known:
             batch = batch.observing(known)
         return batch if batch.circuits else batch.drawn()
 
     def observations(self, inputs: Mapping[str, Any], observed: object) -> dict[str, Tensor]:
-        tensors = {name: inputs[name] for name in self.layout.runs}
-        return checked_observations(self.cache.program, tensors, observed)
+        return checked_observations(self.cache.program, inputs, observed)
 
     def _parts(self, inputs: Mapping[str, Any], lengths: Any) -> Sequence[Part]:
         """Return each sample's part, or just one if they all have the same."""
         keys = None if self._has_facts or lengths is None else _keys(lengths, self.size)
         if keys is not None and None not in (known := list(map(self._by_lengths.get, keys))):
             return _without_repeats(known)  # type: ignore[arg-type]
-        parts = self._prepared(arrays.split(self.goals, inputs, lengths)[1])
+        parts = self._prepared(self.questions(inputs, lengths))
         self._by_lengths.update(zip(keys or (), parts, strict=False))
         if lengths is None and not self._has_facts:
             self._fixed = parts[:1]
@@ -116,13 +117,26 @@ class Plan:
         if len(questions) > 1:
             cache.expect(question for question, _ in questions)
         if self.backend is NumbaBackend and not cache.prepared:
-            while_numba_loads(lambda: cache[questions[0][0]])
+            while_numba_loads(lambda: prepared(cache, questions[0][0]))
         for question, rows in questions:
-            inference, width = cache[question], self.layout.width
+            (inference, renaming), width = prepared(cache, question), self.layout.width
             choices = width + np.arange(len(inference.compiled.choice_logits), dtype=np.int32)
-            part = Part(inference, np.concatenate([self.layout.columns_of(question), choices]))
+            columns = self.layout.columns_of(question, renaming.places)
+            part = Part(inference, np.concatenate([columns, choices]), renaming)
             by_row.update(dict.fromkeys(rows or range(max(self.size, 1)), part))
         return [by_row[row] for row in range(len(by_row))]
+
+
+class StructuredPlan(Plan):
+    """Its inputs are `Structured`, so they have been checked, and they bring their questions."""
+
+    def _checked(self, inputs: Mapping[str, Any], weights: Weights) -> Mapping[str, Tensor]:
+        assert isinstance(inputs, Structured)
+        self.size, self._has_facts = inputs.structure.size, True
+        return inputs
+
+    def questions(self, inputs: Structured, lengths: Any) -> Questions:
+        return inputs.structure.questions
 
 
 def _without_repeats(parts: list[Part]) -> list[Part]:

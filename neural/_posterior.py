@@ -1,7 +1,7 @@
 """The distribution over worlds, given an answer and the evidence."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,18 @@ import torch
 from torch import Tensor
 
 from .. import Error, Proof
-from .._engine.plugin import Ability, Note, Numbers, explain, require, require_count, worlds
+from .._engine.plugin import (
+    TESTS,
+    Ability,
+    Note,
+    Numbers,
+    Row,
+    explain,
+    require,
+    require_count,
+    to_python,
+    worlds,
+)
 from ._backends.numba import NumbaBackend
 from ._backends.protocol import Circuits
 from ._backends.torch.backend import TorchBackend
@@ -17,6 +28,7 @@ from ._batch import Batch
 from ._eager import eager
 from ._group import Group
 from ._inputs import checked_observations
+from ._structure import Structured
 
 
 class Posterior:
@@ -35,6 +47,13 @@ class Posterior:
             require(type(inference), Ability.POSTERIOR, what)
         assert self._batch.circuits
         return self._batch.circuits
+
+    @property
+    def keys(self) -> dict[str, list[list[tuple[Any, ...]]]]:
+        """Each sample's keys, for each input with an `any` index, in the order of its tensors."""
+        inputs, scored = self._batch.inputs, self._batch.layout.scored
+        keys = inputs.keys_of if isinstance(inputs, Structured) else {}
+        return {n: [list(to_python(own)) for own in keys[n]] for n in scored if n in keys}
 
     @property
     @eager
@@ -76,8 +95,7 @@ class Posterior:
         batch = self._batch
         for inference in batch.inferences:
             require(type(inference), Ability.EVIDENCE, "`Posterior.log_prob`")
-        tensors = {name: batch.inputs[name] for name in batch.layout.runs}
-        stated = checked_observations(batch.goals.program, tensors, classes, "log_prob")
+        stated = checked_observations(batch.goals.program, batch.inputs, classes, "log_prob")
         narrowed = batch.observing(stated, "log_prob") if stated else batch
         joint, total = narrowed.log_values(self._numbers), batch.log_values(self._numbers)
         return narrowed.finished((joint - total).masked_fill(joint.isneginf(), -math.inf))
@@ -143,8 +161,25 @@ class Posterior:
         group, numbers = next(p for p in self._parts() if sample % size in p[0].own(range(size)))
         row = group.own(range(size)).index(sample % size)
         weights, number = group.backend.log_weights()[row], int(group.backend.on_host(numbers)[row])
-        proofs, output = explain(group.inference, weights, number, note), self._batch.goals.output
+        own_note, spelling = _in_own_terms(self._batch, sample % size, note)
+        proofs = explain(group.inference, weights, number, own_note, spelling)
+        output = self._batch.goals.output
         if proofs is None:
             cause = "no world derives its answer"
             raise Error(f"sample {sample} has no proof: {cause}; see `feasible`")
         return proofs[0] if proofs else Proof(f"\\+ {output and output.predicate.name}", None)
+
+
+def _in_own_terms(
+    batch: Batch, sample: int, note: Note | None
+) -> tuple[Note | None, Callable[[Row], Row]]:
+    """Return a note and a spelling for a question that the sample may share with others."""
+    renaming, inputs = batch.part_of(sample).renaming, batch.inputs
+    with_numbers = inputs.structure.spelling(sample) if isinstance(inputs, Structured) else tuple
+
+    def own_note(name: str, position: int) -> str:
+        if note is None or name == TESTS:
+            return ""
+        return note(name, renaming.places[name][position] if name in renaming.places else position)
+
+    return own_note, lambda row: with_numbers(renaming.own(row))

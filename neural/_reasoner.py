@@ -26,7 +26,8 @@ from ._backends.host import is_transformed
 from ._decoding import decoded
 from ._eager import eager
 from ._inputs import warn_of_probabilities, with_tensors
-from ._plan import BACKENDS, Plan, signature
+from ._plan import BACKENDS, Plan, StructuredPlan, signature
+from ._structure import Structured
 from ._weights import Weights
 
 _MAX_PLANS = 256
@@ -117,6 +118,10 @@ class Reasoner(nn.Module):
     ) -> Answers:
         """Take one keyword for each input.
 
+        That is a tensor or, for an input with an `any` index, `Keyed` or a scorer. A scorer is
+        called once, as `scorer(samples, keys)`, with the keys that the rules ask about and the
+        number of each one's sample. It returns logits `[len(keys)]` or `[len(keys), classes]`.
+
         Args:
             lengths: The size of each padded sample, `[batch]` or `[batch, axes]`, by input.
             observed: Known classes as evidence, -100 where unknown, by input.
@@ -130,7 +135,11 @@ class Reasoner(nn.Module):
         return Answers(plan.batch(inputs, lengths, observed, self._modules["_weights"]))  # type: ignore[arg-type]
 
     def _plan(
-        self, unnamed: tuple[Any, ...], inputs: dict[str, Any], lengths: object
+        self,
+        unnamed: tuple[Any, ...],
+        inputs: dict[str, Any],
+        lengths: object,
+        shares_circuits: bool = True,
     ) -> tuple[Plan, dict[str, Any]]:
         """Return the plan for a call, and its inputs in the form that the plan takes."""
         cache = self._questions
@@ -139,9 +148,17 @@ class Reasoner(nn.Module):
             raise Error(f"expected inputs by keyword, as in `reasoner({example}=logits)`")
         if plan := cache.plans.get(signature(inputs, lengths)):
             return plan, inputs
-        inputs = with_tensors(cache.program, inputs)
-        if (plan := cache.plans.get(key := signature(inputs, lengths))) is None:
-            plan = Plan(cache, inputs, self._weights, self._backend, self._anchor)
+        kind: type[Plan]
+        if cache.program.has_structured_inputs:
+            inputs = Structured(
+                cache, inputs, lengths, self._weights, self._anchor, shares_circuits
+            )
+            kind, key = StructuredPlan, (inputs.structure.size, *signature(inputs, None))
+        else:
+            inputs = with_tensors(cache.program, inputs)
+            kind, key = Plan, signature(inputs, lengths)
+        if (plan := cache.plans.get(key)) is None:
+            plan = kind(cache, inputs, self._weights, self._backend, self._anchor)
             if len(cache.plans) >= _MAX_PLANS:
                 cache.plans.clear()
             cache.plans[key] = plan
@@ -167,15 +184,16 @@ class Reasoner(nn.Module):
         classes that do not. This builds no circuit, so it works at any length. It takes the
         arguments of `forward`.
         """
-        plan, inputs = self._plan(unnamed, inputs, lengths)
+        plan, inputs = self._plan(unnamed, inputs, lengths, shares_circuits=False)
         return decoded(plan, inputs, lengths, observed, self._weights)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the rules, the settings, the learnt weights and every circuit compiled so far."""
         settings = {name: getattr(self, f"_{name}") for name in _SAVED_SETTINGS}
-        weights = [logits.tolist() for logits in self._weights.in_order]
+        settings["weights"] = [logits.tolist() for logits in self._weights.in_order]
+        settings["in_double"] = any(w.dtype == torch.float64 for w in self._weights.in_order)
         prepared = list(self._questions.prepared.values())
-        saved.save(Path(path), self._kb._program, {**settings, "weights": weights}, prepared)
+        saved.save(Path(path), self._kb._program, settings, prepared)
 
     @classmethod
     def load(
@@ -202,9 +220,11 @@ class Reasoner(nn.Module):
         if kb is None or functions:
             kb = KnowledgeBase(file.parsed, None, supplied(file.facts, functions))
         reasoner = cls(kb, backend=backend, limits=limits, **options)
+        if file.settings.get("in_double"):
+            reasoner.double()
         weights = file.settings.get("weights", ())
         for logits, learnt in zip(reasoner._weights.in_order, weights, strict=False):
-            logits.data.copy_(torch.tensor(learnt))
+            logits.data.copy_(torch.tensor(learnt, dtype=logits.dtype))
         for question, inference in reasoner._questions.restore(file).items():
             if saved.is_current(inference):
                 reasoner._questions.prepared[question] = inference

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .. import Error
 from .._engine.plugin import (
     AnnotatedDisjunction,
     Inference,
@@ -85,6 +86,16 @@ class Weights(nn.Module):
     @property
     def in_order(self) -> list[Tensor]:
         return [*self.clause_logits, *self.table_logits]
+
+    def tables_for(self, size: int) -> dict[str, Tensor]:
+        """Give each of so many samples the same `learned` tables."""
+        tables = zip(self.learned, self.table_logits, strict=True)
+        return {each.name: logits.expand(size, *logits.shape) for each, logits in tables}
+
+    def refuse_as_inputs(self, names: Container[str]) -> None:
+        for declared in self.learned:
+            if declared.name in names:
+                raise Error(f"`{declared.name}` is `learned`, so the Reasoner holds its logits")
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         tables = list(map(table_key, self.learned))

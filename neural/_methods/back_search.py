@@ -103,7 +103,7 @@ class BackSearch:
             if not isinstance(classes, Tensor) or classes.shape != wanted:
                 raise Error(f"`start` of `{name}`: expected class indices of shape {list(wanted)}")
         chains = [
-            _Chains(self, group, group.backend.on_host(own), first, generator)
+            _Chains(self, group, group.backend.on_host(own), _own(batch, group, first), generator)
             for group, own in batch.by_group(numbers)
         ]
         if score is None:
@@ -125,6 +125,15 @@ def _as_classes(batch: Batch, found: list[Ints]) -> dict[str, Tensor]:
     )
 
 
+def _own(batch: Batch, group: Group, classes: Mapping[str, Tensor]) -> dict[str, Ints]:
+    """Return a group's part of some classes, in the order of its variables."""
+    places, found = batch.part_of(group.rows[0] if group.rows else 0).renaming.places, {}
+    for name, stated in classes.items():
+        own = ints(read(arrays.cropped(stated, group.rows, group.inference.shapes[name])))
+        found[name] = own[:, places[name]] if name in places else own
+    return found
+
+
 class _Chains:
     """The chains of one group. No proposal depends on the state, so all are drawn at once."""
 
@@ -133,7 +142,7 @@ class _Chains:
         settings: BackSearch,
         group: Group,
         numbers: Ints,
-        start: Mapping[str, Tensor],
+        start: Mapping[str, Ints],
         generator: torch.Generator | None,
     ) -> None:
         self.settings, self.group, self.generator = settings, group, generator
@@ -172,12 +181,11 @@ class _Chains:
         proposals = np.where((chances == -math.inf)[..., None], first, proposals)
         self.worlds: Ints = np.concatenate([first[None], proposals])
 
-    def _first_world(self, start: Mapping[str, Tensor]) -> Ints:
+    def _first_world(self, start: Mapping[str, Ints]) -> Ints:
         inference, world = self.group.inference, top_classes(self.starts, self.log_weights)
         for name, classes in start.items():
             run = world[:, inference.variables[name]]
-            own = arrays.cropped(classes, self.group.rows, inference.shapes[name])
-            stated = ints(read(own)).reshape(run.shape)
+            stated = classes.reshape(run.shape)
             width = inference.question.goals.program.inputs[name].width
             if ((stated >= width) | ((stated < 0) & (stated != UNKNOWN))).any():
                 raise Error(f"`start` of `{name}`: expected class indices from 0 to {width - 1}")

@@ -22,7 +22,8 @@ _WITHOUT_A_DRAW = (
 class Exact:
     """The loss -log P(y and the evidence). Samples where it is infinite are left out.
 
-    P is whatever the Reasoner's inference gives.
+    P is whatever the Reasoner's inference gives. A sample whose label is None counts in the mean,
+    with the loss of its evidence alone.
 
     Attributes:
         plr: The weight λ of the probabilistic logic regulariser, taken at the posterior's mode.

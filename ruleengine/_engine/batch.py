@@ -34,11 +34,21 @@ def check_names(goals: Goals, given: Mapping[str, object]) -> None:
             raise Error(f"missing the input `{name}`: expected {what}")
 
 
+def batch_size(inputs: Mapping[str, Any]) -> int:
+    sized = (x for x in inputs.values() if getattr(x, "ndim", isinstance(x, list | tuple)))
+    return next(map(len, sized), 1)
+
+
 def expected_shape(declared: Input) -> str:
+    if declared.key_types and declared.kind == "given":
+        return "`Keyed(keys, values)`"
+    if declared.key_types:
+        return "`Keyed(keys, logits)`, or a function `scorer(samples, keys)`"
     free = iter("nmpqrstuvw" * len(declared.axes))
     axes = ["batch", *(next(free) if axis is None else str(len(axis)) for axis in declared.axes)]
     if declared.kind == "given":
         kind = "booleans" if declared.classes is None else "class indices"
+        kind = "numbers" if declared.is_number else kind
         return f"{kind} of shape [{', '.join(axes)}]"
     classes = [] if declared.classes is None else [str(declared.width)]
     return f"logits of shape [{', '.join(axes + classes)}]"
@@ -64,7 +74,10 @@ def index_shape(declared: Input, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def split(
-    goals: Goals, inputs: Mapping[str, Array], lengths: Mapping[str, Array] | None
+    goals: Goals,
+    inputs: Mapping[str, Array],
+    lengths: Mapping[str, Array] | None,
+    keys: Mapping[str, Sequence[tuple[Row, ...]]] = {},
 ) -> tuple[int, list[tuple[Question, list[int] | None]]]:
     """Return the batch size, and each question with its samples, or None for all of them."""
     program = goals.program
@@ -76,20 +89,28 @@ def split(
     if any(other != size for other in sizes.values()):
         listed = ", ".join(f"`{name}` has {count}" for name, count in sizes.items())
         raise Error(f"expected the same batch size in every input, but {listed}")
-    if not (lengths or facts) or size == 0:
+    if not (lengths or facts or keys) or size == 0:
         no_facts = tuple((name, frozenset[Row]()) for name in facts)
-        return size, [(Question(goals, tuple(shapes.items()), no_facts), None)]
-    columns: list[Sequence[Any]] = [[shape] * size for shape in shapes.values()]
+        shapes |= dict.fromkeys(keys, (0,))
+        empty = Question(goals, tuple(shapes.items()), no_facts, keys=tuple((n, ()) for n in keys))
+        return size, [(empty, None)]
+    columns: dict[str, Sequence[Any]] = {name: [shape] * size for name, shape in shapes.items()}
+    columns |= {name: [(len(each),) for each in own] for name, own in keys.items()}
     for name, stated in named_arrays("lengths", lengths, shapes).items():
-        place = list(shapes).index(name)
-        columns[place] = _own_shapes(program.inputs[name], shapes[name], stated, size)
+        columns[name] = _own_shapes(program.inputs[name], shapes[name], stated, size)
     samples: dict[tuple[Any, ...], list[int]] = {}
-    for sample, parts in enumerate(zip(*columns, *facts.values(), strict=True)):
+    by_sample = zip(*columns.values(), *facts.values(), *keys.values(), strict=True)
+    for sample, parts in enumerate(by_sample):
         samples.setdefault(parts, []).append(sample)
     groups: list[tuple[Question, list[int] | None]] = []
     for parts, rows in samples.items():
-        named = tuple(zip([*shapes, *facts], parts, strict=True))
-        question = Question(goals, named[: len(shapes)], named[len(shapes) :])
+        named, ends = (
+            tuple(zip([*shapes, *facts, *keys], parts, strict=True)),
+            len(parts) - len(keys),
+        )
+        question = Question(
+            goals, named[: len(shapes)], named[len(shapes) : ends], keys=named[ends:]
+        )
         groups.append((question, rows if len(samples) > 1 else None))
     return size, groups
 
@@ -111,6 +132,8 @@ def _own_shapes(
 ) -> list[tuple[int, ...]]:
     free = [axis for axis, members in enumerate(declared.axes) if members is None]
     where = f"`lengths` of `{declared.name}`"
+    if declared.key_types:
+        raise Error(f"{where}: a keyed input needs none, since each sample's keys give its length")
     if not free:
         raise Error(f"{where}: expected an input with an `int` index, but its sizes are fixed")
     lengths = stated.tolist() if hasattr(stated, "tolist") else stated
@@ -122,12 +145,16 @@ def _own_shapes(
         key = tuple(length) if isinstance(length, list | tuple) else (length,) * len(free)
         if not all(isinstance(n, numbers.Integral) for n in key):
             raise Error(f"{where}: expected whole numbers, got {length!r}")
+        if len(key) not in (len(free), len(padded)):
+            expected = "one length" if len(free) == 1 else f"{len(free)} sizes"
+            advice = "for a mask, pass `mask.sum(1)`"
+            raise Error(f"{where}: expected {expected} for each sample, got {length}; {advice}")
         if key not in known:
             shape = list(padded)
             axes = free if len(key) == len(free) else range(len(padded))
             for axis, n in zip(axes, key, strict=False):
                 shape[axis] = int(n)
-            if len(key) != len(axes) or any(
+            if any(
                 not (0 <= n <= padded[axis] if axis in free else n == padded[axis])
                 for axis, n in enumerate(shape)
             ):

@@ -11,8 +11,9 @@ from typing import Any
 from .._diagnostics import Error, did_you_mean
 from .._ground.question import Goals
 from .._inference.protocol import UNDERIVABLE, Inference
-from .._values import Answer, Boolean, Row, Term, from_python, is_missing, sort_key, to_python
+from .._values import Boolean, Row, Term, from_python, is_missing, to_python
 from .batch import UNKNOWN
+from .sharing import renamed, stand_ins_in
 
 TOLERANCE = 1e-6
 Kind = tuple[type, ...]  # of a value, after that of the list or term that it is in
@@ -40,7 +41,11 @@ def read_labels(inference: Inference, y: Any, size: int) -> Sequence[Any]:
     if (_PLAIN_OR_BOOL if goals.is_yes_or_no else _PLAIN).issuperset(map(type, y)):
         return y
     found = list(map(_plain, y))
-    return list(map(to_python, found)) if goals.is_yes_or_no else found
+    return list(map(_yes_or_no, found)) if goals.is_yes_or_no else found
+
+
+def _yes_or_no(label: Any) -> Any:
+    return frozenset(map(to_python, label)) if type(label) is frozenset else to_python(label)
 
 
 def name_types(goals: Goals) -> list[Row | None]:
@@ -96,13 +101,17 @@ def _plain(label: Any) -> Any:
         return from_python(label)
     if isinstance(label, list | tuple):
         return tuple(map(_plain, label))
+    if isinstance(label, set | frozenset):
+        if None in label:
+            raise Error("expected answers in a set in `y`, got None; an empty set means no answer")
+        return frozenset(map(_plain, label))
     if isinstance(label, Term):
         return Term(label.name, _plain(label.arguments))
     if isinstance(label, float) and math.isnan(label):
         raise Error("expected an answer in `y`, got NaN; use None for an unlabelled sample")
     if label is None or isinstance(label, int | float | str | Fraction):
         return label
-    expected = "an int, Fraction, float, str, tuple, Term, bool, date or None"
+    expected = "an int, Fraction, float, str, tuple, Term, bool, date, set or None"
     raise Error(f"expected {expected} in `y`, got {label!r}")
 
 
@@ -118,6 +127,8 @@ def numeric_answers(inference: Inference) -> list[tuple[float, int]]:
 def nearest(inference: Inference, label: Any) -> int:
     """Return the root of a label that equals no answer: one within rounding, or UNDERIVABLE."""
     declared = inference.question.goals.declared_answers
+    if label == UNKNOWN and inference.question.goals.is_yes_or_no:
+        return 0
     if (plain := to_python(label)) != label and plain in inference.root_numbers:
         return inference.root_numbers[plain]  # True and False also stand for 1 and 0
     if type(label) is str and declared:
@@ -155,12 +166,24 @@ def _matches(label: Any, answer: Any) -> bool:
 
 def check_kinds(prepared: Sequence[Inference], labels: Iterable[Any]) -> None:
     """Refuse a label that is not just underivable, but of a kind that no answer has."""
+    labels = [label for label in labels if type(label) is not frozenset]
+    if prepared[0].question.goals.is_yes_or_no:
+        if wrong := [label for label in labels if label not in (False, True, None, UNKNOWN)]:
+            expected = (
+                "expected True, False, 1, 0 or None in `y`, since the output has no arguments"
+            )
+            raise Error(f"{expected}, got {wrong[0]!r}")
+        return
+    prepared = [each for each in prepared if each.question.exactly is None]
     known = set[Kind]().union(*(inference.derived(_answer_kinds) for inference in prepared))
     if not known:
         return
     # Other facts or other draws may give answers of other kinds.
-    are_all_known = all(each.is_grounded and not each.question.facts for each in prepared)
+    are_all_known = all(
+        each.is_grounded and not (each.question.facts or each.question.keys) for each in prepared
+    )
     example = next(each.answers[-1] for each in prepared if each.answers)
+    example = renamed(example, dict.fromkeys(stand_ins_in([example]), "name"))
     for label in labels:
         if label is None or _kinds(label) <= known:
             continue
@@ -191,9 +214,3 @@ def _kinds(value: Any, within: Kind = ()) -> set[Kind]:
 
 def _is_spelt_otherwise(label: Any, prepared: Sequence[Inference]) -> bool:
     return any(str(label) == str(answer) for each in prepared for answer in each.answers)
-
-
-def all_answers(prepared: Sequence[Inference]) -> list[Answer]:
-    if len(prepared) == 1 or prepared[0].question.goals.declared_answers is not None:
-        return list(prepared[0].answers)
-    return sorted({answer for inference in prepared for answer in inference.answers}, key=sort_key)

@@ -9,9 +9,12 @@ from .._circuit.walk import slot_values
 from .._diagnostics import Error
 from .._ground.arrays import Floats, Ints, ints
 from .._inference.protocol import LEAST_COMPLEMENT, Evaluation, Kernel
-from .._values import Answer
+from .._rules.program import TESTS
+from .._values import Answer, sort_key, to_python
 from .batch import as_columns, check_classes, check_names, cropped, not_a_number, split
 from .cache import InferenceCache
+from .numbers import as_numbers
+from .structure import Structure, prepared
 
 
 class NumPyBackend(NamedTuple):
@@ -44,14 +47,26 @@ def answer_probabilities(
 ) -> list[dict[Answer, float]]:
     check_names(cache.goals, inputs)
     declared = {name: i for name, i in cache.program.inputs.items() if name in inputs}
-    arrays = {name: _numbers(name, inputs[name], i.kind == "given") for name, i in declared.items()}
-    size, questions = split(cache.goals, {**inputs, **arrays}, lengths)
+    if keyed := [name for name, each in declared.items() if each.key_types]:
+        raise Error(f"`{keyed[0]}` has an `any` index, so pass it to a `Reasoner`")
+    reals = {name: as_numbers(i, inputs[name]) for name, i in declared.items() if i.is_number}
+    arrays = {
+        name: _numbers(name, inputs[name], each.kind == "given")
+        for name, each in declared.items()
+        if name not in reals
+    }
+    size, questions = split(cache.goals, {**inputs, **arrays, **reals}, lengths)
+    structure = Structure(cache, size, questions, reals, ())
+    questions = structure.questions
+    if structure.tests is not None:
+        arrays[TESTS], declared[TESTS] = structure.tests, cache.program.inputs[TESTS]
     found: list[dict[Answer, float]] = [{} for _ in range(size)]
     cache.expect(question for question, _ in questions)
     for question, rows in questions:
-        inference, samples, parts = cache[question], range(size) if rows is None else rows, []
-        for name, array in arrays.items():
-            own = cropped(array, rows, inference.shapes[name])
+        inference, renaming = prepared(cache, question)
+        samples, parts = range(size) if rows is None else rows, []
+        for name, shape in question.variable_shapes:
+            own = cropped(arrays[name], rows, shape)
             if declared[name].kind == "given":
                 check_classes(f"`{name}`", declared[name], own, may_be_unknown=False)
             elif np.isnan(own).any():
@@ -62,8 +77,13 @@ def answer_probabilities(
         # The circuit is smooth, so the kernels evaluate it, and they normalise the logits.
         logs = inference.log_values(NumPyBackend(np.ascontiguousarray(np.hstack(parts))), numbers)
         chances = np.exp(logs[:, 1:] - np.nan_to_num(logs[:, :1], neginf=0.0))
-        for sample, row in zip(samples, chances.tolist(), strict=True):
-            found[sample] = dict(zip(inference.python_answers, row, strict=True))
+        answers = list(map(renaming.own, inference.answers))
+        order = list(range(len(answers)))
+        if answers != inference.answers:
+            order.sort(key=lambda place: sort_key(answers[place]))
+        spelt = [to_python(answers[place]) for place in order]
+        for sample, row in zip(samples, chances[:, order].tolist(), strict=True):
+            found[sample] = dict(zip(spelt, row, strict=True))
     return found
 
 

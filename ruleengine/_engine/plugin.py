@@ -36,11 +36,12 @@ from .._limits import or_default
 from .._lint.quick import print_warnings
 from .._rules.checker import check_output, value_in
 from .._rules.disjunctions import distribution
-from .._rules.program import AnnotatedDisjunction, Input, Program, Role
+from .._rules.program import TESTS, AnnotatedDisjunction, Input, Program, Role
 from .._source import Source
 from .._syntax.formatter import formatted
 from .._syntax.imports import bundled
 from .._values import (
+    HOW_TO_WEIGH,
     Answer,
     Row,
     from_python,
@@ -55,6 +56,10 @@ from . import batch as arrays
 from . import labels, options, saved
 from .batch import UNKNOWN
 from .cache import InferenceCache
+from .keyed import Keyed, Keys, read_keys
 from .knowledge import from_state, supplied
+from .numbers import as_numbers
 from .options import add_data_options, add_limit_options, limits_of, module_names, supplied_by
 from .queries import QueryOptions
+from .sharing import UNCHANGED, Renaming, stand_ins_in
+from .structure import Questions, Structure, prepared

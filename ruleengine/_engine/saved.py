@@ -1,6 +1,5 @@
 """Saves prepared questions together with their rules, and reads them back."""
 
-import math
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -34,12 +33,15 @@ class Saved(NamedTuple):
     facts: dict[str, Facts]
 
     def compiled(self, goals: Goals, kind: type[Inference]) -> dict[Question, Compiled]:
-        found, inputs = {}, goals.program.inputs
+        found = {}
         with _reading(self.path):
             for starts, circuit, logits, case in self.entries:
                 facts = tuple((name, frozenset(from_json(rows))) for name, rows in case["facts"])
                 shapes, answers = from_json(case["shapes"]), list(from_json(case["answers"]))
-                widths = [inputs[n].width for n, shape in shapes for _ in range(math.prod(shape))]
+                keys, exactly = from_json(case.get("keys", [])), case.get("exactly")
+                wanted = None if exactly is None else frozenset(from_json(exactly))
+                question = Question(goals, shapes, facts, keys=keys, exactly=wanted)
+                widths = question.input_widths
                 if not issubclass(kind, WithCircuit) and not (circuit and circuit.smooth):
                     circuit = None  # before version 3, an empty circuit stood in for none
                 if not (
@@ -57,7 +59,7 @@ class Saved(NamedTuple):
                 compiled = Compiled(
                     answers, starts, circuit, logits, choices, is_on_demand(case), mark
                 )
-                found[Question(goals, shapes, facts)] = compiled
+                found[question] = compiled
         return found
 
 
@@ -83,8 +85,10 @@ def save(
     entries = []
     for inference in (each for each in prepared if each.is_grounded):
         answers, starts, circuit, logits, disjunctions, on_demand, mark = inference.compiled
-        _, shapes, facts, _ = inference.question
-        case = {"shapes": shapes, "facts": to_json(facts), "answers": to_json(answers)}
+        question = inference.question
+        case: dict[str, Any] = {"shapes": question.shapes, "facts": to_json(question.facts)}
+        case |= {"keys": to_json(question.keys), "exactly": to_json(question.exactly)}
+        case |= {"answers": to_json(answers)}
         case |= {"draw_lotteries": disjunctions, "on_demand": on_demand, "fingerprint": mark}
         entries.append(storage.Entry(starts, circuit, logits, case))
     contents = {"sources": to_texts(program.parsed), "settings": settings}
@@ -126,6 +130,9 @@ def file_name(question: Question, inference: str) -> str:
     output = goals.output and (str(goals.output.predicate), goals.output.types)
     facts = [(name, sorted(rows, key=sort_key)) for name, rows in question.facts]
     identity = repr((1, texts, output, inference, question.shapes, facts))
+    if question.keys or question.exactly is not None:
+        wanted = None if question.exactly is None else sorted(question.exactly, key=sort_key)
+        identity += repr((question.keys, wanted))
     # An earlier release's circuit differs if it read the text, or scored a `;`, in another way.
     if goals.program.needs_language_2:
         identity += "language 2"

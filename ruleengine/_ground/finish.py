@@ -3,12 +3,14 @@
 from dataclasses import replace
 from itertools import product
 
+from .._rules.program import Predicate
 from .._values import Answer, as_answer, show_atom, sort_key
-from .program import FALSE, UNNAMED, Draft, GroundProgram
-from .question import Goals
+from .program import FALSE, TRUE, UNNAMED, Draft, GroundProgram
+from .question import Question
 
 
-def finish(draft: Draft, goals: Goals) -> GroundProgram:
+def finish(draft: Draft, question: Question) -> GroundProgram:
+    goals = question.goals
     answers: dict[Answer, int] = {}
     if (output := goals.output) and output.predicate.arity:
         table = draft.tables.get(output.predicate, {})
@@ -27,11 +29,29 @@ def finish(draft: Draft, goals: Goals) -> GroundProgram:
             named.update(() if query.pattern else [atom])
     unbroken = tuple(~draft.find(item.broken) for item in goals.evidence)
     evidence, matched = _all_of(draft, unbroken), frozenset(asked.keys() - named)
+    # A set's question keeps the choices of every answer, so that it takes the same logits.
+    needed = [*answers.values(), *asked.values(), *unbroken]
+    if question.exactly is not None:
+        answers = {True: _exactly(draft, answers, question.exactly)}
     whole = GroundProgram(**vars(draft))
     whole = replace(whole, answers=answers, asked=asked, matched=matched, evidence=evidence)
     if not whole.choices or goals.extra_predicates:
         return whole
-    return _without_unneeded_choices(whole, [*answers.values(), *asked.values(), *unbroken])
+    return _without_unneeded_choices(whole, needed)
+
+
+def _exactly(draft: Draft, answers: dict[Answer, int], wanted: frozenset[Answer]) -> int:
+    """Return an atom that holds where these answers are derived, and no others."""
+    if not wanted <= answers.keys():
+        return FALSE
+    signed = (literal if answer in wanted else ~literal for answer, literal in answers.items())
+    body = tuple(literal for literal in signed if literal != TRUE)
+    if any(~literal in draft.certain for literal in body):
+        return FALSE
+    atom = draft.add(Predicate("exactly", 1), (tuple(sorted(wanted, key=sort_key)),), [body], None)
+    if draft.certain.issuperset(body):
+        draft.certain.add(atom)
+    return atom
 
 
 def _all_of(draft: Draft, unbroken: tuple[int, ...]) -> int:

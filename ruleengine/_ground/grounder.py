@@ -45,12 +45,7 @@ def ground(question: Question, limits: Limits, decide: Decide | None = None) -> 
             raise mistake("failed-function", span, f"{span.place}: {error}") from error.__cause__
         finally:
             grounder.release()
-        return finish(grounder.ground, question.goals)
-
-
-def index_rows(declared: Input, shape: tuple[int, ...]) -> Iterator[Row]:
-    axes = zip(declared.axes, shape, strict=True)
-    return product(*(range(size) if axis is None else axis for axis, size in axes))
+        return finish(grounder.ground, question)
 
 
 @contextmanager
@@ -98,6 +93,9 @@ class _Grounder:
         for name, rows in stated.items():
             predicate = program.facts.get(name) or program.inputs[name].predicate
             self._add_facts(predicate, sorted(rows, key=sort_key))
+        for name, keys in question.keys:
+            if (listing := program.inputs[name].key_predicate) in self.plan.predicates:
+                self._add_facts(listing, [(name, *key) for key in keys])
         for name, shape in question.shapes:
             declared = program.inputs[name]
             is_padded = question.is_padded and None in declared.axes
@@ -112,7 +110,7 @@ class _Grounder:
             table = ground.tables.setdefault(declared.predicate, {})
             classes = [(1, ())] if declared.classes is None else enumerate(zip(declared.classes))
             endings: list[tuple[int, Row]] = list(classes)
-            for index in index_rows(declared, shape):
+            for index in question.index_rows(name):
                 for number, ending in endings:
                     row = index + ending
                     atom = table[row] = ground.add(declared.predicate, row, [], None)

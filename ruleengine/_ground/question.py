@@ -1,13 +1,15 @@
 """What is asked of a program. Every command, lint and `Reasoner` grounds a `Question`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise, product
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from .._rules.comparisons import Compared, compared_numbers
 from .._rules.program import (
+    TESTS,
     Atom,
     Evidence,
     Output,
@@ -24,6 +26,7 @@ from .._values import Answer, Row, as_answer
 from .plan import Plan
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,30 @@ class Goals:
     def _plans(self) -> dict[frozenset[str], Plan]:
         return {}
 
+    @cached_property
+    def _derived(self) -> dict[object, Any]:
+        return {}
+
+    def derived(self, make: Callable[["Goals"], Made]) -> Made:
+        """Keep what follows from the goals for as long as they are kept."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        made: Made = self._derived[make]
+        return made
+
+    @cached_property
+    def compared(self) -> Compared:
+        return compared_numbers(self.program, self.plan().predicates, self.predicates)
+
     def plan(self, scored: frozenset[str] = frozenset()) -> Plan:
         """`scored` names the inputs that have a tensor."""
         if scored not in self._plans:
             program, rules = self.program, [*self.extra_rules, *self._reaching_rules()]
+            if TESTS in scored:
+                program = self.compared.program
             # Where tensors alone decide the size, calls ask for nearly everything anyway.
-            is_selective = self.on_demand and bool(self.queries or program.facts or program.stored)
+            has_rows = program.facts or program.stored or program.has_structured_inputs
+            is_selective = self.on_demand and bool(self.queries or has_rows)
             self._plans[scored] = Plan(program, self.predicates, rules, scored, is_selective)
         return self._plans[scored]
 
@@ -103,10 +124,47 @@ class Question(NamedTuple):
     facts: tuple[tuple[str, frozenset[Row]], ...] = ()
     # Each variable gets one more class, for an index past the end. The sizes follow from those.
     is_padded: bool = False
+    keys: tuple[tuple[str, tuple[Row, ...]], ...] = ()  # of each keyed input, in variables' order
+    # The one answer is then True, in the worlds that derive these answers and no others.
+    exactly: frozenset[Answer] | None = None
+
+    @property
+    def variable_shapes(self) -> Shapes:
+        """The shapes of the inputs that become variables."""
+        stated = dict(self.facts)
+        return tuple(each for each in self.shapes if each[0] not in stated)
+
+    @property
+    def input_widths(self) -> list[int]:
+        """The number of classes of each input's variable."""
+        inputs = self.goals.program.inputs
+        return [
+            inputs[n].width for n, shape in self.variable_shapes for _ in range(math.prod(shape))
+        ]
+
+    def index_rows(self, name: str) -> Iterable[Row]:
+        """Return an input's indices, in the order of its tensor."""
+        declared = self.goals.program.inputs[name]
+        if declared.key_types:
+            return dict(self.keys)[name]
+        axes = zip(declared.axes, dict(self.shapes)[name], strict=True)
+        return product(*(range(size) if axis is None else axis for axis, size in axes))
+
+    def with_keys(self, name: str, keys: tuple[Row, ...]) -> "Question":
+        """Add a keyed input, at its place among those declared."""
+        shapes = dict(self.shapes) | {name: (len(keys),)}
+        order = [each for each in [*self.goals.program.inputs, TESTS] if each in shapes]
+        listed = dict(self.keys) | {name: keys}
+        return self._replace(
+            shapes=tuple((each, shapes[each]) for each in order),
+            keys=tuple((each, listed[each]) for each in order if each in listed),
+        )
+
+    def with_facts(self, name: str, rows: Iterable[Row]) -> "Question":
+        return self._replace(facts=(*self.facts, (name, frozenset(rows))))
 
     def variables(self) -> dict[str, slice]:
         """Return the run of variables that each input has."""
-        stated = dict(self.facts)
-        counts = {name: math.prod(shape) for name, shape in self.shapes if name not in stated}
+        counts = {name: math.prod(shape) for name, shape in self.variable_shapes}
         ends = pairwise(accumulate(counts.values(), initial=0))
         return {name: slice(*run) for name, run in zip(counts, ends, strict=True)}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from .._limits import Limits
 from .._values import Answer
-from .grounder import Decide, ground, index_rows
+from .grounder import Decide, ground
 from .question import Question
 
 
@@ -16,13 +16,13 @@ def run_world(
     The classes are in the order of the inputs' indices, row by row.
     """
     facts = dict(question.facts)
-    for name, shape in question.shapes:
+    for name, _ in question.variable_shapes:
         declared = question.goals.program.inputs[name]
-        picks = zip(index_rows(declared, shape), classes[name], strict=True)
+        picks = zip(question.index_rows(name), classes[name], strict=True)
         names = declared.classes
         facts[name] = frozenset((*i, names[k]) if names else i for i, k in picks if names or k)
     world = ground(question._replace(facts=tuple(facts.items())), limits, decide)
     answers = [answer for answer, literal in world.answers.items() if literal in world.certain]
-    if question.goals.is_yes_or_no:
+    if question.goals.is_yes_or_no and question.exactly is None:
         answers = [True in answers]
     return answers, world.evidence in world.certain

@@ -1,13 +1,17 @@
 """`exact`: the probability, from an SDD."""
 
+from dataclasses import replace
 from functools import cached_property
 
 from .._circuit.circuit import Circuit, DeterministicCircuit, SmoothCircuit
 from .._circuit.exact import compile_exact, compile_smooth
 from .._circuit.process import start_early
 from .._ground.program import TRUE, GroundProgram
+from .._rules.program import TESTS
 from .protocol import Ability, Evaluation, Gives, Inference, WithCircuit
 from .worlds import CircuitWorlds, Worlds
+
+_MOST_NODES_WITH_TESTS = 200_000
 
 
 class Exact(WithCircuit):
@@ -19,7 +23,11 @@ class Exact(WithCircuit):
         start_early()
         compiler = compile_exact if self.settings.once else compile_smooth
         roots = [TRUE, *self.goal_literals.values()]
-        return compiler(*self.ground.with_evidence(roots), self.settings.limits)
+        limits = self.settings.limits
+        if TESTS in self.variables:
+            # Each outcome of the comparisons can have a smaller circuit of its own instead.
+            limits = replace(limits, nodes=min(limits.nodes, _MOST_NODES_WITH_TESTS))
+        return compiler(*self.ground.with_evidence(roots), limits)
 
     @cached_property
     def worlds(self) -> Worlds:

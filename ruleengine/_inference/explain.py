@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from .._ground.arrays import NO_RULE, Floats, derive, ints
 from .._ground.proof import prove
 from .._proof_tree import Proof
 from .._rules.program import Role
+from .._values import Row
 from .protocol import UNDERIVABLE, Inference
 
 # Remarks on one index of an input, given the input's name and the index's row-major position.
@@ -16,13 +18,24 @@ Note = Callable[[str, int], str]
 
 
 def explain(
-    inference: Inference, log_weights: Floats, number: int, note: Note | None = None
+    inference: Inference,
+    log_weights: Floats,
+    number: int,
+    note: Note | None = None,
+    spelling: Callable[[Row], Row] | None = None,
 ) -> list[Proof] | None:
-    """Return None if no world has the root. For root 0, prove the answer of the best world."""
+    """Return None if no world has the root. For root 0, prove the answer of the best world.
+
+    `spelling` turns a row of a shared question into the sample's own.
+    """
     world = None if number == UNDERIVABLE else inference.world_to_explain(log_weights, number)
     if world is None:
         return None
     ground, literal = inference.ground, int(inference.literals[number])
+    if spelling:
+        pairs = zip(ground.predicates, ground.rows, strict=True)
+        rows = [row if predicate.name[0] == "#" else spelling(row) for predicate, row in pairs]
+        ground = replace(ground, rows=rows)
     chances = np.exp(log_weights[inference.column_starts[:-1] + ints(world)])
 
     def remark(variable: int) -> str:

@@ -22,7 +22,9 @@ _BUDGET = Limits(atoms=200_000, rules=1_000_000, nodes=2_000_000, seconds=10)
 def length_of(question: Question) -> int | None:
     """Return the size that all `int` axes have, if the question differs from others by no more."""
     program = question.goals.program
-    if question.facts or program.disjunctions or program.functions:
+    if question.facts or question.keys or question.exactly is not None:
+        return None
+    if program.disjunctions or program.functions:
         return None
     sizes = {
         size

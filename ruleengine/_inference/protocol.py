@@ -254,7 +254,7 @@ class Inference(Columns, ABC):
         places = {each: place for place, each in enumerate(goals.program.disjunctions)}
         choices = [places.get(choice.disjunction, -1) for choice in self.ground.choices]
         mark = fingerprint(self.ground) if goals.program.functions else None
-        return Compiled(answers, starts, circuit, logits, choices, fingerprint=mark)
+        return Compiled(answers, starts, circuit, logits, choices, goals.on_demand, mark)
 
     @cached_property
     def ground(self) -> GroundProgram:

@@ -1,7 +1,6 @@
 """`sample` for a program that is too large to ground: the rules run on each drawn world."""
 
 import copy
-import math
 import random
 import time
 from dataclasses import replace
@@ -38,9 +37,7 @@ class Ungrounded(Inference):
         places = [n for n, each in enumerate(program.disjunctions) if any(each.learnable)]
         learnable = [program.disjunctions[place] for place in places]
         chances = [distribution(each.weights, each.span) for each in learnable]
-        widths = [
-            program.inputs[n].width for n, shape in question.shapes for _ in range(math.prod(shape))
-        ]
+        widths = question.input_widths
         self.variable_of = {each: len(widths) + n for n, each in enumerate(learnable)}
         starts = ints(np.cumsum([0, *widths, *map(len, chances)]))
         with np.errstate(divide="ignore"):
@@ -66,6 +63,8 @@ class Ungrounded(Inference):
             found = self._draw_all(chances, random.Random(backend.seed), drawn.counts)
         seen = {answer for own in found for world in own for answer in world if answer is not None}
         declared = self.question.goals.declared_answers
+        if self.question.exactly is not None:
+            declared = [True]
         drawn.answers = sorted(seen, key=sort_key) if declared is None else declared
         drawn.root_numbers = {answer: n for n, answer in enumerate([None, *drawn.answers])}
         drawn.holds = np.zeros((len(found), draws, len(drawn.answers) + 2), np.int8)

@@ -9,7 +9,7 @@ from .._engine.queries import results
 from .._ground.grounder import ground
 from .._ground.question import Goals, Question
 from .._limits import Limits
-from .._rules.program import Atom, Predicate, Program, Query, Test
+from .._rules.program import Atom, Predicate, Program, Query, Role, Test
 from .._values import Row, show_atom
 from .registry import Subject, reports
 
@@ -19,7 +19,8 @@ def failed_tests(subject: Subject) -> Iterator[Diagnostic]:
     """An `expect` in a `test` block does not hold.
 
     A test's facts are added to the rules. Input atoms that it does not state are false, and an
-    input's size is its largest index plus one. `expect a = 0.25` allows a difference of 1e-6.
+    input's size is its largest index plus one. Its keys are those of its atoms, and any that a
+    `key` fact adds. `expect a = 0.25` allows a difference of 1e-6.
 
     ```rules
     neural digit(0..1) -> 0..9.
@@ -87,17 +88,22 @@ def _question(program: Program, test: Test) -> Question:
     perceived = {name: i for name, i in program.inputs.items() if i.kind != "reasoned"}
     rows: dict[str, set[Row]] = {name: set() for name in perceived}
     stated: dict[tuple[str, Row], Atom] = {}
+    keys: dict[str, dict[Row, None]] = {n: {} for n, i in perceived.items() if i.key_types}
     for atom in test.input_facts:
         row: Row = atom.args  # type: ignore[assignment]
+        if atom.predicate.role is Role.BUILT_IN:
+            keys.setdefault(str(row[0]), {})[row[1:]] = None
+            continue
         rows.setdefault(atom.predicate.name, set()).add(row)
-        declared = perceived.get(atom.predicate.name)
-        if (
-            declared
-            and (first := stated.setdefault((declared.name, row[: len(declared.axes)]), atom))
-            != atom
-        ):
-            message = f"an index has one class, but {first.span.quote} already gives it another"
+        if not (declared := perceived.get(atom.predicate.name)):
+            continue
+        index = row[: len(declared.indices)]
+        if (first := stated.setdefault((declared.name, index), atom)) != atom:
+            what = "number" if declared.is_number else "class"
+            message = f"an index has one {what}, but {first.span.quote} already gives it another"
             raise mistake("wrong-type", atom.span, message, [(first.span, "stated here")])
+        if declared.key_types:
+            keys[declared.name][index] = None
     shapes = {
         name: tuple(
             1 + max((int(str(row[axis])) for row in rows[name]), default=-1)
@@ -106,7 +112,10 @@ def _question(program: Program, test: Test) -> Question:
             for axis, members in enumerate(declared.axes)
         )
         for name, declared in perceived.items()
+        if not declared.key_types
     }
     queries = tuple(Query(each.holds, each.holds, pattern=False) for each in test.expectations)
     goals = Goals(program, None, queries, tuple(test.rules), tuple(test.evidence))
-    return Question(goals, tuple(shapes.items()), tuple((n, frozenset(r)) for n, r in rows.items()))
+    facts = tuple((name, frozenset(own)) for name, own in rows.items())
+    listed = tuple((name, tuple(own)) for name, own in keys.items())
+    return Question(goals, tuple(shapes.items()), facts, keys=listed)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._diagnostics import CODES, Error, did_you_mean
 from .._rules.program import Program
-from .._rules.sizes import Sizes
+from .._rules.sizes import Sizes, sized_inputs
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Settings:
 
     def sizes_for(self, program: Program) -> Sizes:
         """One setting serves many files, so each takes the sizes of the inputs that it has."""
-        free = {name for name, declared in program.inputs.items() if None in declared.axes}
+        free = sized_inputs(program)
         return {name: size for name, size in self.size.items() if name in free}
 
 

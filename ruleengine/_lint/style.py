@@ -139,5 +139,7 @@ def unused_inputs(subject: Subject) -> Iterator[Diagnostic]:
     for name, span in declared.items():
         if (program.facts.get(name) or program.inputs[name].predicate) not in plan.predicates:
             but = ", only on its size" if name in measured and name in plan.inputs else ""
+            if name not in measured and name in plan.inputs:
+                but = ", only on its keys"
             message = f"neither {users} on `{name}`{but}; use it in a rule, or remove it"
             yield diagnose("unused-input", span, message)

@@ -47,6 +47,7 @@ def small_shapes(subject: Subject) -> list[Shapes]:
     """Return the sizes to try, smallest first. A `reasoned` input gets none unless asked."""
     program = subject.program
     inputs = {n: i for n, i in program.inputs.items() if i.kind != "reasoned" or n in subject.sizes}
+    inputs = {name: declared for name, declared in inputs.items() if not declared.awaits_data}
     free = [name for name, i in inputs.items() if None in i.axes and name not in subject.sizes]
     is_alone = len(free) == 1 and inputs[free[0]].axes.count(None) == 1
     largest = _LARGEST_ALONE if is_alone else _LARGEST_TOGETHER

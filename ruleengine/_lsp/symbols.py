@@ -94,7 +94,7 @@ class _Finder:
             case tree.Compound(name=name, args=args):
                 yield Mention(Symbol("predicate", name, len(args)), term.name_span, defines)
                 measured = self.program.inputs.get(getattr(args[0], "name", "")) if args else None
-                if name == "size" and measured and name not in self.program.definitions:
+                if name in ("size", "key") and measured and name not in self.program.definitions:
                     yield Mention(
                         Symbol("predicate", measured.name, measured.arity), args[0].span, False
                     )

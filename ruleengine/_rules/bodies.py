@@ -168,6 +168,10 @@ class Bodies:
 
     def is_built_in(self, term: tree.Compound) -> bool:
         arities, own = _BUILT_INS.get(term.name, ()), self.names.arities(term.name)
+        if term.name == core.KEY and term.args and len(term.args) not in own:
+            inputs = self.names.program.inputs
+            names_an_input = getattr(term.args[0], "name", None) in inputs
+            return names_an_input or (not own and any(i.key_types for i in inputs.values()))
         if term.name in _TESTS and len(term.args) not in arities:
             return False
         return (
@@ -184,6 +188,8 @@ class Bodies:
     def _atom_or_built_in(self, term: tree.Compound) -> core.Body:
         if not self.is_built_in(term):
             return self.flattened(self.atom(term))
+        if term.name == core.KEY:
+            return self.flattened(self.key(term))
         if len(term.args) not in (arities := _BUILT_INS[term.name]):
             counts = " or ".join(map(str, arities))
             message = f"`{term.name}` takes {counts} arguments, not {len(term.args)}"
@@ -215,11 +221,32 @@ class Bodies:
             advice = did_you_mean(str(name), inputs, "name a `neural` or `given` input")
             message = f"`size` needs an input, and {term.args[0].span.quote} is not one{advice}"
             raise mistake("wrong-type", term.args[0].span, message)
+        if inputs[str(name)].key_types:
+            message = f"`{name}` has keys and no size; list or count them with `key({name}, ...)`"
+            raise mistake("wrong-type", term.span, message)
         axes = len(inputs[str(name)].axes)
         if not isinstance(axis, core.Var | core.Call) and axis not in range(axes):
             message = f"`{name}` has {axes} index axes, counted from 0, so it has no axis {axis}"
             raise mistake("wrong-type", term.span, message)
         return core.Atom(core.SIZE, (name, axis, args[-1]), term.span)
+
+    def key(self, term: tree.Compound) -> core.Atom:
+        keyed = {name: i for name, i in self.names.program.inputs.items() if i.key_types}
+        name, *key = args = tuple(map(self.scope.expression, term.args))
+        if not isinstance(name, str) or name not in keyed:
+            if self.names.is_doubtful(str(name)):
+                return core.Atom(core.Predicate(core.KEY, len(args)), args, term.span)
+            stated = term.args[0].span
+            cause = f"`key` needs an input with an `any` index, and {stated.quote} is not one"
+            raise mistake("wrong-type", stated, cause + did_you_mean(stated.text, keyed))
+        if len(key) != (count := len(keyed[name].key_types)):
+            wanted = f"`key` takes {count + 1} arguments for `{name}`: its name and each index"
+            raise mistake("wrong-arity", term.name_span, f"{wanted}, not {len(args)}")
+        for position, allowed in declared_types(self.names, keyed[name].predicate).items():
+            value = key[position] if position < count else None
+            if value is not None and not isinstance(value, core.Var | core.Call):
+                _check_member(value, allowed, term.args[1 + position].span, name)
+        return core.Atom(keyed[name].key_predicate, args, term.span)
 
     def flattened(self, atom: core.Atom) -> core.Body:
         """Move the arithmetic and the patterns out of a body atom's arguments."""
@@ -256,7 +283,8 @@ def declared_types(names: Names, predicate: core.Predicate) -> dict[int, Row | N
     declared = program.inputs.get(predicate.name)
     if declared and declared.arity == predicate.arity:
         classes = [] if declared.classes is None else [declared.classes]
-        return dict(enumerate([*declared.axes, *classes]))
+        types = enumerate([*declared.indices, *classes])
+        return {position: own for position, own in types if not isinstance(own, core.Index)}
     if predicate.arity == 3 and predicate.name in program.relations:
         return {2: program.types[predicate.name]}
     if program.output and program.output.predicate == predicate:

@@ -290,6 +290,9 @@ def _lower_test(names: Names, test: tree.Test) -> core.Test:
         define_heads(item, names.local, names)
     for name in [*program.inputs, *program.facts]:
         names.local.pop(name, None)
+    if core.KEY not in program.definitions and any(i.key_types for i in program.inputs.values()):
+        names.local.pop(core.KEY, None)
+        stated.append(core.KEY)
     for item in test.items:
         with names.gathering():
             if isinstance(item, tree.Expectation):
@@ -299,7 +302,9 @@ def _lower_test(names: Names, test: tree.Test) -> core.Test:
                 and isinstance(head := item.head, tree.Compound)
                 and head.name in stated
             ):
-                atom = Bodies(names, item.span).atom(head)
+                bodies = Bodies(names, item.span)
+                is_key = head.name == core.KEY and bodies.is_built_in(head)
+                atom = bodies.key(head) if is_key else bodies.atom(head)
                 input_facts.append(replace(atom, args=tuple(map(constant, head.args))))
             else:
                 lower(names, item, own)

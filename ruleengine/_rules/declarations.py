@@ -16,7 +16,7 @@ from .expressions import constant
 from .functions import Function
 from .operations import NAMED_FUNCTIONS
 from .own_terms import own_terms
-from .program import Input, Output, Predicate, Program, Role, Supplied
+from .program import Index, Input, Output, Predicate, Program, Role, Supplied
 from .tables import headings_of, table_of
 
 DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
@@ -80,6 +80,10 @@ class Names:
         if term.name == "int":
             advice = "give a range such as `0..9`"
             message = f"`int` has no end, so it is only for an input's index; {advice}"
+        elif term.name == "any":
+            message = "`any` is only for an input's index, as in `neural edge(any, any).`"
+        elif term.name == "number":
+            message = "`number` is only for a `given` input, as in `given income -> number.`"
         else:
             advice = did_you_mean(term.name, self.program.types, "declare it with `type`")
             message = f"unknown type `{term.name}`{advice}"
@@ -252,21 +256,51 @@ def _declare_relations(program: Program, declaration: tree.Declaration, members:
 
 def _declare_input(names: Names, declaration: tree.Declaration) -> None:
     name, kind = declaration.name, declaration.keyword
-    axes = tuple(
-        None if axis.span.text == "int" else names.domain(axis) for axis in declaration.axes
-    )
-    classes = None if declaration.domain is None else names.domain(declaration.domain)
-    if kind == "learned" and None in axes:
+    indices = tuple(_index_type(names, axis) for axis in declaration.axes)
+    domain = declaration.domain
+    is_number = kind == "given" and domain is not None and _is_built_in(names, domain, "number")
+    classes = None if domain is None or is_number else names.domain(domain)
+    if declaration.is_optional and not is_number:
+        message = "only a number can be missing, as in `given income -> number?.`; remove the `?`"
+        raise mistake("wrong-type", declaration.span, message)
+    unsized = [n for n, index in enumerate(indices) if not isinstance(index, tuple)]
+    if kind == "learned" and unsized:
         message = "a `learned` table has a fixed size, so give each index a type or a range"
-        raise mistake("wrong-type", declaration.axes[axes.index(None)].span, message)
+        raise mistake("wrong-type", declaration.axes[unsized[0]].span, message)
+    if kind == "learned" and declaration.sources:
+        message = "a `learned` table is the same for all samples, so it reads no column"
+        raise mistake("wrong-type", declaration.span, message)
+    key_types = indices if Index.ANY in indices else ()
+    axes = (None,) if key_types else tuple(i for i in indices if not isinstance(i, Index))
     if kind == "learned":
         weights = math.prod(len(axis or ()) for axis in axes) * len(classes or [True])
         if weights > MAX_LEARNED_WEIGHTS:
             message = f"this passes the limit of {MAX_LEARNED_WEIGHTS:,} weights in a table"
             raise mistake("too-large", declaration.span, message)
-    declared = Input(name.name, kind, axes, classes, declaration.span)
+    declared = Input(
+        name.name,
+        kind,
+        axes,
+        classes,
+        declaration.span,
+        key_types,
+        is_number,
+        declaration.is_optional,
+        declaration.sources,
+    )
     _define(names, name, declared.arity)
     names.program.inputs[name.name] = declared
+
+
+def _index_type(names: Names, axis: tree.Term) -> Row | Index | None:
+    if axis.span.text == "int":
+        return None
+    return Index.ANY if _is_built_in(names, axis, "any") else names.domain(axis)
+
+
+def _is_built_in(names: Names, written: tree.Term, word: str) -> bool:
+    """A program's own type of that name keeps its meaning."""
+    return written.span.text == word and word not in names.program.types
 
 
 def _declare_facts(names: Names, declaration: tree.Declaration, source: object) -> None:

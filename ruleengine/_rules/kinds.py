@@ -168,8 +168,11 @@ def infer(names: Names) -> Kinds:
     program, defined = names.program, core.by_head(names.program.rules)
     kinds: Kinds = {core.COMPOSES: [Kind(NAME)] * 3}
     for declared in program.inputs.values():
-        types = declared_types(names, declared.predicate).values()
-        kinds[declared.predicate] = [Kind(_bits(map(kind_of, own or (0,)))) for own in types]
+        own_kinds = kinds[declared.predicate] = [ANY] * declared.arity
+        for position, members in declared_types(names, declared.predicate).items():
+            own_kinds[position] = Kind(_bits(map(kind_of, members or (0,))))
+        if declared.is_number:
+            own_kinds[-1] = Kind(NUMBER)
     for name, predicate in program.facts.items():
         kinds[predicate] = list(map(_of_heading, program.headings[name]))
     for predicate, facts in program.stored.items():

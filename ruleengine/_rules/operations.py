@@ -11,6 +11,7 @@ from datetime import date, timedelta
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from .._diagnostics import Error
 from .._limits import MAX_DIGITS, MAX_NAME_LENGTH
 from .._values import (
     FUNCTIONS,
@@ -42,6 +43,14 @@ ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
 }
 # Lowering's own functions, which give back what `is` can bind and what can bound a range.
 QUANTITY, NUMBER = "is", ".."
+
+
+# How a name begins that stands in for a sample's own. No text holds this code point.
+STAND_IN = "\ufdd0"
+
+
+class SpellingError(Error):
+    """The rules ordered a stand-in, or read its text, so they need the name itself."""
 
 
 class BuiltIn(NamedTuple):
@@ -94,6 +103,7 @@ def apply(function: str, *args: Any) -> Value | None:
         return missing
     kinds = tuple(map(kind_of, args))
     if built_in := BUILT_INS.get((function, len(args))):
+        _require_spelling(args)
         if not set(kinds).issubset(built_in.takes):
             wanted = built_in.takes[0]
             advice = f"; if that is a table's cell, declare its column as `{wanted}`"
@@ -135,11 +145,18 @@ def compare(symbol: str, is_strict: bool, left: Any, right: Any) -> bool | Missi
     if kinds == {"date"}:
         return ORDERINGS[symbol](moment(left), moment(right))
     if kinds == {"number"} or (kinds.issubset(_NAMES) and symbol[:2] not in ("=:", "=\\")):
+        if left != right:
+            _require_spelling((left, right))
         return ORDERINGS[symbol](left, right)
     if is_strict or kinds.isdisjoint(["name", "term"]):
         raise _wrong_kind(symbol, (left, right), "compares two numbers, two dates or two names")
     refuse_unread((left, right))
     return False
+
+
+def _require_spelling(values: Iterable[object]) -> None:
+    if any(type(value) is str and value.startswith(STAND_IN) for value in values):
+        raise SpellingError("a name cannot begin with U+FDD0, which is no character")
 
 
 def refuse_unread(values: Iterable[object]) -> None:

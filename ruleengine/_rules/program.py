@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple, TypeGuard
 
@@ -170,30 +170,73 @@ class Rule:
     has_alternatives: bool = False  # its clause has a `;` in the body
 
 
+class Index(Enum):
+    ANY = "any"
+
+
 @dataclass(frozen=True)
 class Input:
-    """A `neural`, `given`, `reasoned` or `learned` declaration. An axis of None is `int`."""
+    """A `neural`, `given`, `reasoned` or `learned` declaration.
+
+    `axes` are those of its tensor, and one of None is `int`. An input with an `any` index is keyed:
+    its tensor has one axis, which runs over a sample's keys, and `key_types` are its indices.
+    """
 
     name: str
     kind: str
     axes: tuple[Row | None, ...]
     classes: Row | None
     span: Span
+    key_types: tuple[Row | Index | None, ...] = ()
+    is_number: bool = False  # each index has a number in place of a class, and is no variable
+    is_optional: bool = False  # an instance that computes with a missing number is left out
+    sources: tuple[str, ...] = ()  # the columns of a table that its network reads
+
+    @property
+    def indices(self) -> tuple[Row | Index | None, ...]:
+        return self.key_types or self.axes
 
     @property
     def arity(self) -> int:
-        return len(self.axes) + (self.classes is not None)
+        return len(self.indices) + (self.classes is not None or self.is_number)
+
+    @property
+    def awaits_data(self) -> bool:
+        """Whether its atoms depend on more of a sample than its size."""
+        return bool(self.key_types) or self.is_number
 
     @property
     def predicate(self) -> Predicate:
         """The predicate whose atoms the tensor decides."""
+        if self.name == TESTS:
+            return Predicate(TESTS, 1, Role.BODY)
         return Predicate(
             self.name, self.arity, Role.PICK if self.kind == "reasoned" else Role.PLAIN
         )
 
     @property
+    def key_predicate(self) -> Predicate:
+        """`key`, whose rows are an input's name and then a key."""
+        return Predicate(KEY, 1 + len(self.key_types), Role.BUILT_IN)
+
+    @property
     def width(self) -> int:
         return 2 if self.classes is None else len(self.classes)
+
+
+KEY = "key"
+# A hidden input: whether each comparison of `given` numbers holds. See `comparisons.py`.
+TESTS = "#tests"
+
+
+class Inputs(dict[str, Input]):
+    """The declared inputs. Looking up also finds the hidden one, which no listing shows."""
+
+    def __missing__(self, name: str) -> Input:
+        if name != TESTS:
+            raise KeyError(name)
+        first_number = next(each for each in self.values() if each.is_number)
+        return Input(TESTS, "given", (None,), None, first_number.span, (Index.ANY,))
 
 
 @dataclass(frozen=True)
@@ -253,7 +296,7 @@ class Program:
     parsed: Parsed
     types: dict[str, Row] = field(default_factory=dict)
     relations: dict[str, Span] = field(default_factory=dict)
-    inputs: dict[str, Input] = field(default_factory=dict)
+    inputs: Inputs = field(default_factory=Inputs)
     facts: dict[str, Predicate] = field(default_factory=dict)  # those that differ by sample
     tables: dict[str, Facts] = field(default_factory=dict)  # the other declared facts
     stored: dict[Predicate, Facts] = field(default_factory=dict)  # those, and long runs of facts
@@ -276,8 +319,13 @@ class Program:
 
     @property
     def awaits_data(self) -> bool:
-        """Whether some rules cannot run until they are given facts or a function."""
-        return bool(self.facts) or any(each.code is None for each in self.functions.values())
+        """Whether some rules cannot run until they get facts, keys, numbers or a function."""
+        lacks_code = any(each.code is None for each in self.functions.values())
+        return bool(self.facts) or self.has_structured_inputs or lacks_code
+
+    @cached_property
+    def has_structured_inputs(self) -> bool:
+        return any(each.awaits_data for each in self.inputs.values())
 
 
 COMPOSES = Predicate("composes", 3, Role.BUILT_IN)
@@ -357,6 +405,17 @@ def atoms_of(body: Body, nested: bool = False) -> Iterator[tuple[Atom, bool]]:
         elif isinstance(literal, Negation | Aggregate):
             for branch in literal.branches:
                 yield from atoms_of(branch, True)
+
+
+def expressions_in(body: Body) -> Iterator[Expression]:
+    """Yield every expression in a body, with those under a negation or an aggregate."""
+    for literal in body:
+        yield from expressions_of(literal)
+        if isinstance(literal, Aggregate):
+            yield from literal.terms
+        if isinstance(literal, Negation | Aggregate):
+            for branch in literal.branches:
+                yield from expressions_in(branch)
 
 
 def by_head(rules: Iterable[Rule]) -> dict[Predicate, list[Rule]]:

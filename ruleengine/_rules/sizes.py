@@ -19,8 +19,13 @@ def parse_sizes(texts: Iterable[str]) -> dict[str, tuple[int, ...]]:
     return sizes
 
 
+def sized_inputs(program: Program) -> dict[str, Input]:
+    """Return the inputs that a size is enough to ground."""
+    return {n: i for n, i in program.inputs.items() if None in i.axes and not i.awaits_data}
+
+
 def checked_sizes(program: Program, sizes: Sizes) -> dict[str, tuple[int, ...]]:
-    free = {name: i.axes.count(None) for name, i in program.inputs.items() if None in i.axes}
+    free = {name: i.axes.count(None) for name, i in sized_inputs(program).items()}
     checked = {}
     for name, size in sizes.items():
         if name not in free:
@@ -43,6 +48,9 @@ def shape_at(declared: Input, sizes: tuple[int, ...]) -> tuple[int, ...]:
 
 def shapes_at(program: Program, sizes: Sizes) -> dict[str, tuple[int, ...]]:
     """Return every input's shape. A `reasoned` input has a tensor only if it is given a size."""
+    if awaited := [name for name, declared in program.inputs.items() if declared.awaits_data]:
+        cause = f"the atoms of `{awaited[0]}` differ by sample, so no size settles them"
+        raise Error(f"{cause}; call a `Reasoner` on your samples, and `save` keeps its circuits")
     known = checked_sizes(program, sizes)
     inputs = {
         name: i for name, i in program.inputs.items() if i.kind != "reasoned" or name in known

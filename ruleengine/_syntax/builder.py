@@ -72,7 +72,7 @@ class Builder(Transformer[Token, tree.Statement]):
     def arguments(self, *terms: Term) -> tuple[Term, ...]:
         return terms
 
-    axes = columns = items = arguments
+    axes = columns = sources = items = arguments
 
     def column(self, header: Term, domain: Term | None, optional: Token | None) -> Term:
         column = header if domain is None else _run_of(":", (header, domain))
@@ -143,9 +143,23 @@ class Builder(Transformer[Token, tree.Statement]):
         return Declaration(self.statement, "relations", _named(name), domain=domain)
 
     def input(
-        self, kind: Token, name: Term, axes: tuple[Term, ...], classes: Term | None
+        self,
+        kind: Token,
+        name: Term,
+        axes: tuple[Term, ...],
+        classes: Term | None,
+        optional: Token | None,
+        sources: tuple[Compound | Variable, ...],
     ) -> tree.Statement:
-        return Declaration(self.statement, kind.value, _named(name), axes, classes)
+        return Declaration(
+            self.statement,
+            kind.value,
+            _named(name),
+            axes,
+            classes,
+            sources=tuple(column.name for column in sources),
+            is_optional=optional is not None,
+        )
 
     def signature(
         self, keyword: Token, name: Term, slash: Token, arity: Token, table: Token | None

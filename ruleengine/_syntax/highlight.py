@@ -41,6 +41,8 @@ class RulesLexer(RegexLexer):
             (COMMENT, Comment),
             (r"'(?:[^'\\\n]|\\.)*'|\"[^\"\n]*\"", String),
             (rf"\b({_DECLARING})(?=\s+[\w'\"\\])", Keyword),
+            (r"\bfrom(?=\s+\()", Keyword),
+            (r"\bany(?=\s*[,)])|(?<=-> )number(?=\s*[?.]|\s+from\b)", Keyword.Type),
             (r"\b(is|in|mod|not)\b", Operator.Word),
             (r"\b(true|false)\b", Keyword.Constant),
             (r"(?<=: )(name|number|date|boolean)(?=\s*[?,)])", Keyword.Type),

@@ -81,7 +81,10 @@ class Never:
 
 @dataclass(frozen=True, slots=True)
 class Declaration:
-    """A statement that begins with a keyword and a name. `table` is the file after `from`."""
+    """A statement that begins with a keyword and a name.
+
+    After `from`, `table` is the file of some `facts`, and `sources` are the columns of an input.
+    """
 
     span: Span
     keyword: str
@@ -90,6 +93,8 @@ class Declaration:
     domain: Term | None = None
     arity: int | None = None
     table: str | None = None
+    sources: tuple[str, ...] = ()
+    is_optional: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,35 @@
+"""A set as a label means exactly these answers. Its sample then asks a question of its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._engine.plugin import UNDERIVABLE, Ability, InferenceCache, labels, require
+from ._backends.protocol import Part
+
+SETS = frozenset({set, frozenset})
+
+
+def parts_for(cache: InferenceCache, parts: Sequence[Part], y: Any, size: int) -> list[Part]:
+    """Return each sample's part, in which its label has a root."""
+    require(cache.kind, Ability.NEGATION, "a set as a label")
+    stated = labels.read_labels(parts[0].inference, y, size)
+    inferences = [part.inference for part in dict.fromkeys(parts)]
+    sets = [label for label in dict.fromkeys(stated) if type(label) is frozenset]
+    labels.check_kinds(inferences, frozenset().union(*sets))
+    pairs = [(parts[row % len(parts)], label) for row, label in enumerate(stated)]
+    made = {pair: _part_for(cache, *pair) for pair in dict.fromkeys(pairs)}
+    return [made[pair] for pair in pairs]
+
+
+def _part_for(cache: InferenceCache, part: Part, label: Any) -> Part:
+    if type(label) is not frozenset:
+        return part
+    numbers = [part.root_numbers.get(member) or part.nearest(member) for member in label]
+    if UNDERIVABLE in numbers:
+        return part
+    question = part.inference.question
+    if not part.inference.compiled.on_demand:
+        question = question._replace(goals=replace(question.goals, on_demand=False))
+    wanted = frozenset(part.inference.answers[number - 1] for number in numbers)
+    return Part(cache[question._replace(exactly=wanted)], part.columns, part.renaming, label)
