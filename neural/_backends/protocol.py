@@ -79,7 +79,7 @@ class Part:
         self.root_numbers: Mapping[Any, int] = inference.root_numbers
         if label is not None:
             self.root_numbers = {None: 0, label: self.root_numbers.get(True, UNDERIVABLE)}
-        elif renaming.names and inference.derived(_has_stand_ins):
+        elif len(renaming.names) > 0 and inference.derived(_has_stand_ins):
             own = {renaming.own(each): n for n, each in enumerate(inference.answers, 1)}
             self.root_numbers = {None: 0} | {each: own[each] for each in sorted(own, key=sort_key)}
 

@@ -169,10 +169,8 @@ def check_kinds(prepared: Sequence[Inference], labels: Iterable[Any]) -> None:
     labels = [label for label in labels if type(label) is not frozenset]
     if prepared[0].question.goals.is_yes_or_no:
         if wrong := [label for label in labels if label not in (False, True, None, UNKNOWN)]:
-            expected = (
-                "expected True, False, 1, 0 or None in `y`, since the output has no arguments"
-            )
-            raise Error(f"{expected}, got {wrong[0]!r}")
+            expected = "expected labels of the same kind as the answers: True, False, 1, 0 or None"
+            raise Error(f"{expected}, got {wrong[0]!r} in `y`")
         return
     prepared = [each for each in prepared if each.question.exactly is None]
     known = set[Kind]().union(*(inference.derived(_answer_kinds) for inference in prepared))

@@ -15,6 +15,7 @@ from .._rules.comparisons import MARK
 from .._rules.operations import ORDERINGS, apply, compare
 from .._rules.program import Input, Program
 from .._values import Missing, Row, Term, Value, WrongKindError, exact
+from .batch import cropped
 
 Rows = NDArray[np.intp]
 Outcomes = NDArray[np.int8]
@@ -55,7 +56,7 @@ class Numbers:
         """Return these samples' numbers without their padding, as `[samples, places]`."""
         shapes, own = dict(question.shapes), {}
         for name, array in self.arrays.items():
-            own[name] = array[(rows, *map(slice, shapes[name]))].reshape(len(rows), -1)
+            own[name] = cropped(array, rows, shapes[name]).reshape(len(rows), -1)
             if np.isinf(own[name]).any():
                 raise Error(f"`{name}`: expected finite numbers, or NaN where missing, got inf")
         return Numbers(question.goals.program, own)
@@ -119,7 +120,7 @@ class Numbers:
         return int(isinstance(operands[0], Missing) == (name == named.MISSING))
 
     def _bounded(self, value: Any, samples: Rows, known: dict[Any, _Bounded]) -> _Bounded:
-        if isinstance(value, int | Fraction) and abs(value) < 1e300:
+        if isinstance(value, int | Fraction) and -(10**300) < value < 10**300:
             return _Bounded(np.float64(value), abs(float(value)) * _ROUNDING + 1e-300)
         if not (type(value) is Term and value.name.startswith(MARK)):
             return _Bounded(np.float64(0), np.inf)

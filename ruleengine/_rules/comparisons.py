@@ -7,8 +7,10 @@ whose numbers reach nothing but comparisons, so the others are found first, and 
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
+from .._graphs import components
 from .._values import FALSE_VALUE, FUNCTIONS
 from . import program as core
 from .binding import bound_by
@@ -44,8 +46,9 @@ def compared_numbers(
 ) -> Compared:
     names = Sources(name for name, declared in program.inputs.items() if declared.is_number)
     rules = [rule for rule in program.rules if rule.head.predicate in reached]
+    counting = _counting(rules) if names else set()
     while names:
-        rewriter = _Rewriter(program, names)
+        rewriter = _Rewriter(program, names, counting)
         try:
             rewritten = rewriter.settled(rules)
             for goal in goals:
@@ -55,6 +58,21 @@ def compared_numbers(
         else:
             return Compared(names, replace(program, rules=rewritten), rewriter.carriers)
     return Compared(names, program, {})
+
+
+def _counting(rules: list[core.Rule]) -> set[core.Rule]:
+    """Return the recursive rules that compute a value for their head, from no table's index."""
+    defined, found = core.by_head(rules), set()
+    for group in components(defined, partial(core.used_by, defined)):
+        for rule in (rule for predicate in group for rule in defined.get(predicate, ())):
+            atoms = [literal for literal in rule.body if isinstance(literal, core.Atom)]
+            listed = {arg for atom in atoms if atom.predicate not in group for arg in atom.args}
+            copied = {arg for atom in atoms for arg in atom.args}
+            computed = [arg for arg in rule.head.args if arg not in copied]
+            counters = {arg for atom in atoms if atom.predicate in group for arg in atom.args}
+            if counters and core.variables(computed) and counters.isdisjoint(listed):
+                found.add(rule)
+    return found
 
 
 def _refuse(sources: Sources) -> None:
@@ -81,7 +99,8 @@ def _as_term(expression: core.Expression, variables: Variables) -> core.Expressi
 
 
 class _Rewriter:
-    def __init__(self, program: core.Program, names: Sources) -> None:
+    def __init__(self, program: core.Program, names: Sources, counting: set[core.Rule]) -> None:
+        self.counting = counting
         inputs = [program.inputs[name] for name in names]
         self.carriers = {each.predicate: {each.arity - 1: Sources([each.name])} for each in inputs}
         self.tests = program.inputs[core.TESTS].predicate
@@ -101,6 +120,9 @@ class _Rewriter:
         body, variables = self._body(rule.body, {}, rule.if_open)
         if not variables and body == rule.body:
             return rule
+        if rule in self.counting:
+            # Only the numbers' values may end this recursion.
+            _refuse(_NONE.union(*variables.values()))
         args = [_as_term(arg, variables) for arg in rule.head.args]
         for position, arg in enumerate(rule.head.args):
             if not (sources := _sources([arg], variables)):

@@ -69,7 +69,7 @@ def test_sets_work_without_a_ground_program_and_without_inputs():
 def test_an_output_without_arguments_refuses_other_labels():
     answers = Reasoner(loads("neural on. output on/0."))(on=torch.zeros(2))
     for y in (torch.tensor([0.9, 0.1]), [2, -1]):
-        with pytest.raises(Error, match="expected True, False, 1, 0 or None"):
+        with pytest.raises(Error, match="True, False, 1, 0 or None"):
             Exact()(answers, y)
     assert answers.log_prob(torch.tensor([1, -100])).exp().tolist() == [0.5, 1]
     assert answers.log_prob([{True}, set()]).exp().tolist() == [0.5, 0]
