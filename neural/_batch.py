@@ -27,7 +27,7 @@ from ._backends.host import is_readable, is_transformed, read, recording, upload
 from ._backends.matrix import Matrix
 from ._backends.protocol import MISTAKEN, Backend, Circuits, Mixture, Part, rows_by_part
 from ._device_labels import can_match, numbers_on_device
-from ._group import Group, log_values_of
+from ._group import Group, log_values_of, scores_by_address
 from ._layout import Layout
 from ._set_labels import SETS, parts_for
 
@@ -225,6 +225,8 @@ class Batch:
         evidence. The result is not yet `finished`."""
         if self.circuits:
             found = self.backend.log_values(self.circuits, numbers)
+        elif (scores := scores_by_address(self.parts, self.backend, numbers)) is not None:
+            found = scores
         else:
             matrix = numbers[:, None] if numbers.ndim == 1 else numbers
             parts = log_values_of(self.groups, [own for _, own in self.by_group(matrix)])

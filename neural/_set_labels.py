@@ -29,7 +29,7 @@ def _part_for(cache: InferenceCache, part: Part, label: Any) -> Part:
     if UNDERIVABLE in numbers:
         return part
     question = part.inference.question
-    if not part.inference.compiled.on_demand:
-        question = question._replace(goals=replace(question.goals, on_demand=False))
+    if (on_demand := part.inference.compiled.on_demand) != question.goals.on_demand:
+        question = question._replace(goals=replace(question.goals, on_demand=on_demand))
     wanted = frozenset(part.inference.answers[number - 1] for number in numbers)
     return Part(cache[question._replace(exactly=wanted)], part.columns, part.renaming, label)

@@ -12,9 +12,8 @@ import numpy as np
 from .._circuit import storage
 from .._diagnostics import Error
 from .._facts.store import Facts
-from .._ground.question import Goals, Question
+from .._ground.question import WHOLE, Goals, Question
 from .._inference.protocol import Compiled, Inference, WithCircuit, fingerprint
-from .._migrations import is_on_demand
 from .._rules.program import Program
 from .._syntax.imports import Parsed, from_texts, to_texts
 from .._values import from_json, sort_key, to_json
@@ -56,9 +55,8 @@ class Saved(NamedTuple):
                 ):
                     raise ValueError
                 choices, mark = case["draw_lotteries"], case.get("fingerprint")
-                compiled = Compiled(
-                    answers, starts, circuit, logits, choices, is_on_demand(case), mark
-                )
+                on_demand = int(case.get("on_demand", WHOLE))  # 0.1 stored none, and 0.2 `true`
+                compiled = Compiled(answers, starts, circuit, logits, choices, on_demand, mark)
                 found[question] = compiled
         return found
 

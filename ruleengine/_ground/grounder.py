@@ -107,17 +107,26 @@ class _Grounder:
             if atoms + len(ground.rows) > self.meter.most_atoms:
                 cause = f"`{name}` has the shape {list(shape)}"
                 raise too_large(declared.span, self.meter.limits, "atoms", "atoms", cause)
-            table = ground.tables.setdefault(declared.predicate, {})
-            classes = [(1, ())] if declared.classes is None else enumerate(zip(declared.classes))
-            endings: list[tuple[int, Row]] = list(classes)
-            for index in question.index_rows(name):
-                for number, ending in endings:
-                    row = index + ending
-                    atom = table[row] = ground.add(declared.predicate, row, [], None)
-                    ground.leaves[atom] = (len(ground.widths), number)
-                ground.widths.append(declared.width + question.is_padded)
+            self._add_variables(declared, list(question.index_rows(name)), question.is_padded)
             if is_padded and SIZE in self.plan.predicates:
                 self._add_padded_sizes(declared, shape)
+
+    def _add_variables(self, declared: Input, indices: list[Row], is_padded: bool) -> None:
+        """Add a variable for each index, and an atom for each of its classes, all at once."""
+        ground, rows, classes = self.ground, indices, range(1, 2)
+        if declared.classes is not None:
+            endings, classes = list(zip(declared.classes)), range(declared.width)
+            rows = [index + ending for index in indices for ending in endings]
+        atoms = range(len(ground.rows), len(ground.rows) + len(rows))
+        variables = range(len(ground.widths), len(ground.widths) + len(indices))
+        ground.tables.setdefault(declared.predicate, {}).update(zip(rows, atoms, strict=True))
+        ground.leaves.update(zip(atoms, product(variables, classes), strict=True))
+        ground.widths.extend([declared.width + is_padded] * len(indices))
+        ground.predicates.extend([declared.predicate] * len(rows))
+        ground.rows.extend(rows)
+        # No rule derives these atoms, so their empty lists are never appended to.
+        ground.bodies.extend([[]] * len(rows))
+        ground.origins.extend([[]] * len(rows))
 
     def _add_padded_sizes(self, declared: Input, shape: tuple[int, ...]) -> None:
         """The size is n if index n - 1 is there on every `int` axis, and index n is not."""
@@ -178,12 +187,14 @@ class _Grounder:
                         meter.refuel(0)
                     found = results[step] = []
                     runners[step](found, delta, first_new)
-                    meter.sift(found)
-                    meter.instances += len(found)
+                    if found:
+                        meter.sift(found)
+                        meter.instances += len(found)
             deltas, first_new = {}, len(self.ground.rows)
             for step, found in results.items():
-                meter.instances -= len(found)
-                self._commit(step, found, deltas)
+                if found:
+                    meter.instances -= len(found)
+                    self._commit(step, found, deltas)
 
     def _complete(self, request: Request, key: Row) -> None:
         """Ground a stored predicate, or one of a lower stratum, for the values of one call."""

@@ -27,6 +27,8 @@ from .plan import Plan
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 Made = TypeVar("Made")
+# How far demand reaches. 0.1 grounded whole whatever can be, and 0.2 every recursion over terms.
+WHOLE, ON_CALLS, ON_TERMS = range(3)
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Goals:
     extra_rules: tuple[Rule, ...] = ()
     extra_evidence: tuple[Evidence, ...] = ()
     extra_predicates: tuple[Predicate, ...] = ()  # grounded whole, though nothing asks about them
-    on_demand: bool = True  # False grounds whole whatever can be, as release 0.1 did
+    on_demand: int = ON_TERMS
 
     def __hash__(self) -> int:
         return id(self.program)  # hashing an output's type on every call would be slow
@@ -94,8 +96,9 @@ class Goals:
                 program = self.compared.program
             # Where tensors alone decide the size, calls ask for nearly everything anyway.
             has_rows = program.facts or program.stored or program.has_structured_inputs
-            is_selective = self.on_demand and bool(self.queries or has_rows)
-            self._plans[scored] = Plan(program, self.predicates, rules, scored, is_selective)
+            has_callers = bool(self.queries or has_rows)
+            reach = has_callers and self.on_demand >= ON_CALLS, self.on_demand >= ON_TERMS
+            self._plans[scored] = Plan(program, self.predicates, rules, scored, *reach)
         return self._plans[scored]
 
     def _reaching_rules(self) -> Iterator[Rule]:

@@ -16,7 +16,7 @@ from .._diagnostics import Error, Overrun
 from .._ground.arrays import Floats, Ints, RuleArrays, ints, prior_log_weights, rule_arrays
 from .._ground.grounder import ground
 from .._ground.program import TRUE, GroundProgram
-from .._ground.question import Question
+from .._ground.question import ON_TERMS, Question
 from .._limits import Limits
 from .._values import Answer, to_python
 from .worlds import RuleWorlds, Worlds
@@ -65,7 +65,7 @@ class Compiled(NamedTuple):
     circuit: Circuit | None  # None for an inference that needs none
     choice_logits: Floats  # the columns after the inputs'
     choice_disjunctions: list[int]  # for each choice, its place among the program's disjunctions
-    on_demand: bool = True  # how the program was grounded, which decides the choices' order
+    on_demand: int = ON_TERMS  # as in `Goals`, since it decides the choices' order
     # Of the ground program, if Python functions went into it: a file cannot hold those.
     fingerprint: str | None = None
 
@@ -201,8 +201,8 @@ class Inference(Columns, ABC):
         grounded: GroundProgram | None = None,
         compiled: Compiled | None = None,
     ) -> None:
-        self.question, self.settings, self._grounded = question, settings, grounded
-        self._is_on_demand = compiled is None or compiled.on_demand
+        self.question, self.settings, self.kept_ground = question, settings, grounded
+        self._on_demand = compiled.on_demand if compiled else question.goals.on_demand
         self.shapes, self.variables = dict(question.shapes), question.variables()
         self.input_count = max((run.stop for run in self.variables.values()), default=0)
         self.compiled = compiled or self.prepare()
@@ -256,12 +256,16 @@ class Inference(Columns, ABC):
         mark = fingerprint(self.ground) if goals.program.functions else None
         return Compiled(answers, starts, circuit, logits, choices, goals.on_demand, mark)
 
-    @cached_property
+    @property
     def ground(self) -> GroundProgram:
-        question = self.question
-        if not self._is_on_demand:
-            question = question._replace(goals=replace(question.goals, on_demand=False))
-        return self._grounded or ground(question, self.settings.limits)
+        if self.kept_ground is None:
+            question = self.question
+            if self._on_demand != question.goals.on_demand:
+                question = question._replace(
+                    goals=replace(question.goals, on_demand=self._on_demand)
+                )
+            self.kept_ground = ground(question, self.settings.limits)
+        return self.kept_ground
 
     @property
     def goal_literals(self) -> Mapping[Any, int]:
