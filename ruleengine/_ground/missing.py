@@ -2,7 +2,7 @@
 
 from .._diagnostics import RulesError, mistake
 from .._source import Span
-from .._values import Missing, show
+from .._values import Missing
 
 GIVEN = "<given>"  # how the place of a missing `given` number begins
 
@@ -10,7 +10,6 @@ GIVEN = "<given>"  # how the place of a missing `given` number begins
 def missing_value(missing: Missing, user: Span) -> RulesError:
     is_numbered = missing.column.isdigit()
     column = f"column {missing.column}" if is_numbered else f"`{missing.column}`"
-    example = f"{'_' if is_numbered else show(missing.column)}: number?"
     if missing.place.startswith(GIVEN):
         message = (
             f"{column} is NaN in some sample, but {user.quote} needs a number; test it with "
@@ -19,6 +18,7 @@ def missing_value(missing: Missing, user: Span) -> RulesError:
         return mistake("missing-value", user, message)
     message = (
         f"{missing.place}: {column} has no value, but {user.quote} needs one; fill the cell, "
-        f"test it with `missing(X)`, or leave such rows out with a `?`, as in `{example}`"
+        "add the condition `\\+ missing(X)`, or leave such rows out with a `?` after the "
+        "column's type, as in `amount: number?`"
     )
     return mistake("missing-value", user, message)

@@ -13,6 +13,7 @@ from . import program as core
 from .binding import bound_in_all, unbound
 from .declarations import Names, not_a_type
 from .expressions import AGGREGATES, OF_NAMES, Scope
+from .gaps import apart_from_missing
 from .operations import ORDERINGS
 
 _EQUALITIES = ("=", "\\=", "==", "\\==")
@@ -45,7 +46,8 @@ class Bodies:
             return [()]
         if isinstance(term, tree.Operation) and term.operator == ";":
             self.has_alternatives = True
-            return [branch for arg in term.args for branch in self.alternatives(arg)]
+            branches = [branch for arg in term.args for branch in self.alternatives(arg)]
+            return apart_from_missing(branches)
         if isinstance(term, tree.Operation) and term.operator == ",":
             return self._conjunction([self.alternatives(arg) for arg in term.args])
         with self.names.gathering():

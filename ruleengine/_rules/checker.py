@@ -15,6 +15,7 @@ from .._values import Value
 from .clauses import Lowered, ask, lower
 from .declarations import Names, declare
 from .expressions import constant
+from .gaps import ignore_gaps_in_bundled_rules
 from .kinds import infer
 from .misuses import type_errors
 from .modes import open_calls
@@ -37,6 +38,7 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
         if not isinstance(statement, tree.Test) or statement.span.source is parsed.main:
             lower(names, statement, lowered)
     program.rules += relation_rules(program)
+    ignore_gaps_in_bundled_rules(program)
     program.needs_language_2 = any(map(has_dates, parsed.imports))
     errors = [*parsed.errors, *names.errors, *negative_cycles(program.rules)]
     if not errors:

@@ -71,7 +71,9 @@ def kind_of_expression(expression: core.Expression, variables: Variables) -> Kin
     if function in ("min", "max"):
         return whole._replace(bits=operands[0].bits & operands[1].bits)
     bits = NUMBER
-    if built_in := BUILT_INS.get((function, len(args))):
+    if function == "floor":
+        bits = operands[0].bits & (NUMBER | DATE)
+    elif built_in := BUILT_INS.get((function, len(args))):
         bits = _BITS[built_in.gives]
     elif function == "missing":
         bits = NAME

@@ -29,6 +29,7 @@ from .._values import (
     moment,
     plain_date,
     show,
+    show_decimal,
 )
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -68,8 +69,13 @@ def _round(number: Number, digits: Number = 0) -> Number:
     return exact(size if number >= 0 else -size)
 
 
+def _floor(value: Number | date) -> int | date:
+    """Of a date with a time, its day."""
+    return moment(value).date() if isinstance(value, date) else math.floor(value)
+
+
 def _concat(*parts: Value) -> str:
-    text = "".join(part if isinstance(part, str) else show(part) for part in parts)
+    text = "".join(part if isinstance(part, str) else show_decimal(part) for part in parts)
     if len(text) > MAX_NAME_LENGTH:
         raise NameTooLongError
     return unicodedata.normalize("NFC", text)
@@ -80,7 +86,7 @@ _NUMBERS, _DATES, _NAMES = ("number",), ("date",), ("name", "boolean")
 NAMED_FUNCTIONS = {
     ("round", 1): BuiltIn(_round, _NUMBERS, "number"),
     ("round", 2): BuiltIn(_round, _NUMBERS, "number"),
-    ("floor", 1): BuiltIn(math.floor, _NUMBERS, "number"),
+    ("floor", 1): BuiltIn(_floor, (*_NUMBERS, *_DATES), "number"),
     ("year", 1): BuiltIn(operator.attrgetter("year"), _DATES, "number"),
     ("month", 1): BuiltIn(operator.attrgetter("month"), _DATES, "number"),
     ("day", 1): BuiltIn(operator.attrgetter("day"), _DATES, "number"),
