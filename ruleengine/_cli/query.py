@@ -51,10 +51,13 @@ def run(arguments: list[str]) -> int:
             _print_trees([reasons[result.atom]] if result.atom in reasons else [*result.proofs])
     elif given.atoms or kb._program.queries:
         print("no answers")
-        if explains_failures:
-            _print_trees([kb.why_not(atom, limits=limits) for atom in given.atoms])
     else:
         raise _nothing_asked(given.file)
+    if explains_failures and given.format == "text":
+        for atom in _unanswered(kb, given.atoms, limits, options) if results else given.atoms:
+            if results:
+                print(printable(f"{atom}: no answers"))
+            _print_trees([kb.why_not(atom, limits=limits)])
     return 0
 
 
@@ -89,6 +92,15 @@ def _parsed(arguments: list[str]) -> tuple[argparse.Namespace, QueryOptions]:
 
 def _nothing_asked(file: str) -> UsageError:
     return UsageError(f"{file} has no `query`; add one, or give an atom such as 'path(a, X)'")
+
+
+def _unanswered(
+    kb: KnowledgeBase, atoms: list[str], limits: Limits, options: QueryOptions
+) -> list[str]:
+    """Return the patterns with no answers, given that some atom has one."""
+    if len(atoms) < 2:
+        return []
+    return [atom for atom in atoms if not kb._results([atom], limits, options=options)]
 
 
 def _reasons(kb: KnowledgeBase, results: list[Result], limits: Limits) -> dict[str, Proof]:

@@ -4,6 +4,8 @@ import csv
 import io
 import unicodedata
 from collections.abc import Iterable, Sequence
+from decimal import Context
+from fractions import Fraction
 
 from .._engine.rows import Answers
 from .._ground.spelling import show_in_decimals
@@ -33,6 +35,9 @@ def _line(cells: Iterable[str]) -> str:
 def _cell(value: Value) -> str:
     if isinstance(value, Missing):
         return ""
+    if isinstance(value, Fraction) and "/" in show_in_decimals(value):
+        # One cell such as 1/3 would make its whole column text. A float holds no more digits.
+        return f"{Context(prec=17).divide(value.numerator, value.denominator):f}"
     return _as_text(value) if isinstance(value, str) else show_in_decimals(value)
 
 

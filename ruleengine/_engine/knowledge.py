@@ -30,7 +30,7 @@ from .._syntax.imports import (
 from .._syntax.parser import parse
 from .._values import Answer, Value, show_atom, to_python
 from .queries import QueryOptions, Result, require_possible_evidence, results
-from .rows import Answers, answers_of, row_type
+from .rows import Answers, answers_of, python_rows
 
 if TYPE_CHECKING:
     from .cache import InferenceCache
@@ -95,8 +95,7 @@ class KnowledgeBase:
         """
         options = QueryOptions(inference, draws, seed)
         [answers] = self._rows([atom], limits, options)
-        make = row_type((*answers.variables, options.quantity))
-        return [make(*map(to_python, row), number) for row, number in answers.rows]
+        return python_rows(answers, options.quantity)
 
     def explain(
         self, atom: str, *, limits: Limits | None = None, inference: str = "exact"

@@ -4,7 +4,9 @@ import keyword
 from collections import namedtuple
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import date, datetime
 from functools import cache
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from .._diagnostics import Error
@@ -13,7 +15,7 @@ from .._ground.question import Question
 from .._limits import Limits
 from .._rules import program as core
 from .._source import Span
-from .._values import Row, Term, Value, sort_key
+from .._values import Row, Term, Value, moment, sort_key, to_python
 from .queries import QueryOptions, results
 
 
@@ -56,6 +58,17 @@ def answers_of(
         answers, key = places[result.atom]
         answers.rows.append((key, result.value))
     return found
+
+
+def python_rows(answers: Answers, quantity: str) -> list[Any]:
+    """In a column that has times of day, a date is its midnight, so the column has one type."""
+    make = row_type((*answers.variables, quantity))
+    timed = {n for row, _ in answers.rows for n, value in enumerate(row) if type(value) is datetime}
+
+    def converted(position: int, value: Value) -> object:
+        return moment(value) if position in timed and isinstance(value, date) else to_python(value)
+
+    return [make(*starmap(converted, enumerate(row)), number) for row, number in answers.rows]
 
 
 def _asked(span: Span) -> str:

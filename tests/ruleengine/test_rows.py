@@ -78,7 +78,7 @@ def test_csv_has_decimals_where_they_are_finite(cli, write):
     assert cli("query", "main.rules", "--format", "csv")[1].splitlines() == [
         "X,probability",
         "-0.125,1",
-        "1/3,1",
+        "0.33333333333333333,1",
         "100000000000000000000.5,1",
         '"[0.5,a]",1',
     ]
