@@ -13,7 +13,7 @@ from .store import Facts
 def changed(facts: Facts, name: str, arity: int, add: object = (), remove: object = ()) -> Facts:
     """Return new facts. The cells of `add` and `remove` are read as the table's own were."""
     new = facts.copy()
-    headings = [replace(column.heading, type=column.type) for column in facts.columns]
+    headings = [replace(c.heading, type=c.type, habit=c.habit) for c in facts.columns]
     headings = headings or [Heading(position=position) for position in range(arity)]
     unwanted = read(remove, name, f"<removed {name}>", headings)
     for row in zip(*unwanted.values, strict=True):

@@ -1,5 +1,6 @@
 """Gives a column one type, declared or taken from all its cells, and its cells their values."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,9 +8,9 @@ from itertools import chain, filterfalse, islice
 
 from .._diagnostics import did_you_mean
 from .._values import FALSE_VALUE, TRUE_VALUE, Missing, Row, Unread, Value, kind_of, show, show_some
-from .dates import read_dates, readings
+from .dates import date_habit, read_dates, readings
 from .grid import Grid
-from .numbers import MisfitError, NumberReader, read_numbers
+from .numbers import MisfitError, NumberReader, number_habit, read_numbers
 from .tables import Table, header_key
 
 TYPES = ("name", "number", "date", "boolean")
@@ -20,16 +21,36 @@ _PLAIN_BOOLEANS = {"true": TRUE_VALUE, "false": FALSE_VALUE}
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), TRUE_VALUE)
 _BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), FALSE_VALUE)
 _SURVEYED_CELLS = 100
+_WHOLE_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)\.0")
+_MONTH = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|"
+    "sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+_WEEKDAY = "(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
+_TIME = re.compile(
+    rf"\d\d?(?::\d\d){{1,2}}(?:\.\d+)?|\d\d?(?::\d\d){{0,2}} ?[ap]\.?m\.?|{_WEEKDAY}|"
+    rf"(?:\d{{1,4}}[-/ ])?(?:{_MONTH})\.?(?:[-/ ,']{{1,2}}\d{{1,4}})?|"
+    r"(?:[qhw]?\d\d?[-/ ]\d{4}|[qh]\d[-/ ']\d\d)|\d{4}[-/]w?\d\d?",
+    re.IGNORECASE,
+)
+_TIME_IN_ORDER = re.compile(r"\d\d(?::\d\d){1,2}(?:\.\d+)?|\d{4}[-/][Ww]?\d\d")
 
 
 @dataclass(frozen=True)
 class Heading:
-    """A column as it is declared. One with no header is known by its position."""
+    """A column as it is declared. One with no header is known by its position.
+
+    Attributes:
+        listed: The names that its type lists, which are data even if they look like a total's.
+        habit: For rows that are added to a table: that of the table's column.
+    """
 
     header: str = ""
     type: ColumnType | None = None
     is_optional: bool = False
     position: int = 0
+    listed: Row = ()
+    habit: str = ""
 
     @property
     def label(self) -> str:
@@ -50,8 +71,10 @@ class Column:
         type: None if no cell is filled, or if Python gave the values.
         kinds: Those of its values, as `kind_of` names them.
         stray: In a column with names: the first cell that kept it from another type, and its place.
-        resembles: "number", "date" or "boolean", if most of its names could be read as that.
+        resembles: "number", "date" or "boolean", if most of its names could be read as that, or
+            "time" if they are times, such as `9:30` and `Mar 2024`, whose spelling misorders them.
         is_line: It holds each row's line.
+        habit: Its decimal mark, or whether its dates begin with the day, if its cells show that.
     """
 
     heading: Heading
@@ -60,6 +83,7 @@ class Column:
     stray: tuple[str, str] | None = None
     resembles: str | None = None
     is_line: bool = False
+    habit: str = ""
 
 
 def is_missing_mark(cell: str) -> bool:
@@ -73,7 +97,7 @@ def typed_column(
     grid = table.grid if isinstance(table, Table) else table
     distinct = dict.fromkeys(cells)
     try:
-        column_type, values = _typed(heading.type, distinct, grid)
+        column_type, values = _typed(heading, distinct, grid)
     except MisfitError as misfit:
         cause = misfit.doubt or _expected(heading, misfit.cell)
         raise grid.error(lines[cells.index(misfit.cell)], cause) from None
@@ -86,7 +110,7 @@ def typed_column(
         values = {cell: Unread(name) for cell, name in values.items()}
     has_one_kind = isinstance(column_type, str) and values
     kinds = frozenset([str(column_type)] if has_one_kind else map(kind_of, values.values()))
-    column = Column(heading, column_type, kinds, stray, resembles)
+    column = Column(heading, column_type, kinds, stray, resembles, habit=_habit(kinds, values))
     if len(values) == len(distinct):
         return column, list(map(values.__getitem__, cells))
     return column, [
@@ -95,19 +119,26 @@ def typed_column(
     ]
 
 
+def _habit(kinds: frozenset[str], values: Mapping[str, Value]) -> str:
+    if kinds == {"number"}:
+        return number_habit(values)
+    return date_habit(values) if kinds == {"date"} else ""
+
+
 def _typed(
-    declared: ColumnType | None, cells: Iterable[str], grid: Grid
+    heading: Heading, cells: Iterable[str], grid: Grid
 ) -> tuple[ColumnType | None, Mapping[str, Value]]:
     """Return the column's type, and the value of each cell that is not missing."""
+    declared = heading.type
     if isinstance(declared, tuple):
         return declared, _members(declared, cells, grid)
     if declared == "name":
-        return declared, _names(cells)
+        return declared, _identifiers(cells) or _names(cells)
     if not declared and not grid.native and _are_surely_names(cells, grid):
         return "name", _names(cells)
     filled = list(_filled(cells))
     if declared:
-        return declared, _read(declared, filled, grid, is_declared=True)
+        return declared, _read(declared, filled, grid, is_declared=True, habit=heading.habit)
     if not filled:
         return None, {}
     if found := plain_type(filled, grid):
@@ -142,11 +173,13 @@ def plain_type(cells: Sequence[str], grid: Grid) -> tuple[str, Mapping[str, Valu
     return None
 
 
-def _read(name: str, cells: Sequence[str], grid: Grid, is_declared: bool) -> Mapping[str, Value]:
+def _read(
+    name: str, cells: Sequence[str], grid: Grid, is_declared: bool, habit: str = ""
+) -> Mapping[str, Value]:
     if name == "number":
-        return read_numbers(cells, grid, is_declared)
+        return read_numbers(cells, grid, is_declared, habit)
     if name == "date":
-        return read_dates(cells, is_declared)
+        return read_dates(cells, is_declared, habit)
     words = _BOOLEANS if is_declared else _PLAIN_BOOLEANS
     for cell in cells:
         if cell.lower() not in words:
@@ -156,6 +189,15 @@ def _read(name: str, cells: Sequence[str], grid: Grid, is_declared: bool) -> Map
 
 def _names(cells: Iterable[str]) -> dict[str, str]:
     return {cell: cell if cell.isascii() else _as_typed(cell) for cell in cells if cell}
+
+
+def _identifiers(cells: Iterable[str]) -> dict[str, str] | None:
+    """In a column with a gap, pandas writes 1001 as `1001.0`. A short `2.0` may be a version."""
+    if not all(map(_WHOLE_FLOAT.fullmatch, filter(None, cells))):
+        return None
+    if all(0 < len(cell) <= len("99.0") for cell in cells):
+        return None
+    return {cell: cell.removesuffix(".0") for cell in cells if cell}
 
 
 def _as_typed(cell: str) -> str:
@@ -208,6 +250,9 @@ def _resembled_type(cells: Iterable[str]) -> str | None:
     # A column of `true`, `false` and `unknown` already matches those names.
     if 2 * sum(c.lower() in _BOOLEANS and c not in _PLAIN_BOOLEANS for c in first) >= len(first):
         return "boolean"
+    times = list(filter(_TIME.fullmatch, first))
+    if 2 * len(times) > len(first) and not all(map(_TIME_IN_ORDER.fullmatch, times)):
+        return "time"
     return None
 
 

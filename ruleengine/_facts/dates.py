@@ -1,7 +1,7 @@
 """Reads a column of dates, whose cells together settle whether the day or the month comes first."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime, timedelta
 
 from .._values import plain_date
@@ -29,18 +29,25 @@ _WITH_NAMES = [
     re.compile(rf"{_MONTH}[-/ ]{_DAY}(?:, ?|[-/ ])(?P<year>\d{{4}})"),
     re.compile(rf"(?P<year>\d{{4}})[-/ ]{_MONTH}[-/ ]{_DAY}"),
 ]
+_DAY_AND_MONTH = re.compile(r"(?<![\d/.-])\d\d?[-/.] ?\d\d?[-/.]")
+_DAY_FIRST, _MONTH_FIRST = "day first", "month first"
+# Spreadsheets and POSIX agree on the century of every other two-digit year.
+_DOUBTFUL_YEARS = range(2030, 2069)
+_FULL_YEAR = re.compile(r"(?<!\d)20[2-6]\d")
 _LONGEST = 60
 Parts = tuple[str, str, str]  # year, month, day
 
 
-def read_dates(cells: Iterable[str], is_declared: bool) -> dict[str, date]:
-    """Return the date of each cell, or raise `MisfitError`."""
+def read_dates(cells: Iterable[str], is_declared: bool, habit: str = "") -> dict[str, date]:
+    """Return the date of each cell, or raise `MisfitError`. `habit` settles what they do not."""
     day_first, month_first = dict[str, date](), dict[str, date]()
-    only_day_first = only_month_first = either_way = ""
+    only_day_first = only_month_first = either_way = either_century = ""
     for cell in cells:
         one, other = readings(cell, is_declared)
         if not (one or other):
             raise MisfitError(cell)
+        if _has_doubtful_century(cell, one or other):
+            either_century = either_century or cell
         if one:
             day_first[cell] = one
         if other:
@@ -51,14 +58,34 @@ def read_dates(cells: Iterable[str], is_declared: bool) -> dict[str, date]:
             only_month_first = only_month_first or cell
         elif one != other and not re.match(r"\d+\.", cell):  # with points, the day comes first
             either_way = either_way or cell
+    if either_century:
+        year = (day_first.get(either_century) or month_first[either_century]).year
+        doubt = f"`{either_century}` may be in {year - 100} or {year}"
+        advice = "write the years with four digits, or declare the column as `name`"
+        raise MisfitError(either_century, f"{doubt}; {advice}")
     if only_day_first and only_month_first:
         doubt = f"`{only_month_first}` has its month first, but `{only_day_first}` its day"
         raise MisfitError(only_month_first, f"{doubt}; write dates as 2024-03-15")
+    if habit and not (only_day_first or only_month_first):
+        return month_first if habit == _MONTH_FIRST else day_first
     if either_way and not (only_day_first or only_month_first):
         first, second = (str(order[either_way])[:10] for order in (day_first, month_first))
         advice = "write the dates in that form, or declare the column as `name`"
         raise MisfitError(either_way, f"`{either_way}` may mean {first} or {second}; {advice}")
     return month_first if only_month_first else day_first
+
+
+def date_habit(values: Mapping[str, object]) -> str:
+    """Say whether a column that has been read puts the day or the month first, if it shows."""
+    for cell in filter(_DAY_AND_MONTH.search, values):
+        day_first, month_first = readings(cell, is_declared=True)
+        if day_first != month_first:
+            return _DAY_FIRST if values[cell] == day_first else _MONTH_FIRST
+    return ""
+
+
+def _has_doubtful_century(cell: str, day: date | None) -> bool:
+    return day is not None and day.year in _DOUBTFUL_YEARS and not _FULL_YEAR.search(cell)
 
 
 def readings(cell: str, is_declared: bool) -> tuple[date | None, date | None]:
@@ -84,15 +111,15 @@ def _parts(text: str, is_declared: bool) -> list[Parts]:
     for pattern in _WITH_NAMES:
         if (found := pattern.fullmatch(text)) and found["month"] in _MONTHS:
             return [(found["year"], _MONTHS[found["month"]], found["day"])]
-    if is_declared and re.fullmatch(r"\d{8}", text):
-        return [(text[:4], text[4:6], text[6:])]
+    if is_declared and re.fullmatch(r"\d{8}(?:\.0)?", text):  # pandas adds .0 beside a gap
+        return [(text[:4], text[4:6], text[6:8])]
     return []
 
 
 def _date(parts: Parts, time: re.Match[str] | None) -> date | None:
     year, month, day = map(int, parts)
     if len(parts[0]) == 2:
-        year += 2000 if year < 69 else 1900  # as in POSIX
+        year += 2000 if year < 69 else 1900
     try:
         return plain_date(
             datetime(year, month, day) + (_since_midnight(time) if time else timedelta())

@@ -1,15 +1,16 @@
 """Turns a data frame into the text that a CSV file of the same data would hold."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from .._values import Term, Value, from_python, is_missing, show
+from .._values import Term, Value, exact, from_python, is_missing, show
 from .files import TableError, refuse_many_rows
 from .grid import Cells, Grid
 
+_MICROSECOND = timedelta(microseconds=1)
 _SINGLE_PRECISION = ("float32", "float", "float[pyarrow]")  # in pandas, Polars and Arrow
 
 
@@ -74,6 +75,10 @@ def as_text(items: Iterable[Any], native: dict[str, Value]) -> Cells:
 def _text(item: Any, native: dict[str, Value]) -> str:
     if is_missing(item):
         return ""
+    if getattr(getattr(item, "dtype", None), "kind", "") == "m":
+        item = item.astype("timedelta64[us]").item()
+    if isinstance(item, timedelta):  # a number of days, as the difference of two dates is
+        item = exact(Fraction(item // _MICROSECOND, timedelta(days=1) // _MICROSECOND))
     is_numpy_float = getattr(getattr(item, "dtype", None), "kind", "") == "f" and not item.ndim
     if isinstance(item, float | Decimal) or is_numpy_float:
         return _decimal(item, native)

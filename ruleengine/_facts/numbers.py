@@ -1,7 +1,7 @@
 """Reads a column of numbers, whose cells together settle what a point or a comma means."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
 from .._limits import MAX_DIGITS
@@ -25,6 +25,12 @@ _DRESSED = re.compile(
     rf"(?P<sign>[+-]?)\s*(?P<before>{_CURRENCY})?\s*(?P<inner>[+(-]?)0*(?P<digits>[0-9.].*?)\.?"
     rf"\s*(?P<after>{_CURRENCY}|%)?(?P<end>[)-]?)"
 )
+_ACCOUNTING_ZERO = re.compile(rf"{_CURRENCY}\s*-|-\s*{_CURRENCY}")
+_DURATION = re.compile(  # as pandas and Python write one
+    r"(?P<days>-?[0-9]{1,9}) days?(?:,? \+?(?P<hours>[0-9]{1,2}):(?P<minutes>[0-5][0-9])"
+    r":(?P<seconds>[0-5][0-9](?:\.[0-9]{1,9})?))?"
+)
+_LAST_MARK = re.compile(r"\D*([0-9.,]*([.,])[0-9]+)[^\d%]*")
 _GROUPS_BY_COMMA = {"$", "US$", "£", "¥", "₹", "USD", "GBP", "JPY", "CNY", "INR"}
 # The minus signs of typeset text, and the full-width digits and marks of East Asian keyboards.
 _TYPESET = {0x2212: "-", 0x2013: "-"} | {ord(each) + 0xFEE0: each for each in "0123456789-+.,%"}
@@ -38,8 +44,10 @@ class MisfitError(Exception):
         self.cell, self.doubt = cell, doubt
 
 
-def read_numbers(cells: Iterable[str], grid: Grid, is_declared: bool) -> dict[str, Number]:
-    """Return the number of each cell, or raise `MisfitError`."""
+def read_numbers(
+    cells: Iterable[str], grid: Grid, is_declared: bool, habit: str = ""
+) -> dict[str, Number]:
+    """Return the number of each cell, or raise `MisfitError`. `habit` is a known decimal mark."""
     reader, numbers = NumberReader(is_declared), {}
     for cell in cells:
         number = grid.native[cell] if cell in grid.native else reader.read(cell)
@@ -50,7 +58,7 @@ def read_numbers(cells: Iterable[str], grid: Grid, is_declared: bool) -> dict[st
         first, second, *_ = reader.currencies.values()
         raise MisfitError(second, f"`{second}` and `{first}` are in different currencies")
     for mark, doubtful in reader.doubtful.items():
-        is_for_thousands = reader.parts_thousands(mark, grid)
+        is_for_thousands = reader.parts_thousands(mark, grid, habit)
         if is_for_thousands is None:
             cell = doubtful[0]
             whole, decimal = cell.replace(mark, ""), re.sub(r"[.,]([0-9]+)", r".\g<1>0", cell)
@@ -58,6 +66,16 @@ def read_numbers(cells: Iterable[str], grid: Grid, is_declared: bool) -> dict[st
         if is_for_thousands:
             numbers |= {cell: exact(numbers[cell] * 1000) for cell in doubtful}
     return numbers
+
+
+def number_habit(values: Mapping[str, object]) -> str:
+    """Return the decimal mark of a column that has been read, if a cell shows it."""
+    for cell in values:
+        if not cell.isdigit() and (found := _LAST_MARK.fullmatch(cell)):
+            whole, mark = int(re.sub("[.,]", "", found[1])), found[2]
+            if whole:
+                return ".,".replace(mark, "") if values[cell] in (whole, -whole) else mark
+    return ""
 
 
 class NumberReader:
@@ -76,13 +94,25 @@ class NumberReader:
         if cell.isascii() and cell.isdigit() and cell[0] != "0":
             return int(cell)
         text = cell if cell.isascii() else cell.translate(_TYPESET)
+        if " day" in text:
+            return self._days(text)
         if self.is_declared:
             return self._dressed(text, cell)
         number = None if _ADDRESS.fullmatch(text) else self._unsigned(text.removeprefix("-"), cell)
         return -number if number and text[0] == "-" else number
 
+    def _days(self, text: str) -> Number | None:
+        """Without a clock, `30 days` may as well be a name."""
+        found = _DURATION.fullmatch(text)
+        if not found or not (found["hours"] or self.is_declared):
+            return None
+        days, hours, minutes, seconds = map(Fraction, found.groups("0"))
+        return exact(days + ((hours * 60 + minutes) * 60 + seconds) / (24 * 60 * 60))
+
     def _dressed(self, text: str, cell: str) -> Number | None:
         """Read a number with a sign, leading zeros, a currency, `%` or brackets for a loss."""
+        if _ACCOUNTING_ZERO.fullmatch(text):
+            return 0
         if text.startswith("(") and text.endswith(")"):
             text = f"-{text[1:-1]}"
         if not (found := _DRESSED.fullmatch(text)):
@@ -118,7 +148,7 @@ class NumberReader:
         except OverflowError:
             return None
 
-    def parts_thousands(self, mark: str, grid: Grid) -> bool | None:
+    def parts_thousands(self, mark: str, grid: Grid, habit: str) -> bool | None:
         """Say what the mark does in a cell such as 1,234, or None if nothing shows it."""
         if mark in self.groups:
             return None if mark in self.points else True
@@ -126,11 +156,18 @@ class NumberReader:
             if mark not in self.points and self.is_declared:
                 return True
             return False if self.points == {mark} else None
+        if habit:
+            return mark != habit
         if not _GROUPS_BY_COMMA.isdisjoint(self.currencies):
             return mark == ","
         elsewhere = _decimal_marks(grid)
+        # Between commas, a cell such as `1,2` may as well be a list.
+        if elsewhere == {","} and grid.separator != "," and (mark == "," or self.is_declared):
+            return mark == "."
         if mark == ",":
-            return True if self.is_declared and elsewhere == {"."} else None
+            # Those who part cells by commas write a decimal point.
+            is_implied = grid.separator == "," and not elsewhere and not self.currencies
+            return True if self.is_declared and (elsewhere == {"."} or is_implied) else None
         # Those who write semicolons between cells, or prices in euros, often part thousands so.
         is_continental = grid.separator == ";" or bool(self.currencies)
         return None if "," in elsewhere or (is_continental and not elsewhere) else False

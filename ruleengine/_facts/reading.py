@@ -76,7 +76,7 @@ def _from_table(table: Table, headings: Sequence[Heading]) -> Read:
         places = {heading: place for heading, place in named.items() if place is not None}
     lines, (first_column, *columns) = table.columns([0, *places.values()])
     if may_have_totals(first_column):
-        refuse_totals(table)
+        refuse_totals(table, [name for heading in headings for name in heading.listed])
     if lines:
         others = (cells[-1] for place, cells in zip(places.values(), columns, strict=True) if place)
         refuse_note(table, lines[-1], [first_column[-1], *others])

@@ -114,7 +114,7 @@ class Facts:
 
 def _fields(column: Column) -> tuple[Any, ...]:
     heading = column.heading
-    declared = heading.header, heading.type, heading.is_optional, heading.position
+    declared = heading.header, heading.type, heading.is_optional, heading.position, heading.listed
     return (
         declared,
         column.type,
@@ -122,4 +122,5 @@ def _fields(column: Column) -> tuple[Any, ...]:
         column.stray,
         column.resembles,
         column.is_line,
+        column.habit,
     )

@@ -1,21 +1,23 @@
 """Refuses the rows of a table that are no data: totals, units, notes and stray headers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from fractions import Fraction
 
-from .._values import Missing, Value
+from .._values import Missing, Value, show
 from .columns import Column, Heading, is_missing_mark, plain_type, typed_column
 from .files import TableError
 from .grid import Cells
 from .numbers import MisfitError, NumberReader
-from .tables import Table
+from .tables import Table, header_key
 
-_SUMS = (
-    "(?:grand |sub-? ?)?totals?|sum|summe|gesamt(?:summe)?|insgesamt|totale|totaal|totalt|somme|"
-    "suma|summa|итого|всего|合計|合计|总计"
+_TOTALS = (
+    "(?:grand |sub-? ?)?totals?|summe|gesamt(?:summe)?|insgesamt|totale|totaal|totalt|"
+    "итого|всего|合計|合计|总计"
 )
+_SUMS = f"{_TOTALS}|sum|somme|suma|summa"  # these are also the names of people and places
+_TOTAL = re.compile(_TOTALS, re.IGNORECASE)
 _MEANS = "average|mean|avg"
 _LABEL = re.compile(rf"(?:{_SUMS}|{_MEANS})\s*:?", re.IGNORECASE)
 # Also as in "Total due" and "North total". In a text of many cells, each is a line.
@@ -45,11 +47,18 @@ def _has_label(text: str) -> bool:
     return bool(_LOOSE_LABEL.search(f"\n{text.lower()}\n"))
 
 
-def refuse_totals(table: Table) -> None:
-    """A row with such a label is kept if its numbers are its own, since a firm may be Total."""
+def refuse_totals(table: Table, kept: Collection[Value]) -> None:
+    """Amid the others, such a row is data if its numbers are its own, since a firm may be Total."""
     lines, columns = table.columns(range(table.width))
     labels = [next(filter(None, row)) for row in zip(*columns, strict=True)]
-    suspects = [place for place, label in enumerate(labels) if place and _has_label(label)]
+    if len(lines) < 2:
+        return
+    kept_keys = set(map(header_key, kept))
+    suspects = [
+        place
+        for place, label in enumerate(labels)
+        if _has_label(label) and header_key(label) not in kept_keys
+    ]
     lacks_label = len(lines) > 2 and not columns[0][-1] and all(columns[0][:-1])
     if lacks_label and NumberReader(is_declared=True).read(labels[-1]) is not None:
         suspects.append(len(lines) - 1)
@@ -64,15 +73,24 @@ def refuse_totals(table: Table) -> None:
         with suppress(TableError):
             _, values = typed_column(table, Heading(type="number"), cells, lines)
             totals |= _summing_rows(values, {place: labels[place] for place in suspects})
+            if suspects[0] == 0 and _summing_rows(values[::-1], {len(lines) - 1: labels[0]}):
+                totals.add(0)
     if totals:
-        cause = f"this row, `{labels[min(totals)][:60]}`, sums up the rows above it; remove it"
-        raise table.error(lines[min(totals)], cause)
+        label = labels[place := min(totals)]
+        advice = "remove it"
+        if _has_label(label):
+            advice += f" or, if it is data, give its column the type `name | {{{show(label)}}}`"
+        cause = f"this row, `{label[:60]}`, sums up the rows {'above' if place else 'below'} it"
+        raise table.error(lines[place], f"{cause}; {advice}")
 
 
 def _is_set_apart(label: str, place: int, columns: list[Cells]) -> bool:
-    if re.search("(?i)grand|sub|:", label):
-        return True
     is_last = place == len(columns[0]) - 1
+    has_number = any(re.search(r"\d", cells[place]) for cells in columns)
+    if re.search("(?i)grand|sub|:", label) and (place or has_number):
+        return True
+    if _TOTAL.fullmatch(label) and has_number and (is_last or not place):
+        return True
     return is_last and any(
         cells[place].startswith("=") or (not cells[place] and all(cells[:place]))
         for cells in columns

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from .._diagnostics import did_you_mean
+from .._values import show
 from .delimited import text_grids
 from .files import TableError
 from .files import read_text as read_text
@@ -84,7 +85,11 @@ class Table:
         self.grid = grids[place]
         if lacking:
             name = missing(keys := list(map(header_key, cells)))[0]
-            advice = did_you_mean(name, keys, f"the header seems to be {', '.join(cells)[:80]!r}")
+            pairs = zip(keys, cells, strict=True)
+            spellings = [key if show(key) == key else show(cell) for key, cell in pairs]
+            advice = did_you_mean(
+                name, spellings, f"the header seems to be {', '.join(cells)[:80]!r}"
+            )
             raise self.error(self.last_skipped, f"no column `{name}`{advice}")
         _refuse_several_sheets([grids[place] for lacking, _, _, place, _ in rows if not lacking])
         self.header, self.width, self.pads = cells, len(cells), pads

@@ -27,9 +27,9 @@ def headings_of(
     for position, axis in enumerate(declaration.axes):
         name, written, is_optional = tree.column_parts(axis)
         assert isinstance(name, tree.Compound | tree.Variable)
-        column_type = None if written is None else _type(written, own_types, members)
+        column_type, listed = (None, ()) if written is None else _type(written, own_types, members)
         header = "" if name.span.text == "_" else name.name
-        headings.append(Heading(header, column_type, is_optional, position))
+        headings.append(Heading(header, column_type, is_optional, position, listed))
     named = {bool(each.header) for each in headings if header_key(each.header) != "line"}
     if len(named) > 1 and declaration.span.source.has_typed_values:
         message = "name every column by its header or, if the file has none, write `_` for each"
@@ -39,16 +39,21 @@ def headings_of(
 
 def _type(
     written: tree.Term, own_types: Collection[str], members: Callable[[tree.Term], Row]
-) -> ColumnType:
+) -> tuple[ColumnType, Row]:
+    """Return the type, and the values that it lists."""
+    first, *others = tree.operands(written, "|")
+    if others and first.span.text == "name" and "name" not in own_types:
+        return "name", tuple(value for part in others for value in members(part))
     if not isinstance(written, tree.Compound) or written.name in own_types:
-        return members(written)
+        own = members(written)
+        return own, tuple(value for value in own if isinstance(value, str))
     if written.name not in TYPES:
         otherwise = f"use {', '.join(TYPES)} or a type of your own"
         guess = _OTHER_SPELLINGS.get(written.name)
         advice = did_you_mean(written.name, [*TYPES, *own_types], otherwise)
         advice = f"; did you mean `{guess}`?" if guess else advice
         raise mistake("wrong-type", written.span, f"unknown type `{written.name}`{advice}")
-    return written.name
+    return written.name, ()
 
 
 def table_of(declaration: tree.Declaration, headings: tuple[Heading, ...], source: object) -> Facts:

@@ -104,7 +104,7 @@ def test_what_does_not_fit_is_refused_with_its_line(ask, table, columns, words):
 @pytest.mark.parametrize(
     ("table", "columns", "name", "rows"),
     [
-        ("n,v\na,10\nb,20\nTotal,7\n", "n, v", "t.csv", ["'Total',7", "a,10", "b,20"]),
+        ("n,v\na,10\nTotal,7\nb,20\n", "n, v", "t.csv", ["'Total',7", "a,10", "b,20"]),
         ("word\na\nword\n", "word", "t.csv", ["a", "word"]),
         ("id\nA7\n12\n13\n", "id", "t.csv", ["'12'", "'13'", "'A7'"]),
         ('t1\t"\nt2\tword\nt3\t"\n', "_, _", "t.tsv", ["t1,'\"'", "t2,word", "t3,'\"'"]),
