@@ -15,10 +15,12 @@ from .._values import (
     arithmetic_problem,
     boolean,
     bounded,
+    kind_of,
     show,
 )
 from .functions import Function
 from .operations import NAMED_FUNCTIONS, apply
+from .own_terms import is_own_term
 from .program import CALL_OR_TERM, COMPOUND, CONS, LIST, PYTHON, Call, Expression, Var, is_pattern
 
 AGGREGATES = ("count", "sum", "avg", "min", "max")
@@ -30,7 +32,7 @@ FUNCTION_NAMES = tuple(dict.fromkeys(name for name, _ in _NAMED))
 class Scope:
     """The variables of one clause, and where each first appears.
 
-    Outside arithmetic, a built-in function whose name is among `own_terms` builds a term.
+    Outside arithmetic, a built-in function that is among `own_terms` builds a term.
     """
 
     def __init__(
@@ -67,8 +69,8 @@ class Scope:
                 return Call(PYTHON, (term.name, *map(self.expression, term.args)))
             case tree.Compound() if (term.name, len(term.args)) in FUNCTIONS and _is_computed(term):
                 return self._call(term.name, term)
-            case tree.Compound() if _is_built_in(term) and term.name not in self.own_terms:
-                return Call(CALL_OR_TERM, (term.name, *map(self.expression, term.args)))
+            case tree.Compound() if self._may_compute(term):
+                return self._call_or_term(term)
             case tree.Compound():
                 return _built(COMPOUND, (term.name, *map(self.expression, term.args)), term.span)
             case tree.Operation(operator="[]" | "[|]"):
@@ -80,6 +82,16 @@ class Scope:
                 raise mistake("syntax", term.span, message)
         message = f"expected a name, a number, a list or arithmetic, found {term.span.quote}"
         raise mistake("wrong-type", term.span, message)
+
+    def _may_compute(self, term: tree.Compound) -> bool:
+        return _is_built_in(term) and not is_own_term(term.name, len(term.args), self.own_terms)
+
+    def _call_or_term(self, term: tree.Compound) -> Expression:
+        args = tuple(map(self.expression, term.args))
+        takes = NAMED_FUNCTIONS[term.name, len(args)].takes
+        if any(not isinstance(arg, Var | Call) and kind_of(arg) not in takes for arg in args):
+            return _built(COMPOUND, (term.name, *args), term.span)
+        return Call(CALL_OR_TERM, (term.name, *args))
 
     def computed(self, term: tree.Term) -> Expression:
         """Lower a place where a name with arguments is a function."""

@@ -1,17 +1,22 @@
 """Reports the uses of a value that its kind does not fit, so that no instance drops out unseen."""
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
 from .._diagnostics import Diagnostic, diagnose
-from .._facts.columns import Column
+from .._facts.columns import Column, typed_column
+from .._facts.files import TableError
+from .._facts.grid import Grid
 from .._facts.numbers import NumberReader
 from .._facts.store import Facts
 from .._source import Span
-from .._values import FUNCTIONS, Boolean, Row, show, show_atom, show_some
+from .._values import FUNCTIONS, Boolean, Missing, Row, show, show_atom, show_decimal, show_some
 from . import program as core
 from .bodies import declared_types
+from .cells import cell_errors
 from .declarations import Names
 from .kinds import (
     DATE,
@@ -37,6 +42,7 @@ def type_errors(
     """Rules that an earlier release stored were checked by that release."""
     asked = {query.rows: query.predicate for query in queries if not query.pattern}
     types = cache(partial(declared_types, names))
+    yield from cell_errors(names.program, rules)
     for rule in rules:
         if rule.head.predicate in asked:
             atom = replace(rule.head, predicate=asked[rule.head.predicate])
@@ -117,17 +123,37 @@ class _Body:
             function, args = call.function, call.args
             if function == core.CALL_OR_TERM:
                 self._note_new_meaning()
-                function = str(args[0])
-                args = tuple(arg for arg in args[1:] if self.kind(arg).has_cell_names)
+                yield from self._stays_a_term(call, is_number_wanted=False)
             built_in = BUILT_INS.get((function, len(args)))
             if function in ("min", "max"):
                 yield from self._ordered(*args)
             elif built_in and "name" not in built_in.takes:
-                wanted = DATE if "date" in built_in.takes else NUMBER
+                wanted = DATE if built_in.takes[0] == "date" else NUMBER
                 yield from (error for arg in args for error in self._quantity(arg, wanted))
             elif (function, len(args)) in FUNCTIONS:
                 wanted = DATE if any(self.kind(arg).bits == DATE for arg in args) else NUMBER
                 yield from (error for arg in args for error in self._quantity(arg, wanted))
+
+    def _stays_a_term(self, call: core.Call, is_number_wanted: bool) -> Iterator[Diagnostic]:
+        """Report a function that would build a term, since a column is not what it takes."""
+        function, *args = call.args
+        takes = BUILT_INS[str(function), len(args)].takes
+        for arg in args:
+            kind = self.kind(arg)
+            if not (column := kind.column) or not column.kinds or column.kinds <= set(takes):
+                continue
+            # `day(3)` is a likely term, and so is `month(march)` beside a type of that name.
+            is_own = function in self.program.own_terms
+            if takes == ("date",) and (is_own or column.kinds == {"number"}):
+                if not is_number_wanted and column.resembles != "date":
+                    continue
+            elif is_number_wanted:
+                continue  # it is reported as any other use is
+            message = (
+                f"`{function}` needs a {takes[0]}, but {_holds(column, takes[0])}, or write "
+                f"`'{function}'(...)` for a term"
+            )
+            yield diagnose("wrong-type", self._place_of(arg), message)
 
     def _comparison(self, test: core.Comparison) -> Iterator[Diagnostic]:
         if test.operator in _ONLY_OF_QUANTITIES:
@@ -140,6 +166,10 @@ class _Body:
                 yield from self._quantity(test.right, NUMBER)
             sides = [(side, self.kind(side)) for side in (test.left, test.right)]
             yield from self._clash(test.span or self.span, *sides)
+            for (side, _), (_, other) in (sides, sides[::-1]):
+                is_unsure = isinstance(side, core.Call) and side.function == core.CALL_OR_TERM
+                if isinstance(side, core.Call) and is_unsure and other.bits == NUMBER:
+                    yield from self._stays_a_term(side, is_number_wanted=True)
 
     def _quantity(self, operand: core.Expression, wanted: int) -> Iterator[Diagnostic]:
         """Report an operand that is needed as a number or a date, but may be a table's name."""
@@ -181,6 +211,8 @@ class _Body:
                     f"this orders values that look like {word}s, but {_holds(own.column, word)}"
                 )
                 yield diagnose("wrong-type", self._place_of(operand), message + advice)
+            elif own.has_cell_names and own.column and own.column.resembles == "time":
+                yield diagnose("wrong-type", self._place_of(operand), _misordered(own.column))
 
     def _note_new_meaning(self) -> None:
         if self.span.source in self.program.parsed.imports:
@@ -205,7 +237,7 @@ class _Body:
             pairs: list[tuple[core.Expression, Kind]] = []
             if isinstance(literal, core.Atom) and literal.predicate in self.program.kinds:
                 pairs = list(zip(literal.args, self.program.kinds[literal.predicate], strict=True))
-            elif isinstance(literal, core.Member) and (listed := members_kind(literal)):
+            elif isinstance(literal, core.Member) and (listed := members_kind(_as_set(literal))):
                 pairs = [(literal.item, listed)]
             for arg, kind in pairs:
                 own = (
@@ -216,11 +248,10 @@ class _Body:
 
     def _clash(self, span: Span, *sides: tuple[core.Expression, Kind]) -> Iterator[Diagnostic]:
         # A column of names comes first, since it is most likely the one to mend.
-        ordered = sorted(sides, key=lambda side: (not side[1].has_cell_names, not side[1].column))
-        (_, kind), (value, other) = ordered
+        (_, kind), (value, other) = sorted(sides, key=lambda side: _blame(side[1]))
         if not (column := kind.column) or not kind.bits or other.bits not in (NUMBER, DATE, NAME):
             return
-        is_boolean = isinstance(value, Boolean) or (other.column and other.column.type == "boolean")
+        is_boolean = isinstance(value, Boolean) or _has_booleans(other)
         if is_boolean and (kind.bits == NUMBER or column.resembles == "boolean"):
             message = (
                 f"this matches a column with `true` or `false`, but {_holds(column, 'boolean')}"
@@ -239,15 +270,25 @@ class _Body:
             word = _WORDS[other.bits]
             what = f"a {word}"
             if other.column:
-                what = f"the {word}s in {other.column.heading.label}"
+                what = f"the {word}s in {self._label(other.column)}"
             elif not isinstance(value, core.Var | core.Call | None):
                 what = f"the {word} `{show(value)[:60]}`"
-            message = f"this matches a column with {what}, but {_holds(column, word)}"
+            label = self._label(column) if other.column else ""
+            holds = _holds(
+                column, word, label, _respelt(str(value), column) if is_constant_name else ""
+            )
+            message = f"this matches a column with {what}, but {holds}"
             if column.type == "name" and other.column:
                 message += f", or the other as {other.column.heading.declared_as('name')}"
             elif column.type == "name" and not isinstance(value, core.Var | core.Call | None):
-                message += f", or write the name `{show(show(value))}`"
+                message += f", or write the name `{show(_as_written(value, span))}`"
             yield diagnose("wrong-type", span, message)
+
+    def _label(self, column: Column) -> str:
+        for name, facts in self.program.tables.items():
+            if any(own is column for own in facts.columns):
+                return f"{column.heading.label} of `{name}`"
+        return column.heading.label
 
     def _repeats(self, aggregate: core.Aggregate) -> Iterator[Diagnostic]:
         """Equal rows are one fact, so a sum over them would come out too small."""
@@ -281,14 +322,56 @@ def _fits(atom: core.Atom, row: Row) -> bool:
     return all(isinstance(a, core.Var) or a == v for a, v in zip(atom.args, row, strict=True))
 
 
-def _holds(column: Column, wanted: str) -> str:
+def _as_set(member: core.Member) -> core.Member:
+    """A list that is written out says as much about its members as a set does."""
+    match member.parts:
+        case (core.Elements(of=tuple() as items),):
+            return replace(member, parts=(items,))
+    return member
+
+
+def _has_booleans(kind: Kind) -> bool:
+    return bool(kind.column and kind.column.type == "boolean")
+
+
+def _blame(kind: Kind) -> tuple[bool, bool, bool]:
+    return not kind.has_cell_names, not kind.column, _has_booleans(kind)
+
+
+def _as_written(value: object, span: Span) -> str:
+    """The number 1 may have been written `001`."""
+    found = re.search(rf"(?<![\w.])0+{re.escape(show(value))}(?!\w)", span.text)
+    return found[0] if found else show_decimal(value)
+
+
+def _respelt(name: str, column: Column) -> str:
+    """Return how to write the value that a name was meant as, in a column of another type."""
+    if column.type not in ("number", "date", "boolean") or not name:
+        return ""
+    with suppress(TableError):
+        _, [value] = typed_column(Grid(""), replace(column.heading, type=column.type), [name], [1])
+        if not isinstance(value, Missing):
+            return f"write `{show_decimal(value)}`, with no quotes"
+    return ""
+
+
+def _misordered(column: Column) -> str:
+    cell, place = column.stray or ("", "")
+    return (
+        f"{column.heading.label} holds names such as `{cell[:60]}` at {place}, whose order is not "
+        "that of time; write them as dates or numbers or, to order names, declare it as "
+        f"{column.heading.declared_as('name')}"
+    )
+
+
+def _holds(column: Column, wanted: str, label: str = "", advice: str = "") -> str:
     """Say what a column holds instead, and how to change that."""
-    heading = column.heading
-    advice = f"declare it as {heading.declared_as(wanted)}"
+    label = label or column.heading.label
+    advice = advice or f"declare it as {column.heading.declared_as(wanted)}"
     if column.stray is None:
         kinds = " and ".join(f"{kind}s" for kind in sorted(column.kinds))
         has_words = column.type == "boolean"
-        return f"{heading.label} holds {'`true` and `false`' if has_words else kinds}; {advice}"
+        return f"{label} holds {'`true` and `false`' if has_words else kinds}; {advice}"
     cell, place = column.stray
     cause = f"`{cell[:60]}` at {place} is not plainly a {wanted}"
-    return f"{heading.label} holds names, since {cause}; {advice}"
+    return f"{label} holds names, since {cause}; {advice}"

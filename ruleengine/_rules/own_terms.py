@@ -1,7 +1,7 @@
 """Finds the names of built-in functions, such as `floor`, that a program uses for its own terms."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from .._syntax import tree
 from .operations import NAMED_FUNCTIONS
@@ -12,7 +12,7 @@ _AROUND_ATOMS = (",", ";", "\\+", "::")
 
 
 def own_terms(statements: Iterable[tree.Statement]) -> set[str]:
-    """A name is a term's if it is ever written with constants, taken apart, or nested in itself."""
+    """Return, as in `floor/1`, those that are taken apart, nested, or written as plain data."""
     found = set[str]()
     for statement in statements:
         if isinstance(statement, tree.Test):
@@ -22,10 +22,26 @@ def own_terms(statements: Iterable[tree.Statement]) -> set[str]:
     return found
 
 
+def signature(use: tree.Compound) -> str:
+    return f"{use.name}/{len(use.args)}"
+
+
+def is_own_term(name: str, arity: int, own: Collection[str]) -> bool:
+    """`own` also has the bare names of the program's predicates and types.
+
+    Those leave `month(D)` alone, since by itself it builds a term of anything but a date.
+    """
+    return f"{name}/{arity}" in own or (name in own and not _is_of_dates(name, arity))
+
+
+def _is_of_dates(name: str, arity: int) -> bool:
+    return NAMED_FUNCTIONS[name, arity].takes == ("date",)
+
+
 def _in_statement(statement: tree.Statement) -> Iterator[str]:
     parts = tree.terms_of(statement)
     if isinstance(statement, tree.Declaration):
-        yield from (term.name for term in _uses(parts[1:]))
+        yield from (signature(use) for use in _uses(parts[1:]) if _is_data(use))
         return
     conditions = [each for part in parts for each in _conditions(part)]
     heads = list(_conditions(statement.head)) if isinstance(statement, tree.Clause) else []
@@ -33,12 +49,14 @@ def _in_statement(statement: tree.Statement) -> Iterator[str]:
     for place, condition in enumerate(conditions):
         is_head, is_atom = place < len(heads), isinstance(condition, tree.Compound)
         known = bound | _bound(condition) if is_head else bound
+        if not is_atom and any(isinstance(arg, tree.Numeral) for arg in condition.args):
+            continue  # a number cannot be taken apart
         for use in _uses(_arguments(condition)):
             names = {term.name for term in tree.walk([use]) if isinstance(term, tree.Variable)}
-            is_constant = is_atom and not names and not _is_clearly_computed(use)
+            is_constant = is_atom and not names and _is_data(use)
             is_nested = is_head and _recurs(use, names, condition, conditions[len(heads) :])
             if is_constant or is_nested or "_" in names or not names <= known:
-                yield use.name
+                yield signature(use)
 
 
 def _conditions(term: tree.Term) -> Iterator[tree.Term]:
@@ -84,9 +102,13 @@ def _bound(condition: tree.Term) -> set[str]:
     return {term.name for term in _leaves(_arguments(condition)) if isinstance(term, tree.Variable)}
 
 
-def _is_clearly_computed(use: tree.Compound) -> bool:
-    """So are `round(2.5)`, `floor(7 / 2)` and `year(2024-03-15)`."""
-    return any(
+def _is_data(use: tree.Compound) -> bool:
+    """Nobody writes `floor(3)` to compute, unlike `round(2.5)` and `round(1234, -2)`."""
+    if _is_of_dates(use.name, len(use.args)):
+        return False
+    if use.name == "round" and len(use.args) == 2 and use.args[1].span.text.startswith("-"):
+        return False
+    return not any(
         (isinstance(term, tree.Numeral) and not isinstance(term.value, int))
         or (isinstance(term, tree.Operation) and term.operator == "/")
         for term in tree.walk([use])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .._source import Span
+from .gaps import tested_for_missing
 from .program import COMPOSES, Atom, Comparison, Literal, Predicate, Program, Role, Rule, Var
 
 
@@ -19,11 +20,16 @@ class Composition(NamedTuple):
 
 
 def compositions(program: Program) -> Iterator[Composition]:
+    # A second name for the same relations has no table of its own.
+    first_names = {program.types[name]: name for name in reversed(program.relations)}
     for name in program.relations:
+        if first_names[program.types[name]] != name:
+            continue
         members = {Predicate(str(member), 2) for member in program.types[name]}
         for rule in program.rules:
             atoms = [literal for literal in rule.body if isinstance(literal, Atom)]
-            others = [literal for literal in rule.body if not isinstance(literal, Atom)]
+            tests = (literal for literal in rule.body if not isinstance(literal, Atom))
+            others = [test for test in tests if tested_for_missing(test) is None]
             if len(atoms) != 2 or not all(_keeps_apart(other, rule.head) for other in others):
                 continue
             if not all(atom.predicate in members for atom in [rule.head, *atoms]):
