@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import chain
 
+from .._source import Source
 from .._syntax.imports import bundled
 from .._values import FALSE_VALUE, TRUE_VALUE, Missing
 from . import program as core
@@ -38,9 +39,13 @@ def apart_from_missing(branches: list[core.Body]) -> list[core.Body]:
     return guarded
 
 
+def bundled_sources(program: core.Program) -> set[Source]:
+    return {source for source in program.parsed.imports if source.name in bundled()}
+
+
 def ignore_gaps_in_bundled_rules(program: core.Program) -> None:
     """An empty cell is no person and no event, so those rules pass over a fact that has one."""
-    library = {source for source in program.parsed.imports if source.name in bundled()}
+    library = bundled_sources(program)
     if not library or not _may_have_gaps(program):
         return
     stated = {*program.stored, *program.facts.values()}

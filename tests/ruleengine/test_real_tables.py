@@ -194,3 +194,9 @@ def test_a_pattern_with_no_answers_is_explained_beside_others(write, cli):
     rules = write("n(1). big(X) :- n(X), X > 5.")
     out = cli("query", rules, "n(X)", "big(X)", "--explain")[1]
     assert "n(1): 1" in out and "big(X): no answers" in out and "> 5" in out
+
+
+def test_why_not_goes_through_bundled_rules_only_to_what_is_stated():
+    kb = loads('import "kinship". mother(al, eve). mother(eve, flo). daughter(eve, cy).')
+    tree = str(kb.why_not("grandparent(al, fly)"))
+    assert "has flo in place of fly" in tree and tree.count("\n") < 60

@@ -16,6 +16,7 @@ from ..._limits import Limits
 from ..._proof_tree import Proof
 from ..._rules import program as core
 from ..._rules.bodies import Bodies
+from ..._rules.gaps import bundled_sources
 from ..._rules.own_terms import own_terms
 from ..._syntax import tree
 from ..queries import conflict
@@ -76,6 +77,7 @@ class _Explainer:
         self.rulebook, self.program, self.prober = rulebook, rulebook.program, prober
         self.wording, self.neighbours = Wording(prober), Neighbours(self.program)
         self.failing, self.holding = _Agenda(), _Agenda()
+        self.library = bundled_sources(self.program) - {self.program.parsed.main}
         self.explained: set[Call] = set()
         self.proved: set[str] = set()
         self.derivations: dict[Proof, Derivation] = {}
@@ -96,20 +98,36 @@ class _Explainer:
 
     # Why something fails.
 
-    def _reasons(self, call: Call, constants: Sequence[int]) -> Iterator[Proof]:
-        """Yield why no fact and no rule gives an atom."""
+    def _reasons(self, call: Call, constants: Sequence[int], is_brief: bool) -> Iterator[Proof]:
+        """Yield why no fact and no rule gives an atom.
+
+        Bundled rules lead to one another in every direction. With `is_brief`, one is followed only
+        if it leads straight to what the user states.
+        """
         rules = self.rulebook.rules_of(call.predicate)
         fitting = [(rule, own) for rule in rules if (own := rule.for_call(call))]
         as_facts = [call, self.rulebook.as_stated(call)]
         for each in filter(None, as_facts):
             yield from self.neighbours.missing_fact(each, [*constants, len(call.args)])
         # The heads of one clause often fail at the same condition.
-        yield from _distinct(x for _, own in fitting[:_MAX_RULES] for x in self._failures(*own))
-        yield from _more(len(fitting) - _MAX_RULES, "rules")
+        followed = [
+            own
+            for rule, own in fitting
+            if not is_brief or rule.span.source not in self.library or self._is_stated(own[0])
+        ]
+        yield from _distinct(x for own in followed[:_MAX_RULES] for x in self._failures(*own))
+        yield from _more(len(followed) - _MAX_RULES, "rules")
         has_facts = any(each and self.neighbours.sources(each.predicate) for each in as_facts)
         if not (fitting or has_facts):
             heads = [rule.head.args for rule in rules if rule.head.predicate == call.predicate]
             yield Proof(f"no rule's head matches{self.neighbours.advice(call, heads)}", None)
+
+    def _is_stated(self, body: Sequence[Condition]) -> bool:
+        if len(body) != 1 or not body[0].atom:
+            return False
+        rules = self.rulebook.rules_of(predicate := body[0].atom.predicate)
+        has_own_rule = any(rule.span.source not in self.library for rule in rules)
+        return has_own_rule or bool(self.neighbours.sources(predicate))
 
     def _failures(self, conditions: Sequence[Condition], bindings: Bindings) -> list[Proof]:
         """Return where a body's attempts end or, if one can succeed, what it leaves to chance."""
@@ -208,7 +226,7 @@ class _Explainer:
                     lines = [line for each in found for line in self._held(trial, wider, each)]
                     return [Proof("what holds has another form", None, None, lines)]
         constants = [n for n, arg in enumerate(args) if not isinstance(arg, core.Var | core.Call)]
-        return self._reasons(call, constants)
+        return self._reasons(call, constants, condition.term.span.source in self.library)
 
     # Why something holds.
 
