@@ -51,7 +51,7 @@ class Structured(dict[str, Tensor]):
         numbers = {}
         for name in [name for name in declared if name in inputs]:
             if declared[name].key_types:
-                self._take_keys(declared[name], inputs)
+                self._take_keys(declared[name], inputs, anchor)
             if declared[name].is_number:
                 inputs[name] = numbers[name] = _numbers(declared[name], inputs[name])
         inputs = with_tensors(cache.program, inputs)
@@ -71,12 +71,15 @@ class Structured(dict[str, Tensor]):
         if self.structure.tests is not None:
             self[TESTS] = torch.from_numpy(self.structure.tests)
 
-    def _take_keys(self, declared: Input, inputs: dict[str, Any]) -> None:
+    def _take_keys(self, declared: Input, inputs: dict[str, Any], anchor: Tensor) -> None:
         """Leave a padded tensor in place of `Keyed`, and nothing in place of a scorer."""
         name, value = declared.name, inputs[declared.name]
         if isinstance(value, Keyed):
             keys = self.keys_of[name] = read_keys(declared, value.keys)
-            inputs[name] = padded(declared, value.logits, list(map(len, keys)))
+            if callable(value.logits) and declared.kind != "given":
+                inputs[name] = _scored(declared, value.logits, keys, anchor)
+            else:
+                inputs[name] = _padded(declared, value.logits, list(map(len, keys)))
         elif callable(value) and declared.kind != "given":
             self.scorers[name] = inputs.pop(name)
         else:
@@ -123,7 +126,7 @@ def _numbers(declared: Input, stated: Any) -> Any:
     return as_numbers(declared, stated)
 
 
-def padded(declared: Input, values: Any, counts: list[int]) -> Any:
+def _padded(declared: Input, values: Any, counts: list[int]) -> Any:
     """Return `[batch, n, ...]`, for samples with so many keys."""
     name, most = declared.name, max(counts, default=0)
     ending = _ending(declared)

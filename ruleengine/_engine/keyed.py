@@ -21,7 +21,8 @@ class Keyed:
         keys: A list of tuples for each sample. With one index, a value may stand for its tuple.
         logits: `[batch, n, classes]`, padded to at least the most keys, or a list with a tensor
             `[keys, classes]` for each sample. An input without classes has no last axis, and a
-            `given` one takes class indices, booleans or numbers.
+            `given` one takes class indices, booleans or numbers. A scorer may stand here too, and
+            is then asked about all the keys.
     """
 
     __module__ = "ruleengine.neural"

@@ -1,5 +1,6 @@
 """`exact`: the probability, from an SDD."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -7,7 +8,9 @@ from .._circuit.circuit import Circuit, DeterministicCircuit, SmoothCircuit
 from .._circuit.exact import compile_exact, compile_smooth
 from .._circuit.process import start_early
 from .._ground.program import TRUE, GroundProgram
+from .._limits import Limits
 from .._rules.program import TESTS
+from .alike import Alike
 from .protocol import Ability, Evaluation, Gives, Inference, WithCircuit
 from .worlds import CircuitWorlds, Worlds
 
@@ -21,7 +24,11 @@ class Exact(WithCircuit):
 
     def compile(self) -> Circuit:
         start_early()
-        compiler = compile_exact if self.settings.once else compile_smooth
+        compiler: Callable[[GroundProgram, Sequence[int], Limits], Circuit] = compile_smooth
+        if self.settings.once:
+            compiler = compile_exact
+        elif self.question.facts or self.question.keys:
+            compiler = self.question.goals.derived(Alike).compiled
         roots = [TRUE, *self.goal_literals.values()]
         limits = self.settings.limits
         if TESTS in self.variables:

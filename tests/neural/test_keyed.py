@@ -412,3 +412,45 @@ def test_a_story_of_directions(shared):
     logits = 30 * torch.eye(9)[torch.tensor([[0, 2, 0, 0], [0, 2, 1, 1]])]
     answers = reasoner(says=Keyed(keys, logits), asked=[[("Y", "Z")]] * 2)
     assert answers.predict() == ["lower-left", "right"]
+
+
+@BACKENDS
+def test_samples_that_differ_in_what_no_answer_needs_are_compiled_once(backend, monkeypatch):
+    from ruleengine._inference import alike
+
+    compiled, compile_smooth = [], alike.compile_smooth
+    monkeypatch.setattr(
+        alike, "compile_smooth", lambda *a: compiled.append(a) or compile_smooth(*a)
+    )
+    edges = [[(1, 2)], [(0, 7), (3, 5), (0, 1)], [(4, 8), (2, 4)]]
+    nodes, starts = [[(1,), (2,)], [(3,), (0,), (5,)], [(8,), (4,)]], [[(1,)], [(3,)], [(4,)]]
+    logits = [torch.randn(shape).double().requires_grad_() for shape in [(3, 3), (3, 3, 3)]]
+    scene, y = (edges, nodes, starts, *logits), [2, 5, 8]
+    answers = call(Reasoner(loads(WALK), backend=backend), scene)
+    wanted = [log_total(scene, n, lambda _, found, n=n: y[n] in found) for n in range(3)]
+    assert_same(answers.log_prob(y), torch.stack(wanted), logits)
+    unneeded = answers.given(y).marginals["edge"][1, ::2]
+    torch.testing.assert_close(unneeded, logits[0][1, ::2].sigmoid())
+    assert len(compiled) == 1
+
+
+def test_a_scorer_may_be_given_its_keys():
+    kb = loads("neural e(any). output o/1. o(X) :- key(e, X), \\+ e(X).")
+    e = Keyed([["a"], ["b", "c"]], lambda samples, keys: torch.tensor([5.0, 5.0, -5.0]))
+    assert Reasoner(kb).decode(e=e) == [[], ["c"]]
+
+
+def test_an_input_whose_keys_alone_are_read_is_still_needed():
+    with pytest.raises(Error, match="missing the input `e`"):
+        Reasoner(loads("neural e(any). output o/1. o(X) :- key(e, X)."))()
+
+
+def test_reasoned_keys_learnt_weights_and_plr_do_as_with_numbered_inputs():
+    rules = """neural d(0..1) -> 0..1. reasoned s({}) -> 0..2. learned on. output o/1.
+        t(0.7)::sure. s(0, A + B) :- d(0, A), d(1, B), sure, on. o(S) :- s(0, S)."""
+    d, s = torch.randn(2, 2, 2).double(), torch.randn(2, 1, 3).double().requires_grad_()
+    plain, keyed = Reasoner(loads(rules.format("0..0"))), Reasoner(loads(rules.format("any")))
+    keyed.load_state_dict(plain.state_dict())
+    wanted = Exact(plr=0.5)(plain(d=d, s=s), [1, 2])
+    for stated in (Keyed([[0], [0]], s), lambda samples, _: s[samples, 0]):
+        assert_same(Exact(plr=0.5)(keyed(d=d, s=stated), [1, 2]), wanted, s)

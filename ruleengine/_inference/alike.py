@@ -1,0 +1,117 @@
+"""Compiles once for the ground programs whose answers rest on the same structure.
+
+Two samples may differ in much that no answer depends on, such as the sentences of a story that
+lie off the chain which is asked about. What is left is then equal up to the numbers of its atoms
+and variables.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+
+from .._circuit.circuit import ONE, Circuit
+from .._circuit.exact import compile_smooth
+from .._ground.arrays import Ints, ints
+from .._ground.program import GroundProgram, atom_of
+from .._ground.question import Goals
+from .._limits import Limits
+
+_MOST_EDGES, _MOST_CIRCUITS = 2_000_000, 5_000  # that are kept, in all
+
+
+class Alike:
+    """Each circuit has just the variables that its roots use, numbered by their first use."""
+
+    def __init__(self, goals: Goals) -> None:
+        self._circuits: dict[bytes, Circuit] = {}
+        self._edges = 0
+
+    def compiled(self, ground: GroundProgram, roots: Sequence[int], limits: Limits) -> Circuit:
+        mark, used = _structure(ground, roots)
+        if (circuit := self._circuits.get(mark)) is None:
+            circuit = _compiled_over(ground, roots, used, limits)
+            if self._edges > _MOST_EDGES or len(self._circuits) >= _MOST_CIRCUITS:
+                self._circuits, self._edges = {}, 0
+            self._circuits[mark] = circuit
+            self._edges += len(circuit.left)
+        if not circuit.roots.any():
+            return compile_smooth(ground, roots, limits)  # no world meets the evidence
+        unused = sorted(set(range(len(ground.widths))).difference(used))
+        circuit = _renumbered(circuit, ints(used), ground.widths)
+        return _over_unused(circuit, ints(unused)) if unused else circuit
+
+
+def _structure(ground: GroundProgram, roots: Sequence[int]) -> tuple[bytes, list[int]]:
+    """Return a digest of all that the roots depend on, and its variables by their first use."""
+    certain, leaves, bodies = ground.certain, ground.leaves, ground.bodies
+    numbers = {atom: n for n, atom in enumerate(dict.fromkeys(map(atom_of, roots)))}
+    atoms, variables = list(numbers), dict[int, int]()
+    written = [len(roots), *(numbers[x] if x >= 0 else ~numbers[~x] for x in roots)]
+    for atom in atoms:
+        if atom in certain:
+            written.append(-1)
+        elif atom in leaves:
+            variable, value = leaves[atom]
+            own = variables.setdefault(variable, len(variables))
+            written += -2, own, value, ground.widths[variable]
+        else:
+            written += len(bodies[atom]), *map(len, bodies[atom])
+            for literal in chain.from_iterable(bodies[atom]):
+                child = literal if literal >= 0 else ~literal
+                if (number := numbers.get(child)) is None:
+                    number = numbers[child] = len(atoms)
+                    atoms.append(child)
+                written.append(number if literal >= 0 else ~number)
+    return hashlib.sha256(ints(written).tobytes()).digest(), list(variables)
+
+
+def _compiled_over(
+    ground: GroundProgram, roots: Sequence[int], used: list[int], limits: Limits
+) -> Circuit:
+    """The compiler gets the variables in their own order, which is a hint to it."""
+    rising = {variable: number for number, variable in enumerate(sorted(used))}
+    leaves = {atom: (rising[v], k) for atom, (v, k) in ground.leaves.items() if v in rising}
+    widths = [ground.widths[variable] for variable in rising]
+    choices = [ground.choices[v - ground.input_count] for v in rising if v >= ground.input_count]
+    fewer = replace(ground, leaves=leaves, widths=widths, choices=choices)
+    circuit = compile_smooth(fewer, roots, limits)
+    return _renumbered(circuit, ints(np.argsort(used)), [ground.widths[v] for v in used])
+
+
+def _renumbered(circuit: Circuit, numbers: Ints, widths: Sequence[int]) -> Circuit:
+    """Give each variable a new number, among variables of these widths."""
+    starts = ints(np.cumsum([0, *widths]))
+    shifts = (starts[numbers] - circuit.column_starts[:-1])[circuit.leaf_variable]
+    return circuit._replace(
+        column_starts=starts,
+        leaf_variable=numbers[circuit.leaf_variable],
+        leaf_columns=circuit.leaf_columns + shifts.repeat(np.diff(circuit.leaf_starts)),
+    )
+
+
+def _over_unused(circuit: Circuit, unused: Ints) -> Circuit:
+    """Put a level under the circuit for each variable that it lacks, which takes any class."""
+    count, first, starts = len(unused), circuit.first_node, circuit.column_starts
+    columns = [np.arange(starts[variable], starts[variable + 1]) for variable in unused.tolist()]
+    new = np.arange(count)
+    slots = np.arange(first + circuit.node_count)
+    slots[first:] += 2 * count
+    slots[ONE] = first + 2 * count - 1  # the top of the new levels
+    ends = circuit.leaf_starts[-1] + np.cumsum(list(map(len, columns)))
+    return circuit._replace(
+        leaf_variable=_joined(circuit.leaf_variable, unused),
+        leaf_starts=_joined(circuit.leaf_starts, ends),
+        leaf_columns=_joined(circuit.leaf_columns, *columns),
+        level_starts=_joined(new, count + circuit.level_starts),
+        edge_starts=_joined(new, count + circuit.edge_starts),
+        left=_joined(first + new, circuit.left),
+        right=_joined(ints([ONE]), first + count + new[:-1], slots[circuit.right]),
+        roots=_joined(slots[circuit.roots]),
+    )
+
+
+def _joined(*arrays: Ints) -> Ints:
+    return ints(np.concatenate(arrays))
