@@ -46,9 +46,7 @@ def reduced(
     if is_readable(counted):
         if counted.numpy().all() and len(counted):
             return _REDUCTIONS[reduction](losses)
-        batch = batch_of(answers, y)
-        parts = batch.by_group(batch.numbers(y))
-        impossible = batch.joined([_is_impossible(group, own, searched) for group, own in parts])
+        impossible = _impossible(batch_of(answers, y), y, searched)
         if impossible.any():
             cause = "no world derives some labels, so they are left out"
             warnings.warn(f"{cause}; see answers.given(y).feasible", stacklevel=4)
@@ -61,8 +59,16 @@ def reduced(
 
 
 @torch.no_grad()
-def _is_impossible(group: Group, numbers: Numbers, searched: bool) -> Tensor:
+def _impossible(batch: Batch, y: Any, searched: bool) -> Tensor:
     """Tell which labels are known to have no world, without a search."""
+    numbers = batch.numbers(y)
+    if batch.circuits:
+        return batch.finished(batch.log_values(numbers).isneginf())
+    parts = batch.by_group(numbers)
+    return batch.joined([_is_impossible(group, own, searched) for group, own in parts])
+
+
+def _is_impossible(group: Group, numbers: Numbers, searched: bool) -> Tensor:
     inference, _, backend = group
     if not inference.is_grounded:
         return backend.on_device([False] * len(numbers)).bool()

@@ -39,6 +39,9 @@ def kind_of(cell: str) -> str:
 
 
 def fed_inputs(program: Program) -> dict[str, Input]:
+    if unread := [each for each in program.inputs.values() if each.awaits_data or each.sources]:
+        cause = "training on a table does not read `any` indices, `number` inputs or `from`"
+        raise Error(f"{unread[0].span.place}: {cause}; call a `Reasoner` from Python")
     return {name: each for name, each in program.inputs.items() if each.kind in ("neural", "given")}
 
 

@@ -101,3 +101,16 @@ def test_weights_among_a_samples_facts_are_refused():
     for facts in ([(0.9, ("a", "b"))], [("a", weight)], weight.expand(1, 2)):
         with pytest.raises(Error, match="pass weights as the logits of a `neural` input"):
             reasoner(edge=[facts])
+
+
+def test_a_mask_is_not_taken_for_lengths():
+    reasoner = Reasoner(loads("neural d(int). output d/1."))
+    with pytest.raises(Error, match=r"one length for each sample.*mask\.sum\(1\)"):
+        reasoner(d=torch.zeros(2, 2), lengths={"d": torch.ones(2, 2).long()})
+
+
+def test_weights_are_loaded_in_the_precision_that_they_were_saved_in(tmp_path):
+    reasoner = Reasoner(loads("learned on. output on/0.")).double()
+    next(reasoner.parameters()).data.fill_(0.1)
+    reasoner.save(tmp_path / "on.circuits")
+    assert next(Reasoner.load(tmp_path / "on.circuits").parameters()).item() == 0.1
