@@ -41,7 +41,6 @@ class Demand:
     ) -> None:
         rules = needs.rules
         self.rules, self.needs = rules, needs
-        self._growing = {rule.head.predicate for rule in needs.growth}
         self.stratum = {predicate: n for n, group in enumerate(groups) for predicate in group}
         self.modes: dict[core.Predicate, list[Mode]] = {}
         for goal in filter(self.needs.is_open, goals):
@@ -154,16 +153,19 @@ class Demand:
         fitting = [m for m in self.modes.get(atom.predicate, [()]) if set(m) <= set(bound)]
         return max(fitting, key=len, default=None)
 
-    def rewritten(self, rule: core.Rule) -> Iterator[tuple[core.Rule, core.Rule]]:
+    def rewritten(
+        self, rule: core.Rule, lists_parts: bool
+    ) -> Iterator[tuple[core.Rule, core.Rule]]:
         """Yield the rule as it runs in each mode, and the demands that it makes of its stratum.
 
-        Each comes with the rule that the user wrote.
+        Each comes with the rule that the user wrote. With `lists_parts`, a term that is asked for
+        is taken apart once, by a rule of its own.
         """
         head = rule.head
         for mode in self.modes.get(head.predicate, [()]):
             guard = _guard(head, mode) if head.predicate in self.modes else ()
             result = head
-            if head.predicate in self._growing and len(guard) > 1:
+            if lists_parts and len(guard) > 1:
                 result = _as_asked(head, mode, guard)
                 parts, guard = _taken_apart_once(rule, guard)
                 yield parts, rule

@@ -85,7 +85,7 @@ class Plan:
             inside, rules = set(group), [rule for head in group for rule in self._rules[head]]
             pairs = [(rule, rule) for rule in rules]
             if not inside.isdisjoint(demand.modes):
-                pairs = [pair for rule in rules for pair in demand.rewritten(rule)]
+                pairs = [p for rule in rules for p in demand.rewritten(rule, self._follows_terms)]
             strata.append([step for pair in pairs for step in _steps(*pair, inside)])
         return strata
 

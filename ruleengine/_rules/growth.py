@@ -28,7 +28,9 @@ def growing_groups(
         growth = {rule: grown for rule, calls in recursive if (grown := _grown(rule, calls))}
         if growth and not any(_asks_for_ever_more(*each) for each in recursive):
             found.append((all(_seems_bounded(rule, inside) for rule in growth), growth))
-    return [growth for _, growth in sorted(found[::-1], key=lambda each: each[0])]
+    found.reverse()
+    found.sort(key=lambda each: each[0])
+    return [growth for _, growth in found]
 
 
 def _calls(rule: core.Rule, group: Collection[core.Predicate]) -> list[core.Atom]:
