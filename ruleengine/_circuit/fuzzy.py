@@ -70,6 +70,7 @@ class _Builder:
         self.whole = {_CONSTANT: 1} | {v: (1 << width) - 1 for v, width in enumerate(ground.widths)}
         self.leaves: dict[Test, int] = {}
         self.scores: dict[Test, Score] = {}
+        self.conjunctions: dict[tuple[Test, ...], Score] = {}
         self.level: dict[int, int] = {ZERO: 0, ONE: 0}
         self.counts: list[int] = []
         self.left: list[int] = []
@@ -151,9 +152,13 @@ class _Builder:
             return self.tests[written[0][0]]
         bodies: list[Body] = []
         spread: dict[Span, list[Body]] = {}  # by clause: the bodies that its `;` multiplied out to
-        ground = self.ground
-        for literals, origin in zip(ground.bodies[atom], ground.origins[atom], strict=True):
-            body = _together(map(self.tests.__getitem__, literals))
+        test_of = self.tests.__getitem__
+        for literals, origin in zip(written, self.ground.origins[atom], strict=True):
+            plain = dict(map(test_of, literals))
+            is_plain = (
+                len(plain) == len(literals) and _CONSTANT not in plain and all(plain.values())
+            )
+            body = plain if is_plain else _together(map(test_of, literals))
             if body is None:
                 continue
             if origin and origin.has_alternatives:
@@ -180,21 +185,25 @@ class _Builder:
             return _CONSTANT, int(bool(bodies))
         subjects = set[int]().union(*bodies)
         if len(subjects) > 1:
-            shares_subjects = len(subjects) < sum(map(len, bodies))
-            return self._own_subject(self._any(bodies, _MAX_SPLITS if shares_subjects else 0))
+            return self._own_subject(self._any(bodies, _MAX_SPLITS))
         subject, classes = subjects.pop(), 0
         for body in bodies:
             classes |= body[subject]
         return (_CONSTANT, 1) if classes == self.whole[subject] else (subject, classes)
 
     def _any(self, bodies: list[Body], splits: int) -> Score:
-        """Bodies that need different classes of one subject add. The rest count as independent."""
+        """Bodies that need different classes of one subject add. The rest count as independent.
+
+        This uses the bodies up.
+        """
         if not all(bodies):
             return _YES
         if len(bodies) == 1:
             return self._all_pass(bodies[0])
+        if not splits or len(set[int]().union(*bodies)) == sum(map(len, bodies)):
+            return self._some(list(map(self._all_pass, bodies)))
         by_test: dict[int, dict[int, list[int]]] = {}
-        for place, body in enumerate(bodies if splits else ()):
+        for place, body in enumerate(bodies):
             for subject, classes in body.items():
                 by_test.setdefault(subject, {}).setdefault(classes, []).append(place)
         splitting = [item for item in by_test.items() if len(item[1]) > 1]
@@ -209,17 +218,22 @@ class _Builder:
             if len(branches) > 1:
                 cases = [(self.score(subject, others)[0], _NO)]
                 for classes, own in branches:
-                    rest = [
-                        {s: c for s, c in remaining.pop(p).items() if s != subject} for p in own
-                    ]
+                    rest = [remaining.pop(place) for place in own]
+                    for body in rest:
+                        del body[subject]
                     cases.append((self.score(subject, classes)[0], self._any(rest, splits - 1)))
                 scores.append(self._mix(cases))
-        scores += map(self._all_pass, remaining.values())
+        return self._some([*scores, *map(self._all_pass, remaining.values())])
+
+    def _some(self, scores: list[Score]) -> Score:
         return self._every([(rest, score) for score, rest in scores])[::-1]
 
     def _all_pass(self, body: Body) -> Score:
-        known = self.scores
-        return self._every([known.get(test) or self.score(*test) for test in body.items()])
+        tests, known = tuple(body.items()), self.scores
+        if (score := self.conjunctions.get(tests)) is None:
+            score = self._every([known.get(test) or self.score(*test) for test in tests])
+            self.conjunctions[tests] = score
+        return score
 
     def _every(self, scores: list[Score]) -> Score:
         while len(scores) > 2:
