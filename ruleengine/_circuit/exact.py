@@ -18,6 +18,10 @@ class TooLargeError(Error):
     """Compiling passed a limit, and no rule can be named for it."""
 
 
+class WithoutRace(Limits):
+    """Limits under which only the first order of the variables is tried."""
+
+
 def compile_exact(
     ground: GroundProgram, roots: Sequence[int], limits: Limits
 ) -> DeterministicCircuit:
@@ -72,6 +76,7 @@ def _run(
         "roots": list(roots),
         "smooth": smooth,
         "as_text": as_text,
+        "races": not isinstance(limits, WithoutRace),
         "max_nodes": limits.nodes,
         "seconds": limits.seconds,
     }

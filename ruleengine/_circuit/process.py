@@ -20,6 +20,10 @@ from .._diagnostics import Error
 Rivals = Callable[[], list[list[int]]]
 _STALLED = -signal.SIGVTALRM if hasattr(signal, "SIGVTALRM") else None
 
+# Under a limit this small, an operation that stalls is past it. And a compiler that gave up by
+# itself holds little memory, so it need not start again.
+_FEW_NODES = 200_000
+
 
 class OverBudgetError(Exception):
     """The compiler passed this field of `Limits`, while working on the rule with this tag."""
@@ -58,16 +62,19 @@ class _Compiler:
     def run(self, job: dict[str, Any], rivals: Rivals) -> Any:
         """An order that stalls takes the process with it, and sits out some turns of the next."""
         deadline, progress = time.monotonic() + job["seconds"], _Progress()
-        job = job | {"benched": {}}
+        job = job | {"benched": {}, "is_small": job["max_nodes"] <= _FEW_NODES}
         while True:
             kind, content = self._attempt(job, rivals, deadline - time.monotonic(), progress)
             if kind == "done":
                 return content
+            if kind == "over-budget" and job["is_small"]:
+                raise OverBudgetError("nodes", progress.furthest[1])
             process = self.process
             self.stop()
             if kind == "failed":
                 raise Error(f"the SDD compiler failed: {content}")
-            if process is None or process.returncode != _STALLED:
+            has_turns_left = job["races"] and progress.turn[1] < job["max_nodes"]
+            if process is None or process.returncode != _STALLED or not has_turns_left:
                 limit = "seconds" if time.monotonic() >= deadline else "nodes"
                 raise OverBudgetError(limit, progress.furthest[1])
             job["benched"] |= [progress.turn]

@@ -213,11 +213,15 @@ def _race(job: dict[str, Any], send: Send) -> _Formulas:
         elif racers[number].manager.count() > min(budget, limit):
             return False
         send(("turn", (number, budget)))
-        return racers[number].advance(min(budget, limit), may_stall=budget < limit)
+        return racers[number].advance(
+            min(budget, limit), may_stall=budget < limit or job["is_small"]
+        )
 
     size = len(job["leaves"]) + sum(len(b) for _, group in job["groups"] for b in group.values())
     if finishes(0, _FIRST_BUDGET + _NODES_PER_INSTANCE * size):
         return racers[0]
+    if not job["races"]:
+        raise _TooManyNodesError
     send(("rivals", None))
     orders += pickle.load(sys.stdin.buffer)
     budget, ranking = _first_budget(job), list(range(len(orders)))
@@ -352,7 +356,9 @@ def _serve() -> None:
             signal.alarm(int(min(job["seconds"], 10**8)) + 5)
         try:
             _compile(job, send)
-        except (_TooManyNodesError, MemoryError):
+        except _TooManyNodesError:
+            send(("over-budget", None))
+        except MemoryError:
             send(("too-large", None))
         except Exception as error:
             send(("failed", repr(error)))
