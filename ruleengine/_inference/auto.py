@@ -2,28 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 from .._circuit.circuit import Semiring
 from .._circuit.exact import TooLargeError, WithoutRace, compile_exact
 from .._circuit.fuzzy import compile_fuzzy
 from .._diagnostics import RulesError
 from .._ground.grounder import ground
-from .._ground.plan import Plan
 from .._ground.program import GroundProgram
-from .._ground.question import Question
+from .._ground.question import Goals, Question
 from .._limits import Limits
 from .exact import Exact
 from .protocol import Compiled, Evaluation, Gives, Inference, Settings
 from .sample import Sample
 
 SMALL_CIRCUIT_NODES = 200_000
-# Questions with facts come in thousands, so each gets fewer nodes, and some for each rule instance.
-_NODES_WITH_FACTS, _NODES_PER_INSTANCE = 30_000, 12
-# By the rules' plan: the fewest rule instances of any question with facts that did not compile.
-_smallest_failure: WeakKeyDictionary[Plan, int] = WeakKeyDictionary()
+# Questions with facts or keys come in thousands, so each gets fewer nodes than that.
+_NODES_FOR_A_SAMPLE, _NODES_PER_INSTANCE = 30_000, 12
 _NEARLY = 0.75
 Made = TypeVar("Made")
 
@@ -75,22 +72,34 @@ def evaluation_for(
     return Evaluation(circuit)
 
 
+class _Failures:
+    """Of the questions with facts or keys that did not compile, the fewest rule instances."""
+
+    def __init__(self, goals: Goals) -> None:
+        self.smallest = math.inf
+
+
 def _if_small(
     compile_within: Callable[[Limits], Made],
     question: Question,
     program: GroundProgram,
     limits: Limits,
 ) -> Made | None:
-    """Once a question with facts has failed, those of nearly its size get only a glance."""
-    plan, instances = question.goals.plan(), sum(program.instances.values())
-    is_like_a_failure = instances >= _NEARLY * _smallest_failure.get(plan, math.inf)
+    """Once a sample's own question has failed, those of nearly its size get only a brief try."""
     nodes = min(limits.nodes, SMALL_CIRCUIT_NODES)
-    if question.facts:
-        nodes = min(nodes, _NODES_WITH_FACTS + _NODES_PER_INSTANCE * instances)
-    kind = WithoutRace if question.facts and is_like_a_failure else Limits
+    if not (question.facts or question.keys):
+        return _unless_too_large(compile_within, replace(limits, nodes=nodes))
+    failures, instances = question.goals.derived(_Failures), sum(program.instances.values())
+    nodes = min(nodes, _NODES_FOR_A_SAMPLE + _NODES_PER_INSTANCE * instances)
+    if instances >= _NEARLY * failures.smallest:
+        return _unless_too_large(compile_within, WithoutRace(nodes=nodes, seconds=limits.seconds))
+    if (made := _unless_too_large(compile_within, replace(limits, nodes=nodes))) is None:
+        failures.smallest = instances
+    return made
+
+
+def _unless_too_large(compile_within: Callable[[Limits], Made], limits: Limits) -> Made | None:
     try:
-        return compile_within(kind(nodes=nodes, seconds=limits.seconds))
+        return compile_within(limits)
     except (RulesError, TooLargeError):
-        if question.facts and not is_like_a_failure:
-            _smallest_failure[plan] = instances
         return None
