@@ -25,11 +25,6 @@ def head_labels(source: Mapping[str, Any]) -> dict[str, str]:
     return {head: re.sub(r"\\.", lambda e: plain.get(e[0], e[0]), name) for head, name in heads}
 
 
-def is_on_demand(case: Mapping[str, Any]) -> bool:
-    """0.1 grounded every predicate whole, so its circuits number the choices in that order."""
-    return bool(case.get("on_demand", False))
-
-
 def upgraded_checkpoint(contents: dict[str, Any]) -> dict[str, Any]:
     """Bring version 1 or 2 to version 3. What they did not record is None, and is not checked."""
     task = dict(contents.get("task", {}))

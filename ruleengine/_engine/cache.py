@@ -1,4 +1,4 @@
-"""The one cache: the last questions about some goals, each prepared for inference."""
+"""The one cache: questions about some goals, each prepared for inference, within some bytes."""
 
 import os
 import threading
@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from .._diagnostics import Error
+from .._ground.grounder import collector_paused
 from .._ground.question import Goals, Question
 from .._inference.padding import Padding, length_of
-from .._inference.protocol import Inference, Settings
+from .._inference.protocol import Inference, Settings, WithCircuit
 from .._inference.table import inference_named, prepare
 from . import saved
+from .footprint import footprint
 from .forks import renew_in_children
 
-_MAX_QUESTIONS = 256
+# A full cache shrinks to this share of its limit, so that the plans are seldom cleared.
+_AFTER_SHRINKING = 0.875
 
 
 class InferenceCache:
@@ -30,6 +33,7 @@ class InferenceCache:
         self.settings, self.folder = settings, None if self.program.functions else folder
         self.name, self.kind = inference, inference_named(inference, goals)
         self.prepared: OrderedDict[Question, Inference] = OrderedDict()
+        self._bytes = self._uses_since_measuring = 0
         # The plans of a Reasoner's calls. They hold inferences, so they go when any of those does.
         self.plans: dict[object, Any] = {}
         self._paddings: dict[tuple[str, ...], Padding] = {}  # by the inputs that have a tensor
@@ -38,16 +42,39 @@ class InferenceCache:
 
     def __getitem__(self, question: Question) -> Inference:
         with self.lock:
-            if (inference := self.prepared.pop(question, None)) is None:
-                inference = self._prepare(question)
-                if len(self.prepared) >= _MAX_QUESTIONS:
-                    self.prepared.popitem(last=False)
-                    self.plans.clear()
-            self.prepared[question] = inference
+            if (inference := self.prepared.get(question)) is None:
+                inference = self.prepared[question] = self._lean(question)
+                self._bytes += footprint(inference)
+            else:
+                self.prepared.move_to_end(question)
+            self._keep_within_limit()
             if inference.warning and not self._has_warned:
                 self._has_warned = True
                 warnings.warn(inference.warning, stacklevel=2)
             return inference
+
+    def _lean(self, question: Question) -> Inference:
+        """A ground program is many times the size of its circuit, and most calls never read it.
+
+        Questions with facts or keys come in thousands, so theirs is made again when needed.
+        """
+        with collector_paused():
+            inference = self._prepare(question)
+            if (question.facts or question.keys) and isinstance(inference, WithCircuit):
+                inference.kept_ground = None
+        return inference
+
+    def _keep_within_limit(self) -> None:
+        """An inference may grow once it is in use, so all are measured again now and then."""
+        limit = self.settings.limits.cache_bytes
+        self._uses_since_measuring += 1
+        if self._bytes <= limit and 2 * self._uses_since_measuring < len(self.prepared):
+            return
+        self._bytes, self._uses_since_measuring = sum(map(footprint, self.prepared.values())), 0
+        if self._bytes > limit:
+            while self._bytes > _AFTER_SHRINKING * limit and len(self.prepared) > 1:
+                self._bytes -= footprint(self.prepared.popitem(last=False)[1])
+                self.plans.clear()
 
     def expect(self, questions: Iterable[Question]) -> None:
         """Tell of all the questions of a batch, before asking for any."""
