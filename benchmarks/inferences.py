@@ -1,6 +1,9 @@
 """What each way of inference costs and gets wrong, and what compiling costs."""
 
+import json
+import os
 import random
+import subprocess
 import sys
 import warnings
 from functools import partial
@@ -8,7 +11,7 @@ from pathlib import Path
 
 import peers
 import torch
-from timing import Table, best_of_each, best_seconds, cold_seconds, shown
+from timing import Table, best_of_each, best_seconds, cold_seconds, kept, shown
 
 import ruleengine
 from ruleengine.neural import Exact, Reasoner
@@ -108,10 +111,29 @@ def without_a_circuit() -> Table:
         answers = Reasoner(scene.KB, inference=inference)(**inputs, **asked)
         Exact()(answers, answers.predict()).backward()
 
-    for name, rounds in [("fuzzy", 8), ("auto", 1)]:
+    for name, rounds in [("fuzzy", 8), ("auto", 3)]:
         label = f"`{name}` on 32 new questions about scenes of 10 objects"
         with warnings.catch_warnings(action="ignore"):
             table.append([label, shown(cold_seconds(label, partial(new_questions, name), rounds))])
+    return table
+
+
+def clevr_questions(folder: Path) -> Table:
+    """BASELINE_PYTHON may name an interpreter with an earlier release, which is timed in turns."""
+
+    def measured(python: str, form: str, count: int) -> dict[str, float]:
+        script = Path(__file__).with_name("clevr_questions.py")
+        return json.loads(subprocess.check_output([python, script, folder, form, str(count)]))
+
+    ways = {"as a term": (sys.executable, "terms"), "as flat facts": (sys.executable, "flat")}
+    if baseline := os.environ.get("BASELINE_PYTHON"):
+        ways["as flat facts, with the last release"] = baseline, "flat"
+    table = [["questions", "a new one", "one seen before", "memory"]]
+    runs = {f"512, {label}": measured(*way, 512) for label, way in ways.items()}
+    runs["8,000, as a term"] = measured(sys.executable, "terms", 8000)
+    for label, run in runs.items():
+        times = [shown(kept(f"{label}: {name}", [run[name]])) for name in ("new", "seen")]
+        table.append([label, *times, f"{run['megabytes']:.0f} MB"])
     return table
 
 

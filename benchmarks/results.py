@@ -8,6 +8,7 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -120,6 +121,19 @@ def beyond_circuits() -> Table:
     return [row[:-1] for row in table]
 
 
+def visual_questions() -> Table:
+    runs = RUNS["clevr"]
+    attributes = ["color", "shape", "material", "size"]
+    kinds = ["count", "exist", "less_than", "greater_than", "equal_integer"]
+    kinds += [f"{verb}_{name}" for verb in ("query", "equal") for name in attributes]
+    read = [*attributes, "left", "right", "front", "behind"]
+    answered = [("all", "answers"), *((f"`{kind}`", kind) for kind in kinds)]
+    left = [[label, mean(runs, figure)] for label, figure in answered]
+    right = [[name, mean(runs, name)] for name in read]
+    rows = [[*one, *other] for one, other in zip_longest(left, right, fillvalue=["", ""])]
+    return [["questions", "answered right", "attribute or relation", "read right"], *rows]
+
+
 def hierarchies() -> Table:
     table = [["set", "AU(PRC)", "C-HMCNN's", "exact match", "valid"]]
     published = {"cellcycle": 0.255, "eisen": 0.306, "enron": 0.756, "imclef07a": 0.956}
@@ -166,7 +180,7 @@ def plot_by_hops() -> None:
 
 
 TABLES = [pictures_and_tables, long_chains, robustness, temporal, plr, beyond_circuits]
-TABLES += [hierarchies, shortest_paths, learned_rules]
+TABLES += [visual_questions, hierarchies, shortest_paths, learned_rules]
 
 if __name__ == "__main__":
     for table in TABLES:

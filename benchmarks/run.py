@@ -1,7 +1,8 @@
 """Measures speed, rewrites the tables in the docs, and keeps the raw timings in `timings/`.
 
 Usage: run.py [--data FOLDER] [SECTION...]. The folder holds `knowledge-graphs/`, with the files
-`fb15k-237/train.tsv.gz` and `wn18rr/train.tsv.gz`. Without it, the section `facts` is left out.
+`fb15k-237/train.tsv.gz` and `wn18rr/train.tsv.gz`, and `clevr/`. Without it, the sections `facts`
+and `clevr_questions` are left out.
 """
 
 import argparse
@@ -25,6 +26,7 @@ if __name__ == "__main__":
     sections = {section.__name__: section for module in modules for section in module.SECTIONS}
     if given.data:
         sections["facts"] = partial(grounding.facts, given.data / "knowledge-graphs")
+        sections["clevr_questions"] = partial(inferences.clevr_questions, given.data / "clevr")
     for name in given.sections or sections:
         torch.set_num_threads(1)
         timing.RAW.clear()
