@@ -47,3 +47,11 @@ def test_the_floor_of_a_time_is_its_day_and_concat_keeps_decimals():
     rules = """t(2024-03-15T10:00). p(floor(T)) :- t(T), floor(T) = 2024-03-15, floor(T) < T.
         p(X) :- X is concat(a, 2.50)."""
     assert list(loads(rules).query("p(X)")) == ["p('a2.5')", "p(2024-03-15)"]
+
+
+def test_the_facts_of_a_sample_may_have_gaps():
+    rules = """import "kinship/certain". facts row/2. output answer/2.
+        father(X, Y) :- row(X, Y). answer(X, Y) :- spouse(X, Y). mother(a, m)."""
+    with_gap, filled = loads(rules).answers(row=[[("a", None)], [("a", "f")]])
+    assert not any(with_gap.values())
+    assert filled[("m", "f")] == 1
