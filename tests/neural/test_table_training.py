@@ -273,6 +273,7 @@ def copying(classes, output="y/1"):
         ("neural x. output x/0.", "Y|n|1.0|0.0|TRUE|nan", [True, False] * 2 + [True, None]),
         (copying("{yes, no}"), "Y|No|1|FALSE|", ["yes", "no", "yes", "no", None]),
         (copying("0..12"), "1.0|0.0|+5|09|NaN|#N/A", [1, 0, 5, 9, None, None]),
+        (copying("0..1999"), "1|1,234|2", [1, 1234, 2]),
         (copying("0..2 | {none}"), "None|1.0|2|NULL", ["none", 1, 2, None]),
         (copying("{'007', '7'}"), "007|7|7", ["007", "7", "7"]),
         (copying("{a, 'A'}"), "a|A|a", ["a", "A", "a"]),
@@ -298,7 +299,7 @@ def test_labels_are_read_as_people_and_pandas_write_them(write, rules, cells, la
         (copying("{good, bad}"), "good|godo|godo", [":3: ", ":4: ", "did you mean `good`"]),
         (copying("0..2"), "1|two|7", [":3: expected a number", ":4: the rules cannot derive"]),
         (copying("0..2"), "1|[1]|f(a)", [":3: the rules cannot", ":4: the rules cannot"]),
-        (copying("0..1999"), "1|1,234|2", [":3: ", "1234"]),
+        (copying("0..1999"), "1|1,234 €|2", [":3: ", "1234"]),
         ("neural x. output x/0.", "yes|maybe|2", [":3: expected true or false", ":4: "]),
     ],
 )
