@@ -27,6 +27,14 @@ class Step:
     delta: int | None = None  # the atom that runs over the new rows
     recursive: tuple[int, ...] = ()
 
+    @cached_property
+    def guard(self) -> core.Predicate | None:
+        """The demand for this rule. While there is none, the step can find nothing."""
+        first = self.rule.body[0] if self.rule.body else None
+        if isinstance(first, core.Atom) and first.predicate.role is core.Role.DEMAND:
+            return first.predicate
+        return None
+
 
 class Plan:
     """`scored` names the `reasoned` inputs that have a tensor."""
