@@ -3,7 +3,7 @@
 from html import escape
 
 from .._diagnostics import Error
-from .._rules.program import Predicate, Program, Role, atoms_of, by_head
+from .._rules.program import KEY, Predicate, Program, Role, atoms_of, by_head
 from .._rules.relations import Table, tables
 
 _WRITTEN = (Role.PLAIN, Role.STATED)
@@ -36,6 +36,9 @@ def dependency_graph(program: Program) -> str:
                 elif atom.predicate.role is Role.PLAIN:
                     nodes.setdefault(str(atom.predicate), "")
                     edges[str(atom.predicate), user, nested] = None
+                elif atom.predicate.role is Role.BUILT_IN and atom.predicate.name == KEY:
+                    listed = program.inputs[str(atom.args[0])]
+                    edges[f"{listed.name}/{listed.arity}", user, nested] = None
     for name in program.relations:
         if (whole := str(Predicate(name, 3))) in nodes:
             nodes[whole] = "shape=folder"

@@ -10,7 +10,7 @@ from .._graphs import components
 from .._ground.program import GroundBody, GroundProgram
 from .._rules.bodies import ALWAYS_FALSE
 from .._rules.modes import open_predicates
-from .._rules.program import Atom, Predicate, Role, Rule, atoms_of, by_head, used_by
+from .._rules.program import SIZE, Atom, Predicate, Role, Rule, atoms_of, by_head, used_by
 from .._source import Span
 from .registry import Subject, reports
 from .trials import trials_of
@@ -93,6 +93,11 @@ def _excuses(subject: Subject, filled: set[Predicate]) -> Callable[[Rule], bool]
     """Return a test for rules that only wait for what is stated, or is wrong, elsewhere."""
     program, defined = subject.program, by_head(subject.program.rules)
     open_ended = set(program.facts.values())
+    for declared in (each for each in program.inputs.values() if each.awaits_data):
+        # The trials give such an input no atom, no key and no size.
+        open_ended |= {declared.predicate, declared.key_predicate}
+        if declared.is_number and declared.axes:
+            open_ended.add(SIZE)
     without_start = set[Predicate]()
     group_of: dict[Predicate, int] = {}
     for number, group in enumerate(components(defined, partial(used_by, defined))):
