@@ -168,6 +168,9 @@ def _sample_values(declared: Input, stated: Any) -> Any:
         return _numbers(declared, stated)
     if declared.kind == "given":
         return as_indices(f"`{declared.name}`", stated)
+    is_by_key = isinstance(stated, list | tuple) and all(isinstance(x, Tensor) for x in stated)
+    if is_by_key and len({logits.shape for logits in stated}) < 2:
+        stated = torch.stack(list(stated)) if stated else torch.zeros(0)
     check_type(declared, stated)
     return stated
 

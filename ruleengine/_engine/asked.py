@@ -48,7 +48,10 @@ def asked_of(question: Question, names: tuple[str, ...], limits: Limits) -> Aske
         return found
 
     found, renaming = through_shared(question, find)
-    return found._replace(keys={name: renaming.own(keys) for name, keys in found.keys.items()})
+    if not renaming.names:
+        return found
+    own = {name: sorted(renaming.own(keys), key=sort_key) for name, keys in found.keys.items()}
+    return found._replace(keys={name: tuple(keys) for name, keys in own.items()})
 
 
 def _find(question: Question, names: tuple[str, ...], limits: Limits) -> Asked:

@@ -140,6 +140,8 @@ class Structure:
                 # Only the rules can tell whether a missing number is an error in this sample.
                 as_facts = own.as_facts(question, self._compared, samples[row])
                 asked_of(as_facts, self._scorers, self._cache.settings.limits)
+                if len(route.sound) >= _MAX_REMEMBERED:
+                    route.sound.clear()
                 route.sound.add(mark)
         if route.is_open:
             self._open.append((rows[samples], outcomes))

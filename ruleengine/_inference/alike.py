@@ -96,8 +96,8 @@ def _over_unused(circuit: Circuit, unused: Ints) -> Circuit:
     """Put a level under the circuit for each variable that it lacks, which takes any class."""
     count, first, starts = len(unused), circuit.first_node, circuit.column_starts
     columns = [np.arange(starts[variable], starts[variable + 1]) for variable in unused.tolist()]
-    new = np.arange(count)
-    slots = np.arange(first + circuit.node_count)
+    new = np.arange(count, dtype=np.int32)
+    slots = np.arange(first + circuit.node_count, dtype=np.int32)
     slots[first:] += 2 * count
     slots[ONE] = first + 2 * count - 1  # the top of the new levels
     ends = circuit.leaf_starts[-1] + np.cumsum(list(map(len, columns)))

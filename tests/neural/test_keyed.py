@@ -2,9 +2,12 @@
 
 import itertools
 import random
+import re
 
+import enumeration
 import pytest
 import torch
+from programs import RandomProgram
 from second_device import second_device
 
 import ruleengine
@@ -171,6 +174,8 @@ def test_logits_may_come_as_a_list_and_padding_may_hold_anything():
     listed = [own[: len(keys)] for own, keys in zip(edge_logits, edges, strict=True)]
     spoilt = torch.cat([colour_logits, torch.full((5, 2, 3), torch.nan)], 1)
     assert_same(call(reasoner, (edges, nodes, starts, listed, spoilt)).log_probs, wanted, scene[3:])
+    by_key = list(map(list, listed))
+    assert_same(call(reasoner, (edges, nodes, starts, by_key, spoilt)).log_probs, wanted, scene[3:])
     assert call(reasoner, ([], [], [], [], [])).predict() == []
 
 
@@ -186,7 +191,7 @@ def test_a_scorer_is_called_once_with_just_the_keys_that_the_rules_ask_about(bac
     inputs = {"word": [["dog", "cat"], ["oak"], ["elm"]], "wanted": [["pet"], [], ["tree"]]}
     answers = reasoner(means=scorer, **inputs)
     [asked] = calls
-    assert sorted(asked) == [(0, ("cat", "pet")), (0, ("dog", "pet")), (2, ("elm", "tree"))]
+    assert asked == [(0, ("cat", "pet")), (0, ("dog", "pet")), (2, ("elm", "tree"))]
     rows = [asked.index((0, ("dog", "pet"))), 2]
     found = answers.log_prob(["dog", None, "elm"])[[0, 2]]
     assert_same(found, table.log_softmax(1)[rows, 0], table)
@@ -391,6 +396,7 @@ def test_inline_tests_checks_and_the_formatter_take_the_new_forms(tmp_path):
 given cost(any) -> number? from (price, 'Unit cost').
 output cheap/1.
 cheap(B) :- key(edge, A, B), \\+ edge(A, B), cost(B, C), C < 2.5.
+ends(A) :- key(edge, A, _) ; key(edge, _, A).
 test "a key need not hold" {
     edge(a, b). key(edge, a, c). cost(b, 1). cost(c, 2.25).
     expect cheap(c).
@@ -454,3 +460,26 @@ def test_reasoned_keys_learnt_weights_and_plr_do_as_with_numbered_inputs():
     wanted = Exact(plr=0.5)(plain(d=d, s=s), [1, 2])
     for stated in (Keyed([[0], [0]], s), lambda samples, _: s[samples, 0]):
         assert_same(Exact(plr=0.5)(keyed(d=d, s=stated), [1, 2]), wanted, s)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_programs_mean_the_same_with_their_indices_as_keys(seed):
+    text = RandomProgram(seed, True, seed % 2, True, True).text
+    keyed, count = re.subn(r"(neural [cb])\([^)]*\)", r"\1(any)", text)
+    assert count == 2
+    inputs, y = enumeration.logits(seed, 3), [0, 1, 2]
+    stated = {name: Keyed([[1, 0]] * 3, x.flip(1)) for name, x in inputs.items()}
+    found, wanted = Reasoner(loads(keyed))(**stated), Reasoner(loads(text))(**inputs)
+    torch.testing.assert_close(found.log_prob(y), wanted.log_prob(y))
+    found, wanted = found.given(y), wanted.given(y)
+    torch.testing.assert_close(found.entropy(), wanted.entropy())
+    for name in inputs:
+        torch.testing.assert_close(found.marginals[name].flip(1), wanted.marginals[name])
+        assert found.mode()[name].flip(1).tolist() == wanted.mode()[name].tolist()
+
+
+def test_answers_without_torch_have_the_samples_own_names():
+    kb = loads("facts p/2. output o/1. 0.2::o(X) :- p(X, _). 0.7::o(Y) :- p(_, Y).")
+    found = kb.answers(p=[[("a", "b")], [("z", "y")]])
+    assert [list(own) for own in found] == [["a", "b"], ["y", "z"]]
+    assert found == [pytest.approx({"a": 0.2, "b": 0.7}), pytest.approx({"y": 0.7, "z": 0.2})]
