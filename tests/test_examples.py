@@ -26,7 +26,7 @@ def example(monkeypatch, tmp_path):
 
 def test_every_example_is_listed_run_and_free_of_warnings(cli):
     names = {path.stem for path in EXAMPLES.glob("*.py")} - {"common", "clevr_data"}
-    assert names == {*SELF_CONTAINED.split(), *WITH_DATA, "clevr", "guided"}
+    assert names == {*SELF_CONTAINED.split(), *WITH_DATA, "clevr", "guided", "vocabulary"}
     assert names == set(re.findall(r"python (\w+)\.py", (EXAMPLES / "README.md").read_text()))
     status, out, _ = cli("check", EXAMPLES, "--strict")
     assert status == 0, out
