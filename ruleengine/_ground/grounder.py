@@ -174,12 +174,12 @@ class _Grounder:
         deltas: dict[Predicate, Entries],
         first_new: int,
     ) -> None:
-        meter, runners = self.meter, self.runners
+        meter, runners, tables = self.meter, self.runners, self.ground.tables
         while deltas and triggered:
             results: dict[Step, Found] = {}
             for predicate, delta in deltas.items():
                 for step in triggered.get(predicate, ()):
-                    if step in results:
+                    if step in results or (step.guard and not tables.get(step.guard)):
                         continue
                     meter.rule = step.written
                     if step not in runners:

@@ -250,7 +250,9 @@ class Inference(Columns, ABC):
             if circuit:
                 circuit = circuit._replace(roots=circuit.roots[[True, *is_possible]])
         starts = ints(np.cumsum([0, *self.ground.widths]))
-        logits = prior_log_weights(self.ground)[starts[self.input_count] :]
+        logits = np.empty(0)
+        if self.ground.choices:
+            logits = prior_log_weights(self.ground)[starts[self.input_count] :].copy()
         places = {each: place for place, each in enumerate(goals.program.disjunctions)}
         choices = [places.get(choice.disjunction, -1) for choice in self.ground.choices]
         mark = fingerprint(self.ground) if goals.program.functions else None
