@@ -12,9 +12,9 @@ import torch
 
 import ruleengine
 from ruleengine.neural import Reasoner
-from ruleengine.neural._data.clutrr import Row, load_clutrr
-from ruleengine.neural._tasks.kinship import Story, _gender_free, _stated
-from ruleengine.neural._tasks.reading import values_of
+from ruleengine.neural._recipes.kinship.clutrr import Row, load_clutrr
+from ruleengine.neural._recipes.kinship.task import Story, _gender_free, _stated
+from ruleengine.neural._recipes.reading import values_of
 
 RULES = ruleengine.load(Story.rules)
 OPPOSITE = dict(values_of(RULES, "opposite(R, S)"))

@@ -13,7 +13,7 @@ from ruleengine.neural import Learner, Task
 NEURAL = Path(__file__).parents[1] / "neural"
 PUBLIC = {*ruleengine.__all__, *ruleengine.neural.__all__}
 # A user's task would bring its own of these.
-OWN_FOLDERS = tuple(f"ruleengine.neural.{name}." for name in ("_tasks", "_networks", "_data"))
+OWN_FOLDERS = tuple(f"ruleengine.neural.{name}." for name in ("_recipes", "networks"))
 PRIVATE_MEMBERS = {*vars(Task), *vars(Learner)} - {"_replace"}
 
 
@@ -32,7 +32,7 @@ def is_private(name):
 
 
 def private_uses(source):
-    for name in imports(source, "ruleengine.neural._tasks"):
+    for name in imports(source, "ruleengine.neural._recipes"):
         is_allowed = name.startswith(OWN_FOLDERS) or name.rpartition(".")[2] in PUBLIC
         if name.startswith("ruleengine.") and not is_allowed:
             yield name
@@ -48,7 +48,7 @@ def private_uses(source):
 
 
 def test_tasks_use_only_public_hooks():
-    found = {path.name: [*private_uses(path.read_text())] for path in NEURAL.glob("_tasks/*.py")}
+    found = {path.name: [*private_uses(path.read_text())] for path in NEURAL.glob("_recipes/*.py")}
     assert len(found) > 5 and not any(found.values()), found
 
 

@@ -27,7 +27,7 @@ from .options import (
 )
 from .tasks import BUILT_IN, is_rules, named_task, network_maker, set_reasoner_options
 
-_TASKS_FOLDER = Path(__file__).parents[1] / "_tasks"
+_TASKS_FOLDER = Path(__file__).parents[1] / "_recipes"
 
 
 def predict_command(arguments: list[str]) -> int:

@@ -6,12 +6,12 @@ from typing import Any
 
 from ... import Error
 from ..._engine.plugin import did_you_mean, module_names
+from .._recipes.addition.task import addition
+from .._recipes.formula.task import formula
+from .._recipes.kinship.task import kinship
+from .._recipes.multihop_formula.task import MultihopFormula
+from .._recipes.temporal.task import temporal
 from .._tables.network import Maker, default_maker, own_maker
-from .._tasks.addition import addition
-from .._tasks.formula import formula
-from .._tasks.kinship import kinship
-from .._tasks.multihop import MultihopFormula
-from .._tasks.temporal import temporal
 from .._training.task import Task
 
 BUILT_IN: dict[str, Any] = {

@@ -15,15 +15,15 @@ from ..._engine.plugin import (
     show,
     supplied_by,
 )
-from .._networks.encoder import BILSTM
+from .._recipes.trees import AIDS
 from .._tables.sheet import TEXT
 from .._tables.task import TableTask
-from .._tasks.trees import AIDS
 from .._training import checkpoint, ranks, stored_rules
 from .._training.devices import moved
 from .._training.learners import METHODS, Learner
 from .._training.task import Task
 from .._training.trainer import Run, Settings, require_same_setting, say
+from ..networks._encoder import BILSTM
 from .options import (
     TABLE_OPTIONS,
     add_shared_options,

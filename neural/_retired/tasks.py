@@ -5,12 +5,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .._networks.text import Text
-from .._tasks.chains import ChainLearner, ChainTask
-from .._tasks.kinship import KinshipChain, kinship
-from .._tasks.temporal import TemporalChain, temporal
+from .._recipes.chains import ChainLearner, ChainTask
+from .._recipes.kinship.task import KinshipChain, kinship
+from .._recipes.temporal.task import TemporalChain, temporal
 from .._training.learners import Learner
 from .._training.task import Task
+from ..networks._text import Text
 from .writer import RuleWriter
 
 

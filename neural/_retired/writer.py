@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from .._networks.decoders import HIDDEN, MAX_HOPS, Chain, Decoder
-from .._networks.encoder import WIDTH, Encoding
-from .._networks.pairs import Links, PairReader
-from .._networks.text import Text
+from ..networks._decoders import HIDDEN, MAX_HOPS, Chain, Decoder
+from ..networks._encoder import WIDTH, Encoding
+from ..networks._pairs import Links, PairReader
+from ..networks._text import Text
 
 _LEAST_HOPS = 2
 _TINY = 1e-12

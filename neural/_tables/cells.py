@@ -13,7 +13,13 @@ import torch
 from PIL import Image
 
 from ... import Error
-from .._data.pictures import DEEP_COLOUR, INTEGERS, depth_of, open_picture, require_contrast
+from ..networks._picture_files import (
+    DEEP_COLOUR,
+    INTEGERS,
+    depth_of,
+    open_picture,
+    require_contrast,
+)
 from .sheet import FEATURES, PICTURE, TEXT, kind_of
 
 _LEAST_SIDE, _MAX_SIDE, _SURVEYED = 8, 64, 200

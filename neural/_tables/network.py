@@ -11,9 +11,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ... import Error
 from ..._engine.plugin import Input
-from .._networks.cells import FeatureReader, PretrainedReader, WordBag
-from .._networks.vision import FEATURES as WIDTH
-from .._networks.vision import PictureReader
+from ..networks._cells import FeatureReader, PretrainedReader, WordBag
+from ..networks._vision import FEATURES as WIDTH
+from ..networks._vision import PictureReader
 from .cells import Cells, Feed
 from .sheet import FEATURES, PICTURE, Sample
 

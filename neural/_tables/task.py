@@ -14,10 +14,10 @@ from ... import Error, KnowledgeBase
 from .._methods.gsm import GSM_SEARCH
 from .._methods.terms import Terms
 from .._methods.ws_nesyl import WSNeSyL
-from .._networks.vision import FEATURES
 from .._reasoner import Reasoner
 from .._training.learners import Learner
 from .._training.task import Example, Task
+from ..networks._vision import FEATURES
 from .cells import Cells, Feed, surveyed
 from .labels import LabelChecker
 from .network import CellNetworks, DirectNetwork, Maker

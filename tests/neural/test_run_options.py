@@ -295,9 +295,9 @@ def test_a_full_disk_gets_one_line_and_loses_nothing(run):
 )
 def test_a_run_on_a_device_without_float64_is_the_run_on_the_cpu(run, monkeypatch, train, predict):
     monkeypatch.setattr("torch.nn.modules.rnn._VF", SimpleNamespace(lstm=lstm_on_the_host))
-    monkeypatch.setattr("ruleengine.neural._tasks.addition._WARM_UP_EXAMPLES", 5)
-    monkeypatch.setattr("ruleengine.neural._tasks.multihop._TEST_HOPS", [2])
-    monkeypatch.setattr("ruleengine.neural._tasks.multihop._TRAINING_HOPS", [2])
+    monkeypatch.setattr("ruleengine.neural._recipes.addition.task._WARM_UP_EXAMPLES", 5)
+    monkeypatch.setattr("ruleengine.neural._recipes.multihop_formula.task._TEST_HOPS", [2])
+    monkeypatch.setattr("ruleengine.neural._recipes.multihop_formula.task._TRAINING_HOPS", [2])
     train = f"train {train} --epochs 1 --out"
     assert run(f"{train} host")[0] == 0
     with second_device(float64=False) as fake:

@@ -14,11 +14,12 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from ruleengine import Error
-from ruleengine.neural._data import mnist
-from ruleengine.neural._data.hwf import SYMBOLS, load_hwf
-from ruleengine.neural._tasks.addition import addition
-from ruleengine.neural._tasks.formula import DisjointFormula
-from ruleengine.neural._tasks.multihop import MultihopFormula
+from ruleengine.neural._recipes import multihop_formula
+from ruleengine.neural._recipes.addition import mnist
+from ruleengine.neural._recipes.addition.task import addition
+from ruleengine.neural._recipes.formula.hwf import SYMBOLS, load_hwf
+from ruleengine.neural._recipes.formula.task import DisjointFormula
+from ruleengine.neural._recipes.multihop_formula.task import MultihopFormula
 
 IDX_NAMES = [
     "train-images-idx3-ubyte",
@@ -90,8 +91,10 @@ def digits(tmp_path):
 )
 def test_the_formula_tasks_learn(cli, hwf, tmp_path, monkeypatch, arguments, least):
     """Guessing reads one symbol in 13, and the commonest answer is right for one formula in 8."""
-    monkeypatch.setattr("ruleengine.neural._tasks.multihop._TEST_HOPS", range(2, 6))
-    monkeypatch.setattr("ruleengine.neural._tasks.multihop._TRAINING_HOPS", [1, 1, 2])
+    monkeypatch.setattr(multihop_formula.task, "_TEST_HOPS", range(2, 6))
+    monkeypatch.setattr(
+        "ruleengine.neural._recipes.multihop_formula.task._TRAINING_HOPS", [1, 1, 2]
+    )
     monkeypatch.setattr(MultihopFormula, "curriculum", [3] * 50)
     options = ["--data", hwf, "--patience", 40, "--out", tmp_path]
     assert cli("train", *arguments.split(), *options)[0] == 0
@@ -199,4 +202,4 @@ def test_downloads_are_checked_and_cached(digits, tmp_path, monkeypatch):
 
 
 def test_the_tasks_rules_pass_strict(cli):
-    assert cli("check", Path(mnist.__file__).parents[1] / "_tasks", "--strict")[0] == 0
+    assert cli("check", Path(mnist.__file__).parents[1], "--strict")[0] == 0

@@ -8,9 +8,9 @@ import pytest
 from stories import write_clutrr, write_timebank
 
 from ruleengine import Error
-from ruleengine.neural._data import timebank
-from ruleengine.neural._networks.brackets import read_marked
-from ruleengine.neural._tasks.kinship import kinship
+from ruleengine.neural._recipes.kinship.task import kinship
+from ruleengine.neural._recipes.temporal import timebank
+from ruleengine.neural.networks._brackets import read_marked
 
 TRAIN = "1.2,1.3_train.csv"
 

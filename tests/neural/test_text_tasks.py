@@ -10,11 +10,11 @@ from stories import SENTENCES, write_clutrr, write_timebank
 
 from ruleengine import Error
 from ruleengine._cli.main import main
-from ruleengine.neural._networks.brackets import read_marked
-from ruleengine.neural._networks.encoder import Encoding
-from ruleengine.neural._networks.pretrained import Frozen, Tuned
-from ruleengine.neural._networks.walker import Walker
-from ruleengine.neural._tasks.kinship import LearnedStory
+from ruleengine.neural._recipes.kinship.task import LearnedStory
+from ruleengine.neural.networks._brackets import read_marked
+from ruleengine.neural.networks._encoder import Encoding
+from ruleengine.neural.networks._pretrained import Frozen, Tuned
+from ruleengine.neural.networks._walker import Walker
 
 STORY = "[Bo] called his mother [Ann]. [Ann] and her mother [Cy] baked bread."
 
@@ -73,7 +73,7 @@ def test_a_proof_quotes_its_sentences(cli, story_run):
     assert status == 0 and re.match(r"answer: grandmother\nscore: 0\.\d+\n", output)
     assert re.search(r'link\(Bo,Ann,parent\) .*  "\[Bo\] called his mother \[Ann\]\."', output)
     assert re.search(r'link\(Cy,Ann,child\) .*  "\[Ann\] and her mother \[Cy\] baked', output)
-    assert "  kinship_story.rules:" in output
+    assert "  kinship/kinship_story.rules:" in output
 
 
 @pytest.mark.parametrize(

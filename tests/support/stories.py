@@ -5,7 +5,7 @@ import random
 from itertools import combinations, pairwise
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
-from ruleengine.neural._data import timebank
+from ruleengine.neural._recipes.temporal import timebank
 
 NAMES = {
     "male": ["Abe", "Bo", "Carl", "Dan", "Eli", "Fred"],

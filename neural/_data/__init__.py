@@ -1,1 +1,0 @@
-"""Readers of data sets and of picture files."""

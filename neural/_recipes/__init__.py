@@ -1,0 +1,1 @@
+"""The built-in tasks, one folder each. They import only what a user's own task can."""

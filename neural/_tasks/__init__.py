@@ -1,1 +1,0 @@
-"""The built-in tasks: each a rule file, a loader and a network."""

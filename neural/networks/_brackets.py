@@ -1,0 +1,55 @@
+"""Reads a text whose entities stand in [brackets]."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from ... import Error
+from ..._engine.plugin import did_you_mean
+from ._text import NO_ENTITY, SOMEONE, Sentence, Text
+
+MAX_ENTITIES, MAX_WORDS = 20, 2_000
+
+_NAME = r"\[\s*([^\[\]]*[^\[\]\s])\s*\]"
+_WORD = re.compile(rf"{_NAME}|n['’]t|['’]s\b|\w+(?:-\w+)*(?<!n(?=['’]t))|\S")
+_SENTENCE_END = re.compile(rf"{_NAME}|(?<=[.!?])(?<!\bMr\.)(?<!\bMrs\.)(?<!\bDr\.)(?<!\bSt\.) ")
+
+
+def read_marked(written: str, query: Sequence[str], hide_names: bool) -> Text:
+    """Number the ends of the query 0 and 1, and the rest as they appear.
+
+    A query of more than two is a path.
+    """
+    written = " ".join(written.split())
+    found = list(dict.fromkeys(re.findall(_NAME, written)))
+    if not found:
+        raise Error("the text has no name in brackets; write each one as in [Ann]")
+    query = [" ".join(name.strip("[] ").split()) for name in query]
+    for name in query:
+        if name not in found:
+            advice = did_you_mean(name, found, f"it has {', '.join(found)}")
+            raise Error(f"the text has no [{name}]{advice}")
+    if query[0] == query[-1]:
+        raise Error(f"expected two different names to ask about, got {query[0]} twice")
+    names = tuple(dict.fromkeys([query[0], query[-1], *found]))
+    path = tuple(map(names.index, query)) if len(query) > 2 else ()
+    text = Text(tuple(_sentences(written, names, hide_names)), names, path)
+    if max(len(names), len(path)) > MAX_ENTITIES or len(text) > MAX_WORDS:
+        raise Error(
+            f"expected {MAX_ENTITIES} names and {MAX_WORDS:,} words at most, "
+            f"got {max(len(names), len(path)):,} and {len(text):,}"
+        )
+    return text
+
+
+def _sentences(written: str, names: Sequence[str], hide_names: bool) -> Iterator[Sentence]:
+    numbers = {name: number for number, name in enumerate(names)}
+    # Names are matched too, so that a full stop inside one ends nothing.
+    ends = [match.end() for match in _SENTENCE_END.finditer(written) if not match[1]]
+    for start, end in pairwise([0, *ends, len(written)]):
+        words, entities = [], []
+        for match in _WORD.finditer(written, start, end):
+            word = match[0].replace("’", "'")
+            words.append((SOMEONE if hide_names else match[1]) if match[1] else word)
+            entities.append(numbers[match[1]] if match[1] else NO_ENTITY)
+        yield Sentence(written[start:end].strip(), tuple(words), tuple(entities))

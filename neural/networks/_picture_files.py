@@ -1,0 +1,72 @@
+"""Reads picture files."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageFile, ImageOps
+
+from ... import Error
+
+# The kinds of picture with more than 8 bits. Of the last, Pillow reads only the upper 8.
+INTEGERS, FLOATS, DEEP_COLOUR = "16 or 32 bits", "floating-point values", "16 bits for each colour"
+_LEAST_COLOUR_LEVELS = 15
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
+    try:
+        with Image.open(path, formats=("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF")) as file:
+            yield file
+    except FileNotFoundError:
+        raise Error(f"{path}: no such file") from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        raise Error(f"{path} is damaged, or is not a PNG or JPEG picture") from None
+
+
+def depth_of(path: Path) -> str | None:
+    """Return a picture's kind if it has more than 8 bits. Only its header is read."""
+    with _opened(path) as file:
+        if file.mode.startswith(("I", "F")):
+            return FLOATS if file.mode == "F" else INTEGERS
+        return DEEP_COLOUR if any(re.search(";16[BLN]", str(t[3])) for t in file.tile) else None
+
+
+def require_contrast(depth: str, low: float, high: float, what: object) -> None:
+    if depth == DEEP_COLOUR and high - low < _LEAST_COLOUR_LEVELS:
+        cause = f"of {depth}, only the upper 8 are read, and here those hardly vary"
+        raise Error(f"{what}: {cause}; save such pictures in grey, or with 8 bits")
+
+
+def open_grey(path: Path) -> Image.Image:
+    """Return a picture in 8 bits. One that has more is scaled by its own range."""
+    picture = open_picture(path)
+    if (depth := depth_of(path)) is None:
+        return picture.convert("L")
+    values = np.asarray(picture.convert("F"))
+    low, high = float(values.min()), float(values.max())
+    require_contrast(depth, low, high, path)
+    return Image.fromarray(((values - low) * (255 / (high - low or 1))).round().astype(np.uint8))
+
+
+def open_picture(path: Path) -> Image.Image:
+    """Return a picture upright: in grey, in RGB or, if it is grey with over 8 bits, in floats.
+
+    A transparent one gets a contrasting ground.
+    """
+    with _opened(path) as file:
+        picture = ImageOps.exif_transpose(file)
+    if picture.mode.startswith(("I", "F")):
+        values = np.asarray(picture).astype(np.float32)
+        if not np.isfinite(values).all():
+            raise Error(f"{path} holds NaN or infinity")
+        return Image.fromarray(values)
+    if not picture.has_transparency_data:
+        return picture if picture.mode == "L" else picture.convert("RGB")
+    picture = picture.convert("RGBA")
+    grey, alpha = picture.convert("LA").split()
+    is_light = np.average(np.asarray(grey), weights=np.asarray(alpha) + 1e-9) > 127
+    ground = Image.new("RGB", picture.size, "black" if is_light else "white")
+    return Image.composite(picture.convert("RGB"), ground, alpha)
