@@ -1,6 +1,6 @@
 """A task's network with one method: its loss on a batch, and what it predicts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -29,11 +29,14 @@ class Reading(NamedTuple):
         predictions: The answer to each example.
         chances: The probability of each example's own answer. The best epoch is chosen by it.
         symbols: The most probable classes by input, to compare with `Example.symbols`.
+        inputs: The reasoner's arguments, from which the report shows what the network perceived.
+            Without them it shows `symbols`.
     """
 
     predictions: list[Any]
     chances: list[float]
     symbols: dict[str, Tensor]
+    inputs: Mapping[str, Any] = {}
 
 
 class Learner(nn.Module):
@@ -89,7 +92,7 @@ class Learner(nn.Module):
         symbols = {n: self._classes(n, inputs) for n in examples[0].symbols if n in inputs}
         labelled, ys = self.labelled(inputs := self.perceived(inputs), [e.y for e in examples])
         chances = self.reasoner(**labelled).log_prob(ys).exp().tolist()
-        return Reading(self.predictions(inputs), chances, symbols)
+        return Reading(self.predictions(inputs), chances, symbols, inputs)
 
     def shown(self, x: Any) -> tuple[Any, float, Proof]:
         """Return the answer to one sample, how sure it is, and its proof."""

@@ -51,10 +51,12 @@ class Task:
         learning_rate: The peak of the one-cycle schedule, for AdamW.
         curriculum: Before the first epoch, one pass over the examples up to each of these sizes.
         search: The sampler for `--method ws-nesyl`.
+        literal: Follow the papers of `ws-nesyl` and `gsm` to the letter, as `--literal` does.
         validation_share: The share of the training examples that `split_examples` holds out.
         recorded_options: The task's arguments to store in the checkpoint, so that a run keeps the
             defaults that it was trained with.
         stored: Plain data to keep in the checkpoint. A run resumes only with the same.
+        counts: Facts about the data for the report, such as how many rows had no label.
     """
 
     __module__ = "ruleengine.neural"
@@ -68,9 +70,11 @@ class Task:
     learning_rate: float = 3e-3
     curriculum: Sequence[int] = ()
     search: BackSearch = BackSearch()
+    literal: bool = False
     validation_share: float = 0.05
     recorded_options: Mapping[str, Any] = {}
     stored: Mapping[str, Any] = {}
+    counts: Mapping[str, int] = {}
 
     def knowledge_base(self) -> KnowledgeBase:
         """Return `rules`, loaded."""
@@ -101,6 +105,15 @@ class Task:
     def read(self, arguments: Sequence[str]) -> Any:
         """Return the `x` that `ruleengine predict` was given."""
         raise Error(f"{type(self).__name__} must define `read` for `predict`")
+
+    def show(self, example: Example, name: str | None = None, position: int = 0) -> Any:
+        """Return what the report shows of an example, or with `name` of one index of that input.
+
+        That is a text, a picture (from Pillow, or a tensor), or a list or dict of those. `position`
+        counts the indices row by row. By default it is None, and the report shows `x`, or its row
+        for that index.
+        """
+        return None
 
     def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
         """Return training, validation and test examples. The split is the same for every seed."""
