@@ -38,20 +38,17 @@ def upgraded_checkpoint(contents: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_text_runs_retired(contents: dict[str, Any]) -> dict[str, Any]:
-    """Mark a run on text that 0.1 began as retired: it predicts, and trains no further.
+    """Note how a built-in task on text was trained, for `neural/_retired` to make it again.
 
-    0.2 went on with such a run, and noted that in the option `release`.
+    0.2 went on with a run that 0.1 began, and noted that in the option `release`.
     """
     settings = contents["settings"]
-    options = settings["options"]
-    if settings["task"] in ("kinship", "temporal"):
-        began_in = options.pop("release", "0.1" if contents["version"] == 1 else None)
-        contents["is_retired"] = began_in is not None
-    if (settings["task"], settings["method"], options.get("input")) == (
-        "kinship",
-        "exact",
-        "story",
-    ):
+    options, task = settings["options"], settings["task"].lower()
+    if "encoder" not in options or ":" in task or task.endswith(".rules"):
+        return contents
+    release = options.pop("release", "0.1" if contents["version"] == 1 else "0.2")
+    contents["retired"] = {"release": release, "aids": list(options.pop("aid", ()))}
+    if (settings["method"], options.get("input")) == ("exact", "story"):
         settings["method"] = "proofs"
     return contents
 

@@ -11,7 +11,6 @@ import torch
 from ... import Error, KnowledgeBase, Limits
 from ..._engine.plugin import options
 from .._training.task import Task
-from .tasks import READING_TEXT
 
 TABLE_OPTIONS = ("network", "facts", "functions")
 
@@ -43,13 +42,11 @@ def set_limits(task: Task, given: argparse.Namespace, stored: Mapping[str, Any])
     return stated
 
 
-def chosen_device(given: argparse.Namespace, task: str) -> str:
+def chosen_device(given: argparse.Namespace) -> str:
     """Under `torchrun`, `cuda` means each process's own card."""
     device = str(given.device)
     if device == "cuda" and "LOCAL_RANK" in os.environ:
         device = f"cuda:{os.environ['LOCAL_RANK']}"
-    if device != "cpu" and task in READING_TEXT:
-        raise Error(f"--device does not apply to the task {task}, which runs on the CPU")
     try:
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:

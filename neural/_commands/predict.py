@@ -9,7 +9,6 @@ import torch
 
 from ... import Error
 from ..._engine.plugin import printable, show, supplied_by
-from .._retired.tasks import text_task
 from .._tables.answers import write_answers
 from .._tables.task import TableTask
 from .._training import checkpoint, stored_rules
@@ -45,7 +44,7 @@ def predict_command(arguments: list[str]) -> int:
     settings = Settings(**saved["settings"])
     if settings.method == "end-to-end":
         raise Error(f"{given.run} is an end-to-end baseline, which uses no rules and has no proof")
-    device = chosen_device(given, settings.task)
+    device = chosen_device(given)
     make = _table_task if is_rules(settings.task) else _named_task
     task = make(given, settings, saved)
     set_reasoner_options(task, settings.options)
@@ -67,8 +66,7 @@ def _named_task(given: argparse.Namespace, settings: Settings, saved: dict[str, 
     refuse(given, ["out", *TABLE_OPTIONS], "applies to a run that was trained on a table")
     if settings.task in BUILT_IN:
         refuse(given, ["task"], f"does not apply, since {given.run} is of the task {settings.task}")
-        make = text_task if saved.get("is_retired") else named_task
-        return make(settings.task, settings.method, settings.options)
+        return named_task(settings.task, settings.method, settings.options, saved.get("retired"))
     if given.task is None:
         advice = printable(f"to import it, add --task {settings.task}")
         raise Error(f"{given.run} is of your own task; {advice}")

@@ -1,40 +1,39 @@
 """Turns the names that the user typed into a task, or into the maker of a table's networks."""
 
 import inspect
+import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
 from ... import Error
 from ..._engine.plugin import did_you_mean, module_names
-from .._recipes.addition.task import addition
-from .._recipes.formula.task import formula
-from .._recipes.kinship.task import kinship
-from .._recipes.multihop_formula.task import MultihopFormula
-from .._recipes.temporal.task import temporal
+from .._recipes import BUILT_IN
+from .._retired import MAKER
 from .._tables.network import Maker, default_maker, own_maker
 from .._training.task import Task
 
-BUILT_IN: dict[str, Any] = {
-    "addition": addition,
-    "formula": formula,
-    "multihop-formula": MultihopFormula,
-    "kinship": kinship,
-    "temporal": temporal,
-}
-READING_TEXT = ("kinship", "temporal")
 # Of a run's options, these are set on the task. The others are arguments of what makes it.
 REASONER_OPTIONS = ("inference", "draws")
+_SET_ON_THE_TASK = (*REASONER_OPTIONS, "literal")
 
 
 def is_rules(task: str) -> bool:
     return task.lower().endswith(".rules")
 
 
-def named_task(name: str, method: str, options: Mapping[str, Any]) -> Task:
-    """Make a built-in task, or the user's own from `module:name`."""
-    make = BUILT_IN.get(name) or _imported(name, "task")
+def named_task(
+    name: str, method: str, options: Mapping[str, Any], retired: Mapping[str, Any] | None = None
+) -> Task:
+    """Make a built-in task, or the user's own from `module:name`.
+
+    `retired` is a checkpoint's entry of that name, which tells how a run differs from a new one.
+    """
+    if retired:
+        stored: Task = pkgutil.resolve_name(MAKER)(name, method, options, **retired)
+        return stored
+    make = pkgutil.resolve_name(BUILT_IN[name]) if name in BUILT_IN else _imported(name, "task")
     accepted = inspect.signature(make).parameters
-    arguments = {key: value for key, value in options.items() if key not in REASONER_OPTIONS}
+    arguments = {key: value for key, value in options.items() if key not in _SET_ON_THE_TASK}
     if unknown := sorted(arguments.keys() - accepted.keys()):
         raise Error(f"--{unknown[0]} does not apply to the task {name}")
     if name in BUILT_IN and "method" in accepted:
@@ -48,6 +47,7 @@ def named_task(name: str, method: str, options: Mapping[str, Any]) -> Task:
 def set_reasoner_options(task: Task, options: Mapping[str, Any]) -> None:
     task.inference = options.get("inference", task.inference)
     task.draws = options.get("draws", task.draws)
+    task.literal = options.get("literal", task.literal)
 
 
 def network_maker(network: str | None, encoder: str | None) -> Maker:

@@ -15,7 +15,7 @@ from ..._engine.plugin import (
     show,
     supplied_by,
 )
-from .._recipes.trees import AIDS
+from .. import _recipes as recipes
 from .._tables.sheet import TEXT
 from .._tables.task import TableTask
 from .._training import checkpoint, ranks, stored_rules
@@ -35,7 +35,6 @@ from .options import (
 from .predict import show_prediction
 from .tasks import (
     BUILT_IN,
-    READING_TEXT,
     REASONER_OPTIONS,
     is_rules,
     named_task,
@@ -44,8 +43,8 @@ from .tasks import (
 )
 
 _SHOWN_SIZE = 3  # a proof of this size fits the screen
-_TASK_OPTIONS = ("digits", "split", "input", "tune", "aid", "rules")
-_RECORDED_OPTIONS = (*_TASK_OPTIONS, "encoder", "network", *REASONER_OPTIONS)
+_TASK_OPTIONS = (*recipes.OPTIONS, "tune")
+_RECORDED_OPTIONS = (*_TASK_OPTIONS, "encoder", "network", "literal", *REASONER_OPTIONS)
 Saved = dict[str, Any]
 
 
@@ -75,7 +74,7 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("task", metavar="TASK", help=f"a .rules file, {', '.join(BUILT_IN)}, or module:name")
     add("--data", type=Path, metavar="PATH", help="your table, or the task's data folder")
-    add("--method", choices=METHODS, help="default: exact, or for kinship's stories proofs")
+    add("--method", choices=METHODS, help="default: exact, or the task's own")
     add("--plr", type=float, default=0.0, metavar="λ", help="PLR's weight, for exact and ws-nesyl")
     add("--seed", type=_from(0), default=0, metavar="N")
     add("--epochs", type=_from(1), metavar="N", help="default: the task's own")
@@ -87,22 +86,18 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
     add("--inference", choices=INFERENCES, help="default: exact")
     add("--draws", type=_from(1), metavar="N", help="the worlds that sample and auto draw")
     add_shared_options(parser)
-    add("--digits", type=_from(1), metavar="N", help="addition: add MNIST numbers of N digits")
-    add("--split", choices=("official", "disjoint"), help="formula: disjoint shares no picture")
-    add("--input", choices=("story", "path"), help="kinship: path also gives the chain of people")
-    add("--rules", choices=("given", "learned"), help="kinship: learn the compositions too")
     add("--encoder", metavar="NAME", help="text: bilstm, or a Hugging Face model's name or folder")
     add("--tune", action="store_true", help="text: train the Hugging Face model too")
-    text = "text, ws-nesyl and gsm: add this to the paper's method; repeat it for both"
-    add("--aid", action="append", choices=AIDS, help=text)
+    text = "ws-nesyl and gsm: follow the paper to the letter, with no warm-up"
+    add("--literal", action="store_true", help=text)
+    recipes.add_options(parser)
     given = parser.parse_args(arguments)
     if given.plr and given.method not in (None, "exact", "ws-nesyl"):
         parser.error(f"--plr does not apply to --method {given.method}")
-    if given.task == "addition" and given.data is not None:
-        given.digits = given.digits or 1
-    reads_stories = given.task == "kinship" and given.input != "path"
-    given.method = given.method or ("proofs" if reads_stories else "exact")
-    given.aid = sorted(set(given.aid or ()))
+    recipes.settle_options(given)
+    given.method = given.method or "exact"
+    if given.method not in ("ws-nesyl", "gsm"):
+        refuse(given, ["literal"], "applies to --method ws-nesyl and gsm")
     return given
 
 
@@ -115,14 +110,14 @@ def _run_to_resume(out: Path, resume: bool) -> Saved | None:
         raise Error(f"--out {out}: expected a folder")
     require_writable(out)
     saved = checkpoint.load(out) if has_started else None
-    if saved and saved.get("is_retired"):
+    if saved and saved.get("retired", {}).get("release") == "0.1":
         cause = "was begun by release 0.1, and can predict but not train on"
         raise Error(f"{out} {cause}; start a new run with another --out")
     return saved
 
 
 def _new_run(given: argparse.Namespace, saved: Saved | None) -> Run:
-    device = chosen_device(given, given.task)
+    device = chosen_device(given)
     if saved:
         require_same_setting(given.out, "task", saved["settings"]["task"], given.task)
     options = {name: value for name in _RECORDED_OPTIONS if (value := getattr(given, name))}
@@ -139,6 +134,7 @@ def _new_run(given: argparse.Namespace, saved: Saved | None) -> Run:
     kept: Saved = {
         "limits": set_limits(task, given, saved["limits"] if saved else {}),
         "rules": None,
+        "retired": saved.get("retired", {}) if saved else {},
     }
     if given.task not in BUILT_IN:
         kept["rules"] = (saved and saved["rules"]) or stored_rules.stored_form(
@@ -163,9 +159,7 @@ def _table_task(given: argparse.Namespace, saved: Saved | None) -> Task:
 
 def _named_task(given: argparse.Namespace, options: dict[str, Any], saved: Saved | None) -> Task:
     refuse(given, TABLE_OPTIONS, "applies to a .rules file with a table")
-    if given.task in READING_TEXT:
-        refuse(given, REASONER_OPTIONS, f"does not apply to the task {given.task}")
-    task = named_task(given.task, given.method, options)
+    task = named_task(given.task, given.method, options, saved and saved.get("retired"))
     if given.task in BUILT_IN:
         return task
     _warn_about(task.knowledge_base())

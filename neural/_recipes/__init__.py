@@ -1,1 +1,44 @@
-"""The built-in tasks, one folder each. They import only what a user's own task can."""
+"""The built-in tasks, one folder each, and their own options of `ruleengine train`.
+
+A recipe imports only what a user's own task can. The commands import it by name, when it is used.
+"""
+
+import argparse
+
+from ... import Error
+
+# What makes each task. It is given the options that were stated, and `method` if it takes that.
+BUILT_IN = {
+    "addition": f"{__name__}.addition.task:addition",
+    "formula": f"{__name__}.formula.task:formula",
+    "multihop-formula": f"{__name__}.multihop_formula.task:MultihopFormula",
+    "kinship": f"{__name__}.kinship.task:kinship",
+    "temporal": f"{__name__}.temporal.task:temporal",
+}
+OPTIONS = ("digits", "split", "input", "rules")
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("options of the built-in tasks").add_argument
+    add("--digits", type=whole_number, metavar="N", help="addition: add MNIST numbers of N digits")
+    add("--split", choices=("official", "disjoint"), help="formula: disjoint shares no picture")
+    text = "kinship: path also gives the chain of people; with story, the default method is proofs"
+    add("--input", choices=("story", "path"), help=text)
+    add("--rules", choices=("given", "learned"), help="kinship: learn the compositions too")
+
+
+def whole_number(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, got {text}")
+    return int(text)
+
+
+def settle_options(given: argparse.Namespace) -> None:
+    """Fill in the defaults that depend on the task, and refuse what it decides for itself."""
+    if given.task == "addition" and given.data is not None:
+        given.digits = given.digits or 1
+    if given.task == "kinship" and given.input != "path":
+        given.method = given.method or "proofs"
+    if given.task in ("kinship", "temporal") and (given.inference or given.draws):
+        option = "inference" if given.inference else "draws"
+        raise Error(f"--{option} does not apply to the task {given.task}")

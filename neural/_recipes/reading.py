@@ -37,10 +37,6 @@ class TextTask(Task, ABC):
         self.method, self.encoding = method, Encoding(encoder, tune)
         self.recorded_options = {"encoder": encoder}
 
-    def take_aids(self, aids: Sequence[str]) -> None:
-        if aids:
-            raise Error("--aid applies to --method ws-nesyl and gsm")
-
     def prepare_network(self, network: nn.Module, splits: Sequence[Sequence[Example]]) -> None:
         train, *others = ([example.x for example in split] for split in splits)
         for encoder in encoders_in(network):

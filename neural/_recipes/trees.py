@@ -20,7 +20,6 @@ from ..networks._walker import LEAST_HOPS, Read, Walker, Walks
 from .reading import TextTask
 
 PAPERS = ("ws-nesyl", "gsm")
-AIDS = ("warm-up", "any-length")
 # Without a path, training proposes walks of up to this many hops.
 _LONGEST_PROPOSAL = 4
 _BEAM, _GSM_TRIES = 32, 8
@@ -35,14 +34,9 @@ class TreeTask(TextTask):
     """Its rules have the inputs `hop` and `span`, and may have one for the last entity's trait."""
 
     trait: str | None = None
-    aids: Sequence[str] = ()
+    warms_up = any_length = True
     encodes_question, sway = False, 0.3
     search = BackSearch(steps=50, draws=1, proposal="rules")
-
-    def take_aids(self, aids: Sequence[str]) -> None:
-        if "any-length" in aids and (self.method != "gsm" or self.gives_path):
-            raise Error("--aid any-length applies to --method gsm with --input story")
-        self.aids = aids
 
     def network(self) -> nn.Module:
         classes, is_gsm = self.knowledge_base().classes, self.method == "gsm"
@@ -51,12 +45,13 @@ class TreeTask(TextTask):
         return Walker(encoding, self.converses(), *widths, is_gsm, self.sway)
 
     def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
-        """The `warm-up` aid passes over the texts with the fewest entities, a quarter at least."""
+        """Pass over the texts with the fewest entities, a quarter at least."""
         sizes = [len(example.x.path or example.x.names) for example in train]
         most = sorted(sizes)[len(sizes) // 4]
         shortest = [example for example, size in zip(train, sizes, strict=True) if size <= most]
         return [
-            (shortest, self.batch_size) for _ in range(_WARM_UP_PASSES * ("warm-up" in self.aids))
+            (shortest, self.batch_size)
+            for _ in range(_WARM_UP_PASSES * (self.warms_up and not self.literal))
         ]
 
     def make_learner(self, method: str, plr: float) -> Learner:
@@ -194,7 +189,7 @@ class GsmLearner(TreeLearner):
             drawn = walker.sample(read, _GSM_TRIES, lengths.shape[1] - 1)
             has_ended, pick = drawn.log_p.isfinite().byte().max(1)
             first = drawn.hops[torch.arange(len(texts)), pick]
-            if "any-length" not in self.task.aids:
+            if self.task.literal or not self.task.any_length:
                 lengths = (first == walker.end) & has_ended.bool()[:, None]
             z = self._searched(replace(self.task.search, shortcut=False), read, ys, first, lengths)
         z = {name: classes[None] for name, classes in z.items()}

@@ -1,1 +1,4 @@
-"""The forward pass of each network that only stored runs hold. Nothing here can be trained."""
+"""The networks and settings that only stored runs have. No new run begins with them."""
+
+# What makes such a run's task. It is imported when a checkpoint asks for it.
+MAKER = f"{__name__}.tasks:stored_task"

@@ -8,16 +8,21 @@ from torch import Tensor, nn
 from .._recipes.chains import ChainLearner, ChainTask
 from .._recipes.kinship.task import KinshipChain, kinship
 from .._recipes.temporal.task import TemporalChain, temporal
+from .._recipes.trees import TreeTask
 from .._training.learners import Learner
 from .._training.task import Task
 from ..networks._text import Text
 from .writer import RuleWriter
 
 
-def text_task(name: str, method: str, options: Mapping[str, Any]) -> Task:
-    """Only the two papers' methods have other networks now."""
-    if method not in ("ws-nesyl", "gsm"):
-        return kinship(method, **options) if name == "kinship" else temporal(method, **options)
+def stored_task(
+    name: str, method: str, options: Mapping[str, Any], release: str, aids: list[str]
+) -> Task:
+    if method not in ("ws-nesyl", "gsm") or release != "0.1":
+        task = kinship(method, **options) if name == "kinship" else temporal(method, **options)
+        if isinstance(task, TreeTask):
+            task.warms_up, task.any_length = "warm-up" in aids, "any-length" in aids
+        return task
     kind: type[ChainTask]
     if name == "kinship":
         kind = _WrittenKinship if method == "gsm" else KinshipChain

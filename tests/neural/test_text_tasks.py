@@ -93,13 +93,13 @@ def test_a_question_without_an_answer_gets_a_message(cli, story_run, text, query
 @pytest.mark.parametrize(
     "options",
     [
-        "--method ws-nesyl --plr 0.5 --input path --aid warm-up --epochs 10",
+        "--method ws-nesyl --plr 0.5 --input path --epochs 10",
         "--method exact --plr 0.2 --input path --epochs 8",
         "--method ngs --input path --epochs 16",
         "--method deepproblog --input path --epochs 8",
         "--method end-to-end --input path --epochs 16",
-        "--method ws-nesyl --aid warm-up --epochs 14",
-        "--method gsm --aid warm-up --aid any-length --epochs 18",
+        "--method ws-nesyl --epochs 14",
+        "--method gsm --epochs 18",
     ],
 )
 def test_every_method_learns_from_stories(cli, easy, tmp_path, options):
@@ -121,7 +121,7 @@ def test_the_story_the_query_and_the_answer_are_all_that_is_read(cli, tmp_path, 
             rows = [row[:columns] for row in csv.reader(path.read_text().splitlines())]
             with path.open("w", newline="") as file:
                 csv.writer(file).writerows(rows)
-        options = ["--aid", "warm-up"] * (method != "proofs") + ["--encoder", "bilstm"]
+        options = ["--encoder", "bilstm"]
         trained(
             cli, folder, "kinship", "--data", folder, "--method", method, "--epochs", 1, *options
         )

@@ -124,7 +124,6 @@ def kinship(
     input: str = "story",
     encoder: str | None = None,
     tune: bool = False,
-    aid: Sequence[str] = (),
     rules: str = "given",
 ) -> Kinship:
     task: Kinship
@@ -137,7 +136,6 @@ def kinship(
     else:
         task = KinshipChain(method, encoder or BILSTM, tune)
     task.gives_path = input == "path"
-    task.take_aids(aid)
     if rules == "learned" and not isinstance(task, Story):
         raise Error("--rules learned applies to --method proofs with --input story")
     task.recorded_options = {**task.recorded_options, "input": input}

@@ -112,9 +112,6 @@ def temporal(
     method: str,
     encoder: str = ROBERTA,
     tune: bool = False,
-    aid: Sequence[str] = (),
 ) -> Temporal:
     kind = TemporalTree if method in PAPERS else TemporalChain
-    task = (Events if method == "exact" else kind)(method, encoder, tune)
-    task.take_aids(aid)
-    return task
+    return (Events if method == "exact" else kind)(method, encoder, tune)
