@@ -1,8 +1,8 @@
 """Measures speed, rewrites the tables in the docs, and keeps the raw timings in `timings/`.
 
 Usage: run.py [--data FOLDER] [SECTION...]. The folder holds `knowledge-graphs/`, with the files
-`fb15k-237/train.tsv.gz` and `wn18rr/train.tsv.gz`, and `clevr/`. Without it, the sections `facts`
-and `clevr_questions` are left out.
+`fb15k-237/train.tsv.gz` and `wn18rr/train.tsv.gz`, `clevr/` and `stepgame/`. Without it, the
+sections `facts`, `clevr_questions` and `stories` are left out.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import circuits
 import grounding
 import inferences
 import pages
+import structure
 import timing
 import torch
 
@@ -22,11 +23,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--data", type=Path)
     parser.add_argument("sections", nargs="*")
-    given, modules = parser.parse_args(), (beside_klay, circuits, grounding, inferences)
+    given = parser.parse_args()
+    modules = beside_klay, circuits, grounding, inferences, structure
     sections = {section.__name__: section for module in modules for section in module.SECTIONS}
     if given.data:
         sections["facts"] = partial(grounding.facts, given.data / "knowledge-graphs")
         sections["clevr_questions"] = partial(inferences.clevr_questions, given.data / "clevr")
+        sections["stories"] = partial(structure.stories, given.data / "stepgame")
     for name in given.sections or sections:
         torch.set_num_threads(1)
         timing.RAW.clear()

@@ -72,4 +72,4 @@ def stories(folder: Path) -> Table:
     return table
 
 
-SECTIONS = [given_numbers]  # `stories` needs data
+SECTIONS = [given_numbers]
