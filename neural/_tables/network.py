@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ... import Error
 from ..._engine.plugin import Input
 from ..networks._cells import FeatureReader, PretrainedReader, WordBag
+from ..networks._pretrained_pictures import PretrainedPictureReader, reads_pictures
 from ..networks._vision import FEATURES as WIDTH
 from ..networks._vision import PictureReader
 from .cells import Cells, Feed
@@ -22,11 +23,15 @@ Maker = Callable[[Feed, int], nn.Module]
 
 def default_maker(encoder: str | None) -> Maker:
     def make(feed: Feed, outputs: int) -> nn.Module:
+        if feed.kind == PICTURE and encoder and reads_pictures(encoder):
+            return PretrainedPictureReader(encoder, outputs)
         if feed.kind == PICTURE:
             return PictureReader(feed.shape[0], feed.shape[1], outputs)
         if feed.kind == FEATURES:
             return FeatureReader(math.prod(feed.shape), outputs)
-        return PretrainedReader(encoder, outputs) if encoder else WordBag(outputs)
+        if encoder and not reads_pictures(encoder):
+            return PretrainedReader(encoder, outputs)
+        return WordBag(outputs)
 
     return make
 
@@ -69,9 +74,9 @@ class CellNetworks(nn.Module):
 
     def fit(self, samples: Sequence[Sample]) -> None:
         for name, number in self.numbers.items():
-            if isinstance(reader := self.networks[number], FeatureReader):
+            if isinstance(reader := self.networks[number], FeatureReader | PretrainedPictureReader):
                 cells = [cell for sample in samples for cell in sample.cells[name]]
-                reader.fit(self.cells[name].batch(cells, self.place.device))
+                reader.fit(self.cells[name].batch(cells, self.place.device, reader))
 
     def by_sample(self, name: str, samples: Sequence[Sample]) -> Sequence[Tensor]:
         """Return, for each sample, a row for each of its cells."""
@@ -79,9 +84,8 @@ class CellNetworks(nn.Module):
         if name not in self.cells:
             rows = torch.tensor(cells, device=self.place.device)
         else:
-            rows = self.networks[self.numbers[name]](
-                self.cells[name].batch(cells, self.place.device)
-            )
+            reader = self.networks[self.numbers[name]]
+            rows = reader(self.cells[name].batch(cells, self.place.device, reader))
             wanted, rows = self.shapes[name], getattr(rows, "logits", rows)
             if not isinstance(rows, Tensor) or rows.numel() != len(cells) * math.prod(wanted):
                 got = list(rows.shape) if isinstance(rows, Tensor) else type(rows).__name__

@@ -1,9 +1,11 @@
 """Reads picture files."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
@@ -70,3 +72,39 @@ def open_picture(path: Path) -> Image.Image:
     is_light = np.average(np.asarray(grey), weights=np.asarray(alpha) + 1e-9) > 127
     ground = Image.new("RGB", picture.size, "black" if is_light else "white")
     return Image.composite(picture.convert("RGB"), ground, alpha)
+
+
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Return what changes when a file is written again."""
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        raise Error(f"{path}: no such file") from None
+    except (OSError, ValueError) as error:
+        raise Error(f"cannot read {str(path)[:200]}: {getattr(error, 'strerror', error)}") from None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class PictureFile(NamedTuple):
+    """One version of a picture's file."""
+
+    path: Path
+    stamp: tuple[int, ...]
+    levels: tuple[float, float] | None = None  # the values of black and white, with over 8 bits
+
+    @classmethod
+    def at(cls, path: Path) -> "PictureFile":
+        return cls(path, stamp_of(path))
+
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.path.read_bytes() + repr(self.levels).encode()).digest()
+
+    def opened(self) -> Image.Image:
+        """Return it in 8 bits. Without `levels`, one that has more is scaled by its own range."""
+        picture = open_picture(self.path)
+        if self.levels is None and picture.mode != "F":
+            return picture
+        values = np.asarray(picture, np.float32)
+        low, high = self.levels or (float(values.min()), float(values.max()))
+        shares = ((values - low) / (high - low or 1)).clip(0, 1)
+        return Image.fromarray((255 * shares).round().astype(np.uint8))

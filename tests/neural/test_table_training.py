@@ -395,7 +395,7 @@ def test_deep_pictures_are_scaled_by_the_range_of_them_all(write, ending, save, 
         save(f"{name}.{ending}", low + (high - low) * brightness * shares)
     write(f"d,answer\ndim.{ending},0\nbright.{ending},1\n", "table.csv")
     cells = picture_task(picture_task().stored).cells["d"]
-    dim, bright = cells.batch([f"dim.{ending}", f"bright.{ending}"], "cpu")[:, 0].numpy()
+    dim, bright = cells.batch([f"dim.{ending}", f"bright.{ending}"], "cpu", None)[:, 0].numpy()
     assert bright == pytest.approx(shares, abs=0.07) and dim.max() == pytest.approx(0.4, abs=0.01)
     with pytest.raises(ruleengine.Error, match="was trained on values from"):
         cells.read(f"beyond.{ending}")
@@ -410,7 +410,9 @@ def test_a_deep_picture_of_unknown_scale_is_refused(write):
     colour_png("colour.png", values)
     write("d,answer\nplain.png,0\n", "table.csv")
     cells = picture_task().cells["d"]
-    assert cells.read("full.png")[0] == pytest.approx(values / 63, abs=0.01)
+    assert cells.batch(["full.png"], "cpu", None)[0, 0].numpy() == pytest.approx(
+        values / 63, abs=0.01
+    )
     with pytest.raises(ruleengine.Error, match="trained on no such picture"):
         cells.read("faint.png")
     write("d,answer\ncolour.png,0\n", "table.csv")
