@@ -1,7 +1,6 @@
 """`ruleengine predict`: loads a run, and answers with it."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from .._tables.task import TableTask
 from .._training import checkpoint, stored_rules
 from .._training.devices import moved
 from .._training.learners import Learner, learner_for
+from .._training.proofs import proof_text
 from .._training.task import Task
 from .._training.trainer import Settings
 from .options import (
@@ -25,8 +25,6 @@ from .options import (
     set_limits,
 )
 from .tasks import BUILT_IN, is_rules, named_task, network_maker, set_reasoner_options
-
-_TASKS_FOLDER = Path(__file__).parents[1] / "_recipes"
 
 
 def predict_command(arguments: list[str]) -> int:
@@ -94,5 +92,5 @@ def _table_task(given: argparse.Namespace, settings: Settings, saved: dict[str, 
 @torch.no_grad()
 def show_prediction(learner: Learner, x: Any) -> None:
     answer, certainty, proof = learner.eval().shown(x)
-    tree = str(proof).replace(f"{_TASKS_FOLDER}{os.sep}", "")
+    tree = proof_text(proof)
     print(f"answer: {show(answer)}\n{learner.certainty}: {certainty:.4g}\n{tree}")

@@ -12,18 +12,17 @@ from ..._engine.plugin import (
     print_warnings,
     remove_partial_files,
     require_writable,
-    show,
     supplied_by,
 )
 from .. import _recipes as recipes
-from .._tables.sheet import TEXT
+from .._tables.sheet import PICTURE, TEXT
 from .._tables.task import TableTask
 from .._training import checkpoint, ranks, stored_rules
-from .._training.devices import moved
-from .._training.learners import METHODS, Learner
+from .._training.learners import METHODS
 from .._training.task import Task
 from .._training.trainer import Run, Settings, require_same_setting, say
 from ..networks._encoder import BILSTM
+from ..networks._pretrained_pictures import reads_pictures
 from .options import (
     TABLE_OPTIONS,
     add_shared_options,
@@ -32,7 +31,7 @@ from .options import (
     refuse_unused_functions,
     set_limits,
 )
-from .predict import show_prediction
+from .results import finish
 from .tasks import (
     BUILT_IN,
     REASONER_OPTIONS,
@@ -42,7 +41,6 @@ from .tasks import (
     set_reasoner_options,
 )
 
-_SHOWN_SIZE = 3  # a proof of this size fits the screen
 _TASK_OPTIONS = (*recipes.OPTIONS, "tune")
 _RECORDED_OPTIONS = (*_TASK_OPTIONS, "encoder", "network", "literal", *REASONER_OPTIONS)
 Saved = dict[str, Any]
@@ -65,7 +63,7 @@ def train_command(arguments: list[str]) -> int:
         elif given.resume:
             say(f"{given.out} holds no finished epoch, so the run starts from the first")
         run.fit()
-        _show_results(run, run.report(shlex.join(["ruleengine", "train", *arguments])))
+        finish(run, shlex.join(["ruleengine", "train", *arguments]))
     return 0
 
 
@@ -86,7 +84,7 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
     add("--inference", choices=INFERENCES, help="default: exact")
     add("--draws", type=_from(1), metavar="N", help="the worlds that sample and auto draw")
     add_shared_options(parser)
-    add("--encoder", metavar="NAME", help="text: bilstm, or a Hugging Face model's name or folder")
+    add("--encoder", metavar="NAME", help="a Hugging Face model for text or pictures, or bilstm")
     add("--tune", action="store_true", help="text: train the Hugging Face model too")
     text = "ws-nesyl and gsm: follow the paper to the letter, with no warm-up"
     add("--literal", action="store_true", help=text)
@@ -186,30 +184,16 @@ def _refuse_unused_options(given: argparse.Namespace, task: Task) -> None:
     kinds = {cells.feed.kind for cells in task.cells.values()}
     if not kinds:
         refuse(given, ["network"], "does not apply, since the rules have no `neural` input")
-    if TEXT not in kinds:
-        refuse(given, ["encoder"], "reads text, and no input's column holds any")
+    if kinds.isdisjoint([PICTURE, TEXT]):
+        refuse(given, ["encoder"], "reads text or pictures, and no input's column holds any")
     if given.network:
         refuse(given, ["encoder"], "does not apply, since --network reads the cells")
     if (given.encoder or "").lower() == BILSTM:
         raise Error("on a table, --encoder takes a Hugging Face model's name or folder")
-
-
-def _show_results(run: Run, metrics: dict[str, Any]) -> None:
-    symbols = metrics["symbol_accuracy"]
-    report = (
-        f"test accuracy {metrics['test_accuracy']:.1%} on {metrics['test_examples']:,} examples"
-    )
-    if symbols is not None:
-        report += f"; symbols read right {symbols:.1%}"
-    files = f"metrics, plots and checkpoint are in {run.out}"
-    say(f"\n{report}\ntrained in {metrics['train_seconds']:.0f} s; {files}")
-    if isinstance(run.learner, Learner) and ranks.rank() == 0:
-        example = min(run.test, key=lambda example: abs(example.size - _SHOWN_SIZE))
-        say(f"\nA test example, whose right answer is {show(example.y)}:")
-        try:
-            show_prediction(run.learner, moved(example.x, run.device))
-        except Error as error:
-            say(str(error))
+    if given.encoder:
+        kind = PICTURE if reads_pictures(given.encoder) else TEXT
+        if kind not in kinds:
+            refuse(given, ["encoder"], f"reads {kind}s, and no input's column holds any")
 
 
 def _default_folder(task: str, resume: bool) -> Path:

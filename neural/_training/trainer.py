@@ -1,4 +1,4 @@
-"""The training loop: curriculum, validation, early stopping, checkpoints and reports."""
+"""The training loop: curriculum, validation, early stopping, checkpoints and metrics."""
 
 import copy
 import json
@@ -6,7 +6,6 @@ import math
 import random
 import sys
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -18,8 +17,8 @@ import torch
 from tqdm import tqdm
 
 from ... import Error
-from ..._engine.plugin import sort_key, write_text
-from . import checkpoint, plots, ranks
+from ..._engine.plugin import write_text
+from . import checkpoint, ranks
 from .devices import moved
 from .evaluation import Scores, evaluate
 from .fingerprint import fingerprint
@@ -109,7 +108,7 @@ class Run:
             started = time.perf_counter()
             loss, left_out = self._train_epoch(model, epoch, total_steps)
             ranks.agree_on_buffers(self.learner)
-            scores = self._scores(self.validation)
+            scores = self.scores(self.validation)
             entry = {"validation_accuracy": scores.accuracy}
             entry["validation_probability"] = scores.mean_chance
             progress.history.append({"epoch": epoch, "loss": loss, "left_out": left_out, **entry})
@@ -153,20 +152,20 @@ class Run:
             for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):
                 group["lr"] = rate * _one_cycle(self.progress.steps / (total_steps + 1))
             self.optimiser.zero_grad()
-            loss, count = ranks.backward(model, self._on_device(batch))
+            loss, count = ranks.backward(model, self.on_device(batch))
             torch.nn.utils.clip_grad_norm_(model.parameters(), _MAX_GRADIENT_NORM)
             self.optimiser.step()
             total, counted, seen = total + loss, counted + count, seen + len(batch)
             bar.set_postfix_str(f"loss {total / max(counted, 1):.3f}", refresh=False)
         return total / max(counted, 1), seen - counted
 
-    def _on_device(self, batch: Sequence[Example]) -> Sequence[Example]:
+    def on_device(self, batch: Sequence[Example]) -> Sequence[Example]:
         if self.device == "cpu":
             return batch
         return [replace(example, x=moved(example.x, self.device)) for example in batch]
 
-    def _scores(self, examples: Sequence[Example]) -> Scores:
-        return evaluate(self.learner, examples, self.task.batch_size, self._on_device)
+    def scores(self, examples: Sequence[Example]) -> Scores:
+        return evaluate(self.learner, examples, self.task.batch_size, self.on_device)
 
     def _save(self) -> None:
         if ranks.rank() == 0:
@@ -178,12 +177,12 @@ class Run:
             contents["optimiser"] = self.optimiser.state_dict()
             checkpoint.save(self.out, contents)
 
-    def report(self, command: str) -> dict[str, Any]:
-        """Score the best epoch on the test examples, and write the metrics and the pictures."""
-        scores, progress = self._scores(self.test), self.progress
+    def write_metrics(self, command: str, scores: Scores) -> dict[str, Any]:
+        """`scores` are those of the test examples."""
+        progress = self.progress
         longest, sizes = max(example.size for example in self.train), sorted(scores.seen)
         others = {
-            name: self._scores(examples).accuracy
+            name: self.scores(examples).accuracy
             for name, examples in self.task.other_tests(self.data).items()
         }
         metrics = {
@@ -191,6 +190,7 @@ class Run:
             "command": command,
             **asdict(self.settings),
             "test_accuracy": scores.accuracy,
+            "majority_accuracy": scores.majority[1],
             "macro_f1": scores.macro_f1,
             "symbol_accuracy": scores.symbol_accuracy,
             "same_length_accuracy": scores.accuracy_over([s for s in sizes if s <= longest]),
@@ -199,6 +199,7 @@ class Run:
             "accuracy_by_part": scores.accuracy_by_part,
             "symbol_accuracy_by_size": scores.symbol_accuracy_by_size,
             "test_examples": scores.seen.total(),
+            "counts": dict(self.task.counts),
             "other_tests": others,
             "train_seconds": progress.seconds,
             "threads": torch.get_num_threads(),
@@ -209,21 +210,7 @@ class Run:
             write_text(self.out / "metrics.json", json.dumps(metrics, indent=2) + "\n")
             if isinstance(self.learner, Learner) and (learnt := self.learner.learned_rules()):
                 write_text(self.out / "learned.rules", learnt)
-            title = f"{self.settings.task}, {self.settings.method}"
-            curve = self.out / "learning_curve.png"
-            plots.learning_curve(curve, title, progress.history, self.learner.certainty)
-            plots.confusion_matrix(self.out / "confusion_matrix.png", *self._confusions(scores))
         return metrics
-
-    def _confusions(self, scores: Scores) -> tuple[str, Counter[tuple[Any, Any]], Sequence[Any]]:
-        if not scores.symbols or isinstance(self.learner, DirectLearner):
-            labels = sorted({true for true, _ in scores.answers}, key=sort_key)
-            return "test answers", scores.answers, labels
-        classes = {name: self.learner.reasoner._kb.classes(name) for name, _, _ in scores.symbols}
-        counts = Counter[tuple[Any, Any]]()
-        for (name, true, read), count in scores.symbols.items():
-            counts[classes[name][true], classes[name][read]] += count
-        return "test symbols", counts, list({v: None for own in classes.values() for v in own})
 
 
 def require_same_setting(run: Path, name: str, was: object, now: object) -> None:

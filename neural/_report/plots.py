@@ -10,8 +10,31 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..._engine.plugin import replacing
+from .._training.concepts import classes_of
+from .._training.evaluation import Scores
+from .._training.learners import Learner
+from .._training.trainer import Run
 
 _MAX_CLASSES = 30
+
+
+def write_plots(run: Run, scores: Scores) -> None:
+    title, history = f"{run.settings.task}, {run.settings.method}", run.progress.history
+    learning_curve(run.out / "learning_curve.png", title, history, run.learner.certainty)
+    confusion_matrix(run.out / "confusion_matrix.png", *_confusions(run.learner, scores))
+
+
+def _confusions(
+    learner: object, scores: Scores
+) -> tuple[str, Counter[tuple[Any, Any]], Sequence[Any]]:
+    if not scores.symbols or not isinstance(learner, Learner):
+        return "test answers", scores.answers, [each.answer for each in scores.by_answer]
+    inputs = learner.reasoner._kb._program.inputs
+    classes = {name: classes_of(inputs[name]) for name, _, _ in scores.symbols}
+    counts = Counter[tuple[Any, Any]]()
+    for (name, true, read), count in scores.symbols.items():
+        counts[classes[name][true], classes[name][read]] += count
+    return "test symbols", counts, list({v: None for own in classes.values() for v in own})
 
 
 def learning_curve(

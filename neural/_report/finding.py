@@ -1,0 +1,14 @@
+"""What an analysis after training adds to the report and to the last lines of `train`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Finding(NamedTuple):
+    """All of it is plain text."""
+
+    title: str
+    summary: str  # `train` prints it, and it opens the section
+    paragraphs: Sequence[str] = ()
+    table: Sequence[Sequence[str]] = ()  # its first row is the header
+    is_warning: bool = False
