@@ -12,7 +12,9 @@ from ._adapter import Adapter
 from ._answers import Answers
 from ._guide import Guide
 from ._methods.back_search import BackSearch
+from ._methods.decoder import Decoder
 from ._methods.exact import Exact
+from ._methods.gsm import GSM
 from ._methods.ngs import NGS
 from ._methods.ws_nesyl import WSNeSyL
 from ._posterior import Posterior
@@ -21,10 +23,12 @@ from ._training.learners import Learner, Reading
 from ._training.task import Example, Task
 
 __all__ = [
+    "GSM",
     "NGS",
     "Adapter",
     "Answers",
     "BackSearch",
+    "Decoder",
     "Exact",
     "Example",
     "Guide",

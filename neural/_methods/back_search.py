@@ -1,41 +1,25 @@
 """WS-NeSyL's sampler: Metropolis-Hastings over the worlds that derive an answer."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from ... import Error
-from ..._engine.plugin import (
-    UNDERIVABLE,
-    UNKNOWN,
-    ZERO,
-    Ability,
-    Floats,
-    Ints,
-    Numbers,
-    arrays,
-    evaluator,
-    ints,
-    require_count,
-    require_one_of,
-    search,
-    top_classes,
-    worlds,
-)
+from ..._engine.plugin import Ints, Numbers, require_count, require_one_of
 from .._answers import Answers
-from .._backends.host import doubles, read
-from .._backends.protocol import uniform
+from .._backends.host import doubles
 from .._batch import Batch
 from .._eager import eager
-from .._group import Group
+from .chains import Chains, Settings
+from .decoder import Decoder, World, by_networks, check_decoder, teacher_forced
+from .pseudo_labels import PseudoLabels
+from .start import Start, first_worlds, on_host
 from .terms import batch_of
 
-Score = Callable[[dict[str, Tensor]], Tensor]
+Score = Callable[[World], Tensor]
 
 
 @dataclass(frozen=True)
@@ -70,7 +54,7 @@ class BackSearch:
         answers: Answers,
         y: Any,
         *,
-        generator: torch.Generator | None = None,
+        generator: Generator | None = None,
         start: Mapping[str, Tensor] | None = None,
         score: Score | None = None,
     ) -> dict[str, Tensor]:
@@ -78,149 +62,73 @@ class BackSearch:
 
         Args:
             start: The first z, instead of the most probable classes. The chain leaves one that
-                does not derive y at its first proposal.
+                does not derive y at its first proposal. The conclusions that it leaves out, or
+                has as -100, are the most probable that derive y with the rest.
             score: Gives log p(z|x) `[draws, batch]` for `{name: [draws, batch, n]}`, instead of
                 the logits. It is called once, with the first z and every proposal.
         """
         batch = batch_of(answers, y)
-        ends = self._worlds(batch, batch.numbers(y), generator, start, score)
+        scored = by_networks(batch) if score else ()
+        ends = _ends(self, batch, batch.numbers(y), Start(start), generator, score, scored)
         found = _as_classes(batch, [each[None] for each in ends])
         return {name: classes[0] for name, classes in found.items()}
 
-    @torch.no_grad()
-    def _worlds(
-        self,
-        batch: Batch,
-        numbers: Numbers,
-        generator: torch.Generator | None,
-        start: Mapping[str, Tensor] | None = None,
-        score: Score | None = None,
-    ) -> list[Ints]:
-        batch.refuse_mistakes()
-        first = arrays.named_arrays("start", start, batch.layout.scored)
-        for name, classes in first.items():
-            wanted = batch.inputs[name].shape[: 1 + len(batch.goals.program.inputs[name].axes)]
-            if not isinstance(classes, Tensor) or classes.shape != wanted:
-                raise Error(f"`start` of `{name}`: expected class indices of shape {list(wanted)}")
-        chains = [
-            _Chains(self, group, group.backend.on_host(own), _own(batch, group, first), generator)
-            for group, own in batch.by_group(numbers)
-        ]
-        if score is None:
-            return [chain.run(chain.log_p()) for chain in chains]
-        scores = score(_as_classes(batch, [chain.worlds for chain in chains]))
-        wanted = torch.Size([1 + self.steps * self.draws, batch.size])
-        if not isinstance(scores, Tensor) or scores.shape != wanted or scores.isnan().any():
-            raise Error(f"expected `score` to return log probabilities of shape {list(wanted)}")
-        logs = doubles(scores.cpu().double())
-        return [
-            chain.run(logs[:, chain.group.own(range(batch.size))] + chain.log_p(choices_only=True))
-            for chain in chains
-        ]
+
+def searched(
+    search: BackSearch,
+    batch: Batch,
+    y: Any,
+    start: Start,
+    decoder: Decoder | None,
+    generator: Generator | None,
+) -> tuple[Batch, list[PseudoLabels]]:
+    """Return the batch with the logits to train, and a world for each sample of its groups."""
+    numbers = batch.numbers(y)
+    if decoder is None:
+        ends = _ends(search, batch, numbers, start, generator)
+    else:
+        check_decoder(decoder, batch)
+        if start.stated is None:
+            with torch.no_grad():
+                start = start._replace(stated=decoder.write(not start.is_drawn, generator))
+        ends = _ends(search, batch, numbers, start, generator, decoder.log_prob, decoder.writes)
+        batch = teacher_forced(batch, decoder, _as_classes(batch, [each[None] for each in ends]))
+    parts = zip(batch.by_group(numbers), ends, strict=True)
+    return batch, [PseudoLabels(group, own, worlds) for (group, own), worlds in parts]
 
 
-def _as_classes(batch: Batch, found: list[Ints]) -> dict[str, Tensor]:
+@torch.no_grad()
+def _ends(
+    search: BackSearch,
+    batch: Batch,
+    numbers: Numbers,
+    start: Start,
+    generator: Generator | None,
+    score: Score | None = None,
+    scored: Container[str] = (),
+) -> list[Ints]:
+    """Return each group's worlds. `score` stands in for the logits of the inputs in `scored`."""
+    batch.refuse_mistakes()
+    settings = Settings(search.steps, search.draws, search.proposal, search.shortcut)
+    stated, chains = on_host(batch, start.stated), []
+    for group, own in batch.by_group(numbers):
+        own, weights = group.backend.on_host(own), group.backend.log_weights()
+        first = first_worlds(batch, group, own, weights, start, stated, generator)
+        chains.append(Chains(settings, group, own, weights, first, start, generator))
+    if score is None:
+        return [chain.run(chain.log_p()) for chain in chains]
+    scores = score(_as_classes(batch, [chain.worlds for chain in chains]))
+    wanted = torch.Size([1 + search.steps * search.draws, batch.size])
+    if not isinstance(scores, Tensor) or scores.shape != wanted or scores.isnan().any():
+        raise Error(f"expected `score` to return log probabilities of shape {list(wanted)}")
+    logs = doubles(scores.cpu().double())
+    return [
+        chain.run(logs[:, chain.group.own(range(batch.size))] + chain.log_p(without=scored))
+        for chain in chains
+    ]
+
+
+def _as_classes(batch: Batch, found: list[Ints]) -> World:
     return batch.as_classes(
         [g.backend.on_device(w) for g, w in zip(batch.groups, found, strict=True)]
     )
-
-
-def _own(batch: Batch, group: Group, classes: Mapping[str, Tensor]) -> dict[str, Ints]:
-    """Return a group's part of some classes, in the order of its variables."""
-    places, found = batch.part_of(group.rows[0] if group.rows else 0).renaming.places, {}
-    for name, stated in classes.items():
-        own = ints(read(arrays.cropped(stated, group.rows, group.inference.shapes[name])))
-        found[name] = own[:, places[name]] if name in places else own
-    return found
-
-
-class _Chains:
-    """The chains of one group. No proposal depends on the state, so all are drawn at once."""
-
-    def __init__(
-        self,
-        settings: BackSearch,
-        group: Group,
-        numbers: Ints,
-        start: Mapping[str, Ints],
-        generator: torch.Generator | None,
-    ) -> None:
-        self.settings, self.group, self.generator = settings, group, generator
-        inference = group.inference
-        self.numbers, self.log_weights = numbers, group.backend.log_weights()
-        self.starts = starts = inference.column_starts
-        self.has_circuit = Ability.POSTERIOR in inference.abilities
-        self.by_circuit = settings.proposal == "circuit" and self.has_circuit
-        first = self._first_world(start)
-        self.holds = inference.worlds.hold(first[None], numbers)[0] & (
-            self._log_p(first) > -math.inf
-        )
-        wanted = np.where(self.holds & settings.shortcut, np.int32(UNDERIVABLE), numbers)
-        count = settings.steps * settings.draws
-        log_q = np.zeros(len(first))
-        if self.by_circuit:
-            proposals = self._uniform(wanted, count)
-            is_empty = (proposals < 0).any(-1) | (
-                group.posterior("back search").slots[wanted] == ZERO
-            )
-            chances = np.where(is_empty, -math.inf, 0.0)
-        else:
-            rules, goals = inference.rules, inference.rule_worlds.literals[wanted]
-            seed = int(uniform((1,), generator)[0] * 2**32)
-            proposals, chances = search.propose_by_rules(
-                rules, starts, self.log_weights, goals, count, seed
-            )
-            # Evidence and the negation of a derived atom are not searched for, only checked.
-            chances[~inference.worlds.hold(proposals, wanted)] = -math.inf
-            if start:
-                holding = np.where(self.holds[:, None], first, np.int32(UNKNOWN))
-                log_q = search.proposal_chance(rules, starts, self.log_weights, holding, goals)
-        log_q[~self.holds | (not start)] = -math.inf
-        self.log_q = np.concatenate([log_q[None], chances])
-        # An empty proposal repeats the first z, so that `score` sees only real classes.
-        proposals = np.where((chances == -math.inf)[..., None], first, proposals)
-        self.worlds: Ints = np.concatenate([first[None], proposals])
-
-    def _first_world(self, start: Mapping[str, Ints]) -> Ints:
-        inference, world = self.group.inference, top_classes(self.starts, self.log_weights)
-        for name, classes in start.items():
-            run = world[:, inference.variables[name]]
-            stated = classes.reshape(run.shape)
-            width = inference.question.goals.program.inputs[name].width
-            if ((stated >= width) | ((stated < 0) & (stated != UNKNOWN))).any():
-                raise Error(f"`start` of `{name}`: expected class indices from 0 to {width - 1}")
-            run[:] = np.where(stated == UNKNOWN, run, stated)
-        return world
-
-    def _uniform(self, numbers: Ints, count: int) -> Ints:
-        """Walk down the circuit by its model counts, among the classes that are possible."""
-        level = np.where(self.log_weights > -math.inf, 0.0, -math.inf)
-        dice = uniform((count, len(numbers), len(self.starts) - 1, 2), self.generator)
-        posterior = self.group.posterior("back search")
-        roots = posterior.slots[numbers]
-        return worlds.walk_down(posterior.circuit, level, evaluator.ALL_ALLOWED, roots, dice)
-
-    def _log_p(self, classes: Ints, variables: slice | list[int] = slice(None)) -> Floats:
-        columns = (classes + self.starts[:-1])[..., variables]
-        total: Floats = self.log_weights[np.arange(len(self.numbers))[:, None], columns].sum(-1)
-        return total
-
-    def log_p(self, choices_only: bool = False) -> Floats:
-        """With `choices_only`, count just the variables that no network scores."""
-        inference, every = self.group.inference, list(range(len(self.starts) - 1))
-        kinds, own = inference.question.goals.program.inputs, every[inference.input_count :]
-        for name, run in inference.variables.items():
-            if kinds[name].kind == "learned":
-                own += every[run]
-        return self._log_p(self.worlds, own if choices_only else slice(None))
-
-    def run(self, log_p: Floats) -> Ints:
-        dice = uniform((self.settings.steps, len(self.numbers), 2), self.generator)
-        ends = search.run_chains(np.ascontiguousarray(log_p), self.log_q, dice, self.by_circuit)
-        found: Ints = self.worlds[ends.clip(min=0), np.arange(len(ends))]
-        # Every proposal was a dead end, or there is no world at all.
-        found[lost := (ends < 0) & ~self.holds] = UNKNOWN
-        if self.has_circuit and lost.any():
-            wanted = np.where(lost, self.numbers, np.int32(UNDERIVABLE))
-            found[lost] = self._uniform(wanted, 1)[0, lost]
-        return found

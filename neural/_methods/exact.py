@@ -42,9 +42,11 @@ class Exact:
 
     @eager
     def __call__(self, answers: Answers, y: Any = None) -> Tensor:
-        return reduced(self._terms(answers, y), self.reduction, answers, y, _WITHOUT_A_DRAW)
+        return reduced(self.terms(answers, y), self.reduction, answers, y, _WITHOUT_A_DRAW)
 
-    def _terms(self, answers: Answers, y: Any) -> Terms:
+    @eager
+    def terms(self, answers: Answers, y: Any = None) -> Terms:
+        """Return each sample's loss and whether it counts, with no warning about the others."""
         batch = batch_of(answers, y)
         numbers = batch.numbers(y)
         losses = -batch.finished(batch.log_values(numbers))

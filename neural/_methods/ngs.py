@@ -44,11 +44,14 @@ class NGS:
     def __call__(
         self, answers: Answers, y: Any = None, *, generator: Generator | None = None
     ) -> Tensor:
-        return reduced(
-            self._terms(answers, y, generator), self.reduction, answers, y, searched=True
-        )
+        terms = self.terms(answers, y, generator=generator)
+        return reduced(terms, self.reduction, answers, y, searched=True)
 
-    def _terms(self, answers: Answers, y: Any, generator: Generator | None = None) -> Terms:
+    @eager
+    def terms(
+        self, answers: Answers, y: Any = None, *, generator: Generator | None = None
+    ) -> Terms:
+        """Return each sample's loss and whether it counts, with no warning about the others."""
         batch = batch_of(answers, y)
         batch.refuse_mistakes()
         labels = []

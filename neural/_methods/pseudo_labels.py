@@ -6,6 +6,7 @@ import torch
 from ..._engine.plugin import Ints, Numbers, search
 from .._batch import Batch
 from .._group import Group
+from .start import observed_variables
 from .terms import Terms
 
 
@@ -22,7 +23,8 @@ class PseudoLabels:
             found = inference.worlds.hold(worlds[None], numbers)[0]
         self.found, self.log_weights = backend.on_device(found).bool(), group.log_weights()
         columns = backend.on_device(worlds.clip(min=0) + inference.column_starts[:-1])
-        # Only the variables that the proof uses count in log p(z).
+        # Only the variables that the proof uses count in log p(z), and those that are known.
+        used |= observed_variables(group) & found[:, None]
         chosen = self.log_weights.gather(1, columns)
         self.log_p = torch.where(backend.on_device(used).bool(), chosen, 0.0).sum(1)
 

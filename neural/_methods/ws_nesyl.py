@@ -9,9 +9,11 @@ from torch import Generator, Tensor
 from ... import Error
 from .._answers import Answers
 from .._eager import eager
-from .back_search import BackSearch
+from .back_search import BackSearch, searched
+from .decoder import Decoder
 from .plr import check_weight, regularised
-from .pseudo_labels import PseudoLabels, cross_entropy
+from .pseudo_labels import cross_entropy
+from .start import Start
 from .terms import Terms, batch_of, check_reduction, reduced
 
 _WITHOUT_A_WORLD = (
@@ -51,20 +53,30 @@ class WSNeSyL:
         *,
         generator: Generator | None = None,
         start: Mapping[str, Tensor] | None = None,
+        decoder: Decoder | None = None,
     ) -> Tensor:
-        terms = self._terms(answers, y, generator, start)
+        """Return the loss.
+
+        Args:
+            start: The first z, as for `BackSearch`.
+            decoder: It writes the first z, unless `start` does, and scores the proposals. It is
+                then fed the z that was found, and its logits replace those in `answers`.
+        """
+        terms = self.terms(answers, y, generator=generator, start=start, decoder=decoder)
         return reduced(terms, self.reduction, answers, y, _WITHOUT_A_WORLD, searched=True)
 
-    def _terms(
+    @eager
+    def terms(
         self,
         answers: Answers,
-        y: Any,
+        y: Any = None,
+        *,
         generator: Generator | None = None,
         start: Mapping[str, Tensor] | None = None,
+        decoder: Decoder | None = None,
     ) -> Terms:
+        """Return each sample's loss and whether it counts, with no warning about the others."""
         batch = batch_of(answers, y)
-        worlds = self.search._worlds(batch, numbers := batch.numbers(y), generator, start)
-        parts = zip(batch.by_group(numbers), worlds, strict=True)
-        labels = [PseudoLabels(group, own, found) for (group, own), found in parts]
+        batch, labels = searched(self.search, batch, y, Start(start), decoder, generator)
         losses, found = cross_entropy(batch, labels)
         return regularised(losses, batch, labels, self.plr) if self.plr else losses, found

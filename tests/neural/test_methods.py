@@ -160,7 +160,7 @@ def test_ngs_repairs_the_best_well_formed_formula():
 
 def test_ngs_walks_on_when_one_change_is_not_enough():
     answers = Reasoner(ruleengine.load("arithmetic/addition"))(digit=torch.zeros(200, 2, 10))
-    losses, found = NGS()._terms(answers, [18] * 200, dice())
+    losses, found = NGS().terms(answers, [18] * 200, generator=dice())
     assert 0 < found.sum() < 200
     assert losses[found].tolist() == pytest.approx([math.log(100)] * int(found.sum()))
 
