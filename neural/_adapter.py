@@ -85,7 +85,9 @@ class Adapter(nn.Module):
         declared = self._kb._program.inputs[name]
         if declared.key_types and args and isinstance(keyed := args[0], Keyed):
             counts = list(map(len, keyed.keys))
-            logits = self._logits(name, (_rows(name, keyed.logits, counts), *args[1:]), kwargs)
+            logits = self._logits(
+                name, (joined_rows(name, keyed.logits, counts), *args[1:]), kwargs
+            )
             return Keyed(keyed.keys, by_sample(logits, counts))
         if declared.key_types:
             declared = replace(declared, axes=(), key_types=())  # its keys are then the batch
@@ -149,10 +151,10 @@ class Adapter(nn.Module):
         return output if declared.classes is not None else output[..., 1] - output[..., 0]
 
 
-def _rows(name: str, stated: Any, counts: list[int]) -> Any:
+def joined_rows(name: str, stated: Any, counts: list[int]) -> Any:
     """Join the samples' rows, without their padding. A tokenizer's output has several tensors."""
     if isinstance(stated, Mapping):
-        return {key: _rows(name, value, counts) for key, value in stated.items()}
+        return {key: joined_rows(name, value, counts) for key, value in stated.items()}
     sizes = [len(own) if isinstance(own, Tensor) and own.dim() else -1 for own in stated]
     if len(sizes) != len(counts) or any(map(int.__lt__, sizes, counts)):
         expected = f"expected a row for each key of each of the {len(counts)} samples"

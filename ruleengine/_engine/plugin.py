@@ -6,6 +6,7 @@ from .._diagnostics import did_you_mean, printable, require_count, require_one_o
 from .._facts import columns
 from .._facts.tables import Table, header_key, read_text
 from .._files import remove_partial_files, replacing, require_writable, write_text
+from .._graphs import components
 from .._ground.arrays import Floats, Ints, ints
 from .._ground.program import FALSE, TRUE, Choice
 from .._ground.question import Goals, Question
