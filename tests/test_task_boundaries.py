@@ -59,7 +59,7 @@ def test_tasks_use_only_public_hooks():
         "module.__dict__['_rate'] = 1",
         "loss._terms(answers)",
         "self._classes(name)",
-        "def _classes(self): ...",
+        "def _declared(self): ...",
         "from .._methods.terms import Terms",
         "from ..._engine import plugin",
         "import ruleengine._files",

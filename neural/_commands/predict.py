@@ -11,8 +11,9 @@ from ..._engine.plugin import printable, show, supplied_by
 from .._tables.answers import write_answers
 from .._tables.task import TableTask
 from .._training import checkpoint, stored_rules
+from .._training.choice import learner_for
 from .._training.devices import moved
-from .._training.learners import Learner, learner_for
+from .._training.learners import Learner
 from .._training.proofs import proof_text
 from .._training.task import Task
 from .._training.trainer import Settings

@@ -18,7 +18,7 @@ from .. import _recipes as recipes
 from .._tables.sheet import PICTURE, TEXT
 from .._tables.task import TableTask
 from .._training import checkpoint, ranks, stored_rules
-from .._training.learners import METHODS
+from .._training.choice import METHODS
 from .._training.task import Task
 from .._training.trainer import Run, Settings, require_same_setting, say
 from ..networks._encoder import BILSTM

@@ -7,15 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
 from ... import Error, KnowledgeBase
-from .._methods.gsm import GSM_SEARCH
-from .._methods.terms import Terms
-from .._methods.ws_nesyl import WSNeSyL
 from .._reasoner import Reasoner
-from .._training.learners import Learner
 from .._training.task import Example, Task
 from ..networks._vision import FEATURES
 from .cells import Cells, Feed, surveyed
@@ -141,17 +136,4 @@ class TableTask(Task):
             raise Error(
                 "`--method pretrained` needs each cell's class, which a table does not hold"
             )
-        return _FromASample(self, method, plr) if method == "gsm" else None
-
-
-class _FromASample(Learner):
-    """GSM's sampler without its decoder: the chain starts from a draw of the networks."""
-
-    def forward(self, examples: Sequence[Example]) -> Terms:
-        inputs, start = self.task.inputs(self.network, [example.x for example in examples]), {}
-        for name in self._inputs("neural", inputs):
-            noise = torch.rand_like(inputs[name]).clamp(1e-9, 1 - 1e-6)
-            noise = noise.logit() if self._is_boolean(name) else -(-noise.log()).log()
-            start[name] = self._classes(name, {name: inputs[name] + noise})
-        ys = [example.y for example in examples]
-        return self.losses(WSNeSyL(search=GSM_SEARCH), self.reasoner(**inputs), ys, start=start)
+        return None

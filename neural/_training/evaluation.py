@@ -13,7 +13,8 @@ import torch
 
 from ..._engine.plugin import UNKNOWN, labels, sort_key
 from . import ranks
-from .learners import DirectLearner, Learner, Reading
+from .direct import DirectLearner
+from .learners import Learner, Reading
 from .task import Example
 
 _BATCHES_AT_ONCE = 4

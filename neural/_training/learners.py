@@ -1,6 +1,7 @@
 """A task's network with one method: its loss on a batch, and what it predicts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,18 +9,21 @@ import torch
 from torch import Tensor, nn
 
 from ... import Error, Proof
-from ..._engine.plugin import UNKNOWN, QueryOptions, sort_key
+from ..._engine.plugin import Input, QueryOptions
 from .._answers import Answers
+from .._methods.decoder import Decoder
 from .._methods.exact import Exact
+from .._methods.gsm import GSM
 from .._methods.ngs import NGS
-from .._methods.terms import Terms
 from .._methods.ws_nesyl import WSNeSyL
-from .._reasoner import Reasoner
+from ..networks._reasoning import ReasoningDecoder, without
+from .devices import moved
+from .refusals import check_grounded, check_plr
+from .symbols import best_classes, supervised
 from .task import Example, Task
 
-METHODS = ("exact", "proofs", "ws-nesyl", "gsm", "ngs", "deepproblog", "end-to-end", "pretrained")
-# The `pretrained` baseline sees the symbols of this many examples.
-LABELLED_EXAMPLES = 50
+_PAPERS = ("ws-nesyl", "gsm")
+_WARM_UP_PASSES = 2
 
 
 class Reading(NamedTuple):
@@ -45,7 +49,7 @@ class Learner(nn.Module):
     Attributes:
         network: What `Task.network` returned.
         reasoner: A `Reasoner` on the task's rules.
-        warming_up: True during `Task.warm_up_passes`.
+        warming_up: True during the `warm_up_passes`.
     """
 
     __module__ = "ruleengine.neural"
@@ -54,42 +58,80 @@ class Learner(nn.Module):
         super().__init__()
         self.task, self.method, self.plr, self.warming_up = task, method, plr, False
         self.network = task.network()
-        self.reasoner = Reasoner(
-            task.knowledge_base(), inference=task.inference, draws=task.draws, limits=task.limits
-        )
+        self.reasoner = task.make_reasoner()
+        self._reasoning: nn.Module | None = None
 
     @cached_property
     def certainty(self) -> str:
         """What `predict` calls the number that `shown` returns; by default, as `query` would."""
         return QueryOptions(self.task.inference).quantity
 
+    @torch.no_grad()
+    def before_training(self, train: Sequence[Example]) -> None:
+        """Refuse a method that cannot apply, and add a `ReasoningDecoder` where one is needed.
+
+        `ws-nesyl`, `gsm` and PLR get one if the network leaves out a `reasoned` input. A subclass
+        with its own `forward` gets neither the checks nor the decoder.
+        """
+        if self._has_own_step:
+            return
+        check_plr(self.reasoner._kb, self.plr)
+        if not (self.plr or self.method in (*_PAPERS, "ngs")):
+            return
+        longest = max(train, key=lambda example: example.size)
+        was_training = self.training
+        inputs = self.task.inputs(self.eval().network, [moved(longest.x, self._device)])
+        self.train(was_training)
+        inputs, _ = self.labelled(inputs, [longest.y])
+        check_grounded(self.reasoner(**inputs), "--plr" if self.plr else f"--method {self.method}")
+        if self.method != "ngs" and any(inputs.get(n) is None for n in self._declared("reasoned")):
+            self._add_reasoning()
+
+    def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
+        """Return the task's passes before the first epoch, or none if it is `literal`.
+
+        If it has none, `ws-nesyl` and `gsm` take two over the shortest quarter of the examples.
+        """
+        if self.task.literal:
+            return []
+        passes = self.task.warm_up_passes(train)
+        if passes or self.method not in _PAPERS or self._has_own_step:
+            return passes
+        most = sorted(example.size for example in train)[len(train) // 4]
+        short = [example for example in train if example.size <= most]
+        return [(short, self.task.batch_size)] * _WARM_UP_PASSES if len(short) < len(train) else []
+
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         """Return each example's loss, and whether it counts."""
-        inputs = self.task.inputs(self.network, [example.x for example in examples])
+        task = self.task
+        inputs = task.inputs(self.network, [example.x for example in examples])
         if self.method == "pretrained":
-            return self._supervised(inputs, examples)
+            return supervised(self.reasoner._kb._program.inputs, inputs, examples)
         if self.method in ("ngs", "deepproblog"):
             inputs = Learner.perceived(self, inputs)
         inputs, ys = self.labelled(inputs, [example.y for example in examples])
-        answers = self.reasoner(**inputs)
+        if self._reasoning:
+            inputs = self._reasoning(self.reasoner, inputs)
+        answers, decoder = self.reasoner(**inputs), inputs if isinstance(inputs, Decoder) else None
+        if self.method == "gsm":
+            return self.losses(GSM(any_length=not task.literal), answers, ys, decoder=decoder)
         if self.method == "ws-nesyl":
-            loss = WSNeSyL(self.plr, self.task.search)
-            return self.losses(loss, answers, ys, start=self.first_world(inputs, ys))
+            search = replace(task.search, proposal="rules") if task.literal else task.search
+            start = None if task.literal else self.first_world(inputs, ys)
+            return self.losses(WSNeSyL(self.plr, search), answers, ys, start=start, decoder=decoder)
         return self.losses(NGS() if self.method == "ngs" else Exact(self.plr), answers, ys)
 
     def losses(
-        self, loss: Exact | NGS | WSNeSyL, answers: Answers, ys: list[Any], **options: Any
+        self, loss: Exact | GSM | NGS | WSNeSyL, answers: Answers, ys: list[Any], **options: Any
     ) -> tuple[Tensor, Tensor]:
-        """Return what `forward` should, under one of the losses. `options` are those of its call.
-
-        A label with no world gets no warning, since `train` counts those for each epoch.
-        """
-        return loss._terms(answers, ys, **options)
+        """Return what `forward` should: the `terms` of one of the losses, with their `options`."""
+        return loss.terms(answers, ys, **options)
 
     def read(self, examples: Sequence[Example]) -> Reading:
         """Answer some validation or test examples."""
         inputs = self.task.inputs(self.network, [example.x for example in examples])
-        symbols = {n: self._classes(n, inputs) for n in examples[0].symbols if n in inputs}
+        declared = self.reasoner._kb._program.inputs
+        symbols = best_classes({n: declared[n] for n in examples[0].symbols if n in inputs}, inputs)
         labelled, ys = self.labelled(inputs := self.perceived(inputs), [e.y for e in examples])
         chances = self.reasoner(**labelled).log_prob(ys).exp().tolist()
         return Reading(self.predictions(inputs), chances, symbols, inputs)
@@ -102,7 +144,8 @@ class Learner(nn.Module):
             raise Error("the rules derive no answer from this input")
         inputs, labels = self.labelled(inputs, [answer])
         answers = self.reasoner(**inputs)
-        return answer, answers.log_prob(labels).exp().item(), answers.given(labels).explain(0)
+        proof = answers.given(labels).explain(0, note=self.task.note(x))
+        return answer, answers.log_prob(labels).exp().item(), proof
 
     def learned_rules(self) -> str:
         """Return what `train` leaves as `learned.rules`, if anything."""
@@ -114,90 +157,40 @@ class Learner(nn.Module):
 
     def perceived(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """Return the arguments to predict with; by default, all but the `reasoned` inputs."""
-        reasoned = self._inputs("reasoned", inputs)
-        kept = {name: value for name, value in inputs.items() if name not in reasoned}
-        lengths = {n: v for n, v in inputs.get("lengths", {}).items() if n not in reasoned}
-        return kept | {"lengths": lengths}
+        return {"lengths": {}} | without(inputs, self._declared("reasoned"))
 
     def predictions(self, inputs: dict[str, Any]) -> list[Any]:
         """Return the answer to each sample; by default the most probable."""
         return list(self.reasoner(**inputs).predict())
 
-    @torch.no_grad()
     def first_world(self, inputs: dict[str, Any], ys: list[Any]) -> dict[str, Tensor] | None:
-        """Return where back search starts: the perceived classes, with their best conclusions.
+        """Return where back search starts: the perceived classes, to which it adds conclusions.
 
         An untrained decoder's own conclusions are wrong, and would make it reject a right reading.
         """
-        if not self._inputs("reasoned", inputs):
+        if inputs.keys().isdisjoint(self._declared("reasoned")):
             return None
-        perceived = {name: self._classes(name, inputs) for name in self._inputs("neural", inputs)}
-        return dict(self.reasoner(**inputs, observed=perceived).given(ys).mode())
+        return best_classes(self._declared("neural"), inputs)
 
-    def _supervised(self, inputs: dict[str, Any], examples: Sequence[Example]) -> Terms:
-        if not examples[0].symbols:
-            raise Error("`--method pretrained` needs examples with `symbols`")
-        parts = []
-        for name in examples[0].symbols:
-            logits = inputs[name]
-            if self._is_boolean(name):
-                logits = torch.stack([torch.zeros_like(logits), logits], -1)
-            logits = logits.reshape(len(examples), -1, logits.shape[-1])
-            targets = torch.full(logits.shape[:2], UNKNOWN)
-            for row, example in zip(targets, examples, strict=True):
-                row[: len(example.symbols[name])] = torch.as_tensor(example.symbols[name])
-            targets = targets.to(logits.device)
-            parts.append(nn.functional.cross_entropy(logits.mT, targets, reduction="none").sum(1))
-        losses = torch.stack(parts).sum(0)
-        return losses, torch.ones_like(losses, dtype=torch.bool)
+    @property
+    def _has_own_step(self) -> bool:
+        return type(self).forward is not Learner.forward
 
-    def _is_boolean(self, name: str) -> bool:
-        return self.reasoner._kb._program.inputs[name].classes is None
+    @property
+    def _device(self) -> torch.device:
+        return self.reasoner._anchor.device
 
-    def _inputs(self, kind: str, inputs: dict[str, Any]) -> list[str]:
-        declared = self.reasoner._kb._program.inputs
-        return [name for name, i in declared.items() if i.kind == kind and name in inputs]
+    def _declared(self, kind: str) -> dict[str, Input]:
+        inputs = self.reasoner._kb._program.inputs
+        return {name: each for name, each in inputs.items() if each.kind == kind}
 
-    def _classes(self, name: str, inputs: dict[str, Any]) -> Tensor:
-        logits: Tensor = inputs[name]
-        return (logits > 0).long() if self._is_boolean(name) else logits.argmax(-1)
+    def _add_reasoning(self) -> None:
+        self._reasoning = ReasoningDecoder(self.reasoner._kb).to(self.reasoner._anchor)
 
-
-def learner_for(task: Task, method: str, plr: float) -> Learner:
-    own = task.make_learner(method, plr)
-    if own is None and method == "gsm":
-        raise Error("`--method gsm` reads text, so it applies to the tasks kinship and temporal")
-    if method == "proofs" and getattr(own, "method", None) != method:
-        raise Error("`--method proofs` applies to kinship with --input story")
-    if not isinstance(own, Learner | None):
-        raise Error(f"expected a Learner from `make_learner`, got {type(own).__name__}")
-    return own or Learner(task, method, plr)
-
-
-class DirectLearner(nn.Module):
-    """The `end-to-end` baseline: the same encoder picks among the answers seen in training."""
-
-    certainty = "probability"
-
-    def __init__(self, task: Task, examples: Sequence[Example]) -> None:
-        super().__init__()
-        self.answers = sorted({example.y for example in examples} - {None}, key=sort_key)
-        self.numbers = {answer: number for number, answer in enumerate(self.answers)}
-        self.network = task.end_to_end_network(len(self.answers))
-
-    def forward(self, examples: Sequence[Example]) -> Terms:
-        logits = self.network([example.x for example in examples])
-        losses = self._losses(logits, examples)
-        return losses, losses < torch.inf
-
-    def _losses(self, logits: Tensor, examples: Sequence[Example]) -> Tensor:
-        targets = torch.tensor(
-            [self.numbers.get(example.y, UNKNOWN) for example in examples], device=logits.device
-        )
-        losses = nn.functional.cross_entropy(logits, targets, reduction="none")
-        return losses.masked_fill(targets == UNKNOWN, torch.inf)
-
-    def read(self, examples: Sequence[Example]) -> Reading:
-        logits = self.network([example.x for example in examples])
-        predictions = [self.answers[number] for number in logits.argmax(1).tolist()]
-        return Reading(predictions, (-self._losses(logits, examples)).exp().tolist(), {})
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """The weights tell whether their run has a reasoning decoder."""
+        if not any(key.startswith(f"{prefix}_reasoning.") for key in state):
+            self._reasoning = None
+        elif self._reasoning is None:
+            self._add_reasoning()
+        super()._load_from_state_dict(state, prefix, *rest)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,10 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import default_collate
 
 from ... import Error, KnowledgeBase, Limits, load
+from ..._engine.plugin import Note
 from .._methods.back_search import BackSearch
+from .._methods.decoder import Decoder
+from .._reasoner import Reasoner
 from .devices import moved
 
 
@@ -27,6 +30,7 @@ class Example:
         symbols: The true class indices by input, if known. They serve reports and the `pretrained`
             baseline, and no other training.
         part: A name for the part of the data that it is from. Accuracy is also reported by it.
+        name: What reports call it, such as `line 12`; by default its place among the `examples`.
     """
 
     __module__ = "ruleengine.neural"
@@ -36,6 +40,7 @@ class Example:
     size: int = 0
     symbols: Mapping[str, Sequence[int]] = field(default_factory=dict)
     part: str = ""
+    name: str = ""
 
 
 class Task:
@@ -57,6 +62,9 @@ class Task:
             defaults that it was trained with.
         stored: Plain data to keep in the checkpoint. A run resumes only with the same.
         counts: Facts about the data for the report, such as how many rows had no label.
+        shared_networks: Groups of inputs that one network reads, so that it misreads them alike.
+        shared_sources: Groups of inputs that are read from the same data, and so could trade
+            places. By default any could.
     """
 
     __module__ = "ruleengine.neural"
@@ -75,10 +83,17 @@ class Task:
     recorded_options: Mapping[str, Any] = {}
     stored: Mapping[str, Any] = {}
     counts: Mapping[str, int] = {}
+    shared_networks: Sequence[Sequence[str]] = ()
+    shared_sources: Sequence[Sequence[str]] | None = None
 
     def knowledge_base(self) -> KnowledgeBase:
         """Return `rules`, loaded."""
         return self.rules if isinstance(self.rules, KnowledgeBase) else load(self.rules)
+
+    def make_reasoner(self) -> Reasoner:
+        """Return the learner's `Reasoner`: a new one, with `inference`, `draws` and `limits`."""
+        kb = self.knowledge_base()
+        return Reasoner(kb, inference=self.inference, draws=self.draws, limits=self.limits)
 
     def examples(self, data: Path | None) -> tuple[Sequence[Example], Sequence[Example]]:
         """Return the training and the test examples. `data` is what `--data` named."""
@@ -93,11 +108,14 @@ class Task:
 
         Tensors of different lengths are padded with zeros, and their `lengths` are passed on. If
         each `x` is a dict, the lengths go to the inputs with the same names. With `--device`, the
-        tensors in each `x` are already there.
+        tensors in each `x` are already there. If the result is also a `Decoder`, as that of a
+        `PerceptionDecoder` is, `ws-nesyl` and `gsm` search under it.
         """
         device = next((parameter.device for parameter in network.parameters()), None)
         stacked, lengths = _stacked(xs)
         arguments: dict[str, Any] = network(moved(stacked, device))
+        if lengths and isinstance(arguments, Decoder):
+            raise Error("a decoder must be given the samples' `lengths`; define `inputs`")
         if isinstance(lengths, list) and isinstance(arguments, Mapping):
             lengths = dict.fromkeys(arguments, lengths)
         return {**arguments, "lengths": lengths} if lengths else arguments
@@ -105,6 +123,10 @@ class Task:
     def read(self, arguments: Sequence[str]) -> Any:
         """Return the `x` that `ruleengine predict` was given."""
         raise Error(f"{type(self).__name__} must define `read` for `predict`")
+
+    def note(self, x: Any) -> Note | None:
+        """Return the `note` of `Posterior.explain` for the proof of a sample, if it has one."""
+        return None
 
     def show(self, example: Example, name: str | None = None, position: int = 0) -> Any:
         """Return what the report shows of an example, or with `name` of one index of that input.
@@ -123,7 +145,8 @@ class Task:
             raise Error(f"expected 2 training examples and 1 for testing at least, {got}")
         order = torch.randperm(len(train), generator=torch.Generator().manual_seed(0)).tolist()
         held = max(1, round(len(train) * self.validation_share))
-        return [train[i] for i in order[held:]], [train[i] for i in order[:held]], test
+        named = [replace(train[i], name=train[i].name or f"example {i}") for i in order]
+        return named[held:], named[:held], test
 
     def other_tests(self, data: Path | None) -> Mapping[str, Sequence[Example]]:
         """Return further sets of test examples by name, each to be scored on its own."""

@@ -19,10 +19,13 @@ from tqdm import tqdm
 from ... import Error
 from ..._engine.plugin import write_text
 from . import checkpoint, ranks
+from .choice import learner_for
 from .devices import moved
+from .direct import DirectLearner
 from .evaluation import Scores, evaluate
 from .fingerprint import fingerprint
-from .learners import LABELLED_EXAMPLES, DirectLearner, Learner, learner_for
+from .learners import Learner
+from .symbols import LABELLED_EXAMPLES
 from .task import Example, Task
 
 _WARM_UP = 0.15
@@ -80,10 +83,15 @@ class Run:
         task.prepare_network(self.learner.network, [self.train, self.validation, self.test])
         if device != "cpu":
             self.learner.to(device)
-        self._rates = _by_learning_rate(self.learner, task)
+        if isinstance(self.learner, Learner):
+            self.learner.before_training(self.train)
+        self._make_optimiser()
+        self.progress = Progress()
+
+    def _make_optimiser(self) -> None:
+        self._rates = _by_learning_rate(self.learner, self.task)
         groups = [{"params": parameters} for parameters in self._rates.values()]
         self.optimiser = torch.optim.AdamW(groups, fused=True)
-        self.progress = Progress()
 
     def resume(self, saved: Mapping[str, Any]) -> None:
         for name, value in asdict(self.settings).items():
@@ -94,6 +102,7 @@ class Run:
         if saved["fingerprint"] not in (None, self.fingerprint):
             raise Error(f"{self.out} was trained with other examples or labels; {advice}")
         checkpoint.restore(self.learner, saved["weights"], self.out)
+        self._make_optimiser()  # the weights decide whether the learner has a reasoning decoder
         self.optimiser.load_state_dict(saved["optimiser"])
         self.progress = Progress(**saved["progress"])
 
@@ -127,7 +136,9 @@ class Run:
     def _batches(self, epoch: int) -> list[Sequence[Example]]:
         """Shuffle by seed and epoch alone, so that a resumed run repeats an unbroken one."""
         generator = torch.Generator().manual_seed(self.settings.seed * 100_003 + epoch)
-        passes = self.task.warm_up_passes(self.train) if epoch == 1 and self._uses_rules else []
+        passes = []
+        if epoch == 1 and isinstance(self.learner, Learner) and self._uses_rules:
+            passes = self.learner.warm_up_passes(self.train)
         batches: list[Sequence[Example]] = []
         for examples, size in [*passes, (self.train, self.task.batch_size)]:
             order = torch.randperm(len(examples), generator=generator).tolist()
