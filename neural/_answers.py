@@ -17,13 +17,13 @@ from .._engine.plugin import (
     Gives,
     Ints,
     Numbers,
+    Part,
     ints,
     sole_answers,
     sort_key,
     to_python,
 )
 from ._backends.host import like, read
-from ._backends.protocol import Part
 from ._batch import Batch
 from ._eager import eager
 from ._posterior import Posterior

@@ -12,24 +12,29 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .._engine.plugin import (
+    SETS,
     TESTS,
     UNDERIVABLE,
     UNKNOWN,
+    Circuits,
     Gives,
     Goals,
     Inference,
     InferenceCache,
+    Mixture,
     Numbers,
+    Part,
     arrays,
     labels,
+    parts_for,
+    rows_by_part,
 )
 from ._backends.host import is_readable, is_transformed, read, recording, upload
 from ._backends.matrix import Matrix
-from ._backends.protocol import MISTAKEN, Backend, Circuits, Mixture, Part, rows_by_part
+from ._backends.protocol import MISTAKEN, Backend
 from ._device_labels import can_match, numbers_on_device
 from ._group import Group, log_values_of, scores_by_address
 from ._layout import Layout
-from ._set_labels import SETS, parts_for
 
 
 @dataclass(slots=True)

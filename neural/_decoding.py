@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.plugin import UNKNOWN, Answer, Choice, arrays, ints, run_world, to_python
+from .._engine.plugin import (
+    UNKNOWN,
+    Answer,
+    arrays,
+    decoded_answers,
+    ints,
+)
 from ._backends.host import read
 from ._plan import Plan
 from ._weights import Weights
@@ -34,18 +40,4 @@ def decoded(
         classes[name] = (
             np.where(known[name] == UNKNOWN, best, known[name]) if name in known else best
         )
-    learnt = {program.disjunctions[n]: logs for n, logs in weights.log_probabilities().items()}
-
-    def most_probable(choice: Choice) -> int:
-        chances = learnt.get(choice.disjunction, choice.probabilities)
-        return max(range(len(chances)), key=lambda outcome: float(chances[outcome]))
-
-    found: list[list[Answer]] = [[] for _ in range(size)]
-    for question, rows in questions:
-        shapes = question.variable_shapes
-        own = {name: arrays.cropped(classes[name], None, shape) for name, shape in shapes}
-        for row in range(size) if rows is None else rows:
-            world = {name: each[row].ravel().tolist() for name, each in own.items()}
-            answers, is_met = run_world(question, world, most_probable, limits)
-            found[row] = list(map(to_python, answers)) if is_met else []
-    return found
+    return decoded_answers(questions, size, classes, weights.log_probabilities(), limits)

@@ -17,16 +17,18 @@ from .._engine.plugin import (
     Gives,
     Inference,
     Numbers,
+    Part,
     Placed,
     WithCircuit,
     evaluator,
+    exact_circuit,
     require,
     side_by_side,
 )
 from ._backends.kernels import through
 from ._backends.matrix import Matrix
 from ._backends.numba import NumbaBackend
-from ._backends.protocol import Backend, Part, exact_circuit
+from ._backends.protocol import Backend
 from ._backends.torch.backend import TorchBackend
 
 

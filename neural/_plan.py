@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import Ability, InferenceCache, Questions, arrays, prepared, require
+from .._engine.plugin import Ability, InferenceCache, Part, Questions, arrays, prepared, require
 from ._backends.host import is_transformed
 from ._backends.numba import NumbaBackend, while_numba_loads
-from ._backends.protocol import Backend, Part
+from ._backends.protocol import Backend
 from ._backends.torch.backend import TorchBackend
 from ._batch import Batch
 from ._inputs import check_type, checked_observations

@@ -12,6 +12,7 @@ from .. import Error, Proof
 from .._engine.plugin import (
     TESTS,
     Ability,
+    Circuits,
     Note,
     Numbers,
     Row,
@@ -22,7 +23,6 @@ from .._engine.plugin import (
     worlds,
 )
 from ._backends.numba import NumbaBackend
-from ._backends.protocol import Circuits
 from ._backends.torch.backend import TorchBackend
 from ._batch import Batch
 from ._eager import eager

@@ -11,10 +11,9 @@ from torch import Tensor, nn
 from .. import Error, KnowledgeBase, Limits
 from .._engine.plugin import (
     Answer,
-    Goals,
     InferenceCache,
     Settings,
-    check_output,
+    learned_text,
     or_default,
     require_count,
     require_one_of,
@@ -87,8 +86,9 @@ class Reasoner(nn.Module):
         """Make what is not pickled."""
         program = self._kb._program
         settings = Settings(self._limits, self._k, self._draws, is_chosen=True)
-        goals = Goals(program, check_output(program, self._output))
-        self._questions = InferenceCache(goals, self._inference, settings, self._cache)
+        self._questions = InferenceCache.for_output(
+            program, self._output, self._inference, settings, self._cache
+        )
         self._weights = Weights(program)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -245,7 +245,7 @@ class Reasoner(nn.Module):
         """
         if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
             raise Error(f"expected `threshold` from 0 to 1, got {threshold!r}")
-        return self._weights.learned_rules(threshold)
+        return learned_text(self._weights.learned_atoms(), threshold)
 
 
 def require_knowledge_base(kb: object) -> None:

@@ -16,15 +16,13 @@ from .._engine.plugin import (
     Inference,
     Input,
     Ints,
+    Part,
     Program,
     Row,
-    Source,
     distribution,
-    formatted,
     show_atom,
 )
 from ._backends.host import kept_on, upload
-from ._backends.protocol import Part
 from ._layout import Layout
 from ._weight_keys import NO_HEAD, Key, clause_names, match_keys, table_key
 
@@ -108,17 +106,6 @@ class Weights(nn.Module):
             types = [own for own in [*declared.axes, declared.classes] if own]
             for row, chance in zip(product(*types), chances.flatten().tolist(), strict=True):
                 yield declared, row, chance
-
-    def learned_rules(self, threshold: float) -> str:
-        lines: dict[str, list[str]] = {declared.name: [] for declared in self.learned}
-        spare = {}
-        for declared, row, chance in self.learned_atoms():
-            atom = spare[declared.name] = show_atom(declared.name, row)
-            if chance >= threshold:
-                lines[declared.name].append(f"{atom}.  % {chance:.3f}")
-        # A table with no atom left must still be defined.
-        tables = [own or [f"{spare[name]} :- fail."] for name, own in lines.items()]
-        return formatted(Source("", "\n\n".join(map("\n".join, tables))))
 
     def learnt_logs(self) -> list[Tensor]:
         """Return, for each clause, the log probabilities of the outcomes that are learnt."""

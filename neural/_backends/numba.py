@@ -8,6 +8,7 @@ import torch
 from torch import Generator, Tensor
 
 from ..._engine.plugin import (
+    Circuits,
     Evaluation,
     Floats,
     Ints,
@@ -21,7 +22,7 @@ from ..._engine.plugin import (
 from .host import doubles, like, recording
 from .kernels import refuse_forward_mode, through
 from .matrix import Matrix
-from .protocol import Backend, Circuits, flags, uniform
+from .protocol import Backend, flags, uniform
 from .torch.backend import TorchBackend
 
 

@@ -14,6 +14,8 @@ from .._ground.question import Goals, Question
 from .._inference.padding import Padding, length_of
 from .._inference.protocol import Inference, Settings, WithCircuit
 from .._inference.table import inference_named, prepare
+from .._rules.checker import check_output
+from .._rules.program import Program
 from . import saved
 from .footprint import footprint
 from .forks import renew_in_children
@@ -39,6 +41,18 @@ class InferenceCache:
         self._paddings: dict[tuple[str, ...], Padding] = {}  # by the inputs that have a tensor
         self.lock, self._has_warned, self._has_failed_to_save = threading.RLock(), False, False
         renew_in_children(self)
+
+    @classmethod
+    def for_output(
+        cls,
+        program: Program,
+        output: str | None,
+        inference: str,
+        settings: Settings,
+        folder: Path | None,
+    ) -> "InferenceCache":
+        """Ask about the predicate that a caller names, or else about the program's output."""
+        return cls(Goals(program, check_output(program, output)), inference, settings, folder)
 
     def __getitem__(self, question: Question) -> Inference:
         with self.lock:

@@ -57,10 +57,14 @@ from . import batch as arrays
 from . import labels, options, saved
 from .batch import UNKNOWN
 from .cache import InferenceCache
+from .decoding import decoded_answers
 from .keyed import Keyed, Keys, read_keys
 from .knowledge import from_state, supplied
+from .learned import learned_text
 from .numbers import as_numbers
 from .options import add_data_options, add_limit_options, limits_of, module_names, supplied_by
+from .parts import Circuits, Mixture, Part, exact_circuit, rows_by_part
 from .queries import QueryOptions
+from .set_labels import SETS, parts_for
 from .sharing import UNCHANGED, Renaming, stand_ins_in
 from .structure import Questions, Structure, prepared

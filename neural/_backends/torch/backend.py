@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from ...._engine.plugin import UNKNOWN, Evaluation, Numbers, Semiring
+from ...._engine.plugin import UNKNOWN, Circuits, Evaluation, Mixture, Numbers, Semiring
 from ..host import has_tangent, is_transformed, recording, upload
-from ..protocol import Backend, Circuits, Mixture, flags
+from ..protocol import Backend, flags
 from .draws import Walk
 from .graph import UnsettledError
 from .operations import BEST_WORLD, OPERATIONS, Operations

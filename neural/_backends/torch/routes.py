@@ -6,9 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...._engine.plugin import ZERO, Evaluation, Ints, Numbers, cones, evaluator, ints, placed
+from ...._engine.plugin import (
+    ZERO,
+    Circuits,
+    Evaluation,
+    Ints,
+    Mixture,
+    Numbers,
+    cones,
+    evaluator,
+    ints,
+    placed,
+)
 from ..host import CPU, kept_on, upload
-from ..protocol import Circuits, Mixture
 from .folding import folded
 from .graph import Cycle, Graph
 from .passes import Route, Step

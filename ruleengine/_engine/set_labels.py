@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._engine.plugin import UNDERIVABLE, Ability, InferenceCache, labels, require
-from ._backends.protocol import Part
+from .._inference.protocol import UNDERIVABLE, Ability
+from .._inference.table import require
+from . import labels
+from .cache import InferenceCache
+from .parts import Part
 
 SETS = frozenset({set, frozenset})
 

@@ -1,0 +1,103 @@
+"""How the prepared questions serve the samples of one batch."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from .._circuit.circuit import Semiring
+from .._ground.arrays import Ints, ints
+from .._inference.protocol import UNDERIVABLE, Evaluation, Gives, Inference, WithCircuit
+from .._kernels import evaluator
+from .._kernels.placed import Placed
+from .._values import Answer, sort_key, to_python
+from . import labels
+from .sharing import UNCHANGED, Renaming, stand_ins_in
+
+
+def exact_circuit(inference: Inference) -> Evaluation | None:
+    """Return the smooth circuit of whole worlds, if the inference has one."""
+    if isinstance(inference, WithCircuit) and inference.gives is Gives.EXACT:
+        return inference.evaluation
+    return None
+
+
+class Part:
+    """An inference, and how it serves some samples of a batch.
+
+    Attributes:
+        columns: Where its own stand in the batch's logits, which have padding.
+        renaming: From the inference's names and order of keys to the samples' own.
+        label: The set of answers that the inference is about, if it is about one.
+        root_numbers: By the answers as these samples spell them, in the order of their values.
+    """
+
+    def __init__(
+        self,
+        inference: Inference,
+        columns: Ints,
+        renaming: Renaming = UNCHANGED,
+        label: frozenset[Any] | None = None,
+    ) -> None:
+        self.inference, self.columns = inference, columns
+        self.renaming, self.label = renaming, label
+        self.exact, self.is_in_order = exact_circuit(inference), not renaming.places
+        self.root_numbers: Mapping[Any, int] = inference.root_numbers
+        if label is not None:
+            self.root_numbers = {None: 0, label: self.root_numbers.get(True, UNDERIVABLE)}
+        elif len(renaming.names) > 0 and inference.derived(_has_stand_ins):
+            own = {renaming.own(each): n for n, each in enumerate(inference.answers, 1)}
+            self.root_numbers = {None: 0} | {each: own[each] for each in sorted(own, key=sort_key)}
+
+    @property
+    def is_renamed(self) -> bool:
+        """Whether its answers differ from those of its inference."""
+        return self.root_numbers is not self.inference.root_numbers
+
+    @property
+    def answers(self) -> list[Answer]:
+        return list(self.root_numbers)[1:] if self.is_renamed else self.inference.answers
+
+    @property
+    def python_answers(self) -> list[Answer]:
+        if self.is_renamed:
+            return list(map(to_python, self.answers))
+        return self.inference.python_answers
+
+    def nearest(self, label: Any) -> int:
+        """Return the root of a label that equals no answer, or UNDERIVABLE."""
+        return labels.nearest(self.inference, self.renaming.shared(label))
+
+    @cached_property
+    def placed(self) -> Placed:
+        assert self.exact and isinstance(self.exact.evaluator, evaluator.SmoothEvaluator)
+        return self.exact.evaluator.placed[0].among(self.columns)
+
+
+def _has_stand_ins(inference: Inference) -> bool:
+    return bool(stand_ins_in(inference.answers))
+
+
+def rows_by_part(parts: Sequence[Part]) -> dict[Part, Ints]:
+    rows: dict[Part, list[int]] = {}
+    for row, part in enumerate(parts):
+        rows.setdefault(part, []).append(row)
+    return {part: ints(own) for part, own in rows.items()}
+
+
+class Mixture:
+    """Each sample's own exact circuit."""
+
+    semiring, is_smooth = Semiring.SUM, True
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = parts
+        self.evaluator = evaluator.SmoothEvaluator([part.placed for part in parts])
+
+    @cached_property
+    def members(self) -> list[tuple[Evaluation, Ints, Ints]]:
+        """Each circuit, with its columns and its samples."""
+        rows = rows_by_part(self._parts)
+        return [(part.exact, part.columns, own) for part, own in rows.items() if part.exact]
+
+
+Circuits = Evaluation | Mixture
