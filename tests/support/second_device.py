@@ -98,7 +98,8 @@ class FakeDevice(TorchDispatchMode):
             _refuse_mixing(name, tensors)
             if name in _READING or not ends_here or _is_masked(name, args):
                 self.reads[_caller()] += 1
-        result = operation(*tree_map(_on_host, args), **tree_map(_on_host, kwargs))
+        run = _ONLY_ON_ACCELERATORS.get(name, operation)
+        result = run(*tree_map(_on_host, args), **tree_map(_on_host, kwargs))
         is_in_place = name.endswith("_") and not name.endswith("__")
         if is_in_place and name not in _RESHAPING_IN_PLACE:
             return None if result is None else args[0]
@@ -114,6 +115,30 @@ class FakeDevice(TorchDispatchMode):
         if value.dtype == torch.float64 and not self.has_float64:
             raise TypeError(f"this device has no float64, which {_caller()} asks for")
         return OnDevice(value)
+
+
+def _lstm_cell(from_input, from_hidden, cell, *biases):
+    gates = sum((bias for bias in biases if bias is not None), from_input + from_hidden)
+    enter, forget, new, show = gates.chunk(4, 1)
+    enter, forget, new, show = enter.sigmoid(), forget.sigmoid(), new.tanh(), show.sigmoid()
+    cell = forget * cell + enter * new
+    return show * cell.tanh(), cell, torch.cat([enter, forget, new, show], 1)
+
+
+def _lstm_cell_backward(by_hidden, by_cell, old_cell, cell, gates, has_bias):
+    enter, forget, new, show = gates.chunk(4, 1)
+    by_hidden, by_cell = (torch.zeros_like(cell) if x is None else x for x in (by_hidden, by_cell))
+    by_cell = by_cell + by_hidden * show * (1 - cell.tanh() ** 2)
+    parts = [by_cell * new * enter * (1 - enter), by_cell * old_cell * forget * (1 - forget)]
+    parts += [by_cell * enter * (1 - new**2), by_hidden * cell.tanh() * show * (1 - show)]
+    by_gates = torch.cat(parts, 1)
+    return by_gates, by_cell * forget, by_gates.sum(0) if has_bias else None
+
+
+_ONLY_ON_ACCELERATORS = {
+    "_thnn_fused_lstm_cell": _lstm_cell,
+    "_thnn_fused_lstm_cell_backward_impl": _lstm_cell_backward,
+}
 
 
 def _refuse_mixing(name, tensors):
