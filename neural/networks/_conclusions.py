@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._engine.plugin import TESTS, Inference, Input, Ints, Role, Row, components, to_python
-from .._backends.protocol import Part
+from ..._engine.plugin import TESTS, Inference, Input, Ints, Part, Role, Row, components, to_python
 from .._batch import Batch
 from .._structure import Structured
 
