@@ -37,7 +37,7 @@ from .._limits import or_default
 from .._lint.quick import print_warnings
 from .._rules.checker import check_output, value_in
 from .._rules.disjunctions import distribution
-from .._rules.program import TESTS, AnnotatedDisjunction, Input, Program, Role
+from .._rules.program import TESTS, AnnotatedDisjunction, Index, Input, Output, Program, Role
 from .._source import Source
 from .._syntax.formatter import formatted
 from .._syntax.imports import bundled
@@ -68,3 +68,4 @@ from .queries import QueryOptions
 from .set_labels import SETS, parts_for
 from .sharing import UNCHANGED, Renaming, stand_ins_in
 from .structure import Questions, Structure, prepared
+from .why.labels import why_no_label
