@@ -1,6 +1,8 @@
 """Networks that read pictures and text. None of them knows a domain."""
 
+from ._columns import ColumnReader
+from ._names import NameReader
 from ._perception import PerceptionDecoder
 from ._reasoning import ReasoningDecoder
 
-__all__ = ["PerceptionDecoder", "ReasoningDecoder"]
+__all__ = ["ColumnReader", "NameReader", "PerceptionDecoder", "ReasoningDecoder"]

@@ -1,6 +1,7 @@
 """Reads a text whose entities stand in [brackets]."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -21,9 +22,7 @@ def read_marked(written: str, query: Sequence[str], hide_names: bool) -> Text:
     A query of more than two is a path.
     """
     written = " ".join(written.split())
-    found = list(dict.fromkeys(re.findall(_NAME, written)))
-    if not found:
-        raise Error("the text has no name in brackets; write each one as in [Ann]")
+    found = _names_in(written)
     query = [" ".join(name.strip("[] ").split()) for name in query]
     for name in query:
         if name not in found:
@@ -40,6 +39,23 @@ def read_marked(written: str, query: Sequence[str], hide_names: bool) -> Text:
             f"got {max(len(names), len(path)):,} and {len(text):,}"
         )
     return text
+
+
+def read_story(written: str) -> Text:
+    """Number the names as they appear, and hide them."""
+    written = " ".join(unicodedata.normalize("NFC", written).split())
+    names = _names_in(written)
+    sentences = tuple(_sentences(written, names, hide_names=True))
+    if (count := sum(len(sentence.words) for sentence in sentences)) > MAX_WORDS:
+        raise Error(f"expected a story of {MAX_WORDS:,} words at most, got {count:,}")
+    return Text(sentences, tuple(names))
+
+
+def _names_in(written: str) -> list[str]:
+    found = list(dict.fromkeys(re.findall(_NAME, written)))
+    if not found:
+        raise Error("the text has no name in brackets; write each one as in [Ann]")
+    return found
 
 
 def _sentences(written: str, names: Sequence[str], hide_names: bool) -> Iterator[Sentence]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ._pretrained import Frozen
 
-_BUCKETS, _WIDTH, _HIDDEN = 1 << 15, 48, 128
+BUCKETS, _WIDTH, _HIDDEN = 1 << 15, 48, 128
 _PIECE = 4  # letters
 
 
@@ -24,20 +24,22 @@ def _buckets(text: str) -> list[int]:
     words = [f"<{word}>" for word in _words(text.casefold())]
     pieces = [word[at : at + _PIECE] for word in words for at in range(len(word) - _PIECE + 1)]
     features = [*words, *map(" ".join, pairwise(words)), *pieces]
-    return [zlib.crc32(feature.encode()) % _BUCKETS for feature in features]
+    return [zlib.crc32(feature.encode()) % BUCKETS for feature in features]
 
 
 class WordBag(nn.Module):
     """Reads a short text by its words, their pairs and their pieces. It needs no download."""
 
+    buckets = staticmethod(_buckets)
+
     def __init__(self, outputs: int) -> None:
         super().__init__()
-        self.bag = nn.EmbeddingBag(_BUCKETS, _WIDTH, mode="mean")
+        self.bag = nn.EmbeddingBag(BUCKETS, _WIDTH, mode="mean")
         self.bag.weight.data *= 0.01
         self.decide = nn.Sequential(nn.LayerNorm(_WIDTH, 1e-3), _perceptron(_WIDTH, outputs))
 
     def forward(self, texts: Sequence[str]) -> Tensor:
-        own, device = list(map(_buckets, texts)), self.bag.weight.device
+        own, device = list(map(self.buckets, texts)), self.bag.weight.device
         numbers = torch.tensor([bucket for each in own for bucket in each], device=device)
         starts = torch.tensor([0, *accumulate(map(len, own[:-1]))], device=device)
         logits: Tensor = self.decide(self.bag(numbers, starts))

@@ -82,20 +82,25 @@ class Encoder(nn.Module):
             numbers = numbers.masked_fill(dropped & (entity == NO_ENTITY), 0)
         marks = [back.clamp(min=0), ahead.clamp(min=0) + REPEAT_REACH + 1]
         marks.append(self._roles(texts, entity).clamp(max=_ROLES - 1) + 2 * (REPEAT_REACH + 1))
-        words = self.embedding(numbers) + self.marks(torch.stack(marks)).sum(0)
+        device = self.embedding.weight.device
+        words = self.embedding(numbers.to(device)) + self.marks(torch.stack(marks).to(device)).sum(
+            0
+        )
         if self.pretrained is not None:
             sentences = [with_placeholders(s) for text in texts for s in text.sentences]
-            features = torch.cat(self.pretrained(sentences))
+            features = torch.cat(self.pretrained(sentences)).to(device)
             features = nn.functional.layer_norm(features, features.shape[1:])
             projected = self.projection(features)
             words = words + padded(projected.split(list(map(len, texts))))
         states = words = self._dropped(words)
         places, lengths = torch.arange(words.shape[1]), (sentence >= 0).sum(1, keepdim=True)
         backwards = torch.where(places < lengths, lengths - 1 - places, places)
-        backwards = (backwards + len(places) * torch.arange(len(texts))[:, None]).flatten()
+        backwards = (
+            (backwards + len(places) * torch.arange(len(texts))[:, None]).flatten().to(device)
+        )
         for layer in self.layers:
             states = self._dropped(layer(states, backwards))
-        return Encoded(states, words, sentence, entity)
+        return Encoded(states, words, sentence.to(device), entity.to(device))
 
     def _dropped(self, states: Tensor) -> Tensor:
         """Drop the same units throughout a text."""

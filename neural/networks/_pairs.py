@@ -15,9 +15,9 @@ _HIDDEN, _HEADS, _KEY = 128, 2, 32
 _NEAR = 8  # words; attention treats all longer distances as this one
 _CROWD = 3  # mentions in a sentence; higher counts are treated as this one
 # The first bias of each relation against "none", since most pairs are unrelated.
-_FIRST_LOGIT = -3.0
+FIRST_LOGIT = -3.0
 # A further bias across sentences, where training would invent one link instead of reading two.
-_ACROSS = -3.0
+ACROSS = -3.0
 # The assumed share of relations that a text states in the reverse direction.
 _SLIPS = 0.03
 _NEVER = -30.0
@@ -41,16 +41,10 @@ class Links(NamedTuple):
     encoded: Encoded
 
 
-class PairReader(nn.Module):
-    """It is never told the question, so it cannot guess the answer in place of the rules.
+class PairAttention(nn.Module):
+    """The part of a reader that gives logits for two mentions."""
 
-    `converses[r]` is the relation that `r` becomes when the two entities change places.
-    """
-
-    def __init__(self, encoding: Encoding, converses: Sequence[int], traits: int) -> None:
-        super().__init__()
-        self.converses = torch.tensor(converses)
-        self.encoder = Encoder(encoding)
+    def add_attention(self, outputs: int) -> None:
         self.ends = nn.Linear(2 * WIDTH, _HIDDEN)
         self.features = nn.EmbeddingBag(5 * (_MENTIONS_APART + 1), _HIDDEN, mode="mean")
         self.query = nn.Linear(_HIDDEN, _HEADS * _KEY)
@@ -58,27 +52,10 @@ class PairReader(nn.Module):
         self.value = nn.Linear(WORD_WIDTH + WIDTH, _HIDDEN // _HEADS)
         self.nearness = nn.Parameter(torch.zeros(2, 2 * _NEAR + 1, _HEADS))
         self.decide = nn.Sequential(
-            nn.Linear(2 * _HIDDEN, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, len(converses))
+            nn.Linear(2 * _HIDDEN, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs)
         )
-        self.trait = nn.Linear(WIDTH, traits)
 
-    def forward(self, texts: Sequence[Text]) -> Links:
-        encoded, count = self.encoder(texts), max(len(text.names) for text in texts)
-        pairs = _pairs(encoded)
-        across = pairs.sentences.diff(dim=1).clamp(max=1)
-        logits = self._read(encoded, pairs) + _FIRST_LOGIT + _ACROSS * across
-        first, second = pairs.entities.unbind(1)
-        logits = torch.where((first > second)[:, None], logits[:, self.converses], logits)
-        cells = (pairs.row * count + first.minimum(second)) * count + first.maximum(second)
-        odds = logits.new_full((len(texts) * count * count, len(self.converses)), math.exp(_NEVER))
-        odds = odds.index_add(0, cells, logits.clamp(max=-_NEVER).exp())
-        odds = odds.lerp(odds[:, self.converses], _SLIPS)
-        links = nn.functional.pad(odds.log(), [0, 1]).view(len(texts), count, count, -1)
-        mentions = (encoded.entity[:, None] == torch.arange(count)[:, None]).float()
-        traits = mentions @ self.trait(encoded.states)
-        return Links(links, traits, pairs, logits, encoded)
-
-    def _read(self, encoded: Encoded, pairs: Pairs) -> Tensor:
+    def read(self, encoded: Encoded, pairs: Pairs) -> Tensor:
         """Look from each pair's two ends for the words that relate them."""
         states, row = encoded.states, pairs.row
         ends = self.ends(states[row[:, None], pairs.places].flatten(1))
@@ -88,7 +65,7 @@ class PairReader(nn.Module):
         inside = encoded.sentence[row] - pairs.sentences[:, :1]
         span = pairs.sentences[:, 1:] - pairs.sentences[:, :1] + 1
         sizes = ((inside >= 0) & (inside <= span)).sum(1, keepdim=True)
-        steps = torch.arange(int(sizes.max()) if len(row) else 1)
+        steps = torch.arange(int(sizes.max()) if len(row) else 1, device=row.device)
         places = (start + steps).clamp(max=states.shape[1] - 1)
         flat = (row[:, None] * states.shape[1] + places).flatten()
 
@@ -106,20 +83,60 @@ class PairReader(nn.Module):
         return decided
 
 
+class PairReader(PairAttention):
+    """It is never told the question, so it cannot guess the answer in place of the rules.
+
+    `converses[r]` is the relation that `r` becomes when the two entities change places.
+    """
+
+    converses: Tensor
+
+    def __init__(self, encoding: Encoding, converses: Sequence[int], traits: int) -> None:
+        super().__init__()
+        self.register_buffer("converses", torch.tensor(converses), persistent=False)
+        self.encoder = Encoder(encoding)
+        self.add_attention(len(converses))
+        self.trait = nn.Linear(WIDTH, traits)
+
+    def forward(self, texts: Sequence[Text]) -> Links:
+        encoded, count = self.encoder(texts), max(len(text.names) for text in texts)
+        pairs = _pairs(encoded)
+        across = pairs.sentences.diff(dim=1).clamp(max=1)
+        logits = self.read(encoded, pairs) + FIRST_LOGIT + ACROSS * across
+        first, second = pairs.entities.unbind(1)
+        logits = torch.where((first > second)[:, None], logits[:, self.converses], logits)
+        cells = (pairs.row * count + first.minimum(second)) * count + first.maximum(second)
+        odds = logits.new_full((len(texts) * count * count, len(self.converses)), math.exp(_NEVER))
+        odds = odds.index_add(0, cells, logits.clamp(max=-_NEVER).exp())
+        odds = odds.lerp(odds[:, self.converses], _SLIPS)
+        links = nn.functional.pad(odds.log(), [0, 1]).view(len(texts), count, count, -1)
+        mentions = (encoded.entity[:, None] == torch.arange(count).to(odds.device)[:, None]).float()
+        traits = mentions @ self.trait(encoded.states)
+        return Links(links, traits, pairs, logits, encoded)
+
+
 def _pairs(encoded: Encoded) -> Pairs:
+    row, place = (encoded.entity != NO_ENTITY).nonzero(as_tuple=True)
+    entity, sentence = encoded.entity[row, place], encoded.sentence[row, place]
+    numbers = torch.arange(len(row), device=row.device)
+    apart = numbers - numbers[:, None]
+    near = (apart > 0) & (apart <= _MENTIONS_APART) & (row[:, None] == row)
+    near &= (entity[:, None] != entity) & (sentence - sentence[:, None] <= _SENTENCES_APART)
+    return pairs_at(encoded, near.nonzero())
+
+
+def pairs_at(encoded: Encoded, ends: Tensor) -> Pairs:
+    """`ends` are `[pairs, 2]`, and count the mentions of the whole batch in order."""
     row, place = (encoded.entity != NO_ENTITY).nonzero(as_tuple=True)
     entity, sentence = encoded.entity[row, place], encoded.sentence[row, place]
     together = (row[:, None] == row) & (sentence[:, None] == sentence)
     crowd = together.sum(1).clamp(max=_CROWD)
-    apart = torch.arange(len(row)) - torch.arange(len(row))[:, None]
-    near = (apart > 0) & (apart <= _MENTIONS_APART) & (row[:, None] == row)
-    near &= (entity[:, None] != entity) & (sentence - sentence[:, None] <= _SENTENCES_APART)
-    ends = near.nonzero()
     first, second = ends.unbind(1)
     # Mark entities that also share a sentence, since their relation is most often stated there.
     shared = (together[first] & (entity == entity[second, None])).any(1).long()
     shared += 2 * (together[second] & (entity == entity[first, None])).any(1)
     gap = sentence[second] - sentence[first]
     features = torch.stack([second - first, gap, crowd[first], crowd[second], shared], 1)
-    features += torch.arange(5) * (_MENTIONS_APART + 1)
+    features = features.clamp(max=_MENTIONS_APART)
+    features += torch.arange(5, device=row.device) * (_MENTIONS_APART + 1)
     return Pairs(row[first], place[ends], entity[ends], sentence[ends], features)

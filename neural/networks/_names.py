@@ -1,0 +1,184 @@
+"""Reads what a story says of its [names], for the inputs that have an `any` index."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+
+from ... import Error, KnowledgeBase
+from ..._engine.plugin import Input, Keyed
+from ._cells import BUCKETS, WordBag
+from ._encoder import WIDTH, Encoded, Encoder, Encoding
+from ._pairs import ACROSS, FIRST_LOGIT, PairAttention, pairs_at
+from ._stories import FIRST, SECOND, KeyForm, Pair, Story, story_in
+from ._text import NO_ENTITY
+
+NONE = "none"  # the class for a key of which a story says nothing
+_LONGEST_PHRASE = 4  # words
+Mentions = list[list[list[Pair]]]  # by story, and then by key
+
+
+class NameReader(nn.Module):
+    """Gives `Keyed` logits for each `neural` input with an `any` index, from a list of stories.
+
+    A story has its names in [brackets]. The keys of `says(any, any)` are each two names that share
+    a sentence, in the order of mention, and those of `kind(any)` are the names. With a leading
+    `int` index, a key starts with its sentence's number, from 0. The reader never sees the names'
+    spelling or the question. It starts by taking most keys for the class `none`, if there is one.
+
+    Args:
+        kb: The rules.
+        encoder: A Hugging Face model, which stays frozen. Without one, the reader learns from the
+            phrases of a key's sentences.
+        window: Adds the names of different sentences that are at most this many mentions apart.
+    """
+
+    __module__ = "ruleengine.neural.networks"
+
+    def __init__(self, kb: KnowledgeBase, *, encoder: str | None = None, window: int = 0) -> None:
+        super().__init__()
+        inputs = [x for x in kb._program.inputs.values() if x.kind == "neural" and x.key_types]
+        if not inputs:
+            raise Error("expected rules with an input such as `neural says(any, any) -> way.`")
+        self._build(inputs, encoder, window, None)
+
+    @classmethod
+    def _of_inputs(
+        cls,
+        inputs: Sequence[Input],
+        encoder: str | None,
+        window: int,
+        own: Callable[[int], nn.Module] | None,
+    ) -> "NameReader":
+        reader = cls.__new__(cls)
+        nn.Module.__init__(reader)
+        reader._build(inputs, encoder, window, own)
+        return reader
+
+    def _build(
+        self,
+        inputs: Sequence[Input],
+        encoder: str | None,
+        window: int,
+        own: Callable[[int], nn.Module] | None,
+    ) -> None:
+        self.inputs = [(each, KeyForm.of(each, window)) for each in inputs]
+        self.encoder = Encoder(Encoding(encoder, layers=1)) if encoder else None
+        self.heads = nn.ModuleList()
+        for declared, form in self.inputs:
+            outputs = declared.width if declared.classes else 1
+            none = declared.classes.index(NONE) if NONE in (declared.classes or ()) else None
+            if encoder:
+                self.heads.append(_Pairs(outputs, none) if form.names == 2 else _Names(outputs))
+            else:
+                self.heads.append(_Passages((own or _PhraseBag)(outputs), outputs, none))
+
+    def prepare(self, training: Sequence[str], others: Sequence[str] = ()) -> None:
+        """Call this before training with an `encoder`. It takes the vocabulary from `training`."""
+        if self.encoder:
+            self.encoder.prepare(*([story_in(s).text for s in own] for own in (training, others)))
+
+    def forward(self, stories: Sequence[str]) -> dict[str, Keyed]:
+        if isinstance(stories, str) or not all(isinstance(story, str) for story in stories):
+            raise Error(f"expected a list of stories, got {stories!r:.60}")
+        parsed, found = list(map(story_in, stories)), {}
+        source = self.encoder([story.text for story in parsed]) if self.encoder else parsed
+        for (declared, form), head in zip(self.inputs, self.heads, strict=True):
+            by_key = [story.mentions_by_key(form) for story in parsed]
+            logits = head(source, parsed, [list(own.values()) for own in by_key])
+            rows = (logits if declared.classes else logits[:, 0]).split(list(map(len, by_key)))
+            padded = nn.utils.rnn.pad_sequence(list(rows), batch_first=True)
+            found[declared.name] = Keyed(list(map(list, by_key)), padded)
+        return found
+
+
+@lru_cache(maxsize=20_000)
+def _phrases(text: str) -> list[int]:
+    """Each word also counts once more with the name that it follows."""
+    words, placed, after = ["", *text.casefold().split(" "), ""], [], ""
+    for word in words:
+        placed.append(f"{after}>{word}")
+        after = word if word in (FIRST, SECOND) else after
+    phrases = [
+        " ".join(words[start : start + length])
+        for length in range(1, _LONGEST_PHRASE + 1)
+        for start in range(len(words) - length + 1)
+    ]
+    return [zlib.crc32(each.encode()) % BUCKETS for each in dict.fromkeys([*phrases, *placed])]
+
+
+class _PhraseBag(WordBag):
+    buckets = staticmethod(_phrases)
+
+
+class _Passages(nn.Module):
+    """Gives a reader of texts the sentences of each key, with its names marked."""
+
+    bias: Tensor
+
+    def __init__(self, reader: nn.Module, outputs: int, none: int | None) -> None:
+        super().__init__()
+        self.reader = reader
+        bias = torch.tensor([-FIRST_LOGIT * (number == none) for number in range(outputs)])
+        self.register_buffer("bias", bias, persistent=False)
+
+    def forward(self, source: object, stories: Sequence[Story], mentions: Mentions) -> Tensor:
+        pairs = zip(stories, mentions, strict=True)
+        passages = [story.passage(own) for story, by_key in pairs for own in by_key]
+        # A batch with no key must still give a loss with a gradient.
+        logits = self.reader(passages or [FIRST])
+        logits = getattr(logits, "logits", logits)
+        wanted = [max(len(passages), 1), len(self.bias)]
+        if not isinstance(logits, Tensor) or logits.numel() != wanted[0] * wanted[1]:
+            got = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+            raise Error(f"expected logits {wanted} from the network, got {got}")
+        return logits.reshape(wanted)[: len(passages)] + self.bias
+
+
+class _Pairs(PairAttention):
+    """Any two mentions may state a key's relation, so their odds add up."""
+
+    def __init__(self, outputs: int, none: int | None) -> None:
+        super().__init__()
+        self.add_attention(outputs)
+        self.none = none
+
+    def forward(self, encoded: Encoded, stories: Sequence[Story], mentions: Mentions) -> Tensor:
+        ends, keys, count = _in_batch(stories, mentions, encoded.states.device)
+        pairs = pairs_at(encoded, ends)
+        logits = self.read(encoded, pairs)
+        if self.none is not None:
+            logits = logits + FIRST_LOGIT + ACROSS * pairs.sentences.diff(dim=1).clamp(max=1)
+        odds = logits.clamp(-30, 30).exp()
+        logits = odds.new_zeros(count, odds.shape[1]).index_add(0, keys, odds).log()
+        if self.none is None:
+            return logits
+        return logits * (torch.arange(odds.shape[1], device=odds.device) != self.none)
+
+
+class _Names(nn.Module):
+    def __init__(self, outputs: int) -> None:
+        super().__init__()
+        self.decide = nn.Linear(WIDTH, outputs)
+
+    def forward(self, encoded: Encoded, stories: Sequence[Story], mentions: Mentions) -> Tensor:
+        ends, keys, count = _in_batch(stories, mentions, encoded.states.device)
+        logits: Tensor = self.decide(encoded.states[encoded.entity != NO_ENTITY][ends[:, 0]])
+        return logits.new_zeros(count, logits.shape[1]).index_add(0, keys, logits)
+
+
+def _in_batch(
+    stories: Sequence[Story], mentions: Mentions, device: torch.device
+) -> tuple[Tensor, Tensor, int]:
+    """Number the mentions and the keys throughout a batch.
+
+    Return each pair's two mentions and its key, and the number of keys.
+    """
+    starts = accumulate((len(story.mentions) for story in stories), initial=0)
+    keys = [(start, own) for start, by_key in zip(starts, mentions, strict=False) for own in by_key]
+    rows = [(start + a, start + b, key) for key, (start, own) in enumerate(keys) for a, b in own]
+    table = torch.tensor(rows, dtype=torch.long).reshape(-1, 3).to(device)
+    return table[:, :2], table[:, 2], len(keys)

@@ -1,0 +1,94 @@
+"""A story's keys: its [names], or each two of them that are mentioned together."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from ... import Error
+from ..._engine.plugin import Index, Input
+from ._brackets import read_story
+from ._text import NO_ENTITY, Text
+
+# The numbers of two mentions in a story. For a key of one name, both are the same.
+Pair = tuple[int, int]
+Key = tuple[Any, ...]
+FIRST, SECOND = "<first>", "<second>"
+_FORMS = "(any), (any, any), (int, any) or (int, any, any)"
+
+
+class KeyForm(NamedTuple):
+    names: int
+    has_sentence: bool
+    window: int
+
+    @classmethod
+    def of(cls, declared: Input, window: int) -> "KeyForm":
+        has_sentence = declared.key_types[0] is None
+        names = declared.key_types[has_sentence:]
+        if len(names) > 2 or set(names) != {Index.ANY}:
+            expected = f"expected the indices {_FORMS}, to read `{declared.name}` from a story"
+            raise Error(f"{declared.span.place}: {expected}")
+        return cls(len(names), has_sentence, window)
+
+
+class Story:
+    """`mentions` has the entity and the sentence of each name in brackets, in order."""
+
+    def __init__(self, text: Text) -> None:
+        self.text, self._keys = text, dict[KeyForm, dict[Key, list[Pair]]]()
+        self.mentions = [
+            (entity, number)
+            for number, sentence in enumerate(text.sentences)
+            for entity in sentence.entities
+            if entity != NO_ENTITY
+        ]
+
+    def mentions_by_key(self, form: KeyForm) -> dict[Key, list[Pair]]:
+        if form not in self._keys:
+            found = self._keys[form] = {}
+            alone = ((n, n) for n in range(len(self.mentions)))
+            for pair in self._pairs(form.window) if form.names == 2 else alone:
+                names = [self.text.names[self.mentions[n][0]] for n in pair[: form.names]]
+                key = (self.mentions[pair[0]][1], *names) if form.has_sentence else tuple(names)
+                found.setdefault(key, []).append(pair)
+        return self._keys[form]
+
+    def _pairs(self, window: int) -> list[Pair]:
+        """Within a sentence, two names go in the order of their first mentions there."""
+        pairs, order = [], dict[tuple[int, int], int]()
+        for number, mention in enumerate(self.mentions):
+            order.setdefault(mention, number)
+        for (first, one), (second, other) in combinations(enumerate(self.mentions), 2):
+            if one[1] == other[1]:
+                if order[one] < order[other]:
+                    pairs.append((first, second))
+            elif second - first <= window and one[0] != other[0]:
+                pairs.append((first, second))
+        return pairs
+
+    def _sentences(self, pairs: Sequence[Pair]) -> list[int]:
+        spans = (range(self.mentions[a][1], self.mentions[b][1] + 1) for a, b in pairs)
+        return sorted({number for span in spans for number in span})
+
+    def sentences_of(self, pairs: Sequence[Pair]) -> str:
+        """Return the sentences that have a key's mentions closest together."""
+        gaps = [self.mentions[b][1] - self.mentions[a][1] for a, b in pairs]
+        closest = [pair for pair, gap in zip(pairs, gaps, strict=True) if gap == min(gaps)]
+        return " ".join(self.text.sentences[n].written for n in self._sentences(closest))
+
+    def passage(self, pairs: Sequence[Pair]) -> str:
+        """Return the words of a key's sentences, with marks in place of its names."""
+        first, second = (self.mentions[number][0] for number in pairs[0])
+        marks = {second: SECOND, first: FIRST}
+        sentences = (self.text.sentences[number] for number in self._sentences(pairs))
+        return " ".join(
+            marks.get(entity, word)
+            for sentence in sentences
+            for word, entity in zip(sentence.words, sentence.entities, strict=True)
+        )
+
+
+@lru_cache(maxsize=1_024)
+def story_in(written: str) -> Story:
+    return Story(read_story(written))
