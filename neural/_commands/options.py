@@ -26,7 +26,7 @@ def add_shared_options(parser: argparse.ArgumentParser) -> None:
 def refuse(given: argparse.Namespace, names: Iterable[str], reason: str) -> None:
     """Refuse any of these options, since it would have no effect."""
     if stated := [name for name in names if getattr(given, name)]:
-        raise Error(f"--{stated[0]} {reason}")
+        raise Error(f"--{stated[0].replace('_', '-')} {reason}")
 
 
 def refuse_unused_functions(given: argparse.Namespace, kb: KnowledgeBase) -> None:

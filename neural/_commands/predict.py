@@ -53,7 +53,7 @@ def predict_command(arguments: list[str]) -> int:
     if device != "cpu":
         learner.to(device)
     if isinstance(task, TableTask):
-        write_answers(task, learner, given.out)
+        write_answers(task, learner, Path(given.inputs[0]), given.out)
     else:
         x = task.read_query(given.inputs, given.query) if given.query else task.read(given.inputs)
         show_prediction(learner, moved(x, device))
@@ -87,7 +87,7 @@ def _table_task(given: argparse.Namespace, settings: Settings, saved: dict[str, 
     kb = stored_rules.restored(saved["rules"], supplied_by(given).functions)
     refuse_unused_functions(given, kb)
     make = network_maker(given.network, settings.options.get("encoder"))
-    return TableTask(kb, Path(given.inputs[0]), make, saved["task"], is_labelled=False)
+    return TableTask(kb, None, make, saved["task"])
 
 
 @torch.no_grad()

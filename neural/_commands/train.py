@@ -15,8 +15,9 @@ from ..._engine.plugin import (
     supplied_by,
 )
 from .. import _recipes as recipes
-from .._tables.sheet import PICTURE, TEXT
-from .._tables.task import TableTask
+from .._tables.feeds.stories import StoryFeed
+from .._tables.survey import PICTURE, TEXT
+from .._tables.task import TableOptions, TableTask
 from .._training import checkpoint, ranks, stored_rules
 from .._training.choice import METHODS
 from .._training.task import Task
@@ -42,7 +43,15 @@ from .tasks import (
 )
 
 _TASK_OPTIONS = (*recipes.OPTIONS, "tune")
-_RECORDED_OPTIONS = (*_TASK_OPTIONS, "encoder", "network", "literal", *REASONER_OPTIONS)
+_SHEET_OPTIONS = ("label", "window", "skip_conflicts")
+_NETWORK_OPTIONS = ("encoder", "network")
+_RECORDED_OPTIONS = (
+    *_TASK_OPTIONS,
+    *_NETWORK_OPTIONS,
+    "literal",
+    *_SHEET_OPTIONS,
+    *REASONER_OPTIONS,
+)
 Saved = dict[str, Any]
 
 
@@ -62,6 +71,8 @@ def train_command(arguments: list[str]) -> int:
             run.resume(saved)
         elif given.resume:
             say(f"{given.out} holds no finished epoch, so the run starts from the first")
+        if isinstance(run.task, TableTask) and ranks.rank() == 0:
+            _tell_of_the_table(run.task, given.out)
         run.fit()
         finish(run, shlex.join(["ruleengine", "train", *arguments]))
     return 0
@@ -83,6 +94,11 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
     add("--resume", action="store_true", help="continue the run in --out from its last epoch")
     add("--inference", choices=INFERENCES, help="default: exact")
     add("--draws", type=_from(1), metavar="N", help="the worlds that sample and auto draw")
+    add("--label", metavar="COLUMN", help="table: the column of answers (default: answer)")
+    text = "table: train without the rows whose label the rules cannot derive"
+    add("--skip-conflicts", action="store_true", help=text)
+    text = "stories: also relate names of different sentences, up to N mentions apart"
+    add("--window", type=_from(0), default=0, metavar="N", help=text)
     add_shared_options(parser)
     add("--encoder", metavar="NAME", help="a Hugging Face model for text or pictures, or bilstm")
     add("--tune", action="store_true", help="text: train the Hugging Face model too")
@@ -152,11 +168,22 @@ def _table_task(given: argparse.Namespace, saved: Saved | None) -> Task:
         stored_rules.require_same(kb, saved["rules"], given.out)
         kb = stored_rules.restored(saved["rules"], functions)
     make = network_maker(given.network, given.encoder)
-    return TableTask(kb, given.data, make, saved["task"] if saved else None)
+    options = TableOptions(given.label, given.window, given.skip_conflicts)
+    return TableTask(kb, given.data, make, saved["task"] if saved else None, options)
+
+
+def _tell_of_the_table(task: TableTask, out: Path) -> None:
+    if kinds := task.guessed_columns():
+        say(kinds)
+    counts = [f"{what}: {count:,}" for what, count in task.counts.items() if count]
+    say("; ".join(counts))
+    if task.conflicts:
+        task.write_conflicts(out / "conflicts.csv")
+        say(f"training skips the conflicts, which {out / 'conflicts.csv'} lists with their reasons")
 
 
 def _named_task(given: argparse.Namespace, options: dict[str, Any], saved: Saved | None) -> Task:
-    refuse(given, TABLE_OPTIONS, "applies to a .rules file with a table")
+    refuse(given, [*TABLE_OPTIONS, *_SHEET_OPTIONS], "applies to a .rules file with a table")
     task = named_task(given.task, given.method, options, saved and saved.get("retired"))
     if given.task in BUILT_IN:
         return task
@@ -181,7 +208,10 @@ def _refuse_unused_options(given: argparse.Namespace, task: Task) -> None:
     if not isinstance(task, TableTask):
         return
     refuse_unused_functions(given, task.rules)
-    kinds = {cells.feed.kind for cells in task.cells.values()}
+    stories = [feed for feed in task.network_feeds if isinstance(feed, StoryFeed)]
+    if not any(feed.form.names == 2 for feed in stories):
+        refuse(given, ["window"], "applies to an input with two `any` indices, read from a story")
+    kinds = {TEXT if kind == StoryFeed.kind else kind for kind in task.column_kinds().values()}
     if not kinds:
         refuse(given, ["network"], "does not apply, since the rules have no `neural` input")
     if kinds.isdisjoint([PICTURE, TEXT]):

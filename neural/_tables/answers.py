@@ -1,9 +1,6 @@
 """Writes a table again, with a trained run's answers beside its rows."""
 
-import csv
 import gzip
-import io
-import re
 from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
@@ -12,25 +9,27 @@ from typing import Any
 import torch
 
 from ... import Error
-from ..._engine.plugin import replacing, show
+from ..._engine.plugin import Table, header_key, replacing, show
 from .._training.learners import Learner
+from .csv_text import csv_line
+from .sheet import Sample
 from .task import TableTask
 
 _ROWS_AT_ONCE = 128
-_NUMBER = re.compile(r"[-+]?[0-9]+([.,/][0-9]+)?([eE][-+]?[0-9]+)?")
 _NOT_TEXT = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet")
 
 
-def write_answers(task: TableTask, learner: Learner, out: Path | None) -> None:
+def write_answers(task: TableTask, learner: Learner, source: Path, out: Path | None) -> None:
     """Write to standard output if there is no `out`."""
-    sheet, separator = task.sheet, _separator(task, out)
-    task.check_files()
-    sheet.raise_problems()
-    added = _unused_names(["predicted", learner.certainty], sheet.columns.keys)
-    written = sheet.table.as_written()
-    text = _line([*written[sheet.table.last_skipped], *added], separator) + "".join(
-        _line([*written[sample.line], *answer], separator)
-        for sample, answer in zip(sheet.samples, _answers(task, learner), strict=True)
+    table, examples, problems = task.rows(source, labelled=False)
+    separator, samples = _separator(table, out), [example.x for example in examples]
+    if problems:
+        raise Error("\n".join(str(table.error(*each)) for each in list(problems.items())[:20]))
+    added = _unused_names(["predicted", learner.certainty], list(map(header_key, table.header)))
+    written = table.as_written()
+    text = csv_line([*written[table.last_skipped], *added], separator) + "".join(
+        csv_line([*written[sample.line], *answer], separator)
+        for sample, answer in zip(samples, _answers(task, learner, samples), strict=True)
     )
     if out is None:
         print(text, end="")
@@ -40,9 +39,8 @@ def write_answers(task: TableTask, learner: Learner, out: Path | None) -> None:
         file.write(gzip.compress(data) if out.suffix.lower() == ".gz" else data)
 
 
-def _separator(task: TableTask, out: Path | None) -> str:
+def _separator(table: Table, out: Path | None) -> str:
     """Keep the table's own, unless the name of the new file says otherwise."""
-    table = task.sheet.table
     own = table.separator if table.separator and len(table.header) > 1 else ","
     ending = Path(out.name.lower().removesuffix(".gz")).suffix if out else ""
     if ending in _NOT_TEXT:
@@ -61,13 +59,12 @@ def _unused_names(names: list[str], taken: Sequence[str]) -> list[str]:
 
 
 @torch.no_grad()
-def _answers(task: TableTask, learner: Learner) -> Iterator[list[str]]:
-    samples = task.sheet.samples
+def _answers(task: TableTask, learner: Learner, samples: Sequence[Sample]) -> Iterator[list[str]]:
     for low in range(0, len(samples), _ROWS_AT_ONCE):
         some = samples[low : low + _ROWS_AT_ONCE]
         answers = learner.reasoner(**task.inputs(learner.eval().network, some))
         predicted = answers.predict()
-        if not task.sheet.inputs:  # then all rows share one answer
+        if not task.feeds:  # then all rows share one answer
             predicted *= len(some)
         for answer, chance in zip(
             predicted, answers.log_prob(predicted).exp().tolist(), strict=True
@@ -79,15 +76,3 @@ def _spelt(answer: Any) -> str:
     if isinstance(answer, bool):
         return str(answer).lower()
     return answer if isinstance(answer, str) else show(answer)
-
-
-def _line(cells: Sequence[str], separator: str) -> str:
-    # The writer quotes a carriage return only if its own lines end with one.
-    csv.writer(line := io.StringIO(), delimiter=separator).writerow(map(_as_text, cells))
-    return line.getvalue().removesuffix("\r\n") + "\n"
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet runs a cell that begins with one of these, unless a quote comes first."""
-    is_formula = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula and not _NUMBER.fullmatch(cell.strip()) else cell

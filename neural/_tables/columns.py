@@ -1,24 +1,43 @@
 """Finds the columns that feed each input, and the column of labels."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from itertools import count
+from typing import NamedTuple
 
 from ... import Error
-from ..._engine.plugin import Input, Table, header_key
+from ..._engine.plugin import Input, Row, Table, header_key
 
 # How alike a column's name must be to that of an absent one, to be taken for a misspelling of it.
 _LIKE_A_TRAINED_COLUMN, _LIKE_THE_NEXT_COLUMN = 0.65, 0.8
+CONCEPT_ENDING = "_label"
+
+
+class Series(NamedTuple):
+    """The column `NAME` or, for an input with an index, `NAME_0`, `NAME_1` and so on."""
+
+    name: str
+    axes: tuple[Row | None, ...] = ()
+    is_given: bool = False
+
+
+def series_of(declared: Input) -> list[Series]:
+    """Return what an input reads: the columns after `from`, or else those of its own name."""
+    is_given = declared.kind == "given"
+    # A story holds all its keys, and each of several columns is one index of a `given` input.
+    has_no_numbers = declared.key_types or (is_given and len(declared.sources) > 1)
+    axes = () if has_no_numbers else declared.axes
+    return [Series(name, axes, is_given) for name in declared.sources or [declared.name]]
 
 
 def missing_columns(
-    inputs: Mapping[str, Input], label_names: Sequence[str], keys: Sequence[str]
+    wanted: Iterable[Series], label_names: Sequence[str], keys: Sequence[str]
 ) -> list[str]:
     """Name the columns that a row would lack as the header."""
     missing = []
-    for name, declared in inputs.items():
-        spellings = [f"{name}_0", f"{name}_1", name] if declared.axes else [name]
+    for name, axes, _ in wanted:
+        spellings = [f"{name}_0", f"{name}_1", name] if axes else [name]
         if not any(header_key(spelling) in keys for spelling in spellings):
             missing.append(spellings[0])
     if label_names and not any(header_key(name) in keys for name in label_names):
@@ -29,48 +48,52 @@ def missing_columns(
 class Columns:
     """Places in a table's header. `trained` is the header that the run was trained with, if any."""
 
-    def __init__(self, table: Table, inputs: Mapping[str, Input], trained: Sequence[str]) -> None:
-        self.table, self.inputs, self.trained = table, inputs, trained
+    def __init__(self, table: Table, wanted: Sequence[Series], trained: Sequence[str]) -> None:
+        self.table, self.trained = table, trained
         self.keys = list(map(header_key, table.header))
-        self._numbered = {name: self._numbered_columns(name) for name in inputs}
-        self.places = {name: self._places(declared) for name, declared in inputs.items()}
+        self._names = {header_key(series.name) for series in wanted}
+        self._numbered = {series: self._numbered_columns(series) for series in wanted}
+        self.places = {series: self._places(series) for series in wanted}
 
     def label(self, names: Sequence[str]) -> int:
         fed = {place for places in self.places.values() for place in places}
-        found = sorted({p for p in map(self.table.column, names) if p is not None} - fed)
+        named = {place for place in map(self.table.column, names) if place is not None}
+        found = sorted(named - fed)
         if not found:
-            raise self._error(f"no column `{names[0]}`")
+            header = self.table.header[min(named)]
+            advice = "name the column of answers with --label"
+            raise self.error(f"no column `{names[0]}`, and an input reads `{header}`; {advice}")
         if len(found) > 1:
             first, second = (self.table.header[place] for place in found)
-            raise self._error(f"both `{first}` and `{second}` would be the label; rename one")
+            advice = "rename one, or choose with --label"
+            raise self.error(f"both `{first}` and `{second}` would be the label; {advice}")
         return found[0]
 
-    def is_whole(self, name: str) -> bool:
+    def is_whole(self, series: Series) -> bool:
         """Whether one cell stands for all the indices, as a picture does for its labels."""
-        declared = self.inputs[name]
-        is_alone = self.keys[self.places[name][0]] == header_key(name)
-        return is_alone and None not in declared.axes and declared.kind != "given"
+        is_alone = self.keys[self.places[series][0]] == header_key(series.name)
+        return is_alone and None not in series.axes and not series.is_given
 
-    def _numbered_columns(self, name: str) -> dict[int, int]:
+    def _numbered_columns(self, series: Series) -> dict[int, int]:
         """Return the place of `NAME_0`, `NAME_1` and so on, by their numbers."""
         found: dict[int, int] = {}
-        inputs = set(map(header_key, self.inputs))
-        for place, key in enumerate(self.keys if self.inputs[name].axes else ()):
+        name = series.name
+        for place, key in enumerate(self.keys if series.axes else ()):
             match = re.fullmatch(rf"{re.escape(header_key(name))}_([0-9]{{1,9}})", key)
-            if match and key not in inputs and found.setdefault(int(match[1]), place) != place:
-                raise self._error(f"two columns are called `{name}_{int(match[1])}`; rename one")
+            if match and key not in self._names and found.setdefault(int(match[1]), place) != place:
+                raise self.error(f"two columns are called `{name}_{int(match[1])}`; rename one")
         return found
 
-    def _places(self, declared: Input) -> list[int]:
-        name, numbered = declared.name, self._numbered[declared.name]
-        alone, is_sequence = self.table.column(name), None in declared.axes
+    def _places(self, series: Series) -> list[int]:
+        name, numbered = series.name, self._numbered[series]
+        alone, is_sequence = self.table.column(name), None in series.axes
         if alone is not None and 0 not in numbered and not is_sequence:
             numbered = {}
-        if len(declared.axes) > 1 and (numbered or is_sequence or declared.kind == "given"):
+        if len(series.axes) > 1 and (numbered or is_sequence or series.is_given):
             raise Error(f"`{name}` has several indices, which columns cannot feed; write a `Task`")
         if not numbered:
             if alone is None:
-                raise self._error(f"no column `{name}`")
+                raise self.error(f"no column `{name}`")
             if is_sequence:
                 self._refuse_misspelling(f"{name}_1", 0)
             return [alone]
@@ -81,18 +104,18 @@ class Columns:
         if not is_from_0:
             self._refuse_misspelling(f"{name}_0", first)
         if not is_from_0 and len(numbered) == 1 and not self.trained:
-            raise self._error(f"no column `{name}_0`")
+            raise self.error(f"no column `{name}_0`")
         if absent < max(numbered):
-            raise self._error(f"no column `{name}_{absent}`")
+            raise self.error(f"no column `{name}_{absent}`")
         return [numbered[number] for number in range(first, absent)]
 
     def _refuse_misspelling(self, absent: str, first: int) -> None:
         """Without its column, each sample would silently be shorter."""
         wanted = header_key(absent)
         fed = {place for numbered in self._numbered.values() for place in numbered.values()}
-        known = {*self.trained, *map(header_key, self.inputs)}
+        known = {*self.trained, *self._names}
         for place, key in enumerate(self.keys):
-            if place in fed or key in known:
+            if place in fed or key in known or key.endswith(CONCEPT_ENDING):
                 continue
             likeness = SequenceMatcher(None, key, wanted).ratio()
             if wanted in self.trained:
@@ -106,7 +129,7 @@ class Columns:
                 )
             if is_misspelt:
                 cause = f"no input reads the column `{self.table.header[place]}`"
-                raise self._error(f"{cause}; did you mean `{absent}`? If not, rename it")
+                raise self.error(f"{cause}; did you mean `{absent}`? If not, rename it")
 
-    def _error(self, cause: str) -> Error:
+    def error(self, cause: str) -> Error:
         return self.table.error(self.table.last_skipped, cause)

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,36 +10,22 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ... import Error
-from ..._engine.plugin import Input
-from ..networks._cells import FeatureReader, PretrainedReader, WordBag
-from ..networks._pretrained_pictures import PretrainedPictureReader, reads_pictures
 from ..networks._vision import FEATURES as WIDTH
-from ..networks._vision import PictureReader
-from .cells import Cells, Feed
-from .sheet import FEATURES, PICTURE, Sample
-
-Maker = Callable[[Feed, int], nn.Module]
+from .feeds.base import Feed, NetworkFeed, arguments_of
+from .feeds.base import Maker as Maker
+from .feeds.given import ClassFeed
+from .feeds.stories import StoryFeed
+from .sheet import Sample
 
 
 def default_maker(encoder: str | None) -> Maker:
-    def make(feed: Feed, outputs: int) -> nn.Module:
-        if feed.kind == PICTURE and encoder and reads_pictures(encoder):
-            return PretrainedPictureReader(encoder, outputs)
-        if feed.kind == PICTURE:
-            return PictureReader(feed.shape[0], feed.shape[1], outputs)
-        if feed.kind == FEATURES:
-            return FeatureReader(math.prod(feed.shape), outputs)
-        if encoder and not reads_pictures(encoder):
-            return PretrainedReader(encoder, outputs)
-        return WordBag(outputs)
-
-    return make
+    return Maker(encoder)
 
 
 def own_maker(name: str, code: Callable[..., Any]) -> Maker:
     """The user's function or class gets the number of logits, if it takes an argument."""
 
-    def make(feed: Feed, outputs: int) -> nn.Module:
+    def make(outputs: int) -> nn.Module:
         module = code(outputs) if inspect.signature(code).parameters else code()
         if not isinstance(module, nn.Module):
             raise Error(
@@ -47,94 +33,78 @@ def own_maker(name: str, code: Callable[..., Any]) -> Maker:
             )
         return module
 
-    return make
+    return Maker(own=make)
 
 
 class CellNetworks(nn.Module):
-    """Inputs with the same classes and the same kind of cell share a network."""
+    """With a `width`, the networks give so many features for each cell in place of logits."""
 
-    def __init__(
-        self, inputs: Mapping[str, Input], cells: Mapping[str, Cells], make: Maker, width: int = 0
-    ) -> None:
+    place: Tensor
+
+    def __init__(self, feeds: Mapping[str, Feed], make: Maker, width: int = 0) -> None:
         super().__init__()
-        self.inputs, self.cells, self.networks = inputs, cells, nn.ModuleList()
-        self.shapes, self.numbers, shared = {}, {}, dict[object, int]()
-        for name, own in cells.items():
-            declared = inputs[name]
-            axes = [len(axis or ()) for axis in declared.axes if own.feed.is_whole]
-            self.shapes[name] = (
-                [width] if width else axes + [declared.width] * bool(declared.classes)
-            )
-            key = (own.feed[:2], declared.classes, *axes) if declared.classes else name
-            self.numbers[name] = shared.setdefault(key, len(shared))
-            if len(shared) > len(self.networks):
-                self.networks.append(make(own.feed, math.prod(self.shapes[name])))
-        self.place: Tensor
+        self.feeds, self.networks = feeds, nn.ModuleList()
+        self.read = {name: feed for name, feed in feeds.items() if isinstance(feed, NetworkFeed)}
+        sharers: dict[Hashable, list[NetworkFeed]] = {}
+        for feed in self.read.values():
+            sharers.setdefault(feed.sharing, []).append(feed)
+        self.numbers = {feed.name: n for n, own in enumerate(sharers.values()) for feed in own}
+        for own in sharers.values():
+            outputs, users = width or math.prod(own[0].shape), [feed.declared for feed in own]
+            self.networks.append(own[0].network(outputs, make, users))
         self.register_buffer("place", torch.zeros(()), persistent=False)
 
-    def fit(self, samples: Sequence[Sample]) -> None:
-        for name, number in self.numbers.items():
-            if isinstance(reader := self.networks[number], FeatureReader | PretrainedPictureReader):
-                cells = [cell for sample in samples for cell in sample.cells[name]]
-                reader.fit(self.cells[name].batch(cells, self.place.device, reader))
+    def prepare(self, training: Sequence[Sample], others: Sequence[Sample]) -> None:
+        # Of the inputs that share a network, the last prepares it.
+        for number, name in {self.numbers[name]: name for name in self.read}.items():
+            batches = ([sample.cells[name] for sample in own] for own in (training, others))
+            self.read[name].prepare(self.networks[number], *batches)
 
-    def by_sample(self, name: str, samples: Sequence[Sample]) -> Sequence[Tensor]:
-        """Return, for each sample, a row for each of its cells."""
-        cells = [cell for sample in samples for cell in sample.cells[name]]
-        if name not in self.cells:
-            rows = torch.tensor(cells, device=self.place.device)
-        else:
-            reader = self.networks[self.numbers[name]]
-            rows = reader(self.cells[name].batch(cells, self.place.device, reader))
-            wanted, rows = self.shapes[name], getattr(rows, "logits", rows)
-            if not isinstance(rows, Tensor) or rows.numel() != len(cells) * math.prod(wanted):
-                got = list(rows.shape) if isinstance(rows, Tensor) else type(rows).__name__
-                expected = f"expected logits [{len(cells)}, {math.prod(wanted)}] from the network"
-                raise Error(f"`{name}`: {expected}, got {got}")
-            rows = rows.reshape(len(cells), *wanted)
-        return torch.split(rows, [len(sample.cells[name]) for sample in samples])
+    def outputs(self, samples: Sequence[Sample]) -> dict[str, Any]:
+        """Return what each input's network makes of its cells. None reads a column twice."""
+        found, done = {}, dict[Hashable, Any]()
+        for name, feed in self.read.items():
+            network = self.networks[self.numbers[name]]
+            if (key := (network, feed.series)) not in done:
+                cells = [cell for sample in samples for cell in sample.cells[name]]
+                batch = feed.batch(cells, self.place.device, network)
+                done[key] = network(*batch) if isinstance(batch, tuple) else network(batch)
+            found[name] = done[key]
+        return found
 
     def forward(self, samples: Sequence[Sample]) -> dict[str, Any]:
-        return laid_out(
-            self.inputs, self.cells, {n: self.by_sample(n, samples) for n in self.inputs}
-        )
-
-
-def laid_out(
-    inputs: Mapping[str, Input], cells: Mapping[str, Cells], rows: Mapping[str, Sequence[Tensor]]
-) -> dict[str, Any]:
-    arguments: dict[str, Any] = {"lengths": {}}
-    for name, declared in inputs.items():
-        padded = pad_sequence(list(rows[name]), batch_first=True)
-        is_whole = not declared.axes or (name in cells and cells[name].feed.is_whole)
-        arguments[name] = padded[:, 0] if is_whole else padded
-        if None in declared.axes:
-            arguments["lengths"][name] = list(map(len, rows[name]))
-    return arguments
+        scored = {
+            name: self.read[name].scored(output, [sample.cells[name] for sample in samples])
+            for name, output in self.outputs(samples).items()
+        }
+        return arguments_of(self.feeds, samples, self.place.device, scored)
 
 
 class DirectNetwork(nn.Module):
     """The `end-to-end` baseline: the same networks read the cells, and an LSTM names the answer."""
 
-    def __init__(self, cells: CellNetworks, answers: int) -> None:
+    def __init__(self, feeds: Mapping[str, Feed], make: Maker, answers: int) -> None:
         super().__init__()
-        self.cells = cells
+        for name, feed in feeds.items():
+            if isinstance(feed, StoryFeed) or not isinstance(feed, NetworkFeed | ClassFeed):
+                cause = "reads no story, facts or `given` number"
+                raise Error(f"`--method end-to-end` {cause}, and `{name}` is one of those")
+        self.cells = CellNetworks(feeds, make, WIDTH)
         self.marks = nn.ModuleList(
-            nn.Embedding(each.width, WIDTH) for each in cells.inputs.values()
+            nn.Embedding(feed.declared.width, WIDTH) for feed in feeds.values()
         )
-        self.sequence, self.answer = (
-            nn.LSTM(WIDTH, WIDTH, batch_first=True),
-            nn.Linear(WIDTH, answers),
-        )
+        self.sequence = nn.LSTM(WIDTH, WIDTH, batch_first=True)
+        self.answer = nn.Linear(WIDTH, answers)
 
     def forward(self, samples: Sequence[Sample]) -> Tensor:
-        parts = [
-            [
-                own + marks.get_parameter("weight")[0] if own.dim() > 1 else marks(own)
-                for own in self.cells.by_sample(name, samples)
-            ]
-            for name, marks in zip(self.cells.inputs, self.marks, strict=True)
-        ]
+        outputs, parts = self.cells.outputs(samples), []
+        for name, marks in zip(self.cells.feeds, self.marks, strict=True):
+            batch, device = [sample.cells[name] for sample in samples], self.cells.place.device
+            if name in outputs:
+                features = self.cells.read[name].by_row(outputs[name], batch, [WIDTH])
+                parts.append([own + marks.get_parameter("weight")[0] for own in features])
+            else:
+                parts.append([marks(torch.tensor(own, device=device)) for own in batch])
         rows = [torch.cat(own) for own in zip(*parts, strict=True)]
         states, _ = self.sequence(pad_sequence(rows, batch_first=True))
         logits: Tensor = self.answer(states[range(len(rows)), [len(own) - 1 for own in rows]])

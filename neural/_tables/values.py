@@ -1,45 +1,96 @@
-"""Reads a column of classes or of answers as the values that the rules know."""
+"""Reads the cells of a column as values, and notes each row whose cell does not fit."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from ... import Error
 from ..._engine.plugin import Table, columns, from_python, header_key, kind_of, to_python, value_in
+from .sheet import Sheet
 
 _SPELT = re.compile(r"\[.*\]|\w+\(.*\)|-?\d+/\d+|'.*'")
 _YES_AND_NO = [{"yes", "no"}, {"y", "n"}]
+_LARGEST = 10**300
+
+
+def typed_cells(
+    sheet: Sheet, heading: columns.Heading, cells: Sequence[str], lines: Iterable[int]
+) -> dict[str, Any]:
+    """Return the value of each cell, or None where it is missing. A bad cell is left out."""
+    lines = list(lines)
+    first_lines = dict(zip(reversed(cells), reversed(lines), strict=True))
+    first_lines = {cell: first_lines[cell] for cell in dict.fromkeys(cells)}
+    try:
+        return _typed(sheet.table, heading, first_lines)
+    except Error:  # the column's reader stops at its first bad cell, and we report every row
+        found, causes = _apart(sheet.table, heading, first_lines)
+    for cell, line in zip(cells, lines, strict=True):
+        if cell in causes:
+            sheet.add_problem(line, causes[cell])
+    return found
+
+
+def _typed(table: Table, heading: columns.Heading, lines: dict[str, int]) -> dict[str, Any]:
+    _, values = columns.typed_column(table, heading, list(lines), list(lines.values()))
+    return dict(zip(lines, map(to_python, values), strict=True))
+
+
+def _apart(
+    table: Table, heading: columns.Heading, lines: dict[str, int]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Return the values of the cells that fit, and what is wrong with each of the others."""
+    found, causes = {}, {}
+    for cell, line in lines.items():
+        try:
+            found |= _typed(table, heading, {cell: line})
+        except Error as error:
+            causes[cell] = str(error).removeprefix(str(table.error(line, "")))
+    # A cell that has two readings alone, such as 1,234, may be settled by the others.
+    misfits = {cell: cause for cell, cause in causes.items() if cause.startswith("expected")}
+    try:
+        return _typed(table, heading, {c: n for c, n in lines.items() if c not in misfits}), misfits
+    except Error:
+        if causes == misfits:  # the cells only disagree with each other
+            raise
+    return found, causes
+
+
+def class_numbers(sheet: Sheet, place: int, classes: Sequence[Any] | None) -> dict[str, int | None]:
+    """Return each cell's place among an input's classes, or None where it is missing."""
+    known = classes or (False, True)
+    numbers = {value: number for number, value in enumerate(known)}
+    found = ValueReader(sheet, place, known, is_closed=True).read()
+    return {cell: numbers.get(value) for cell, value in found.items()}
 
 
 class ValueReader:
-    """Maps each cell to its value, or to None if it is missing. A bad cell is left out.
+    """Reads a column of classes or of answers as the values that the rules know.
 
     `known` are the values that the rules give the column. If `is_closed`, there are no others.
-
-    Attributes:
-        errors: The message for each line that has a bad cell.
     """
 
-    def __init__(self, table: Table, place: int, known: Sequence[Any], is_closed: bool) -> None:
-        self.table, self.header, self.is_closed = table, table.header[place], is_closed
+    def __init__(self, sheet: Sheet, place: int, known: Sequence[Any], is_closed: bool) -> None:
+        self.sheet, self.place, self.is_closed = sheet, place, is_closed
         # As the table's reader gives each value, and as the rules were found to.
         self.known = {from_python(value): value for value in known}
-        self.errors: dict[int, str] = {}
 
-    def read(self, cells: Sequence[str], lines: Sequence[int]) -> dict[str, Any]:
-        first_lines = dict(reversed(list(zip(cells, lines, strict=True))))
-        found = self._named(list(first_lines))
-        rest = {cell: first_lines[cell] for cell in dict.fromkeys(cells) if cell not in found}
-        try:
-            found |= self._typed(rest)
-        except Error as error:
-            found |= self._each_alone(cells, lines, rest, error)
+    def read(self) -> dict[str, Any]:
+        """Map each cell to its value, or to None if it is missing. A bad cell is left out."""
+        cells = {line: row[self.place] for line, row in self.sheet.rows.items()}
+        found = self._named(dict.fromkeys(cells.values()))
+        rest = {line: cell for line, cell in cells.items() if cell not in found}
+        heading = columns.Heading(self.sheet.table.header[self.place], self._type())
+        words = self._yes_and_no()
+        for cell, value in typed_cells(self.sheet, heading, list(rest.values()), rest).items():
+            found[cell] = None if value is None else from_python(words.get(value, value))
         return {
             cell: self.known[value] if value in self.known else to_python(value)
             for cell, value in found.items()
         }
 
-    def _named(self, cells: Sequence[str]) -> dict[str, Any]:
+    def _named(self, cells: Iterable[str]) -> dict[str, Any]:
         """Read the cells that are a known name, in any letter case, or are spelt as in rules."""
         names = [value for value in self.known if isinstance(value, str)]
         alike: dict[str, list[Any]] = {}
@@ -56,14 +107,6 @@ class ValueReader:
                 found |= {cell: value} if value in self.known or not self.is_closed else {}
         return found
 
-    def _typed(self, lines: dict[str, int]) -> dict[str, Any]:
-        heading = columns.Heading(self.header, self._type())
-        cells = list(lines)
-        _, values = columns.typed_column(self.table, heading, cells, list(lines.values()))
-        if words := self._yes_and_no():
-            values = [words.get(to_python(value), value) for value in values]
-        return dict(zip(cells, values, strict=True))
-
     def _type(self) -> Any:
         kinds = set(map(kind_of, self.known))
         if kinds == {"boolean"} or self._yes_and_no():
@@ -78,17 +121,19 @@ class ValueReader:
             return {}
         return {str(name).startswith("y"): name for name in self.known}
 
-    def _each_alone(
-        self, cells: Sequence[str], lines: Sequence[int], rest: dict[str, int], first: Error
-    ) -> dict[str, Any]:
-        """The column's reader stops at its first bad cell, and we report every row."""
-        found: dict[str, Any] = {}
-        for cell, line in zip(cells, lines, strict=True):
-            if cell in rest and cell not in found:
-                try:
-                    found |= self._typed({cell: line})
-                except Error as error:
-                    self.errors[line] = str(error)
-        if not self.errors:  # the cells only disagree with each other
-            raise first
-        return found
+
+def floats(sheet: Sheet, place: int, heading: columns.Heading) -> dict[str, float]:
+    """Read a column of numbers, or of dates as their days. A missing cell is NaN."""
+    found = {}
+    for cell, value in typed_cells(sheet, heading, sheet.cells([place]), sheet.rows).items():
+        if value is None:
+            found[cell] = math.nan
+        elif isinstance(value, date):
+            moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+            found[cell] = (moment - datetime.min) / timedelta(days=1)
+        elif abs(value) < _LARGEST:
+            found[cell] = float(value)
+        else:
+            for line in (line for line, row in sheet.rows.items() if row[place] == cell):
+                sheet.add_problem(line, f"`{cell[:60]}` in {heading.label} is too large")
+    return found

@@ -394,11 +394,12 @@ def test_deep_pictures_are_scaled_by_the_range_of_them_all(write, ending, save, 
     for name, brightness in [("bright", 1), ("dim", 0.4), ("beyond", 9)]:
         save(f"{name}.{ending}", low + (high - low) * brightness * shares)
     write(f"d,answer\ndim.{ending},0\nbright.{ending},1\n", "table.csv")
-    cells = picture_task(picture_task().stored).cells["d"]
-    dim, bright = cells.batch([f"dim.{ending}", f"bright.{ending}"], "cpu", None)[:, 0].numpy()
+    pictures = picture_task(picture_task().stored).feeds["d"].pictures
+    paths = [Path(f"dim.{ending}"), Path(f"bright.{ending}")]
+    dim, bright = pictures.batch(paths, "cpu", None)[:, 0].numpy()
     assert bright == pytest.approx(shares, abs=0.07) and dim.max() == pytest.approx(0.4, abs=0.01)
     with pytest.raises(ruleengine.Error, match="was trained on values from"):
-        cells.read(f"beyond.{ending}")
+        pictures.check(Path(f"beyond.{ending}"))
     assert np.asarray(open_grey(Path(f"bright.{ending}"))) / 255 == pytest.approx(shares, abs=0.07)
 
 
@@ -409,12 +410,11 @@ def test_a_deep_picture_of_unknown_scale_is_refused(write):
     grey(np.uint16)("full.png", values * 1_040)
     colour_png("colour.png", values)
     write("d,answer\nplain.png,0\n", "table.csv")
-    cells = picture_task().cells["d"]
-    assert cells.batch(["full.png"], "cpu", None)[0, 0].numpy() == pytest.approx(
-        values / 63, abs=0.01
-    )
+    pictures = picture_task().feeds["d"].pictures
+    [[full]] = pictures.batch([Path("full.png")], "cpu", None).numpy()
+    assert full == pytest.approx(values / 63, abs=0.01)
     with pytest.raises(ruleengine.Error, match="trained on no such picture"):
-        cells.read("faint.png")
+        pictures.check(Path("faint.png"))
     write("d,answer\ncolour.png,0\n", "table.csv")
     with pytest.raises(ruleengine.Error, match="only the upper 8"):
         picture_task()

@@ -1,0 +1,214 @@
+"""What every kind of input does, from the cells of a table to an argument of the `Reasoner`."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from .... import Error
+from ...._engine.plugin import Input
+from ..columns import series_of
+from ..sheet import Sample, Sheet
+
+Cells = list[Any]  # what a feed makes of one row
+Stored = tuple[Any, ...]  # plain data, which begins with the feed's kind
+
+
+class Maker(NamedTuple):
+    """Which networks read the cells: the default ones, a pretrained `encoder`, or the user's `own`,
+    which is made from its number of logits."""
+
+    encoder: str | None = None
+    own: Callable[[int], nn.Module] | None = None
+
+
+class Feed(ABC):
+    """One input of the rules, as tables give it. It belongs to no one table.
+
+    Attributes:
+        stored: What the training table settled. The run keeps it, and makes the feed again from it.
+    """
+
+    kind: ClassVar[str]
+
+    def __init__(self, declared: Input, stored: Stored) -> None:
+        self.declared, self.name, self.stored = declared, declared.name, stored
+        self.series = tuple(series_of(declared))
+
+    @classmethod
+    def survey(cls, declared: Input, sheet: Sheet) -> Stored:
+        """Return what a new run is to keep of the table as a whole."""
+        return (cls.kind,)
+
+    @abstractmethod
+    def read(self, sheet: Sheet) -> dict[int, Cells]:
+        """Return this input's part of each row, by line. A bad row has a problem noted instead."""
+
+    def fit(self, training: Sequence[Cells]) -> None:  # noqa: B027
+        """Add to `stored` what must be learnt from the training rows alone."""
+
+    @abstractmethod
+    def argument(self, batch: Sequence[Cells], device: torch.device) -> Any:
+        """Return the argument for some rows, with even odds for what a network would read."""
+
+    @abstractmethod
+    def show(self, cells: Cells, position: int | None = None) -> Any:
+        """Return a row's cells for the report, or those that one variable was read from."""
+
+    def quote(self, cells: Cells, position: int) -> str:
+        """Return what a proof prints beside one variable."""
+        return ""
+
+    def length(self, cells: Cells) -> int | None:
+        """Return the row's entry in `lengths`, if the input has one."""
+        return len(cells) if None in self.declared.axes else None
+
+    def size(self, cells: Cells) -> int:
+        """Return how much there is to read. Training starts on the smallest rows."""
+        return len(cells)
+
+    def structure(self, cells: Cells) -> Hashable:
+        """Return what the rules know of a row before any network has read it."""
+        return tuple(cells)
+
+    def identity(self, cells: Cells) -> Hashable:
+        """Return what two rows have in common if they are the same."""
+        return tuple(cells)
+
+    def digest(self, batch: Sequence[Cells]) -> bytes:
+        """Return a hash of the files that these rows name."""
+        return b""
+
+    def column_kinds(self) -> dict[str, str]:
+        """Say what each column was taken to hold, where its cells had to show that."""
+        return {}
+
+    def _by_line(
+        self, sheet: Sheet, places: Sequence[int], readings: Sequence[Mapping[str, Any]]
+    ) -> dict[int, Cells]:
+        """Each column's reading gives None for an empty cell, and lacks a bad one."""
+        found, pairs = {}, list(zip(places, readings, strict=True))
+        for line, row in sheet.rows.items():
+            if all(row[place] in reading for place, reading in pairs):
+                with sheet.checking(line):
+                    cells = [reading[row[place]] for place, reading in pairs]
+                    found[line] = self._filled(sheet, places, cells)
+        return found
+
+    def _filled(self, sheet: Sheet, places: Sequence[int], cells: Cells) -> Cells:
+        """Only the last cells of an input of any length may be empty."""
+        filled = [cell for cell in cells if cell is not None]
+        if None in cells[: max(len(filled), 1) if None in self.declared.axes else None]:
+            raise Error(f"`{sheet.table.header[places[cells.index(None)]]}` is empty")
+        return filled
+
+    def _require_a_column_for_each_index(self, sheet: Sheet, count: int) -> None:
+        size = math.prod(len(axis or ()) for axis in self.declared.axes)
+        if None not in self.declared.axes and count != size:
+            raise sheet.columns.error(f"expected {size} cells for `{self.name}`, got {count}")
+
+
+class NetworkFeed(Feed):
+    """A `neural` input. `stored` goes on with the shape of one cell, and then `is_whole`.
+
+    Attributes:
+        is_whole: One cell stands for all the indices.
+        shape: Of the logits that the network gives for one cell, or for one key.
+    """
+
+    # A run takes about so many steps, in at least so many epochs.
+    steps: ClassVar[int] = 900
+    least_epochs: ClassVar[int] = 3
+
+    def __init__(self, declared: Input, stored: Stored) -> None:
+        super().__init__(declared, stored)
+        self.is_whole: bool = stored[2]
+        axes = [len(axis or ()) for axis in declared.axes] if self.is_whole else []
+        self.shape = [*axes, declared.width] if declared.classes else axes
+
+    @property
+    def sharing(self) -> Hashable:
+        """Inputs that agree in this share a network."""
+        if not self.declared.classes:
+            return self.name
+        return (*self.stored[:2], self.declared.classes, *self.shape)
+
+    def network(self, outputs: int, make: Maker, users: Sequence[Input]) -> nn.Module:
+        """Return a new network, for the inputs that share it."""
+        return make.own(outputs) if make.own else self.default_network(outputs, make.encoder)
+
+    def default_network(self, outputs: int, encoder: str | None) -> nn.Module:
+        raise NotImplementedError
+
+    def prepare(
+        self, network: nn.Module, training: Sequence[Cells], others: Sequence[Cells]
+    ) -> None:
+        """Let a new network, which is on the CPU, take what it needs from the data."""
+
+    @abstractmethod
+    def batch(self, cells: Cells, device: torch.device, network: nn.Module) -> Any:
+        """Return what the network is called with, for the cells of some rows."""
+
+    def by_row(self, output: Any, batch: Sequence[Cells], shape: Sequence[int]) -> list[Tensor]:
+        """Cut what the network returned into `[cells, *shape]` for each row."""
+        sizes, logits = list(map(len, batch)), getattr(output, "logits", output)
+        if not isinstance(logits, Tensor) or logits.numel() != sum(sizes) * math.prod(shape):
+            got = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+            expected = f"expected logits [{sum(sizes)}, {math.prod(shape)}] from the network"
+            raise Error(f"`{self.name}`: {expected}, got {got}")
+        return list(torch.split(logits.reshape(sum(sizes), *shape), sizes))
+
+    def scored(self, output: Any, batch: Sequence[Cells]) -> Any:
+        """Return the argument for what the network returned."""
+        padded = pad_sequence(self.by_row(output, batch, self.shape), batch_first=True)
+        return padded[:, 0] if self.is_whole else padded
+
+    def argument(self, batch: Sequence[Cells], device: torch.device) -> Any:
+        axes = [] if self.is_whole else [max(map(len, batch))]
+        return torch.zeros(len(batch), *axes, *self.shape, device=device)
+
+    def structure(self, cells: Cells) -> Hashable:
+        return len(cells)
+
+    def column_kinds(self) -> dict[str, str]:
+        return {series.name: self.kind for series in self.series}
+
+    def show(self, cells: Cells, position: int | None = None) -> Any:
+        if position is None and len(cells) > 1:
+            return list(map(self.show_cell, cells))
+        return self.show_cell(self._cell_at(cells, position or 0))
+
+    def show_cell(self, cell: Any) -> Any:
+        return str(cell)
+
+    def _cell_at(self, cells: Cells, position: int) -> Any:
+        return cells[0 if self.is_whole else position]
+
+    def _places(self, sheet: Sheet) -> list[list[int]]:
+        """Return the columns of each series, once they are known to be as in training."""
+        found = [sheet.columns.places[series] for series in self.series]
+        if any(sheet.columns.is_whole(series) != self.is_whole for series in self.series):
+            raise sheet.columns.error(f"the run was trained with other columns for `{self.name}`")
+        if not self.is_whole:
+            self._require_a_column_for_each_index(sheet, len(found[0]))
+        return found
+
+
+def arguments_of(
+    feeds: Mapping[str, Feed],
+    samples: Sequence[Sample],
+    device: torch.device,
+    scored: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Return the `Reasoner`'s arguments. `scored` holds those that networks gave."""
+    arguments: dict[str, Any] = {"lengths": {}}
+    for name, feed in feeds.items():
+        batch = [sample.cells[name] for sample in samples]
+        arguments[name] = scored[name] if name in scored else feed.argument(batch, device)
+        if feed.length(batch[0]) is not None:
+            arguments["lengths"][name] = list(map(feed.length, batch))
+    return arguments

@@ -1,0 +1,160 @@
+"""Training on a table of stories, with facts that differ by row."""
+
+import csv
+import gzip
+import json
+import random
+from pathlib import Path
+
+import pytest
+import torch
+from second_device import second_device
+
+import ruleengine
+from ruleengine.neural import Exact, Reasoner
+from ruleengine.neural._tables.task import TableTask
+from ruleengine.neural.networks import NameReader
+
+RULES = """\
+neural says(any, any) -> {taller, shorter} from story.
+facts asked/2.
+output answer/1.
+over(A, B) :- says(A, B, taller) ; says(B, A, shorter).
+above(A, B) :- over(A, B).
+above(A, C) :- over(A, B), above(B, C).
+answer(first) :- asked(A, B), above(A, B).
+answer(second) :- asked(A, B), above(B, A).
+"""
+WORDINGS = ["[{}] towers over [{}].", "[{1}] looks up to [{0}].", "[{1}] is not as tall as [{0}]."]
+TRAIN = ("train", "main.rules", "--data", "table.csv.gz", "--out", "run")
+
+
+def stories(count):
+    dice, rows = random.Random(0), [["story", "asked", "answer"]]
+    for _ in range(count):
+        names = dice.sample(["Ann", "Bo", "Cy", "Di", "Ed", "7"], dice.randint(2, 3))
+        sentences = [dice.choice(WORDINGS).format(*names[n : n + 2]) for n in range(len(names) - 1)]
+        step, answer = dice.choice([(1, "first"), (-1, "second")])
+        asked = ", ".join([names[0], names[-1]][::step])
+        rows.append([" ".join(dice.sample(sentences, len(sentences))), asked, answer])
+    return rows
+
+
+def save(rows, name="table.csv.gz"):
+    with (gzip.open if name.endswith(".gz") else open)(name, "wt", newline="") as file:
+        csv.writer(file).writerows(rows)
+    return name
+
+
+@pytest.fixture
+def quick(write, monkeypatch):
+    write(RULES)
+    monkeypatch.setattr("ruleengine.neural._tables.feeds.stories.StoryFeed.steps", 150)
+
+
+def keys(declaration, story, window=0):
+    [found] = NameReader(ruleengine.loads(declaration), window=window)([story]).values()
+    assert found.logits.shape[:2] == (1, len(found.keys[0]))
+    return ["".join(map(str, key)) for key in found.keys[0]]
+
+
+def test_the_keys_are_the_names_that_are_mentioned_together():
+    story = "[B] met [A] and [C], and [A] liked [B]. Dr. [D] left. [A] saw [B] and [A]."
+    assert keys("neural r(any, any).", story) == ["BA", "BC", "AC", "AB"]
+    assert keys("neural r(int, any, any).", story) == ["0BA", "0BC", "0AC", "2AB"]
+    assert keys("neural r(any) -> {a, b}.", story) == ["B", "A", "C", "D"]
+    assert keys("neural r(int, any).", story) == ["0B", "0A", "0C", "1D", "2A", "2B"]
+    assert {*keys("neural r(any, any).", story, 1)} == {"BA", "BC", "AC", "AB", "BD", "DA"}
+    assert keys("neural r(any, any).", "[A] is alone.") == []
+    with pytest.raises(ruleengine.Error, match=r"expected the indices \(any\)"):
+        keys("neural r(any, any, any).", story)
+
+
+def test_the_reader_serves_a_reasoner_and_never_sees_a_name():
+    kb = ruleengine.loads(RULES)
+    reader, reasoner = NameReader(kb), Reasoner(kb)
+    read = reader(["[Ann] towers over [Bo].", "[Cy] towers over [Ann].", "[Ann] sat."])
+    torch.testing.assert_close(read["says"].logits[0], read["says"].logits[1])
+    asked = [[("Ann", "Bo")], [("Cy", "Ann")], []]
+    Exact()(reasoner(**read, asked=asked), ["first", "first", None]).backward()
+    assert all(parameter.grad.any() for parameter in reader.parameters())
+
+
+def test_stories_are_learnt_and_conflicts_are_skipped(cli, quick):
+    rows = [[*row, ""] for row in stories(100)]
+    rows[0][-1] = "split"
+    rows += [["[Ann] towers over [Ann].", "Ann, Bo", "first", part] for part in ("train", "test")]
+    rows += [[*row, "test"] for row in stories(120)[-9:]]
+    save(rows)
+    status, _, errors = cli(*TRAIN)
+    assert status == 1 and "--skip-conflicts" in errors and "table.csv.gz:103: " in errors
+    assert "`above('Ann','Bo')` (main.rules:7) fails" in errors
+    status, out, errors = cli(*TRAIN, "--skip-conflicts", "--epochs", 4)
+    assert status == 0, errors
+    metrics = json.loads(Path("run/metrics.json").read_text())
+    assert metrics["test_accuracy"] == 0.9 and metrics["history"][-1]["left_out"] == 0
+    conflicts = list(csv.DictReader(Path("run/conflicts.csv").read_text().splitlines()))
+    assert [(row["line"], row["asked"]) for row in conflicts] == [
+        ("102", "Ann, Bo"),
+        ("103", "Ann, Bo"),
+    ]
+    quotes = [line for line in out.splitlines() if "says(" in line]
+    assert len(quotes) == 2
+    for line in quotes:
+        first, second = line.partition("says(")[2].replace("'", "").split(",")[:2]
+        assert line.count('"') == 2 and line.index(f"[{first}]") < line.index(f"[{second}]")
+    new = [["asked", "story"], ["Zo,Xi", "[Yu] looks up to [Xi]. [Yu] towers over [Zo]."]]
+    assert ",second,0." in cli("predict", "run", save(new, "new.csv"))[1]
+
+
+def test_stories_train_on_a_second_device(cli, quick):
+    save(stories(20))
+    with second_device(float64=False):
+        status, _, errors = cli(*TRAIN, "--epochs", 1, "--window", 1, "--device", "sim")
+    assert status == 0, errors
+
+
+def facts_read(write, declaration, cells):
+    write("")
+    kb = ruleengine.loads(f"neural x. {declaration} output y/0. y :- x.")
+    save([["x", "f", "answer"], *(["a text", cell, "yes"] for cell in cells)], "table.csv")
+    _, examples, problems = TableTask(kb, "table.csv", None, None).rows("table.csv", False)
+    return [example.x.cells["f"] for example in examples], problems
+
+
+def test_facts_are_read_as_people_write_them(write):
+    cells = ["T, B", " a,b ; c , d;", "('Ann', 'Bo')", "[Ann], [Bo]", 'O\'Neil, "Lee, J"', "", "a"]
+    assert facts_read(write, "facts f/2.", cells) == (
+        [
+            [("T", "B")],
+            [("a", "b"), ("c", "d")],
+            [("Ann", "Bo")],
+            [("Ann", "Bo")],
+            [("O'Neil", "Lee, J")],
+            [],
+        ],
+        {
+            8: "expected 2 values in each fact of `f`, got `a`; "
+            "part the values by commas, and the facts by semicolons"
+        },
+    )
+
+
+def test_each_argument_of_the_facts_has_one_type(write):
+    found, problems = facts_read(write, "facts f/2.", ["007, 1; 12, 2", "9, 3", "5, x"])
+    assert found == [[("007", 1), ("12", 2)], [("9", 3)]] and "expected a number" in problems[4]
+    assert facts_read(write, "facts f(n: number).", ["007; $5"])[0] == [[(7,), (5,)]]
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "words"),
+    [
+        (["Ann is tall.", "Ann, Bo", "first"], "", ":22: the text has no name in brackets"),
+        (["", "Ann, Bo", "first"], "", ":22: `story` is empty"),
+        (None, "--method end-to-end", "reads no story"),
+    ],
+)
+def test_misuse_is_explained(cli, quick, row, options, words):
+    save(stories(20) + [row] * bool(row))
+    status, out, errors = cli(*TRAIN, *options.split())
+    assert status == 1 and words in errors and "epoch" not in out
