@@ -9,6 +9,8 @@ from ._limits import Limits
 from ._lint.checker import check
 from ._migrations import alias_pickled_names as _alias_pickled_names
 from ._proof_tree import Proof
+from ._shortcuts.api import shortcuts
+from ._shortcuts.results import Shortcut, Shortcuts
 from ._values import Term
 
 # In a clone's root this folder hides the installed package, and its other parts stand beside it.
@@ -25,8 +27,11 @@ __all__ = [
     "Limits",
     "Proof",
     "RulesError",
+    "Shortcut",
+    "Shortcuts",
     "Term",
     "check",
     "load",
     "loads",
+    "shortcuts",
 ]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 ENGINE = """_source _diagnostics _limits _values _graphs _files _children _proof_tree _migrations
-_syntax _problog _facts _rules _ground _circuit _kernels _inference _engine _lint _interop _lsp _cli
-__init__ __main__"""
+_syntax _problog _facts _rules _ground _circuit _kernels _inference _engine _shortcuts _lint
+_interop _lsp _cli __init__ __main__"""
 NEURAL = """_eager _backends _inputs _layout _weight_keys _weights _group _device_labels
 _batch _structure _plan _decoding _posterior _answers _reasoner
 _adapter _guide _methods networks _training _report _recipes _retired _tables _commands __init__"""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from .._diagnostics import Diagnostic, RulesError, diagnose
 from .._ground.question import Goals, Question
 from .._rules.sizes import describe
-from .._values import Answer, show, show_atom
+from .._values import Answer, show_atom
 from .registry import OutOfTimeError, Subject, reports
 from .trials import compiled, reported, trials_of
 
@@ -110,53 +110,3 @@ def unreachable_answers(subject: Subject) -> Iterator[Diagnostic]:
     elif missing or not reached:
         message = f"no input derives `{output.predicate}`{label}; check the rules that lead to it"
         yield diagnose("unreachable-answer", output.span, message)
-
-
-@reports("reasoning-shortcut")
-def reasoning_shortcuts(subject: Subject) -> Iterator[Diagnostic]:
-    """Relabelling a network's classes leaves every answer the same, at every size tried.
-
-    Training from answers cannot tell those classes apart: the network may answer perfectly and
-    still read the wrong symbols.
-
-    ```rules
-    neural digit(0..1) -> 0..9.
-    output odd/0.
-    odd :- digit(0, A), digit(1, B), (A + B) mod 2 =:= 1.
-    ```
-
-    Add a task that separates the classes, pass a few known ones as `observed=`, or merge them.
-    """
-    program = subject.program
-    neural = [i for i in program.inputs.values() if i.kind == "neural" and i.width > 1]
-    is_own = any(subject.is_own(declared.span) for declared in neural)
-    prepared, _, complete = compiled_trials(subject) if is_own else ([], [], False)
-    if not (prepared and complete):
-        return
-    from .symmetry import relabelling
-
-    reached = prepared[0].question.goals.plan().predicates
-    alike: dict[object, list[str]] = {}
-    for declared in neural:
-        if declared.predicate in reached:
-            alike.setdefault(declared.classes, []).append(declared.name)
-    for names in alike.values():
-        # One network often feeds all the inputs with the same classes.
-        for together in [*([name] for name in names), *[names] * (len(names) > 1)]:
-            declared = program.inputs[together[0]]
-            order = relabelling(prepared, together, declared.width, subject.time_left)
-            if order is None:
-                continue
-            classes = declared.classes or ("false", "true")
-            moved = [(show(classes[a]), show(classes[b])) for a, b in enumerate(order) if a != b]
-            listed = ", ".join(f"{old} as {new}" for old, new in moved[:12])
-            change = f"reading {listed}" + ", ..." * (len(moved) > 12)
-            if len(moved) == 2:
-                change = f"swapping {moved[0][0]} and {moved[0][1]}"
-            message = (
-                f"{change} in {' and '.join(f'`{name}`' for name in together)} changes no answer"
-                f"{trials_of(subject).label}, so training cannot tell them apart; "
-                "add labels or rules that do, or merge the classes"
-            )
-            yield diagnose("reasoning-shortcut", declared.span, message)
-            break

@@ -1,7 +1,6 @@
 """Runs every check on a file, within a time budget."""
 
 import os
-import re
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
@@ -15,10 +14,10 @@ from .._rules.checker import check_program, in_reading_order
 from .._rules.modes import stray_variables
 from .._rules.program import NOTHING, Program, Supplied
 from .._rules.sizes import Sizes, checked_sizes
-from .._source import Source, Span
+from .._source import Span
 from .._syntax.imports import Parsed, open_source, parse_with_imports
-from . import answers, firing, inline_tests, redundancy, style, tables  # noqa: F401
-from .registry import BUDGET_SECONDS, CHECKS, Check, OutOfTimeError, Subject
+from . import answers, firing, inline_tests, redundancy, shortcuts, style, tables  # noqa: F401
+from .registry import BUDGET_SECONDS, CHECKS, Check, OutOfTimeError, Subject, is_ignored
 from .trials import grounding_errors, trials_of
 
 _OF_THE_TEXT = ("singleton-variable", "computed-fact", "duplicate-rule")
@@ -31,7 +30,6 @@ _OF_THE_RULES = (
     "subsumed-rule",
 )
 _OF_MEANING = ("never-fires", "unreachable-answer", "overlapping-answers", "reasoning-shortcut")
-_IGNORE = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"[^"\n]*"|%[^\n]*?\bignore:\s*([\w\s,-]+)""")
 
 
 def check(
@@ -156,18 +154,8 @@ def _without_noise(
         if (
             subject.is_own(warning._span)
             and bisect_right(starts, warning._span.start) not in faulty
-            and warning.code not in _ignored(parsed.main, warning)
+            and not is_ignored(warning.code, warning._span)
         ):
             repeats = warning.code in ("duplicate-rule", "subsumed-rule")
             kept.setdefault(("" if repeats else warning.message, warning._span), warning)
     return list(kept.values())
-
-
-def _ignored(source: Source, warning: Diagnostic) -> set[str]:
-    """Return the codes after `% ignore:` on the warning's lines, or in comments just above."""
-    first = warning.line - 1
-    while first > 0 and source.lines[first - 1].lstrip().startswith("%"):
-        first -= 1
-    lines = source.lines[first : warning.end_line]
-    named = (found[1] for line in lines for found in _IGNORE.finditer(line) if found[1])
-    return {code for codes in named for code in re.findall(r"[\w-]+", codes.lower())}

@@ -1,6 +1,7 @@
 """Ties each diagnostic code to the check that reports it, whose docstring is its manual page."""
 
 import inspect
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from .._rules.program import Program
 from .._source import Span
 
 BUDGET_SECONDS = 3.0
+_IGNORE = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"[^"\n]*"|%[^\n]*?\bignore:\s*([\w\s,-]+)""")
 
 
 class OutOfTimeError(Exception):
@@ -45,6 +47,17 @@ class Subject:
 
     def limits(self) -> Limits:
         return replace(self.full_limits, seconds=round(self.time_left(), 1) + 0.1)
+
+
+def is_ignored(code: str, span: Span) -> bool:
+    """Tell whether the code follows `% ignore:` on the span's lines, or in comments just above."""
+    source = span.source
+    first, last = source.position(span.start)[0] - 1, source.position(span.end)[0]
+    while first > 0 and source.lines[first - 1].lstrip().startswith("%"):
+        first -= 1
+    lines = source.lines[first:last]
+    named = (found[1] for line in lines for found in _IGNORE.finditer(line) if found[1])
+    return any(code in re.findall(r"[\w-]+", codes.lower()) for codes in named)
 
 
 Check = Callable[[Subject], Iterator[Diagnostic]]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import product
 from typing import TYPE_CHECKING
 
 from .._diagnostics import Diagnostic, Overrun, RulesError
@@ -13,14 +12,13 @@ from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question, Shapes
 from .._limits import Limits
 from .._rules.modes import open_predicates
-from .._rules.program import Program, atoms_of
-from .._rules.sizes import describe, shape_at
+from .._rules.program import Program
+from .._rules.sizes import describe
+from .._rules.trial_sizes import small_shapes
 from .registry import OutOfTimeError, Subject
 
 if TYPE_CHECKING:
     from .._inference.exact import Exact
-
-_LARGEST_ALONE, _LARGEST_TOGETHER, _LARGEST_INDEX = 5, 3, 64
 
 
 @dataclass(frozen=True)
@@ -43,49 +41,13 @@ class Trials:
         return self.done[-1].label.replace(" at ", " at sizes up to ")
 
 
-def small_shapes(subject: Subject) -> list[Shapes]:
-    """Return the sizes to try, smallest first. A `reasoned` input gets none unless asked."""
-    program = subject.program
-    inputs = {n: i for n, i in program.inputs.items() if i.kind != "reasoned" or n in subject.sizes}
-    inputs = {name: declared for name, declared in inputs.items() if not declared.awaits_data}
-    free = [name for name, i in inputs.items() if None in i.axes and name not in subject.sizes]
-    is_alone = len(free) == 1 and inputs[free[0]].axes.count(None) == 1
-    largest = _LARGEST_ALONE if is_alone else _LARGEST_TOGETHER
-    asked = max((max(sizes) for sizes in subject.sizes.values()), default=None)
-    if asked is not None:
-        # Other inputs are most often as long as the one asked for, give or take one.
-        ranges = [range(max(asked - 1, 0), asked + 2)] * len(free)
-    else:
-        ranges = [range(least := _least_size(program, name), least + largest) for name in free]
-    combinations = list(product(*ranges)) if len(free) <= 3 else list(zip(*ranges, strict=True))
-    stated = (dict(zip(free, zip(sizes), strict=True)) for sizes in sorted(combinations, key=sum))
-    return [
-        tuple((n, shape_at(i, subject.sizes.get(n) or sizes.get(n, ()))) for n, i in inputs.items())
-        for sizes in stated
-    ]
-
-
-def _least_size(program: Program, name: str) -> int:
-    """Return a first size from which the trials reach every constant index in the rules."""
-    declared = program.inputs[name]
-    indices = [
-        index
-        for rule in program.rules
-        for atom, _ in atoms_of(rule.body)
-        if atom.predicate == declared.predicate
-        for index, members in zip(atom.args, declared.axes, strict=False)
-        if members is None and isinstance(index, int) and index < _LARGEST_INDEX
-    ]
-    return max(1, max(indices, default=0) - 1)
-
-
 @lru_cache(maxsize=1)
 def trials_of(subject: Subject) -> Trials:
     """What is asked of the program must work at its smallest size, and at any size asked for."""
     program, trials = subject.program, Trials([], [])
     required, all_shapes = (
         Goals(program, program.output, tuple(program.queries)),
-        small_shapes(subject),
+        small_shapes(program, subject.sizes),
     )
     planned = required.plan(frozenset(dict(all_shapes[0]))).predicates
     on_demand = open_predicates(program)

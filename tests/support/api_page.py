@@ -12,6 +12,8 @@ MADE_FOR_YOU = {
     "KnowledgeBase",
     "Diagnostic",
     "Proof",
+    "Shortcut",
+    "Shortcuts",
     "Task",
     "Error",
     "RulesError",

@@ -1,0 +1,1 @@
+"""Reasoning shortcuts: ways to misread the inputs that leave every answer right."""
