@@ -75,7 +75,8 @@ def by_networks(batch: Batch) -> list[str]:
 def teacher_forced(batch: Batch, decoder: Decoder, worlds: World) -> Batch:
     """Return the batch with the logits that the decoder gives when it is fed one draw of worlds."""
     logits, old = decoder.logits(worlds), batch.backend.logits
-    pieces, done = [], 0
+    pieces: list[Tensor] = []
+    done = 0
     for name, run in batch.layout.scored.items():
         if name not in decoder.writes:
             continue

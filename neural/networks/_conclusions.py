@@ -1,6 +1,6 @@
 """Finds which conclusions the rules can draw for each sample, and from which premises."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ class Conclusion(NamedTuple):
     """One index of a `reasoned` input."""
 
     name: str
-    index: Row
+    at: Row
 
 
 class Derivation(NamedTuple):
@@ -31,46 +31,55 @@ class Derivation(NamedTuple):
 
 def _derivation(inference: Inference, names: tuple[str, ...]) -> Derivation:
     """In this inference the named inputs have no tensor, so they are ordinary predicates."""
-    ground, inputs = inference.ground, inference.question.goals.program.inputs
-    owners: dict[int, Conclusion] = {}
-    for name in names:
-        declared = inputs[name]
-        table = ground.tables.get(declared.predicate._replace(role=Role.PLAIN), {})
-        for row, atom in table.items():
-            if _is_index(declared, index := row[: len(declared.indices)]):
-                owners[atom] = Conclusion(name, index)
+    owners = _conclusions_by_atom(inference, names)
     atoms: dict[Conclusion, list[int]] = {}
     for atom in sorted(owners):
         atoms.setdefault(owners[atom], []).append(atom)
-    # A `learned` table is the same for every sample, so it tells the decoder nothing.
-    is_fed = np.zeros(len(ground.widths), np.bool_)
+    nearest = {each: list(_nearest(inference, owners, own)) for each, own in atoms.items()}
+    groups = components(atoms, lambda each: [owners[x] for x in nearest[each] if x in owners])
+    order = [each for group in groups for each in group]
+
+    # A `learned` table or a choice is no part of the sample, so it tells the decoder nothing.
+    inputs, leaves = inference.question.goals.program.inputs, inference.ground.leaves
+    is_fed = np.zeros(len(inference.ground.widths), np.bool_)
     for name, run in inference.variables.items():
         is_fed[run] = inputs[name].kind != "learned"
+    numbers = {atom: variable for atom, (variable, _) in leaves.items() if is_fed[variable]}
+    rows = []
+    for number, each in enumerate(order, inference.input_count):
+        rows.append(list(dict.fromkeys(numbers[x] for x in nearest[each] if x in numbers)))
+        numbers.update(dict.fromkeys(atoms[each], number))
 
-    def premises_of(heads: list[int]) -> Iterator[Conclusion | int]:
-        """Go down through the rules' bodies, in their order, to the nearest variables."""
-        seen, pending = set(heads), heads[::-1]
-        while pending:
-            atom = pending.pop()
-            if atom in ground.leaves:
-                yield from [ground.leaves[atom][0]] if is_fed[ground.leaves[atom][0]] else []
-            elif atom in owners and owners[atom] != owners[heads[0]]:
-                yield owners[atom]
-            else:
-                used = (max(x, ~x) for body in ground.bodies[atom] for x in body)
-                unseen = [x for x in dict.fromkeys(used) if x not in seen]
-                seen.update(unseen)
-                pending += unseen[::-1]
+    premises = np.full((len(rows), max([1, *map(len, rows)])), NO_PREMISE, np.int32)
+    for step, row in enumerate(rows):
+        premises[step, : len(row)] = row
+    return Derivation(order, premises)
 
-    premises = {each: list(dict.fromkeys(premises_of(own))) for each, own in atoms.items()}
-    groups = components(atoms, lambda each: [x for x in premises[each] if x in atoms])
-    order = [each for group in groups for each in group]
-    numbers: dict[Any, int] = {each: inference.input_count + n for n, each in enumerate(order)}
-    table = np.full((len(order), max([1, *map(len, premises.values())])), NO_PREMISE, np.int32)
-    for step, each in enumerate(order):
-        earlier = [n for x in premises[each] if (n := numbers.get(x, x)) < numbers[each]]
-        table[step, : len(earlier)] = earlier
-    return Derivation(order, table)
+
+def _conclusions_by_atom(inference: Inference, names: tuple[str, ...]) -> dict[int, Conclusion]:
+    found = {}
+    for name in names:
+        declared = inference.question.goals.program.inputs[name]
+        table = inference.ground.tables.get(declared.predicate._replace(role=Role.PLAIN), {})
+        for row, atom in table.items():
+            if _is_index(declared, index := row[: len(declared.indices)]):
+                found[atom] = Conclusion(name, index)
+    return found
+
+
+def _nearest(inference: Inference, concluded: Container[int], heads: list[int]) -> Iterator[int]:
+    """Go down from some heads through the bodies, in their order, to inputs and conclusions."""
+    ground, own = inference.ground, set(heads)
+    seen, pending = set(heads), heads[::-1]
+    while pending:
+        atom = pending.pop()
+        if atom in ground.leaves or (atom in concluded and atom not in own):
+            yield atom
+            continue
+        used = (max(literal, ~literal) for body in ground.bodies[atom] for literal in body)
+        unseen = [each for each in dict.fromkeys(used) if each not in seen]
+        seen.update(unseen)
+        pending += reversed(unseen)
 
 
 def _is_index(declared: Input, index: Row) -> bool:
@@ -106,7 +115,7 @@ class Conclusions:
     def _places(self, declared: Input) -> Ints:
         name, size = declared.name, self._batch.size
         steps = {
-            part: {each.index: n for n, each in enumerate(found.conclusions) if each.name == name}
+            part: {each.at: n for n, each in enumerate(found.conclusions) if each.name == name}
             for part, found in self._found.items()
         }
         positions = {part: _positions(declared, list(own)) for part, own in steps.items()}
@@ -119,8 +128,7 @@ class Conclusions:
             if len(own):
                 places[(np.array(self._rows[part])[:, None], *own.T)] = list(steps[part].values())
         if declared.key_types:
-            own_keys = (self._keys(sample, steps) for sample in range(size))
-            self.keys[name] = list(own_keys)
+            self.keys[name] = [self._keys(sample, steps) for sample in range(size)]
         elif None in declared.axes:
             self.lengths[name] = shapes.tolist()
         return places.astype(np.int32)

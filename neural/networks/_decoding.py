@@ -145,7 +145,8 @@ def _picked(rows: Tensor, places: Tensor) -> Tensor:
 
 def with_noise(logits: Tensor, generator: Generator | None) -> Tensor:
     """Add Gumbel noise, so that the best class is a draw."""
-    dice = torch.rand(logits.shape, generator=generator, device=generator and generator.device)
+    device = generator.device if generator else "cpu"
+    dice = torch.rand(logits.shape, generator=generator, device=device)
     return logits - (-dice.clamp(min=1e-20).log()).log().to(logits.device)
 
 
