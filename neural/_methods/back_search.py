@@ -8,15 +8,16 @@ import torch
 from torch import Generator, Tensor
 
 from ... import Error
-from ..._engine.plugin import Ints, Numbers, require_count, require_one_of
+from ..._engine.plugin import Ints, require_count, require_one_of
 from .._answers import Answers
 from .._backends.host import doubles
 from .._batch import Batch
 from .._eager import eager
 from .chains import Chains, Settings
+from .cohorts import Cohort, as_classes, cohorts_of
 from .decoder import Decoder, World, by_networks, check_decoder, teacher_forced
 from .pseudo_labels import PseudoLabels
-from .start import Start, first_worlds, on_host
+from .start import Start, first_worlds, stated_classes
 from .terms import batch_of
 
 Score = Callable[[World], Tensor]
@@ -68,9 +69,9 @@ class BackSearch:
                 the logits. It is called once, with the first z and every proposal.
         """
         batch = batch_of(answers, y)
-        scored = by_networks(batch) if score else ()
-        ends = _ends(self, batch, batch.numbers(y), Start(start), generator, score, scored)
-        found = _as_classes(batch, [each[None] for each in ends])
+        cohorts, scored = cohorts_of(batch, batch.numbers(y)), by_networks(batch) if score else ()
+        ends = _ends(self, batch, cohorts, Start(start), generator, score, scored)
+        found = as_classes(batch, cohorts, [each[None] for each in ends])
         return {name: classes[0] for name, classes in found.items()}
 
 
@@ -81,54 +82,42 @@ def searched(
     start: Start,
     decoder: Decoder | None,
     generator: Generator | None,
-) -> tuple[Batch, list[PseudoLabels]]:
-    """Return the batch with the logits to train, and a world for each sample of its groups."""
-    numbers = batch.numbers(y)
+) -> PseudoLabels:
+    """Find a world for each sample. With a decoder, the logits to train are its own for that."""
+    cohorts = cohorts_of(batch, batch.numbers(y))
     if decoder is None:
-        ends = _ends(search, batch, numbers, start, generator)
-    else:
-        check_decoder(decoder, batch)
-        if start.stated is None:
-            with torch.no_grad():
-                start = start._replace(stated=decoder.write(not start.is_drawn, generator))
-        ends = _ends(search, batch, numbers, start, generator, decoder.log_prob, decoder.writes)
-        batch = teacher_forced(batch, decoder, _as_classes(batch, [each[None] for each in ends]))
-    parts = zip(batch.by_group(numbers), ends, strict=True)
-    return batch, [PseudoLabels(group, own, worlds) for (group, own), worlds in parts]
+        return PseudoLabels(batch, cohorts, _ends(search, batch, cohorts, start, generator))
+    check_decoder(decoder, batch)
+    if start.stated is None:
+        with torch.no_grad():
+            start = start._replace(stated=decoder.write(not start.is_drawn, generator))
+    ends = _ends(search, batch, cohorts, start, generator, decoder.log_prob, decoder.writes)
+    found = as_classes(batch, cohorts, [each[None] for each in ends])
+    return PseudoLabels(teacher_forced(batch, decoder, found), cohorts, ends)
 
 
 @torch.no_grad()
 def _ends(
     search: BackSearch,
     batch: Batch,
-    numbers: Numbers,
+    cohorts: list[Cohort],
     start: Start,
     generator: Generator | None,
     score: Score | None = None,
     scored: Container[str] = (),
 ) -> list[Ints]:
-    """Return each group's worlds. `score` stands in for the logits of the inputs in `scored`."""
-    batch.refuse_mistakes()
+    """Return each cohort's worlds. `score` stands in for the logits of the inputs in `scored`."""
     settings = Settings(search.steps, search.draws, search.proposal, search.shortcut)
-    stated, chains = on_host(batch, start.stated), []
-    for group, own in batch.by_group(numbers):
-        own, weights = group.backend.on_host(own), group.backend.log_weights()
-        first = first_worlds(batch, group, own, weights, start, stated, generator)
-        chains.append(Chains(settings, group, own, weights, first, start, generator))
+    stated, chains = stated_classes(batch, start.stated), []
+    for cohort in cohorts:
+        first = first_worlds(cohort, start, stated, generator)
+        chains.append(Chains(settings, cohort, first, start, generator))
     if score is None:
         return [chain.run(chain.log_p()) for chain in chains]
-    scores = score(_as_classes(batch, [chain.worlds for chain in chains]))
+    scores = score(as_classes(batch, cohorts, [chain.worlds for chain in chains]))
     wanted = torch.Size([1 + search.steps * search.draws, batch.size])
     if not isinstance(scores, Tensor) or scores.shape != wanted or scores.isnan().any():
         raise Error(f"expected `score` to return log probabilities of shape {list(wanted)}")
     logs = doubles(scores.cpu().double())
-    return [
-        chain.run(logs[:, chain.group.own(range(batch.size))] + chain.log_p(without=scored))
-        for chain in chains
-    ]
-
-
-def _as_classes(batch: Batch, found: list[Ints]) -> World:
-    return batch.as_classes(
-        [g.backend.on_device(w) for g, w in zip(batch.groups, found, strict=True)]
-    )
+    pairs = zip(cohorts, chains, strict=True)
+    return [chain.run(logs[:, own.rows] + chain.log_p(without=scored)) for own, chain in pairs]

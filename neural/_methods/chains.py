@@ -1,4 +1,4 @@
-"""The Metropolis-Hastings chains of the samples that ask one question."""
+"""The Metropolis-Hastings chains of the samples that share a ground program."""
 
 import math
 from collections.abc import Container
@@ -11,15 +11,15 @@ from ..._engine.plugin import (
     UNDERIVABLE,
     UNKNOWN,
     ZERO,
-    Ability,
     Floats,
     Ints,
     evaluator,
+    exact_circuit,
     search,
     worlds,
 )
 from .._backends.protocol import uniform
-from .._group import Group
+from .cohorts import Cohort
 from .start import Start
 
 _ANY_LENGTH = -1
@@ -45,19 +45,17 @@ class Chains:
     def __init__(
         self,
         settings: Settings,
-        group: Group,
-        numbers: Ints,
-        log_weights: Floats,
+        cohort: Cohort,
         first: Ints,
         start: Start,
         generator: Generator | None,
     ) -> None:
-        self.steps, self.group, self.generator = settings.steps, group, generator
-        self.numbers, self.log_weights = numbers, log_weights
-        inference = group.inference
+        self.steps, self.generator = settings.steps, generator
+        self.inference = inference = cohort.inference
+        self.numbers = numbers = cohort.numbers
+        self.log_weights, self.circuit = cohort.log_weights, exact_circuit(inference)
         self.starts = inference.column_starts
-        self.has_circuit = Ability.POSTERIOR in inference.abilities
-        self.by_circuit = settings.proposal == "circuit" and self.has_circuit
+        self.by_circuit = settings.proposal == "circuit" and self.circuit is not None
         is_possible = self._log_p(first) > -math.inf
         self.holds = inference.worlds.hold(first[None], numbers)[0] & is_possible
         wanted = np.where(self.holds & settings.shortcut, np.int32(UNDERIVABLE), numbers)
@@ -79,13 +77,13 @@ class Chains:
         """Walk down the circuit by its model counts, among the classes that are possible."""
         level = np.where(self.log_weights > -math.inf, 0.0, -math.inf)
         dice = uniform((count, len(numbers), len(self.starts) - 1, 2), self.generator)
-        posterior = self.group.posterior("back search")
-        roots = posterior.slots[numbers]
-        found = worlds.walk_down(posterior.circuit, level, evaluator.ALL_ALLOWED, roots, dice)
+        assert self.circuit
+        roots = self.circuit.slots[numbers]
+        found = worlds.walk_down(self.circuit.circuit, level, evaluator.ALL_ALLOWED, roots, dice)
         return found, np.where((found < 0).any(-1) | (roots == ZERO), -math.inf, 0.0)
 
     def _from_rules(self, numbers: Ints, count: int) -> tuple[Ints, Floats]:
-        inference = self.group.inference
+        inference = self.inference
         seed, goals = int(uniform((1,), self.generator)[0] * 2**32), self._goals(numbers)
         found, chances = search.propose_by_rules(
             inference.rules, self.starts, self.log_weights, goals, count, seed
@@ -95,20 +93,20 @@ class Chains:
         return found, chances
 
     def _goals(self, numbers: Ints) -> Ints:
-        goals: Ints = self.group.inference.rule_worlds.literals[numbers]
+        goals: Ints = self.inference.rule_worlds.literals[numbers]
         return goals
 
     def _chance_of(self, first: Ints) -> Floats:
         log_q = np.zeros(len(first))
         if not self.by_circuit:
             holding = np.where(self.holds[:, None], first, np.int32(UNKNOWN))
-            rules, goals = self.group.inference.rules, self._goals(self.numbers)
+            rules, goals = self.inference.rules, self._goals(self.numbers)
             log_q = search.proposal_chance(rules, self.starts, self.log_weights, holding, goals)
         return np.where(self.holds, log_q, -math.inf)
 
     def _own_lengths(self, first: Ints) -> Ints:
         """Return the length of each world's proof of its label, or else of its first answer."""
-        inference, numbers = self.group.inference, self.numbers.copy()
+        inference, numbers = self.inference, self.numbers.copy()
         has_answer = self.holds.copy()
         for number in range(1, len(inference.answers) + 1):
             if has_answer.all():
@@ -123,7 +121,7 @@ class Chains:
         draws, samples, variables = found.shape
         goals = np.tile(self._goals(numbers), draws)[:, None]
         flat = found.reshape(draws * samples, variables)
-        _, used = search.trace(self.group.inference.rules, flat, goals)
+        _, used = search.trace(self.inference.rules, flat, goals)
         counts: Ints = used.sum(1).reshape(draws, samples)
         return counts
 
@@ -135,7 +133,7 @@ class Chains:
     def log_p(self, without: Container[str] = ()) -> Floats:
         """Return the log probability of each of `worlds`, apart from some inputs' variables."""
         counts = np.ones(len(self.starts) - 1, np.bool_)
-        for name, run in self.group.inference.variables.items():
+        for name, run in self.inference.variables.items():
             counts[run] = name not in without
         return self._log_p(self.worlds, np.flatnonzero(counts).tolist())
 
@@ -147,7 +145,7 @@ class Chains:
         # Every proposal was a dead end, or there is no world at all.
         found[lost := (ends < 0) & ~self.holds] = UNKNOWN
         lost &= self.lengths == _ANY_LENGTH
-        if self.has_circuit and lost.any():
+        if self.circuit and lost.any():
             wanted = np.where(lost, self.numbers, np.int32(UNDERIVABLE))
             found[lost] = self._from_circuit(wanted, 1)[0][0, lost]
         return found

@@ -73,7 +73,7 @@ def by_networks(batch: Batch) -> list[str]:
 
 
 def teacher_forced(batch: Batch, decoder: Decoder, worlds: World) -> Batch:
-    """Return the batch with the logits that the decoder gives when it is fed one draw of worlds."""
+    """Return the batch, unobserved, with the decoder's logits for one draw of worlds."""
     logits, old = decoder.logits(worlds), batch.backend.logits
     pieces: list[Tensor] = []
     done = 0
@@ -91,4 +91,5 @@ def teacher_forced(batch: Batch, decoder: Decoder, worlds: World) -> Batch:
     forced = Batch.of(
         batch.cache, batch.layout, batch.parts, kind, matrix, batch.inputs, batch.dtype
     )
-    return forced.with_backend(allowed=batch.backend.allowed, seed=batch.backend.seed)
+    forced.refuse_mistakes()
+    return forced

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._answers import Answers
 from .._eager import eager
+from .cohorts import cohorts_of
 from .plr import check_weight, regularised
 from .pseudo_labels import PseudoLabels
 from .terms import Terms, batch_of, check_reduction, reduced
@@ -51,8 +52,7 @@ class Exact:
         numbers = batch.numbers(y)
         losses = -batch.finished(batch.log_values(numbers))
         if self.plr:
-            batch.refuse_mistakes()
-            parts = batch.by_group(numbers)
-            modes = [PseudoLabels(g, n, g.backend.on_host(g.mode(n))) for g, n in parts]
-            losses = regularised(losses, batch, modes, self.plr)
+            cohorts = cohorts_of(batch, numbers)
+            modes = [x.inference.worlds.best(x.log_weights, x.numbers)[0] for x in cohorts]
+            losses = regularised(losses, PseudoLabels(batch, cohorts, modes), self.plr)
         return losses, losses != math.inf  # NaN counts, so that it shows

@@ -11,7 +11,6 @@ from .._answers import Answers
 from .._eager import eager
 from .back_search import BackSearch, searched
 from .decoder import Decoder
-from .pseudo_labels import cross_entropy
 from .start import Start
 from .terms import Terms, batch_of, check_reduction, reduced
 
@@ -73,4 +72,4 @@ class GSM:
         """Return each sample's loss and whether it counts, with no warning about the others."""
         search = BackSearch(self.steps, draws=1, proposal="rules", shortcut=False)
         first = Start(start, is_drawn=True, fixes_length=not self.any_length)
-        return cross_entropy(*searched(search, batch_of(answers, y), y, first, decoder, generator))
+        return searched(search, batch_of(answers, y), y, first, decoder, generator).cross_entropy()

@@ -11,7 +11,8 @@ from ..._engine.plugin import TRUE, UNKNOWN, Floats, Inference, Ints, Worlds, re
 from .._answers import Answers
 from .._backends.protocol import uniform
 from .._eager import eager
-from .pseudo_labels import PseudoLabels, cross_entropy
+from .cohorts import cohorts_of
+from .pseudo_labels import PseudoLabels
 from .terms import Terms, batch_of, check_reduction, reduced
 
 Rows = NDArray[np.intp]
@@ -53,21 +54,20 @@ class NGS:
     ) -> Terms:
         """Return each sample's loss and whether it counts, with no warning about the others."""
         batch = batch_of(answers, y)
-        batch.refuse_mistakes()
-        labels = []
-        for group, numbers in batch.by_group(batch.numbers(y)):
-            inference, _, backend = group
-            formed, weights = inference.derived(_with_any_answer), backend.log_weights()
+        cohorts, repaired = cohorts_of(batch, batch.numbers(y)), []
+        for cohort in cohorts:
+            inference, weights = cohort.inference, cohort.log_weights
+            formed = inference.derived(_with_any_answer)
             worlds, exist = formed.best(weights, np.zeros(len(weights), np.int32))
             dice = uniform((self.steps, len(worlds), 3), generator)
             rows = np.flatnonzero(exist & bool(worlds.shape[1]))
-            search = _Repair(inference, formed, weights, backend.on_host(numbers), worlds)
+            search = _Repair(inference, formed, weights, cohort.numbers, worlds)
             for step in range(self.steps + 1):
                 if len(rows := search.unrepaired(rows)) and step < self.steps:
                     search.walk(rows, dice[step, rows])
             worlds[rows] = UNKNOWN
-            labels.append(PseudoLabels(group, numbers, worlds))
-        return cross_entropy(batch, labels)
+            repaired.append(worlds)
+        return PseudoLabels(batch, cohorts, repaired).cross_entropy()
 
 
 def _with_any_answer(inference: Inference) -> Worlds:

@@ -1,11 +1,12 @@
 """PLR, the probabilistic logic regulariser: a rule's head should be as probable as its body."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ... import Error
 from ..._engine.plugin import Inference, Role, evaluation_for, ints
-from .._batch import Batch
+from .._backends.matrix import Matrix
 from .pseudo_labels import PseudoLabels
 
 
@@ -14,23 +15,30 @@ def check_weight(plr: object) -> None:
         raise Error(f"expected `plr` from 0 up to, but not including, 1, got {plr!r}")
 
 
-def regularised(losses: Tensor, batch: Batch, labels: list[PseudoLabels], weight: float) -> Tensor:
+def regularised(losses: Tensor, labels: PseudoLabels, weight: float) -> Tensor:
+    batch = labels.batch
     if not any(run.declared.kind == "reasoned" for run in batch.layout.runs.values()):
         raise Error("expected a tensor for a `reasoned` input, since `plr` is above 0")
-    return (1 - weight) * losses + weight * batch.joined(list(map(_penalty, labels)))
+    return (1 - weight) * losses + weight * batch.finished(_penalty(labels))
 
 
 def _penalty(labels: PseudoLabels) -> Tensor:
-    """Return the sum of (P(body) - p(head))² over the proof's `reasoned` heads."""
-    inference, _, backend = labels.group
-    bodies = inference.derived(_Bodies)
-    rules = labels.proofs[:, bodies.heads]
-    samples, heads = np.nonzero(rules >= 0)
-    rows, numbers = backend.on_device(samples), bodies.numbers[rules[samples, heads]]
-    unobserved = backend.with_logits(backend.logits[rows], None)
-    body = unobserved.log_values(bodies.evaluation, numbers[:, None]).squeeze(1).exp()
-    head = labels.log_weights[rows, backend.on_device(bodies.columns[heads])].exp()
-    return body.new_zeros(len(rules)).index_add(0, rows, (body - head) ** 2)
+    """Return the sum of (P(body) - p(head))² over each proof's `reasoned` heads."""
+    backend = labels.batch.backend
+    on_device, bodies, heads = backend.on_device, [], []
+    for cohort, proofs in zip(labels.cohorts, labels.proofs, strict=True):
+        known = cohort.inference.derived(_Bodies)
+        rules = proofs[:, known.heads]
+        samples, atoms = np.nonzero(rules >= 0)
+        rows, columns = cohort.rows[samples], cohort.columns[samples]
+        logits = backend.logits[on_device(rows[:, None]), on_device(columns)]
+        unobserved = type(backend)(cohort.inference, Matrix.of(logits))
+        numbers = known.numbers[rules[samples, atoms]]
+        bodies.append(unobserved.log_values(known.evaluation, numbers[:, None]).squeeze(1))
+        heads.append([rows, cohort.columns[samples, known.columns[atoms]]])
+    owners, places = on_device(np.concatenate(heads, 1))
+    gaps = torch.cat(bodies).exp() - labels.log_weights[owners, places].exp()
+    return gaps.new_zeros(labels.batch.size).index_add(0, owners, gaps**2)
 
 
 class _Bodies:

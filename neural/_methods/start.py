@@ -8,11 +8,11 @@ import numpy as np
 from torch import Generator, Tensor
 
 from ... import Error
-from ..._engine.plugin import UNKNOWN, Flags, Floats, Ints, arrays, ints, top_classes
+from ..._engine.plugin import UNKNOWN, Flags, Floats, Ints, arrays, top_classes
 from .._backends.host import read
 from .._backends.protocol import uniform
 from .._batch import Batch
-from .._group import Group
+from .cohorts import Cohort
 
 
 class Start(NamedTuple):
@@ -27,72 +27,46 @@ class Start(NamedTuple):
         return self.stated is None and not self.is_drawn
 
 
-def on_host(batch: Batch, stated: object) -> dict[str, Ints]:
-    """Check the stated classes, and read them."""
-    found = {}
+def stated_classes(batch: Batch, stated: object) -> Ints:
+    """Return `[batch, variables]` in the order of its layout, with -100 where not stated."""
+    found = np.full((batch.size, len(batch.layout.column_starts) - 1), UNKNOWN, np.int32)
     for name, classes in arrays.named_arrays("start", stated, batch.layout.scored).items():
         run = batch.layout.scored[name]
-        wanted = [batch.size, *run.shape]
+        wanted, own = [batch.size, *run.shape], found[:, run.variables]
         if not isinstance(classes, Tensor) or list(classes.shape) != wanted:
             raise Error(f"`start` of `{name}`: expected class indices of shape {wanted}")
-        found[name] = ints(read(classes))
+        own[:] = read(classes).reshape(own.shape)
     return found
 
 
-def first_worlds(
-    batch: Batch,
-    group: Group,
-    numbers: Ints,
-    log_weights: Floats,
-    start: Start,
-    stated: Mapping[str, Ints],
-    generator: Generator | None,
-) -> Ints:
-    """Return a world for each sample of a group, `[samples, variables]`."""
-    inference, scores = group.inference, log_weights
+def first_worlds(cohort: Cohort, start: Start, stated: Ints, generator: Generator | None) -> Ints:
+    """Return a world for each sample, `[samples, variables]`."""
+    inference, scores = cohort.inference, cohort.log_weights
     if start.is_drawn:
-        scores = log_weights - np.log(-np.log(uniform(log_weights.shape, generator).clip(1e-300)))
+        scores = scores - np.log(-np.log(uniform(scores.shape, generator).clip(1e-300)))
     worlds = top_classes(inference.column_starts, scores)
     if start.is_default:
         return worlds
-    classes = _own_classes(batch, group, stated, worlds.shape)
-    worlds = np.where((classes == UNKNOWN) | observed_variables(group), worlds, classes)
-    inputs = inference.question.goals.program.inputs
-    is_open, is_held = np.zeros(worlds.shape, np.bool_), np.zeros(worlds.shape, np.bool_)
+    classes, inputs = (
+        stated[cohort.rows[:, None], cohort.slots],
+        inference.question.goals.program.inputs,
+    )
+    is_open, is_held = np.zeros((2, *worlds.shape), np.bool_)
     for name, run in inference.variables.items():
-        if inputs[name].kind == "reasoned":
-            is_open[:, run] = classes[:, run] == UNKNOWN
-        is_held[:, run] = ~is_open[:, run] & (inputs[name].kind != "learned")
+        declared, own = inputs[name], classes[:, run]
+        is_stated = own != UNKNOWN
+        if (is_stated & ((own < 0) | (own >= declared.width))).any():
+            expected = f"expected class indices from 0 to {declared.width - 1}"
+            raise Error(f"`start` of `{name}`: {expected}")
+        worlds[:, run] = np.where(is_stated & ~cohort.is_observed[:, run], own, worlds[:, run])
+        if declared.kind == "reasoned":
+            is_open[:, run] = ~is_stated
+        is_held[:, run] = ~is_open[:, run] & (declared.kind != "learned")
     if not is_open.any():
         return worlds
-    held = _holding(inference.column_starts, log_weights, worlds, is_held)
-    completed, exists = inference.worlds.best(held, numbers)
+    held = _holding(inference.column_starts, cohort.log_weights, worlds, is_held)
+    completed, exists = inference.worlds.best(held, cohort.numbers)
     return np.where(exists[:, None], completed, worlds)
-
-
-def observed_variables(group: Group) -> Flags:
-    """Tell which variables have a known class, `[samples, variables]`."""
-    starts, allowed = group.inference.column_starts, group.backend.allowed
-    if allowed is None or len(starts) == 1:
-        return np.zeros((group.backend.matrix.size, len(starts) - 1), np.bool_)
-    found: Flags = np.logical_or.reduceat(~read(allowed), starts[:-1], axis=1)
-    return found
-
-
-def _own_classes(
-    batch: Batch, group: Group, stated: Mapping[str, Ints], shape: tuple[int, ...]
-) -> Ints:
-    """Return a group's part of the stated classes, in the order of its variables."""
-    inference, found = group.inference, np.full(shape, UNKNOWN, np.int32)
-    places = batch.part_of(group.rows[0] if group.rows else 0).renaming.places
-    for name, classes in stated.items():
-        own = arrays.cropped(classes, group.rows, inference.shapes[name])
-        width = batch.layout.runs[name].declared.width
-        if ((own >= width) | ((own < 0) & (own != UNKNOWN))).any():
-            raise Error(f"`start` of `{name}`: expected class indices from 0 to {width - 1}")
-        run = found[:, inference.variables[name]]
-        run[:] = (own[:, places[name]] if name in places else own).reshape(run.shape)
-    return found
 
 
 def _holding(starts: Ints, log_weights: Floats, worlds: Ints, is_held: Flags) -> Floats:

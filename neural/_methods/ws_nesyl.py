@@ -12,7 +12,6 @@ from .._eager import eager
 from .back_search import BackSearch, searched
 from .decoder import Decoder
 from .plr import check_weight, regularised
-from .pseudo_labels import cross_entropy
 from .start import Start
 from .terms import Terms, batch_of, check_reduction, reduced
 
@@ -76,7 +75,6 @@ class WSNeSyL:
         decoder: Decoder | None = None,
     ) -> Terms:
         """Return each sample's loss and whether it counts, with no warning about the others."""
-        batch = batch_of(answers, y)
-        batch, labels = searched(self.search, batch, y, Start(start), decoder, generator)
-        losses, found = cross_entropy(batch, labels)
-        return regularised(losses, batch, labels, self.plr) if self.plr else losses, found
+        labels = searched(self.search, batch_of(answers, y), y, Start(start), decoder, generator)
+        losses, found = labels.cross_entropy()
+        return regularised(losses, labels, self.plr) if self.plr else losses, found
