@@ -42,26 +42,24 @@ def stated_classes(batch: Batch, stated: object) -> Ints:
 def first_worlds(cohort: Cohort, start: Start, stated: Ints, generator: Generator | None) -> Ints:
     """Return a world for each sample, `[samples, variables]`."""
     inference, scores = cohort.inference, cohort.log_weights
-    if start.is_drawn:
-        scores = scores - np.log(-np.log(uniform(scores.shape, generator).clip(1e-300)))
-    worlds = top_classes(inference.column_starts, scores)
     if start.is_default:
-        return worlds
-    classes, inputs = (
-        stated[cohort.rows[:, None], cohort.slots],
-        inference.question.goals.program.inputs,
-    )
-    is_open, is_held = np.zeros((2, *worlds.shape), np.bool_)
+        return top_classes(inference.column_starts, scores)
+    inputs = inference.question.goals.program.inputs
+    classes = np.full(cohort.is_observed.shape, UNKNOWN, np.int32)
+    classes[:, : inference.input_count] = stated[cohort.rows[:, None], cohort.slots]
+    is_open, is_held = np.zeros((2, *classes.shape), np.bool_)
     for name, run in inference.variables.items():
         declared, own = inputs[name], classes[:, run]
-        is_stated = own != UNKNOWN
-        if (is_stated & ((own < 0) | (own >= declared.width))).any():
+        if ((own != UNKNOWN) & ((own < 0) | (own >= declared.width))).any():
             expected = f"expected class indices from 0 to {declared.width - 1}"
             raise Error(f"`start` of `{name}`: {expected}")
-        worlds[:, run] = np.where(is_stated & ~cohort.is_observed[:, run], own, worlds[:, run])
         if declared.kind == "reasoned":
-            is_open[:, run] = ~is_stated
+            is_open[:, run] = own == UNKNOWN
         is_held[:, run] = ~is_open[:, run] & (declared.kind != "learned")
+    if start.is_drawn and ((classes == UNKNOWN) & ~is_open).any():
+        scores = scores - np.log(-np.log(uniform(scores.shape, generator).clip(1e-300)))
+    tops = top_classes(inference.column_starts, scores)
+    worlds = np.where((classes == UNKNOWN) | cohort.is_observed, tops, classes)
     if not is_open.any():
         return worlds
     held = _holding(inference.column_starts, cohort.log_weights, worlds, is_held)
