@@ -19,6 +19,8 @@ from ._methods.ngs import NGS
 from ._methods.ws_nesyl import WSNeSyL
 from ._posterior import Posterior
 from ._reasoner import Reasoner
+from ._trained.evaluation import Evaluation
+from ._trained.run import TrainedRun, load_run
 from ._training.learners import Learner, Reading
 from ._training.task import Example, Task
 
@@ -29,6 +31,7 @@ __all__ = [
     "Answers",
     "BackSearch",
     "Decoder",
+    "Evaluation",
     "Exact",
     "Example",
     "Guide",
@@ -38,5 +41,7 @@ __all__ = [
     "Reading",
     "Reasoner",
     "Task",
+    "TrainedRun",
     "WSNeSyL",
+    "load_run",
 ]

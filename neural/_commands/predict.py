@@ -1,97 +1,124 @@
 """`ruleengine predict`: loads a run, and answers with it."""
 
 import argparse
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ... import Error
-from ..._engine.plugin import printable, show, supplied_by
-from .._tables.answers import write_answers
-from .._tables.task import TableTask
+from ... import Error, Proof
+from ..._engine.plugin import Table, printable, show
+from .._trained.answering import Answered
+from .._trained.restoring import require_rules, restored_learner
+from .._trained.run import TrainedRun
+from .._trained.writing import is_same_file, require_text_file, write_answers
 from .._training import checkpoint, stored_rules
-from .._training.choice import learner_for
+from .._training.concepts import spelt
 from .._training.devices import moved
 from .._training.learners import Learner
 from .._training.proofs import proof_text
 from .._training.task import Task
-from .._training.trainer import Settings
-from .options import (
-    TABLE_OPTIONS,
-    add_shared_options,
-    chosen_device,
-    refuse,
-    refuse_unused_functions,
-    set_limits,
-)
-from .tasks import BUILT_IN, is_rules, named_task, network_maker, set_reasoner_options
+from .loading import run_for_tables, stated_limits
+from .options import TABLE_OPTIONS, add_shared_options, chosen_device, refuse
+from .tasks import BUILT_IN, is_rules, named_task
+
+_MOST_REASONS = 5
 
 
 def predict_command(arguments: list[str]) -> int:
     """answer with a trained run: each row of a table, or one input with its proof"""
+    given = _parsed(arguments)
+    saved = checkpoint.load(given.run)
+    require_rules(given.run, saved)
+    if not is_rules(saved["settings"]["task"]):
+        _answer_one_input(given, saved)
+        return 0
+    refuse(given, ["task", "query"], "does not apply to a run that was trained on a table")
+    if len(given.inputs) > 1:
+        raise Error(f"{given.run} was trained on a table; give one table with the same columns")
+    if given.explain is not None:
+        refuse(given, ["out"], "does not apply with --explain, which prints one row's proof")
+        _explain(run_for_tables(given, saved), Path(given.inputs[0]), given.explain)
+        return 0
+    require_text_file("--out", given.out)
+    return _answer_table(run_for_tables(given, saved), given)
+
+
+def _parsed(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("ruleengine predict", description=predict_command.__doc__)
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="the folder that train wrote")
     add("inputs", nargs="+", metavar="INPUT", help="a table, a text, or one image for each symbol")
     add("--out", type=Path, metavar="F", help="table: where to write it (default: standard output)")
+    add("--concepts", action="store_true", help="table: add each input's class and probability")
+    add("--explain", type=int, metavar="LINE", help="table: print the proof for this line's row")
     add("--query", nargs="+", metavar="NAME", help="text: the two to ask about, or their chain")
     add("--task", metavar="MODULE:NAME", help="your own task, as it was given to train")
     add_shared_options(parser)
-    given = parser.parse_intermixed_args(arguments)
-    saved = checkpoint.load(given.run)
-    settings = Settings(**saved["settings"])
-    if settings.method == "end-to-end":
-        raise Error(f"{given.run} is an end-to-end baseline, which uses no rules and has no proof")
-    device = chosen_device(given)
-    make = _table_task if is_rules(settings.task) else _named_task
-    task = make(given, settings, saved)
-    set_reasoner_options(task, settings.options)
-    set_limits(task, given, saved["limits"])
-    learner = learner_for(task, settings.method, settings.plr)
-    checkpoint.restore(learner, saved["progress"]["best_weights"], given.run)
-    if device != "cpu":
-        learner.to(device)
-    if isinstance(task, TableTask):
-        write_answers(task, learner, Path(given.inputs[0]), given.out)
-    else:
-        x = task.read_query(given.inputs, given.query) if given.query else task.read(given.inputs)
-        show_prediction(learner, moved(x, device))
-    return 0
+    return parser.parse_intermixed_args(arguments)
 
 
-def _named_task(given: argparse.Namespace, settings: Settings, saved: dict[str, Any]) -> Task:
+def _answer_table(run: TrainedRun, given: argparse.Namespace) -> int:
+    source = Path(given.inputs[0])
+    table, rows = run._answered(source, given.concepts)
+    unread = [row for row in rows if row.example is None]
+    warn_about(table, unread, "cannot be read, and got no prediction")
+    if unread and is_same_file(given.out, source):  # a row with too many cells would lose some
+        raise Error(f"--out {given.out} would replace a table with faults; name another file")
+    write_answers(table, [row.line for row in rows], run._columns(table, rows), given.out)
+    return 1 if len(unread) == len(rows) else 0
+
+
+def warn_about(table: Table, rows: Sequence[Answered], what: str) -> None:
+    if rows:
+        lines = [f"warning: {len(rows):,} of the rows {what}:"]
+        lines += [str(table.error(row.line, row.reason)) for row in rows[:_MOST_REASONS]]
+        if len(rows) > _MOST_REASONS:
+            lines.append(f"and {len(rows) - _MOST_REASONS:,} more")
+        print(printable("\n".join(lines)), file=sys.stderr)
+
+
+def _explain(run: TrainedRun, table: Path, line: int) -> None:
+    row, proof = run._explained(table, line)
+    _print_answer(row.predicted, run._learner.certainty, row.certainty or 0.0, proof)
+    if row.concepts:
+        print("\nthe network read:")
+    for each in row.concepts:
+        print(printable(f"  {each.subject} as {spelt(each.value)}  p={each.probability:.4g}"))
+
+
+def _answer_one_input(given: argparse.Namespace, saved: dict[str, Any]) -> None:
+    reason = "applies to a run that was trained on a table"
+    refuse(given, ["out", "concepts", *TABLE_OPTIONS], reason)
+    if given.explain is not None:
+        raise Error(f"--explain {reason}; this one prints its proof without it")
+    device, task = chosen_device(given), _named_task(given, saved)
+    learner = restored_learner(given.run, saved, task, device, stated_limits(given))
+    x = task.read_query(given.inputs, given.query) if given.query else task.read(given.inputs)
+    show_prediction(learner, moved(x, device))
+
+
+def _named_task(given: argparse.Namespace, saved: dict[str, Any]) -> Task:
     """A checkpoint must not choose which code is imported, so the user names that again."""
-    refuse(given, ["out", *TABLE_OPTIONS], "applies to a run that was trained on a table")
-    if settings.task in BUILT_IN:
-        refuse(given, ["task"], f"does not apply, since {given.run} is of the task {settings.task}")
-        return named_task(settings.task, settings.method, settings.options, saved.get("retired"))
+    name, method, options = (saved["settings"][key] for key in ("task", "method", "options"))
+    if name in BUILT_IN:
+        refuse(given, ["task"], f"does not apply, since {given.run} is of the task {name}")
+        return named_task(name, method, options, saved.get("retired"))
     if given.task is None:
-        advice = printable(f"to import it, add --task {settings.task}")
+        advice = printable(f"to import it, add --task {name}")
         raise Error(f"{given.run} is of your own task; {advice}")
-    task = named_task(given.task, settings.method, settings.options)
+    task = named_task(given.task, method, options)
     stored_rules.keep_bundled(task, saved["rules"])
     return task
-
-
-def _table_task(given: argparse.Namespace, settings: Settings, saved: dict[str, Any]) -> Task:
-    refuse(given, ["task", "query"], "does not apply to a run that was trained on a table")
-    refuse(given, ["facts"], f"does not apply, since {given.run} holds its own facts")
-    if "network" not in settings.options:
-        refuse(given, ["network"], f"does not apply, since {given.run} has the default networks")
-    elif not given.network:
-        advice = printable(f"to import it, add --network {settings.options['network']}")
-        raise Error(f"{given.run} has your own network; {advice}")
-    if len(given.inputs) > 1:
-        raise Error(f"{given.run} was trained on a table; give one table with the same columns")
-    kb = stored_rules.restored(saved["rules"], supplied_by(given).functions)
-    refuse_unused_functions(given, kb)
-    make = network_maker(given.network, settings.options.get("encoder"))
-    return TableTask(kb, None, make, saved["task"])
 
 
 @torch.no_grad()
 def show_prediction(learner: Learner, x: Any) -> None:
     answer, certainty, proof = learner.eval().shown(x)
-    tree = proof_text(proof)
-    print(f"answer: {show(answer)}\n{learner.certainty}: {certainty:.4g}\n{tree}")
+    _print_answer(answer, learner.certainty, certainty, proof)
+
+
+def _print_answer(answer: Any, quantity: str, certainty: float, proof: Proof) -> None:
+    print(printable(f"answer: {show(answer)}\n{quantity}: {certainty:.4g}\n{proof_text(proof)}"))

@@ -24,9 +24,11 @@ _SHOWN_SIZE = 3  # a proof of this size fits the screen
 
 def finish(run: Run, command: str) -> None:
     scores = run.scores(run.test)
-    metrics = run.write_metrics(command, scores)
+    metrics = run.metrics(command, scores)
     if ranks.rank() > 0:
         return
+    run.write_metrics(metrics)
+    run.write_learned_rules()
     print(f"\n{_accuracy(metrics)}", flush=True)
     with torch.no_grad():
         findings = _write_report(run, scores, metrics)
@@ -54,6 +56,8 @@ def _write_report(run: Run, scores: Scores, metrics: Mapping[str, Any]) -> list[
         with page.dispensable("an analysis", failures):
             if finding := analyse(run):
                 findings.append(finding)
+                if finding.metrics:
+                    run.write_metrics(metrics := {**metrics, **finding.metrics})
     with page.dispensable(page.NAME, failures):
         page.write_report(run, scores, metrics, findings, failures)
     return findings

@@ -44,12 +44,6 @@ def named_task(
     return task
 
 
-def set_reasoner_options(task: Task, options: Mapping[str, Any]) -> None:
-    task.inference = options.get("inference", task.inference)
-    task.draws = options.get("draws", task.draws)
-    task.literal = options.get("literal", task.literal)
-
-
 def network_maker(network: str | None, encoder: str | None) -> Maker:
     return own_maker(network, _imported(network, "network")) if network else default_maker(encoder)
 

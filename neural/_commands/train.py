@@ -20,6 +20,7 @@ from .._tables.survey import PICTURE, TEXT
 from .._tables.task import TableOptions, TableTask
 from .._training import checkpoint, ranks, stored_rules
 from .._training.choice import METHODS
+from .._training.options import set_reasoner_options
 from .._training.task import Task
 from .._training.trainer import Run, Settings, require_same_setting, say
 from ..networks._encoder import BILSTM
@@ -39,7 +40,6 @@ from .tasks import (
     is_rules,
     named_task,
     network_maker,
-    set_reasoner_options,
 )
 
 _TASK_OPTIONS = (*recipes.OPTIONS, "tune")

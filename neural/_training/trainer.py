@@ -188,7 +188,7 @@ class Run:
             contents["optimiser"] = self.optimiser.state_dict()
             checkpoint.save(self.out, contents)
 
-    def write_metrics(self, command: str, scores: Scores) -> dict[str, Any]:
+    def metrics(self, command: str, scores: Scores) -> dict[str, Any]:
         """`scores` are those of the test examples."""
         progress = self.progress
         longest, sizes = max(example.size for example in self.train), sorted(scores.seen)
@@ -196,7 +196,7 @@ class Run:
             name: self.scores(examples).accuracy
             for name, examples in self.task.other_tests(self.data).items()
         }
-        metrics = {
+        return {
             "version": 1,
             "command": command,
             **asdict(self.settings),
@@ -217,11 +217,13 @@ class Run:
             "best_epoch": progress.best_epoch,
             "history": progress.history,
         }
-        if ranks.rank() == 0:
-            write_text(self.out / "metrics.json", json.dumps(metrics, indent=2) + "\n")
-            if isinstance(self.learner, Learner) and (learnt := self.learner.learned_rules()):
-                write_text(self.out / "learned.rules", learnt)
-        return metrics
+
+    def write_metrics(self, metrics: Mapping[str, Any]) -> None:
+        write_text(self.out / "metrics.json", json.dumps(metrics, indent=2) + "\n")
+
+    def write_learned_rules(self) -> None:
+        if isinstance(self.learner, Learner) and (learnt := self.learner.learned_rules()):
+            write_text(self.out / "learned.rules", learnt)
 
 
 def require_same_setting(run: Path, name: str, was: object, now: object) -> None:

@@ -19,7 +19,8 @@ Pictures = Sequence[str | os.PathLike[str] | PictureFile]
 
 _PICTURES_AT_ONCE = 8
 _KEPT_BYTES = 256 << 20
-_HIDDEN, _DROPOUT = 128, 0.2
+_HIDDEN, _DROPOUT = 128, 0.5
+_SCALE = 0.2  # the features are many, so at full size they would make the first steps too large
 
 
 class PretrainedPictureReader(nn.Module):
@@ -54,7 +55,7 @@ class PretrainedPictureReader(nn.Module):
         self.spread = spread.clamp(min=0.1 * float(spread.mean()) or 1.0)
 
     def forward(self, pictures: Pictures) -> Tensor:
-        logits: Tensor = self.decide((self._features(pictures) - self.mean) / self.spread)
+        logits: Tensor = self.decide(_SCALE * (self._features(pictures) - self.mean) / self.spread)
         return logits
 
     def _features(self, pictures: Pictures) -> Tensor:

@@ -1,0 +1,70 @@
+"""`ruleengine evaluate`: compares a run's answers with the labels of a table."""
+
+import argparse
+from pathlib import Path
+
+from ... import Error
+from ..._engine.plugin import printable
+from .._report.views import clipped
+from .._trained.columns import answer_columns
+from .._trained.evaluation import Evaluation, evaluation_of
+from .._trained.writing import is_same_file, require_text_file, write_answers
+from .._training import checkpoint
+from .._training.concepts import spelt
+from .loading import run_for_tables
+from .options import add_shared_options
+from .predict import warn_about
+
+
+def evaluate_command(arguments: list[str]) -> int:
+    """compare a trained run's answers with the labels of a table"""
+    parser = argparse.ArgumentParser("ruleengine evaluate", description=evaluate_command.__doc__)
+    add = parser.add_argument
+    add("run", type=Path, metavar="RUN", help="the folder that train wrote")
+    add("table", type=Path, metavar="TABLE", help="a table with the same columns, and labels")
+    add("--errors", type=Path, metavar="F", help="write the wrong and the unreadable rows here")
+    add("--label", metavar="COLUMN", help="the column of answers (default: as in training)")
+    add_shared_options(parser)
+    given = parser.parse_args(arguments)
+    require_text_file("--errors", given.errors)
+    if is_same_file(given.errors, given.table):
+        raise Error(f"--errors {given.errors} would replace the table; name another file")
+    run = run_for_tables(given, checkpoint.load(given.run))
+    table, rows = run._answered_with_labels(given.table, given.label)
+    found = evaluation_of(table, rows)
+    warn_about(table, [row for row in rows if row.example is None], "cannot be read")
+    print(printable("\n".join([*_summary(found), "", *_by_answer(found)])))
+    if given.errors:
+        lines = sorted([*found.wrong, *found.unreadable])
+        by_line = {row.line: row for row in rows}
+        added = answer_columns([by_line[line] for line in lines], run._learner.certainty)
+        write_answers(table, lines, {"line": list(lines), **added}, given.errors)
+    return 0
+
+
+def _summary(found: Evaluation) -> list[str]:
+    commonest = clipped(spelt(found.majority_answer))
+    lines = [
+        f"accuracy {found.accuracy:.1%} on {found.rows:,} rows",
+        f"majority baseline {found.majority_accuracy:.1%}, by always answering {commonest}",
+        f"macro F1 {found.macro_f1:.1%}",
+    ]
+    if found.concept_accuracy is not None:
+        lines.append(f"concepts read right {found.concept_accuracy:.1%}")
+    if found.unlabelled:
+        lines.append(f"rows left out since they have no label: {found.unlabelled:,}")
+    if found.unreadable:
+        lines.append(f"rows left out since they cannot be read: {len(found.unreadable):,}")
+    return lines
+
+
+def _by_answer(found: Evaluation) -> list[str]:
+    table = [["answer", "rows", "precision", "recall", "F1"]]
+    for each in found.by_answer:
+        shares = ("-" if share is None else f"{share:.1%}" for share in each[2:])
+        table.append([clipped(spelt(each.answer)), f"{each.rows:,}", *shares])
+    first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    return [
+        "  ".join([answer.ljust(first), *map(str.rjust, figures, widths)])
+        for answer, *figures in table
+    ]

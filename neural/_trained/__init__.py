@@ -1,0 +1,1 @@
+"""A run after training: loads it, and answers a table with it."""

@@ -1,0 +1,51 @@
+"""Lays the answers out in columns, alike for a file and for Python."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._engine.plugin import Program, Table, header_key
+from .._training.concepts import Concept, spelt
+from .answering import Answered
+
+Columns = dict[str, list[Any]]
+
+
+def answer_columns(rows: Sequence[Answered], certainty: str) -> Columns:
+    return {
+        "predicted": [row.predicted for row in rows],
+        certainty: [row.certainty for row in rows],
+        "reason": [row.reason for row in rows],
+    }
+
+
+def concept_columns(rows: Sequence[Answered], program: Program, table: Table) -> Columns:
+    """Give each index a class and a probability. Keys differ by row, so theirs go in a dict."""
+    by_index: dict[tuple[int, int], dict[int, list[Concept]]] = {}
+    order = {name: number for number, name in enumerate(program.inputs)}
+    for place, row in enumerate(rows):
+        for concept in row.concepts:
+            position = 0 if program.inputs[concept.input].key_types else concept.position
+            cells = by_index.setdefault((order[concept.input], position), {})
+            cells.setdefault(place, []).append(concept)
+    columns: Columns = {}
+    for _, cells in sorted(by_index.items()):
+        first = next(iter(cells.values()))[0]
+        is_keyed = bool(program.inputs[first.input].key_types)
+        stem = first.input if is_keyed else _stem(first, program, table)
+        while f"{stem}_class" in columns:  # as with the inputs `a(0..1)` and `a_0`
+            stem += "_"
+        for ending, field in [("class", "value"), ("probability", "probability")]:
+            column = columns[f"{stem}_{ending}"] = [None] * len(rows)
+            for place, concepts in cells.items():
+                values = {concept.key: getattr(concept, field) for concept in concepts}
+                column[place] = values if is_keyed else values[concepts[0].key]
+    return columns
+
+
+def _stem(concept: Concept, program: Program, table: Table) -> str:
+    """An index is numbered as the column that it was read from, which may count from 1."""
+    declared, keys = program.inputs[concept.input], set(map(header_key, table.header))
+    source = header_key(next(iter(declared.sources), declared.name))
+    if len(concept.key) == 1 and not keys.isdisjoint([f"{source}_0", f"{source}_1"]):
+        return f"{concept.input}_{concept.position + (f'{source}_0' not in keys)}"
+    return "_".join([concept.input, *map(spelt, concept.key)])
