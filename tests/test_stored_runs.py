@@ -61,7 +61,7 @@ def test_a_run_of_0_2_predicts_and_resumes(unpack, cli, monkeypatch, name):
     if expected["predict"]:
         _, out, errors = cli("predict", "run", *expected["predict"])
         assert_same_answers(out or errors, expected["shown"])
-    monkeypatch.setattr(Run, "report", stop_before_the_report)
+    monkeypatch.setattr(Run, "metrics", stop_before_the_report)
     status, out, errors = cli(*expected["train"], "--out", "run", "--resume")
     assert status == 130 and "epoch 1:" not in out, errors
     history = torch.load(CHECKPOINT)["progress"]["history"]

@@ -14,6 +14,8 @@ MADE_FOR_YOU = {
     "Proof",
     "Shortcut",
     "Shortcuts",
+    "Evaluation",
+    "TrainedRun",
     "Task",
     "Error",
     "RulesError",
