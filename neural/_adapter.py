@@ -135,7 +135,9 @@ class Adapter(nn.Module):
         is_single = declared.classes is None and output.dim() == rank
         if not is_single and output.dim() != rank + 1:
             expected = f"expected {arrays.expected_shape(declared)} from the module"
-            raise Error(f"`{name}`: {expected}, got {list(output.shape)}")
+            is_keyed = self._kb._program.inputs[name].key_types
+            advice = "; for a row per key, call the adapter on `Keyed`" if is_keyed else ""
+            raise Error(f"`{name}`: {expected}, got {list(output.shape)}{advice}")
         width = self._width or declared.width
         if not is_single and output.shape[-1] != width:
             got = output.shape[-1]

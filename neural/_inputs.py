@@ -71,7 +71,7 @@ def warn_of_probabilities(declared: Input, tensor: Tensor, stacklevel: int) -> N
         return
     name, totals = declared.name, values.sum(-1)
     if declared.classes is None:
-        advice = f"pass them before the sigmoid, or pass `{name}.logit()`"
+        advice = f"if they come from a sigmoid, leave that out or pass `{name}.logit()`"
     elif (((totals - 1).abs() < 1e-2) | (totals == 0)).all():
         advice = f"pass `{name}.log()`"
     else:

@@ -122,8 +122,18 @@ def _numbers(declared: Input, stated: Any) -> Any:
         if stated.requires_grad and torch.is_grad_enabled():
             cause = f"`{declared.name}` is `given`, so no gradient reaches it; `detach()` it"
             raise Error(f"{cause}, or {HOW_TO_WEIGH}")
-        stated = read(stated.float() if stated.dtype == torch.bfloat16 else stated)
+        stated = _shortest_decimals(stated) if stated.dtype == torch.bfloat16 else read(stated)
     return as_numbers(declared, stated)
+
+
+def _shortest_decimals(rough: Tensor) -> Any:
+    """NumPy has no bfloat16, so it cannot print one."""
+    values = read(rough.float())
+    found = values.astype(np.float64)
+    for digits in (4, 3, 2, 1):
+        rounded = np.char.mod(f"%.{digits}g", values).astype(np.float64)
+        found = np.where(torch.tensor(rounded).bfloat16().float().numpy() == values, rounded, found)
+    return found.reshape(rough.shape)
 
 
 def _padded(declared: Input, values: Any, counts: list[int]) -> Any:
@@ -194,7 +204,12 @@ def _scored(declared: Input, scorer: Any, keys: list[Keys], like: Tensor) -> Ten
     if not samples:
         # A loss must still have a gradient, though nothing was scored.
         return like.new_zeros(len(keys), 0, *ending).requires_grad_()
-    logits = scorer(samples, [to_python(key) for own in keys for key in own])
+    try:
+        logits = scorer(samples, [to_python(key) for own in keys for key in own])
+    except TypeError as error:
+        if error.__traceback__ and error.__traceback__.tb_next:  # it came from within the scorer
+            raise
+        raise Error(f"`{name}`: expected a scorer that takes `(samples, keys)`; {error}") from None
     if isinstance(logits, Mapping) and name in logits:  # from an `Adapter`
         logits = logits[name]
     check_type(declared, logits)

@@ -6,6 +6,7 @@ from typing import Any
 
 from .._diagnostics import Error
 from .._facts.columns import Heading
+from .._facts.files import TableError
 from .._facts.python_rows import listed_rows, python_columns
 from .._rules.program import Index, Input
 from .._values import Missing, Row, show, show_some, to_python
@@ -40,7 +41,13 @@ def read_keys(declared: Input, samples: Any) -> list[Keys]:
     for sample, stated in enumerate(samples):
         if not _is_listing(stated):
             raise Error(f"{expected}, got {stated!r:.80} for sample {sample}")
-        columns = python_columns(listed_rows(stated, name), name, f"<keys {name}>", headings)
+        rows = listed_rows(stated, name)
+        try:
+            columns = python_columns(rows, name, f"<keys {name}>", headings)
+        except TableError as error:
+            is_unwrapped = count == 1 and any(len(row) > 1 for row in rows)
+            advice = "; wrap a key that is itself a tuple, as in `(key,)`" if is_unwrapped else ""
+            raise Error(f"{error}, in sample {sample}{advice}") from None
         for index, column in zip(declared.key_types, columns, strict=True):
             _check_column(f"`{name}`, sample {sample}", index, column)
         found.append(keys := tuple(zip(*columns, strict=True)))

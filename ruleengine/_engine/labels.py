@@ -8,6 +8,8 @@ from datetime import date
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from .._diagnostics import Error, did_you_mean
 from .._ground.question import Goals
 from .._inference.protocol import UNDERIVABLE, Inference
@@ -161,7 +163,17 @@ def _matches(label: Any, answer: Any) -> bool:
         return bool(label == answer)
     slack = abs(label) * 2**-23 if isinstance(label, Near) else 0.0
     is_finite = math.isfinite(label) and -1e300 < answer < 1e300
-    return is_finite and abs(label - answer) <= max(TOLERANCE, slack)
+    if not is_finite:
+        return False
+    return abs(label - answer) <= max(TOLERANCE, slack) or _is_widened(label, answer)
+
+
+def _is_widened(label: float, answer: float | Fraction) -> bool:
+    """Tell whether the label is the answer as a single-precision float, as `tolist` leaves it."""
+    if label.is_integer():
+        return False
+    single = np.float32(label)
+    return float(single) == label and float(str(single)) == float(answer)
 
 
 def check_kinds(prepared: Sequence[Inference], labels: Iterable[Any]) -> None:
@@ -182,14 +194,21 @@ def check_kinds(prepared: Sequence[Inference], labels: Iterable[Any]) -> None:
     )
     example = next(each.answers[-1] for each in prepared if each.answers)
     example = renamed(example, dict.fromkeys(stand_ins_in([example]), "name"))
+    expected = f"expected labels of the same kind as the answers, such as {to_python(example)!r}"
     for label in labels:
         if label is None or _kinds(label) <= known:
             continue
+        if _lists_answers(label, known):
+            advice = "for several answers, pass a set"
+            raise Error(f"{expected}, got {to_python(label)!r} in `y`; {advice}")
         if are_all_known or _is_spelt_otherwise(label, prepared):
-            raise Error(
-                f"expected labels of the same kind as the answers, such as {to_python(example)!r}, "
-                f"got {to_python(label)!r} in `y`"
-            )
+            raise Error(f"{expected}, got {to_python(label)!r} in `y`")
+
+
+def _lists_answers(label: Any, known: set[Kind]) -> bool:
+    if type(label) is not tuple or (tuple,) in known or not label:
+        return False
+    return all(_kinds(part) <= known for part in label)
 
 
 def _answer_kinds(inference: Inference) -> set[Kind]:

@@ -163,7 +163,7 @@ class _Clause:
         if (declared and declared.kind != "reasoned") or (facts and facts.arity == len(term.args)):
             message = (
                 f"`{term.name}` is an input, so no rule can derive it; "
-                "to rule out some of its values, write `never body.`"
+                "derive a new predicate from it, or rule out some of its values with `never body.`"
             )
             place = program.definitions[term.name][len(term.args)]
             raise mistake("wrong-type", term.span, message, [(place, "declared here")])

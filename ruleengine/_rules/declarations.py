@@ -69,6 +69,8 @@ class Names:
                 known, otherwise = [], f"it is a type, so write `X in {name}`"
             if name in self.program.functions or (name, arity) in NAMED_FUNCTIONS:
                 known, otherwise = [], f"it is a function, so write `Y is {name}(...)`"
+            if (name, arity) == ("member", 2):
+                known, otherwise = [], "write `X in List`"
             affordable = len(self._suggestions) < 100
             self._suggestions[name] = did_you_mean(name, known if affordable else [], otherwise)
         message = f"`{name}/{arity}` is not defined{self._suggestions[name]}"
@@ -82,8 +84,10 @@ class Names:
             message = f"`int` has no end, so it is only for an input's index; {advice}"
         elif term.name == "any":
             message = "`any` is only for an input's index, as in `neural edge(any, any).`"
+        elif term.name in ("float", "real"):
+            message = f"unknown type `{term.name}`; for a real number, write `given x -> number.`"
         elif term.name == "number":
-            message = "`number` is only for a `given` input, as in `given income -> number.`"
+            message = "`number` stands only after the arrow, as in `given income -> number.`"
         else:
             advice = did_you_mean(term.name, self.program.types, "declare it with `type`")
             message = f"unknown type `{term.name}`{advice}"

@@ -42,6 +42,6 @@ def _report(steps: list[tuple[Predicate, Atom, bool]]) -> Diagnostic:
     chain = ", ".join(f"{text} ({span.place})" for span, text in described)
     message = (
         f"a predicate depends on its own absence: {chain}; "
-        "break the cycle, or use `never` for a constraint"
+        "break the cycle with a second predicate for the opposite, or use `never` for a constraint"
     )
     return diagnose("negative-cycle", described[0][0], message, described[1:20])

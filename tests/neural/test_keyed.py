@@ -370,7 +370,7 @@ def test_a_scorer_cannot_list_its_keys_or_miscount_them():
     [
         ("learned e(any).", "fixed size"),
         ("neural e -> any.", "only for an input's index"),
-        ("neural e -> number.", "only for a `given` input"),
+        ("neural e -> number.", "only after the arrow"),
         ("given e -> 0..1?.", "only a number can be missing"),
         ("neural e(any). p(N) :- size(e, N).", "has keys and no size"),
         ("neural e(any). p(X) :- key(e, X, _).", "takes 2 arguments for `e`"),
@@ -483,3 +483,14 @@ def test_answers_without_torch_have_the_samples_own_names():
     found = kb.answers(p=[[("a", "b")], [("z", "y")]])
     assert [list(own) for own in found] == [["a", "b"], ["y", "z"]]
     assert found == [pytest.approx({"a": 0.2, "b": 0.7}), pytest.approx({"y": 0.7, "z": 0.2})]
+
+
+def test_slips_with_keys_get_advice():
+    reasoner = Reasoner(ruleengine.loads("neural e(any). output a/1. a(X) :- e(X)."))
+    logits = torch.zeros(1, 2)
+    with pytest.raises(ruleengine.Error, match="for several answers, pass a set"):
+        reasoner(e=Keyed([["a", "b"]], logits)).log_prob([["a", "b"]])
+    with pytest.raises(ruleengine.Error, match=r"in sample 0; wrap a key"):
+        reasoner(e=Keyed([[("C", 1), ("C", 2)]], logits))
+    with pytest.raises(ruleengine.Error, match=r"`e`: expected a scorer that takes"):
+        reasoner(e=Keyed([["a"]], lambda keys: logits))

@@ -166,3 +166,18 @@ def test_a_saved_circuit_serves_new_numbers_on_a_second_device(tmp_path, monkeyp
 def test_mistakes_are_named(value, message):
     with pytest.raises(Error, match=message):
         Reasoner(loads("given a -> number. output o/0. o :- a(A), A > 1."))(a=value)
+
+
+def test_a_bfloat16_means_its_shortest_decimal():
+    rules = "given w -> number. output a/0. a :- w(W), W =:= 0.1."
+    answers = Reasoner(loads(rules))(w=torch.tensor([0.1, 0.102]).bfloat16())
+    assert answers.predict() == [True, False]
+
+
+def test_a_single_precision_label_matches_in_any_container():
+    rules = "given m -> number. neural e. output a/1. a(M) :- e, m(M)."
+    mass = torch.tensor([162.357])
+    answers = Reasoner(loads(rules))(m=mass, e=torch.zeros(1))
+    for y in (mass, mass.tolist(), [mass[0]], [{mass[0]}], list(mass.numpy())):
+        assert answers.log_prob(y).exp().item() == pytest.approx(0.5)
+    assert answers.log_prob([162.35701]).exp().item() == 0
