@@ -13,12 +13,10 @@ import torch
 import ruleengine
 from ruleengine.neural import Reasoner
 from ruleengine.neural._recipes.kinship.clutrr import Row, load_clutrr
-from ruleengine.neural._recipes.kinship.task import Story, _gender_free, _stated
-from ruleengine.neural._recipes.reading import values_of
+from ruleengine.neural._recipes.kinship.task import CALLED, GENDER_FREE, OPPOSITE, STATED, Story
 
 RULES = ruleengine.load(Story.rules)
-OPPOSITE = dict(values_of(RULES, "opposite(R, S)"))
-FEMALE = {name for *_, name in values_of(RULES, "called(R, female, Name)")}
+FEMALE = {name for (_, gender), name in CALLED.items() if gender == "female"}
 # "[Ann]'s son [Bo]", or "[Ann] took her son [Bo]".
 STATEMENT = re.compile(r"\[(\w+)\](?:'s|[^\[.]* (?:his|her)) (\w+),? (?=\[(\w+)\])")
 SURE = 5.0
@@ -28,15 +26,15 @@ Links = dict[tuple[int, int], str]
 
 def labelled(row: Row) -> Links:
     hops = zip(pairwise(row.path), row.hops, strict=True)
-    return dict(upward(*ends, _gender_free()[hop]) for ends, hop in hops)
+    return dict(upward(*ends, GENDER_FREE[hop]) for ends, hop in hops)
 
 
 def plainly_stated(row: Row) -> Links:
     story, number = " ".join(s.written for s in row.text.sentences), row.text.names.index
     return dict(
-        upward(number(first), number(second), _gender_free()[word])
+        upward(number(first), number(second), GENDER_FREE[word])
         for first, word, second in STATEMENT.findall(story)
-        if _gender_free().get(word) in OPPOSITE
+        if GENDER_FREE.get(word) in OPPOSITE
     )
 
 
@@ -46,10 +44,10 @@ def upward(first: int, second: int, relation: str) -> tuple[tuple[int, int], str
 
 def is_right(reasoner: Reasoner, row: Row, links: Links) -> bool:
     count = len(row.text.names)
-    logits = torch.full((1, count, count, len(_stated()) + 1), -30.0)
+    logits = torch.full((1, count, count, len(STATED) + 1), -30.0)
     logits[..., -1] = 0
     for (first, second), relation in links.items():
-        logits[0, first, second, _stated().index(relation)] = SURE
+        logits[0, first, second, STATED.index(relation)] = SURE
     gender = SURE * torch.eye(2)[[int(row.hops[-1] in FEMALE)]]
     return reasoner(link=logits, gender=gender).predict() == [row.answer]
 
@@ -57,7 +55,7 @@ def is_right(reasoner: Reasoner, row: Row, links: Links) -> bool:
 if __name__ == "__main__":
     best = Reasoner(RULES, inference="best")
     for folder in map(Path, sys.argv[1:]):
-        _, rows = load_clutrr(folder, list(_gender_free()))
+        _, rows = load_clutrr(folder, list(GENDER_FREE))
         by_label = misstated = by_text = 0
         for row in rows:
             links, stated = labelled(row), plainly_stated(row)

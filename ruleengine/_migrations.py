@@ -47,7 +47,11 @@ def _with_text_runs_retired(contents: dict[str, Any]) -> dict[str, Any]:
     if "encoder" not in options or ":" in task or task.endswith(".rules"):
         return contents
     release = options.pop("release", "0.1" if contents["version"] == 1 else "0.2")
-    contents["retired"] = {"release": release, "aids": list(options.pop("aid", ()))}
+    contents["retired"] = {
+        "release": release,
+        "aids": list(options.pop("aid", ())),
+        "learns_rules": options.pop("rules", None) == "learned",
+    }
     if (settings["method"], options.get("input")) == ("exact", "story"):
         settings["method"] = "proofs"
     return contents

@@ -41,6 +41,8 @@ def layer(module):
     if module == "ruleengine._engine.plugin":  # nothing in the engine imports it
         return LAYERS.index("__init__")
     parts = module.split(".")[1:]
+    if parts[1:2] in (["_recipes"], ["_retired"]) and parts[2] != "__init__":
+        return len(LAYERS)  # they use the finished library, which imports them only by name
     return LAYERS.index(".".join(parts[: 1 + (parts[0] == "neural")]))
 
 

@@ -12,7 +12,6 @@ import torch
 
 import ruleengine
 from ruleengine.neural import Posterior
-from ruleengine.neural._training.trainer import Run
 
 STORED = Path(__file__).parent / "stored"
 RUNS = json.loads((STORED / "0.2/runs/expected.json").read_text())
@@ -61,8 +60,9 @@ def test_a_run_of_0_2_predicts_and_resumes(unpack, cli, monkeypatch, name):
     if expected["predict"]:
         _, out, errors = cli("predict", "run", *expected["predict"])
         assert_same_answers(out or errors, expected["shown"])
-    monkeypatch.setattr(Run, "metrics", stop_before_the_report)
-    status, out, errors = cli(*expected["train"], "--out", "run", "--resume")
+    monkeypatch.setattr("ruleengine.neural._commands.train.finish", stop_before_the_report)
+    train = re.sub(r" --(aid|rules) \S+", "", " ".join(expected["train"])).split()
+    status, out, errors = cli(*train, "--out", "run", "--resume")
     assert status == 130 and "epoch 1:" not in out, errors
     history = torch.load(CHECKPOINT)["progress"]["history"]
     assert history == [pytest.approx(epoch, rel=0.05, abs=1e-3) for epoch in expected["history"]]

@@ -1,6 +1,8 @@
-"""The built-in tasks use only what a user's task can, and retired networks serve only old runs."""
+"""Recipes use only what a user's task can, no domain is named elsewhere, and retired networks
+serve only stored runs."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -8,13 +10,19 @@ import pytest
 
 import ruleengine
 import ruleengine.neural
+import ruleengine.neural.networks
 from ruleengine.neural import Learner, Task
 
 NEURAL = Path(__file__).parents[1] / "neural"
-PUBLIC = {*ruleengine.__all__, *ruleengine.neural.__all__}
-# A user's task would bring its own of these.
-OWN_FOLDERS = tuple(f"ruleengine.neural.{name}." for name in ("_recipes", "networks"))
+PUBLIC = {
+    f"{module.__name__}.{name}"
+    for module in (ruleengine, ruleengine.neural, ruleengine.neural.networks)
+    for name in module.__all__
+}
 PRIVATE_MEMBERS = {*vars(Task), *vars(Learner)} - {"_replace"}
+DOMAINS = r"kinship|clutrr|sibling|temporal|timebank|mnist|\bhwf|handwrit|multi-?hop"
+# `ruleengine init` writes a user's first project, which has to be about something.
+STARTERS = "_tables/starter"
 
 
 def imports(source, package):
@@ -27,13 +35,21 @@ def imports(source, package):
             yield from (f"{base}.{alias.name}" for alias in node.names)
 
 
+def modules():
+    """Yield each module's path in `neural/`, its source and its package."""
+    for path in NEURAL.rglob("*.py"):
+        place = path.relative_to(NEURAL)
+        package = ".".join(["ruleengine.neural", *place.parts[:-1]])
+        yield place.as_posix(), path.read_text(), package
+
+
 def is_private(name):
-    return name.startswith("_") and name not in ("__init__", "_replace")
+    return name.startswith("_") and name not in ("__init__", "__getitem__", "_replace")
 
 
-def private_uses(source):
-    for name in imports(source, "ruleengine.neural._recipes"):
-        is_allowed = name.startswith(OWN_FOLDERS) or name.rpartition(".")[2] in PUBLIC
+def private_uses(source, package):
+    for name in imports(source, package):
+        is_allowed = name in PUBLIC or name.startswith("ruleengine.neural._recipes.")
         if name.startswith("ruleengine.") and not is_allowed:
             yield name
     for node in ast.walk(ast.parse(source)):
@@ -47,9 +63,13 @@ def private_uses(source):
                 yield node.attr
 
 
-def test_tasks_use_only_public_hooks():
-    found = {path.name: [*private_uses(path.read_text())] for path in NEURAL.glob("_recipes/*.py")}
-    assert len(found) > 5 and not any(found.values()), found
+def test_recipes_use_only_public_names():
+    found = {
+        place: [*private_uses(source, package)]
+        for place, source, package in modules()
+        if place.startswith("_recipes/")
+    }
+    assert len(found) > 10 and not any(found.values()), found
 
 
 @pytest.mark.parametrize(
@@ -61,19 +81,31 @@ def test_tasks_use_only_public_hooks():
         "self._classes(name)",
         "def _declared(self): ...",
         "from .._methods.terms import Terms",
+        "from .._reasoner import Reasoner",
+        "from ..networks._text import padded",
         "from ..._engine import plugin",
         "import ruleengine._files",
     ],
 )
 def test_each_way_to_a_private_name_is_seen(source):
-    assert list(private_uses(source))
+    assert list(private_uses(source, "ruleengine.neural._recipes"))
+
+
+def test_no_domain_is_named_outside_the_recipes():
+    found = {
+        place: words
+        for place, source, _ in modules()
+        if not place.startswith(("_recipes/", "_retired/", STARTERS))
+        and (words := re.findall(DOMAINS, source, re.IGNORECASE))
+    }
+    assert not found
 
 
 def test_only_the_loading_of_a_run_reaches_retired_networks():
-    importers = set()
-    for path in NEURAL.rglob("*.py"):
-        place = path.relative_to(NEURAL)
-        names = imports(path.read_text(), ".".join(["ruleengine.neural", *place.parts[:-1]]))
-        if place.parts[0] != "_retired" and any("._retired" in name for name in names):
-            importers.add(place.as_posix())
-    assert importers == {"_commands/predict.py"}
+    reached = {
+        name
+        for place, source, package in modules()
+        for name in imports(source, package)
+        if "._retired" in name and not place.startswith("_retired/")
+    }
+    assert reached == {"ruleengine.neural._retired.MAKER"}

@@ -10,6 +10,7 @@ import torch
 
 from ... import Error, Proof
 from ..._engine.plugin import Table, printable, show
+from .._recipes import BUILT_IN
 from .._trained.answering import Answered
 from .._trained.restoring import require_rules, restored_learner
 from .._trained.run import TrainedRun
@@ -22,7 +23,7 @@ from .._training.proofs import proof_text
 from .._training.task import Task
 from .loading import run_for_tables, stated_limits
 from .options import TABLE_OPTIONS, add_shared_options, chosen_device, refuse
-from .tasks import BUILT_IN, is_rules, named_task
+from .tasks import is_rules, named_task
 
 _MOST_REASONS = 5
 

@@ -14,7 +14,7 @@ from ..._engine.plugin import (
     require_writable,
     supplied_by,
 )
-from .. import _recipes as recipes
+from .._recipes import BUILT_IN, RECIPE_OPTIONS, add_recipe_options, settle_recipe_options
 from .._tables.feeds.stories import StoryFeed
 from .._tables.survey import PICTURE, TEXT
 from .._tables.task import TableOptions, TableTask
@@ -35,14 +35,13 @@ from .options import (
 )
 from .results import finish
 from .tasks import (
-    BUILT_IN,
     REASONER_OPTIONS,
     is_rules,
     named_task,
     network_maker,
 )
 
-_TASK_OPTIONS = (*recipes.OPTIONS, "tune")
+_TASK_OPTIONS = (*RECIPE_OPTIONS, "tune")
 _SHEET_OPTIONS = ("label", "window", "skip_conflicts")
 _NETWORK_OPTIONS = ("encoder", "network")
 _RECORDED_OPTIONS = (
@@ -104,11 +103,11 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
     add("--tune", action="store_true", help="text: train the Hugging Face model too")
     text = "ws-nesyl and gsm: follow the paper to the letter, with no warm-up"
     add("--literal", action="store_true", help=text)
-    recipes.add_options(parser)
+    add_recipe_options(parser)
     given = parser.parse_args(arguments)
     if given.plr and given.method not in (None, "exact", "ws-nesyl"):
         parser.error(f"--plr does not apply to --method {given.method}")
-    recipes.settle_options(given)
+    settle_recipe_options(given)
     given.method = given.method or "exact"
     if given.method not in ("ws-nesyl", "gsm"):
         refuse(given, ["literal"], "applies to --method ws-nesyl and gsm")
@@ -202,7 +201,7 @@ def _warn_about(kb: KnowledgeBase) -> None:
 def _refuse_unused_options(given: argparse.Namespace, task: Task) -> None:
     if given.method == "end-to-end":
         reason = "does not apply to --method end-to-end, which uses no rules"
-        refuse(given, [*REASONER_OPTIONS, "rules"], reason)
+        refuse(given, REASONER_OPTIONS, reason)
     if task.inference not in ("sample", "auto"):
         refuse(given, ["draws"], "applies to --inference sample and auto")
     if not isinstance(task, TableTask):

@@ -15,16 +15,15 @@ BUILT_IN = {
     "kinship": f"{__name__}.kinship.task:kinship",
     "temporal": f"{__name__}.temporal.task:temporal",
 }
-OPTIONS = ("digits", "split", "input", "rules")
+RECIPE_OPTIONS = ("digits", "split", "input")
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+def add_recipe_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("options of the built-in tasks").add_argument
     add("--digits", type=whole_number, metavar="N", help="addition: add MNIST numbers of N digits")
     add("--split", choices=("official", "disjoint"), help="formula: disjoint shares no picture")
     text = "kinship: path also gives the chain of people; with story, the default method is proofs"
     add("--input", choices=("story", "path"), help=text)
-    add("--rules", choices=("given", "learned"), help="kinship: learn the compositions too")
 
 
 def whole_number(text: str) -> int:
@@ -33,7 +32,7 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
-def settle_options(given: argparse.Namespace) -> None:
+def settle_recipe_options(given: argparse.Namespace) -> None:
     """Fill in the defaults that depend on the task, and refuse what it decides for itself."""
     if given.task == "addition" and given.data is not None:
         given.digits = given.digits or 1

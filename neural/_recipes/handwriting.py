@@ -1,15 +1,15 @@
-"""Makes a user's own picture of a handwritten symbol look like the training ones."""
+"""Reads handwritten symbols: the networks, and a user's own pictures in the form that they take."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from ... import Error
-from ..networks._picture_files import open_grey
+from ruleengine import Error
+from ruleengine.neural.networks import SymbolEncoder, open_grey
 
 _WORKING_SIDE = 96
 
@@ -67,3 +67,22 @@ def _with_stroke(ink: Tensor, wanted: float) -> Tensor:
     # Strokes vary in width, so thinning stops well short of erasing the narrow ones.
     reach = min(-reach, int(width / 4))
     return -functional.max_pool2d(-functional.pad(ink, [reach] * 4)[None], 2 * reach + 1, 1)[0]
+
+
+def symbol_reader(side: int, distortion: float, classes: int) -> nn.Module:
+    return nn.Sequential(SymbolEncoder(side, distortion), nn.Linear(SymbolEncoder.width, classes))
+
+
+class DirectReader(nn.Module):
+    """The `end-to-end` baseline: the same CNN, then an LSTM that names the answer."""
+
+    def __init__(self, side: int, distortion: float, answers: int) -> None:
+        super().__init__()
+        self.encoder = SymbolEncoder(side, distortion)
+        self.sequence = nn.LSTM(SymbolEncoder.width, 256, batch_first=True)
+        self.answer = nn.Linear(256, answers)
+
+    def forward(self, samples: Sequence[Tensor]) -> Tensor:
+        states, _ = self.sequence(self.encoder(samples))
+        logits: Tensor = self.answer(states[range(len(samples)), [len(x) - 1 for x in samples]])
+        return logits

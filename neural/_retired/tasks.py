@@ -1,36 +1,59 @@
-"""Builds the networks that a text run of release 0.1 holds, so that it still predicts."""
+"""Makes the task of a run on text as the release that began the run had it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor, nn
 
-from .._recipes.chains import ChainLearner, ChainTask
-from .._recipes.kinship.task import KinshipChain, kinship
-from .._recipes.temporal.task import TemporalChain, temporal
-from .._recipes.trees import TreeTask
+from .._recipes.files import beside
+from .._recipes.kinship.task import Kinship, kinship
+from .._recipes.temporal.task import Temporal, temporal
+from .._recipes.texts.task import TextTask
+from .._recipes.texts.walks import WalkTask
 from .._training.learners import Learner
 from .._training.task import Task
 from ..networks._text import Text
+from .chains import ChainLearner, ChainTask
+from .learned_story import LearnedStory
 from .writer import RuleWriter
 
 
 def stored_task(
-    name: str, method: str, options: Mapping[str, Any], release: str, aids: list[str]
+    name: str,
+    method: str,
+    options: Mapping[str, Any],
+    release: str,
+    aids: Sequence[str],
+    learns_rules: bool,
 ) -> Task:
-    if method not in ("ws-nesyl", "gsm") or release != "0.1":
-        task = kinship(method, **options) if name == "kinship" else temporal(method, **options)
-        if isinstance(task, TreeTask):
-            task.warms_up, task.any_length = "warm-up" in aids, "any-length" in aids
+    options = {key: value for key, value in options.items() if key != "literal"}
+    task = kinship(method, **options) if name == "kinship" else temporal(method, **options)
+    kind: type[TextTask]
+    if learns_rules:
+        kind = LearnedStory
+    elif not isinstance(task, WalkTask):
         return task
-    kind: type[ChainTask]
-    if name == "kinship":
-        kind = _WrittenKinship if method == "gsm" else KinshipChain
+    elif release == "0.2" and method in ("ws-nesyl", "gsm"):
+        task.warms_up, task.any_length = "warm-up" in aids, "any-length" in aids
+        task.encodes_question |= method == "gsm"
+        return task
+    elif name == "kinship":
+        kind = _WrittenKinship if method == "gsm" else _KinshipChain
     else:
-        kind = _WrittenTemporal if method == "gsm" else TemporalChain
-    task = kind(method, options["encoder"], options.get("tune", False))
-    task.gives_path = options.get("input", "path") == "path"
-    return task
+        kind = _WrittenTemporal if method == "gsm" else _TemporalChain
+    former = kind(method, task.encoding.name, task.encoding.tune)
+    former.gives_path, former.recorded_options = task.gives_path, task.recorded_options
+    return former
+
+
+class _KinshipChain(Kinship, ChainTask):
+    rules = beside(__file__, "kinship_chain.rules")
+    epochs, learning_rate = 4, 5e-3
+    curriculum = (2, 3)
+
+
+class _TemporalChain(Temporal, ChainTask):
+    rules = beside(__file__, "temporal_chain.rules")
 
 
 class _Written(ChainTask):
@@ -46,9 +69,9 @@ class _QuotingPairs(ChainLearner):
         return x.quote_about(*source.tolist())
 
 
-class _WrittenKinship(_Written, KinshipChain):
+class _WrittenKinship(_Written, _KinshipChain):
     pass
 
 
-class _WrittenTemporal(_Written, TemporalChain):
+class _WrittenTemporal(_Written, _TemporalChain):
     pass

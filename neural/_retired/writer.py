@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ..networks._decoders import HIDDEN, MAX_HOPS, Chain, Decoder
+from .._recipes.texts.attention import HIDDEN, AttendingCell, without_padding
 from ..networks._encoder import WIDTH, Encoding
 from ..networks._pairs import Links, PairReader
 from ..networks._text import Text
+from .two_decoders import MAX_HOPS, Chain
 
 _LEAST_HOPS = 2
 _TINY = 1e-12
@@ -31,7 +32,7 @@ class RuleWriter(nn.Module):
         self.stop = len(converses)
         self.reader = PairReader(encoding, converses, traits)
         self.memory = nn.Linear(WIDTH, HIDDEN)
-        self.decoder = Decoder(2 * HIDDEN)
+        self.decoder = AttendingCell(2 * HIDDEN)
         self.hop_embedding = nn.Embedding(self.stop + 1, HIDDEN)
         self.step_embedding = nn.Embedding(steps, HIDDEN)
         self.step = nn.Sequential(
@@ -80,10 +81,10 @@ class RuleWriter(nn.Module):
     def _conclusions(self, hops: Tensor, links: Links) -> Tensor:
         memory = self.memory(links.encoded.states).tanh()
         so_far, *later = self.hop_embedding(hops)
-        steps, state = [], None
+        steps, state, prior = [], None, without_padding(links.encoded.sentence)
         for hop in later:
             body = torch.cat([so_far, hop])
-            output, state, _ = self.decoder(body[None, None], state, memory, links.encoded)
+            output, state, _ = self.decoder(body[None, None], state, memory, prior)
             steps.append(self.step(torch.cat([output[0, 0], body])))
             so_far = self.step_embedding(steps[-1].argmax())
         return torch.stack(steps)

@@ -1,13 +1,12 @@
 """A run's proofs as text."""
 
-import os
 import re
 from pathlib import Path
 
 from ... import Proof
 
-_RECIPES = re.escape(f"{Path(__file__).parents[1] / '_recipes'}{os.sep}")
-_FOLDER_OF_A_RECIPE = re.compile(rf"{_RECIPES}(\w+{re.escape(os.sep)})?")
+_PACKAGE = re.escape(str(Path(__file__).parents[1]))
+_FOLDER_OF_A_RECIPE = re.compile(rf"{_PACKAGE}/_(recipes|retired)/([\w.]+/)*")
 
 
 def proof_text(proof: Proof) -> str:

@@ -17,9 +17,10 @@ _SENTENCE_END = re.compile(rf"{_NAME}|(?<=[.!?])(?<!\bMr\.)(?<!\bMrs\.)(?<!\bDr\
 
 
 def read_marked(written: str, query: Sequence[str], hide_names: bool) -> Text:
-    """Number the ends of the query 0 and 1, and the rest as they appear.
+    """Make a `Text` of a string whose names stand in [brackets].
 
-    A query of more than two is a path.
+    The ends of the `query` are the entities 0 and 1, and a query of more than two is a path. With
+    `hide_names` the network sees one word for all names.
     """
     written = " ".join(written.split())
     found = _names_in(written)

@@ -19,7 +19,16 @@ _ROLES = 13
 
 @dataclass(frozen=True)
 class Encoding:
-    """How to encode. Without `roles` the encoder cannot tell which entities are asked about."""
+    """The settings of an `Encoder`.
+
+    Attributes:
+        name: `"bilstm"`, or a Hugging Face model's name or folder, whose features are added.
+        tune: Train that model too.
+        roles: Tell the encoder which entities are asked about.
+        dropout: The share of the units that training drops.
+        word_dropout: The share of the words that training hides.
+        layers: Of the BiLSTM.
+    """
 
     name: str
     tune: bool = False
@@ -44,6 +53,13 @@ class Encoded(NamedTuple):
 
 
 class Encoder(nn.Module):
+    """A BiLSTM from a list of `Text` to `states` `[batch, words, Encoder.width]`.
+
+    The result also has each word's `sentence` and `entity`, which are -1 where there is none.
+    """
+
+    width = WIDTH
+
     def __init__(self, encoding: Encoding) -> None:
         super().__init__()
         self.encoding = encoding

@@ -34,10 +34,20 @@ class Pairs(NamedTuple):
 
 
 class Links(NamedTuple):
-    logits: Tensor  # [batch, entities, entities, relations + 1], none last; set above the diagonal
-    traits: Tensor  # [batch, entities, traits]
+    """What a `PairReader` returns.
+
+    Attributes:
+        logits: `[batch, entities, entities, relations + 1]`, above the diagonal. None is last.
+        traits: `[batch, entities, traits]`.
+        pairs: The pairs of mentions that were read, with their `entities` and `sentences`.
+        pair_logits: `[pairs, relations]`, from the lower entity to the higher.
+        encoded: What the `Encoder` returned.
+    """
+
+    logits: Tensor
+    traits: Tensor
     pairs: Pairs
-    pair_logits: Tensor  # [pairs, relations], from the lower entity to the higher
+    pair_logits: Tensor
     encoded: Encoded
 
 
@@ -84,8 +94,9 @@ class PairAttention(nn.Module):
 
 
 class PairReader(PairAttention):
-    """It is never told the question, so it cannot guess the answer in place of the rules.
+    """Reads `Links` from a list of `Text`: a relation, or none, for every two nearby entities.
 
+    It is never told the question, so it cannot guess the answer in place of the rules.
     `converses[r]` is the relation that `r` becomes when the two entities change places.
     """
 

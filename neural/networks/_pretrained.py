@@ -1,17 +1,15 @@
 """Word features from a Hugging Face model, which reads one sentence at a time."""
 
 import hashlib
-import sqlite3
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
 from typing import Any
 
-import platformdirs
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from ... import Error
+from . import _feature_cache
 from ._text import SOMEONE, Sentence
 
 Words = tuple[str, ...]
@@ -21,7 +19,6 @@ _PLACEHOLDERS = ("Alex", "Sam", "Jordan", "Taylor", "Morgan", "Casey", "Jamie", 
 # A model's last layers serve its pretraining task, and syntax is clearest below them.
 _DEPTH = 2 / 3
 _SENTENCES_AT_ONCE = 32
-_CACHE = "features-1.sqlite"
 
 
 def with_placeholders(sentence: Sentence) -> Words:
@@ -119,27 +116,13 @@ class Frozen:
         digest.update(repr(words).encode())
         return digest.digest()
 
-    # The cache only saves time, so a run goes on without one that is damaged or read-only.
     def _recall(self, sentences: Sequence[Words]) -> None:
-        if not sentences:
-            return
-        with suppress(OSError, sqlite3.Error), closing(_cache()) as cache:
-            for words in sentences:
-                rows = cache.execute("SELECT data FROM features WHERE key = ?", [self._key(words)])
-                for (data,) in rows:
-                    features = torch.frombuffer(bytearray(data), dtype=torch.half)
-                    self._known[words] = features.view(len(words), self.width)
+        by_key = {self._key(words): words for words in sentences}
+        for key, features in _feature_cache.recalled(by_key).items():
+            self._known[by_key[key]] = features.view(len(by_key[key]), self.width)
 
     def _store(self, sentences: Sequence[Words]) -> None:
-        rows = [(self._key(words), self._known[words].numpy().tobytes()) for words in sentences]
-        with suppress(OSError, sqlite3.Error), closing(_cache()) as cache, cache:
-            cache.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", rows)
-
-
-def _cache() -> sqlite3.Connection:
-    cache = sqlite3.connect(platformdirs.user_cache_path("ruleengine", ensure_exists=True) / _CACHE)
-    cache.execute("CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, data BLOB)")
-    return cache
+        _feature_cache.store({self._key(words): self._known[words] for words in sentences})
 
 
 def _loaded(name: str) -> tuple[Any, Any]:

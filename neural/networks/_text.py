@@ -17,18 +17,26 @@ REPEAT_REACH = 3
 
 
 class Sentence(NamedTuple):
+    """A sentence as it was written, its words, and for each word its entity's number or -1."""
+
     written: str
     words: tuple[str, ...]
-    entities: tuple[int, ...]  # for each word
+    entities: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Text:
-    """The question is how entity 1 relates to entity 0."""
+    """A text as the networks take it. The question is how entity 1 relates to entity 0.
+
+    Attributes:
+        sentences: Each is a `Sentence`.
+        names: The name of each entity.
+        path: The entities from 0 to 1, if the network is given them.
+    """
 
     sentences: tuple[Sentence, ...]
-    names: tuple[str, ...]  # by entity
-    path: tuple[int, ...] = ()  # the entities from 0 to 1, where the setting gives them
+    names: tuple[str, ...]
+    path: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.words)

@@ -1,4 +1,4 @@
-"""The networks that read handwritten symbols."""
+"""The networks that read pictures."""
 
 import math
 from collections.abc import Sequence
@@ -37,7 +37,12 @@ def _block(
 
 
 class SymbolEncoder(nn.Module):
-    """A CNN from each sample's pictures, as bytes `[n, side, side]`, to padded features."""
+    """A CNN from each sample's grey pictures, as bytes `[n, side, side]`, to padded features.
+
+    `side` is 8 or 28. In training, each picture is moved and bent by about the share `distortion`.
+    """
+
+    width = FEATURES
 
     def __init__(self, side: int, distortion: float) -> None:
         super().__init__()
@@ -72,22 +77,3 @@ class PictureReader(nn.Sequential):
         super().__init__(*blocks, nn.Flatten(), *dense, nn.Linear(FEATURES, outputs))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.insert(0, Distortion(0.1, "border"))
-
-
-def symbol_reader(side: int, distortion: float, classes: int) -> nn.Module:
-    return nn.Sequential(SymbolEncoder(side, distortion), nn.Linear(FEATURES, classes))
-
-
-class DirectReader(nn.Module):
-    """The `end-to-end` baseline: the same CNN, then an LSTM that names the answer."""
-
-    def __init__(self, side: int, distortion: float, answers: int) -> None:
-        super().__init__()
-        self.encoder = SymbolEncoder(side, distortion)
-        self.sequence = nn.LSTM(FEATURES, 256, batch_first=True)
-        self.answer = nn.Linear(256, answers)
-
-    def forward(self, samples: Sequence[Tensor]) -> Tensor:
-        states, _ = self.sequence(self.encoder(samples))
-        logits: Tensor = self.answer(states[range(len(samples)), [len(x) - 1 for x in samples]])
-        return logits

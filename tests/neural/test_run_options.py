@@ -133,7 +133,6 @@ def replace_in(path, old, new):
         ("own_tasks:Sums --facts a=b", "facts"),
         ("addition --draws 9", "draws"),
         ("addition --network own_tasks:Net", "network"),
-        (f"{KINSHIP} --method end-to-end --rules given", "rules"),
         (f"{KINSHIP} --inference fuzzy", "inference"),
     ],
 )
@@ -277,6 +276,8 @@ def test_a_full_disk_gets_one_line_and_loses_nothing(run):
         ("formula --data hwf --method ngs", "table/0.png"),
         ("formula --data hwf --method end-to-end", ""),
         ("multihop-formula --data hwf --method ws-nesyl --plr 0.5", "table/0.png " * 3),
+        (KINSHIP, "[Bo] met [Cy] and [Al]. --query Bo Al"),
+        (f"{KINSHIP} --method gsm", "[Bo] met [Cy] and [Al]. --query Bo Al"),
         *(
             (f"own_tasks:{task} --method {method}", f"0 1 --task own_tasks:{task}")
             for task, method in [
@@ -293,7 +294,7 @@ def test_a_full_disk_gets_one_line_and_loses_nothing(run):
     ],
 )
 def test_a_run_on_a_device_without_float64_is_the_run_on_the_cpu(run, monkeypatch, train, predict):
-    monkeypatch.setattr("torch.nn.modules.rnn._VF", SimpleNamespace(lstm=lstm_on_the_host))
+    monkeypatch.setattr("torch.nn.modules.rnn._VF", SimpleNamespace(**ON_THE_HOST))
     monkeypatch.setattr("ruleengine.neural._recipes.addition.task._WARM_UP_EXAMPLES", 5)
     monkeypatch.setattr("ruleengine.neural._recipes.multihop_formula.task._TEST_HOPS", [2])
     monkeypatch.setattr("ruleengine.neural._recipes.multihop_formula.task._TRAINING_HOPS", [2])
@@ -318,6 +319,15 @@ def lstm_on_the_host(x, state, weights, *options):
     assert {each.device.type for each in (*state, *weights)} == {x.device.type}
     results = torch.lstm(x.cpu(), [s.cpu() for s in state], [w.cpu() for w in weights], *options)
     return [each.to(x.device) for each in results]
+
+
+def cell_on_the_host(x, state, *weights):
+    assert {each.device.type for each in (*state, *weights)} == {x.device.type}
+    results = torch.lstm_cell(x.cpu(), [s.cpu() for s in state], *(w.cpu() for w in weights))
+    return [each.to(x.device) for each in results]
+
+
+ON_THE_HOST = {"lstm": lstm_on_the_host, "lstm_cell": cell_on_the_host}
 
 
 def numbers_apart(text):

@@ -63,7 +63,8 @@ def test_clutrr_as_people_save_it(tmp_path, separator):
     saved = "\ufeff" + file.getvalue()
     (tmp_path / TRAIN).unlink()
     (tmp_path / f"{TRAIN.upper()}.gz").write_bytes(gzip.compress(saved.encode()))
-    assert examples(tmp_path) == clean
+    for found, expected in zip(examples(tmp_path), clean, strict=True):
+        assert [(e.x, e.y, e.symbols) for e in found] == [(e.x, e.y, e.symbols) for e in expected]
 
 
 @pytest.mark.parametrize(

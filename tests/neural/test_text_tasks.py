@@ -6,15 +6,14 @@ import re
 import pytest
 import torch
 import transformers
-from stories import SENTENCES, write_clutrr, write_timebank
+from stories import write_clutrr, write_timebank
 
 from ruleengine import Error
 from ruleengine._cli.main import main
-from ruleengine.neural._recipes.kinship.task import LearnedStory
+from ruleengine.neural._recipes.texts.walker import Walker
 from ruleengine.neural.networks._brackets import read_marked
 from ruleengine.neural.networks._encoder import Encoding
 from ruleengine.neural.networks._pretrained import Frozen, Tuned
-from ruleengine.neural.networks._walker import Walker
 
 STORY = "[Bo] called his mother [Ann]. [Ann] and her mother [Cy] baked bread."
 
@@ -73,7 +72,7 @@ def test_a_proof_quotes_its_sentences(cli, story_run):
     assert status == 0 and re.match(r"answer: grandmother\nscore: 0\.\d+\n", output)
     assert re.search(r'link\(Bo,Ann,parent\) .*  "\[Bo\] called his mother \[Ann\]\."', output)
     assert re.search(r'link\(Cy,Ann,child\) .*  "\[Ann\] and her mother \[Cy\] baked', output)
-    assert "  kinship/kinship_story.rules:" in output
+    assert "  story.rules:" in output
 
 
 @pytest.mark.parametrize(
@@ -112,6 +111,19 @@ def test_every_method_learns_from_stories(cli, easy, tmp_path, options):
         assert re.search(r'hop\(1,\w+\) .*"\[', shown)
 
 
+def test_the_literal_procedure_answers_with_its_decoder(cli, timebank, tmp_path):
+    options = ["--data", timebank, "--encoder", "bilstm", "--method", "ws-nesyl", "--literal"]
+    metrics = trained(cli, tmp_path, "temporal", *options, "--epochs", 6)
+    assert metrics["test_accuracy"] == 1 and metrics["options"]["literal"]
+    question = ["Earlier they [ate]. Earlier they [slept]. Earlier they [won].", "--query"]
+    question += ["ate", "slept", "won"]
+    assert cli("predict", tmp_path, *question)[1].startswith("answer: after")
+    saved = torch.load(tmp_path / "checkpoint.pt")
+    saved["progress"]["best_weights"]["network.conclusion.2.bias"][2] = 100
+    torch.save(saved, tmp_path / "checkpoint.pt")
+    assert "the decoder answers includes" in cli("predict", tmp_path, *question)[2]
+
+
 @pytest.mark.parametrize("method", ["proofs", "ws-nesyl", "gsm"])
 def test_the_story_the_query_and_the_answer_are_all_that_is_read(cli, tmp_path, method):
     weights = []
@@ -128,17 +140,6 @@ def test_the_story_the_query_and_the_answer_are_all_that_is_read(cli, tmp_path, 
         saved = torch.load(folder / "checkpoint.pt")["weights"].values()
         weights.append([value for value in saved if isinstance(value, torch.Tensor)])
     torch.testing.assert_close(*weights)
-
-
-def test_compositions_are_learnt_with_the_stories(cli, tmp_path, monkeypatch):
-    """One wording and a long warm-up make it quick. Only chains of three hops name the classes."""
-    monkeypatch.setattr("stories.SENTENCES", SENTENCES[:1])
-    monkeypatch.setattr(LearnedStory, "curriculum", [2] * 40)
-    options = ["--encoder", "bilstm", "--rules", "learned", "--epochs", 1]
-    metrics = trained(cli, tmp_path, "kinship", "--data", write_clutrr(tmp_path, 400), *options)
-    # The commonest answer is right for one story in ten.
-    assert metrics["test_accuracy"] >= 0.5
-    assert "composes(sibling, sibling, sibling)." in (tmp_path / "learned.rules").read_text()
 
 
 @pytest.mark.parametrize("method", ["exact", "ws-nesyl", "gsm", "end-to-end"])

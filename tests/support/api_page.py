@@ -5,6 +5,7 @@ import re
 
 import ruleengine
 import ruleengine.neural
+import ruleengine.neural.networks
 
 MADE_FOR_YOU = {
     "Answers",
@@ -55,7 +56,7 @@ def _entry(name, thing):
 
 def api_page():
     parts = ["# Python API\n\nThese names are public. Anything that begins with `_` may change."]
-    for module in (ruleengine, ruleengine.neural):
+    for module in (ruleengine, ruleengine.neural, ruleengine.neural.networks):
         parts.append(f"## `{module.__name__}`")
         names = sorted(
             module.__all__, key=lambda name: (name[0].isupper(), name != "Reasoner", name)

@@ -7,6 +7,7 @@ from unittest import mock
 
 import ruleengine
 import ruleengine.neural
+import ruleengine.neural.networks
 from ruleengine._cli.main import main
 
 COMMANDS = ["check", "query", "compile", "export", "fmt", "explain", "lsp", "train", "predict"]
@@ -23,7 +24,7 @@ def _parameters(function):
 def signatures():
     """Each public name with its parameters as [name, kind, default]; None for an attribute."""
     found = {}
-    for module in (ruleengine, ruleengine.neural):
+    for module in (ruleengine, ruleengine.neural, ruleengine.neural.networks):
         for name in module.__all__:
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
             found[path] = None if name == "Error" else _parameters(thing)

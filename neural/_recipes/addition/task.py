@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .... import Error
-from ..._reasoner import Reasoner
-from ..._training.learners import Learner
-from ..._training.task import Example, Task
-from ...networks._vision import DirectReader, symbol_reader
-from ..handwriting import read_symbols
+from ruleengine import Error
+from ruleengine.neural import Example, Learner, Reasoner, Task
+
+from ..files import beside
+from ..handwriting import DirectReader, read_symbols, symbol_reader
 from .mnist import Digits, load_mnist
 
 _MAX_DIGITS = 500
@@ -104,7 +103,8 @@ class _LeadingColumn(NamedTuple):
 class LongAddition(MnistAddition):
     """The sums are too many to list, so the label goes in as the digits of the input `total`."""
 
-    rules = str(Path(__file__).with_name("long_addition.rules"))
+    rules = beside(__file__, "long_addition.rules")
+    shared_networks, shared_sources = (("left", "right"),), ()
 
     def __init__(self, digits: int) -> None:
         self.digits = digits
@@ -136,6 +136,10 @@ class LongAddition(MnistAddition):
 
     def make_learner(self, method: str, plr: float) -> Learner | None:
         return None if method == "gsm" else _ColumnLearner(self, method, plr)
+
+    def show(self, example: Example, name: str | None = None, position: int = 0) -> Any:
+        left, right = example.x.chunk(2)
+        return {"left": left, "right": right}[name][-1 - position] if name else None
 
     def read(self, arguments: Sequence[str]) -> Tensor:
         if len(arguments) % 2:

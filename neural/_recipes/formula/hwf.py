@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .... import Error
-from ...networks._picture_files import open_grey
+from ruleengine import Error
+from ruleengine.neural.networks import open_grey
+
 from ..handwriting import framed
 
 SYMBOLS = "123456789+-*/"

@@ -7,11 +7,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .... import Error
-from ..._methods.back_search import BackSearch
-from ..._training.task import Example, Task
-from ...networks._vision import DirectReader, symbol_reader
-from ..handwriting import read_symbols
+from ruleengine import Error
+from ruleengine.neural import BackSearch, Example, Task
+
+from ..handwriting import DirectReader, read_symbols, symbol_reader
 from .hwf import BOX, SIDE, STROKE, SYMBOLS, Written, load_hwf, pools
 
 

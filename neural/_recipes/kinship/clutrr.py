@@ -1,17 +1,16 @@
 """Reads the CSV files of one CLUTRR set."""
 
 import ast
+import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from .... import Error
-from ...._engine.plugin import Table, did_you_mean, header_key
-from ...networks._brackets import read_marked
-from ...networks._text import Text
-from ..downloads import fetched
-from ..files import files_in
+from ruleengine import Error, RulesError, loads
+from ruleengine.neural.networks import Text, read_marked
+
+from ..files import fetched, files_in
 
 URL = (
     "https://raw.githubusercontent.com/uclnlp/ctp/8cd7e639024f2aa28bdae4783e940cad784580ae"
@@ -30,6 +29,7 @@ SHA256 = {
     "1.10_test.csv": "4df345af503330e22b4070a8bf4c27be2ee01281b8b340cecb901c25d95d5290",
 }
 _COLUMNS = ("story", "query", "target")
+_CHAIN_COLUMNS = ("edge_types", "story_edges", "genders")
 
 
 class Row(NamedTuple):
@@ -38,6 +38,7 @@ class Row(NamedTuple):
     path: tuple[int, ...]  # empty where the file does not say
     hops: tuple[str, ...]  # the labels along it, for reports alone
     file: str
+    line: int = 0
 
 
 def load_clutrr(
@@ -64,28 +65,44 @@ def load_clutrr(
 
 
 def _rows(path: Path, name: str, relations: Sequence[str], needs_paths: bool) -> Iterator[Row]:
-    table = Table(path).with_header(lambda found: [c for c in _COLUMNS if c not in found])
-    header = list(map(header_key, table.header))
-    for line, cells in table:
+    try:
+        table = _cells(path, _COLUMNS + _CHAIN_COLUMNS)
+    except Error:
+        table = _cells(path, _COLUMNS)
+    for line, cells in table.items():
         try:
-            named = dict(zip(header, cells, strict=True))
-            yield _row(named, name.rpartition("_")[0], relations, needs_paths)
+            yield _row(cells, name.rpartition("_")[0], relations, needs_paths)._replace(line=line)
         except Error as error:
-            raise table.error(line, error) from None
+            raise Error(f"{path}:{line}: {error}") from None
+
+
+def _cells(path: Path, columns: Sequence[str]) -> dict[int, dict[str, str]]:
+    """Return each row's cells by its line."""
+    declaration = f"facts row(line, {', '.join(f'{column}: name' for column in columns)})."
+    try:
+        kb = loads(declaration, facts={"row": path})
+    except RulesError as error:
+        raise Error(error.diagnostics[0].message) from None
+    rows = kb.rows(f"row(Line, {', '.join(map(str.upper, columns))})")
+    return {
+        line: {column: cell or "" for column, cell in zip(columns, cells, strict=True)}
+        for line, *cells, _ in rows
+    }
 
 
 def _row(cells: Mapping[str, str], file: str, relations: Sequence[str], needs_path: bool) -> Row:
     def relation(label: str) -> str:
         name = label.strip().lower().replace("-", "_")
         if name not in relations:
-            raise Error(f"unknown relation `{label}`{did_you_mean(name, relations)}")
+            [nearest] = difflib.get_close_matches(name, relations, 1, 0)
+            raise Error(f"unknown relation `{label}`; did you mean `{nearest}`?")
         return name
 
     with _expecting(cells, "query", "('Ann', 'Bo')"):
         first, second = ast.literal_eval(cells["query"])
         text = read_marked(cells["story"], [first.strip(), second.strip()], hide_names=True)
     row = Row(text, relation(cells["target"]), (), (), file)
-    if not all(cells.get(name) for name in ("edge_types", "story_edges", "genders")):
+    if not all(cells.get(name) for name in _CHAIN_COLUMNS):
         return row
     with suppress(*() if needs_path else (Error,)):
         with _expecting(cells, "edge_types", "['son', 'wife']"):

@@ -10,12 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .... import Error, Proof
-from ..._reasoner import Reasoner
-from ..._training.learners import Learner, Reading
-from ..._training.task import Example, Task
-from ...networks._pairs import Links, PairReader
-from ...networks._text import Text, padded
+from ruleengine import Error, Proof
+from ruleengine.neural import Example, Learner, Reading, Reasoner, Task
+from ruleengine.neural.networks import Links, PairReader, Text
+
+from ..texts.task import labelled_path, padded
 
 # The score of "no answer", which competes with the answers. Without it, a very weak proof would
 # get the whole share whenever it is the only proof.
@@ -59,12 +58,15 @@ class StoryLearner(Learner):
         shares = _log_shares(answers.log_probs).exp()
         chances = shares[range(len(examples)), [answers.values.index(e.y) for e in examples]]
         predictions = [answers.values[number] for number in shares[:, :-1].argmax(1).tolist()]
-        classes = links.logits.argmax(-1)
-        turned = torch.cat([self.network.converses, torch.tensor([len(self.network.converses)])])
-        classes = classes.triu() + turned[classes].triu(1).mT
-        paths = (pairwise(example.symbols["people"]) for example in examples)
-        hops = [c.new_tensor([c[h] for h in path]) for c, path in zip(classes, paths, strict=True)]
-        return Reading(predictions, chances.tolist(), {"link": padded(hops)})
+        classes, converses = links.logits.argmax(-1).cpu(), self.network.converses.tolist()
+        turned = torch.tensor([*converses, len(converses)])
+        tables = (classes.triu() + turned[classes].triu(1).mT).tolist()
+        hops = [
+            [table[first][second] for first, second in pairwise(labelled_path(example))]
+            for table, example in zip(tables, examples, strict=True)
+        ]
+        symbols = {"link": padded(hops, classes.device)}
+        return Reading(predictions, chances.tolist(), symbols, _arguments(links, texts))
 
     def shown(self, x: Text) -> tuple[Any, float, Proof]:
         links = _doubted(self.network([x]))
@@ -100,7 +102,7 @@ def _retold(proof: Proof, names: Sequence[str]) -> Proof:
 def _source(links: Links, text: Text, low: int, high: int) -> str:
     """Quote the sentences of the two mentions that speak most for a link."""
     pairs = links.pairs
-    own = (pairs.entities.sort(1).values == torch.tensor([low, high])).all(1)
+    own = (pairs.entities.sort(1).values == pairs.entities.new_tensor([low, high])).all(1)
     relation = links.logits[0, low, high, :-1].argmax()
     if not own.any():
         return "not stated"

@@ -1,46 +1,38 @@
 """The task `kinship`: how two people of a CLUTRR story are related."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
-from .... import Error, load
-from ..._training.task import Example
-from ...networks._encoder import BILSTM
-from ...networks._pairs import PairReader
-from ..chains import ChainTask
-from ..reading import ROBERTA, TextTask, beside, values_of
-from ..trees import PAPERS, TreeTask
+from ruleengine import Error, load
+from ruleengine.neural import Example, Learner
+from ruleengine.neural.networks import PairReader
+
+from ..files import beside
+from ..texts.task import BILSTM, ROBERTA, TextTask
+from ..texts.walks import WalkTask
 from .clutrr import Row, load_clutrr
-from .learned_story import LearnedStoryLearner
 from .story import StoryLearner
 
 _HELD_WORDINGS, _PATTERNS_TO_ONE_HELD = 0.015, 12
-# The logits of a table of compositions must move much further than a network's weights.
-_TABLE_RATE = 0.05
 
-
-@cache
-def _stated() -> list[str]:
-    return list(map(str, load(beside(__file__, "kinship_story.rules")).classes("link")[:-1]))
-
-
-@cache
-def _gender_free() -> dict[str, str]:
-    facts = values_of(load(beside(__file__, "kinship_names.rules")), "called(R, G, Name)")
-    return {name: relation for relation, _, name in facts}
+_VOCABULARY = load(beside(__file__, "story.rules"))
+STATED = list(map(str, _VOCABULARY.classes("link")[:-1]))
+OPPOSITE = {row.R: row.S for row in _VOCABULARY.rows("opposite(R, S)")}
+CALLED = {(row.R, row.G): row.Name for row in _VOCABULARY.rows("called(R, G, Name)")}
+GENDER_FREE = {name: relation for (relation, _), name in CALLED.items()}
 
 
 class Kinship(TextTask):
+    trait = "gender"
     hides_names = True
 
     def examples(self, data: Path | None) -> tuple[Sequence[Example], Sequence[Example]]:
-        train, test = load_clutrr(data, list(_gender_free()), self.gives_path)
+        train, test = load_clutrr(data, list(GENDER_FREE), self.gives_path)
         return list(map(self._example, train)), list(map(self._example, test))
 
     def _example(self, row: Row) -> Example:
@@ -49,15 +41,15 @@ class Kinship(TextTask):
                 f"{row.file}: --input path needs chains of 2 hops or more, in the columns "
                 "story_edges, edge_types and genders"
             )
-        relations = [_gender_free()[hop] for hop in row.hops]
-        hops = [_stated().index(r) for r in relations] if set(relations) <= {*_stated()} else []
+        relations = [GENDER_FREE[hop] for hop in row.hops]
+        hops = [STATED.index(r) for r in relations] if set(relations) <= {*STATED} else []
         symbols = {"hop": hops, "link": hops, "people": row.path}
         text = replace(row.text, path=row.path) if self.gives_path else row.text
-        return Example(text, row.answer, len(row.hops), symbols, part=row.file)
+        name = f"{row.file}, line {row.line}"
+        return Example(text, row.answer, len(row.hops), symbols, row.file, name)
 
     def converses(self) -> list[int]:
-        opposite = dict(values_of(load(beside(__file__, "kinship_story.rules")), "opposite(R, S)"))
-        return [_stated().index(opposite[relation]) for relation in _stated()]
+        return [STATED.index(OPPOSITE[relation]) for relation in STATED]
 
     def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
         """Validate on whole patterns of hops, and on whole sentences, that training never sees."""
@@ -84,59 +76,37 @@ def _lot(item: object) -> float:
 
 
 class Story(Kinship):
-    rules = beside(__file__, "kinship_story.rules")
+    rules = beside(__file__, "story.rules")
     epochs = 8
     curriculum: Sequence[int] = (2,)
-    learner = StoryLearner
 
     def network(self) -> nn.Module:
         return PairReader(self.encoding, self.converses(), 2)
 
-    def make_learner(self, method: str, plr: float) -> Any:
+    def make_learner(self, method: str, plr: float) -> Learner:
         if plr:
             raise Error("--plr needs a reasoning decoder: add --input path, or --method ws-nesyl")
-        return self.learner(self)
+        return StoryLearner(self)
 
 
-class LearnedStory(Story):
-    epochs, curriculum = 3, (2, 2, 2)
-    learner = LearnedStoryLearner
-
-    def learning_rates(self, learner: nn.Module) -> Mapping[nn.Module, float]:
-        return {**super().learning_rates(learner), learner.get_submodule("near"): _TABLE_RATE}
-
-
-class KinshipChain(Kinship, ChainTask):
-    rules = beside(__file__, "kinship_chain.rules")
-    trait = "gender"
-    epochs, learning_rate = 4, 5e-3
-    curriculum: Sequence[int] = (2, 3)
-
-
-class KinshipTree(Kinship, TreeTask):
-    rules = beside(__file__, "kinship_tree.rules")
-    trait = "gender"
+class KinshipWalks(Kinship, WalkTask):
+    rules, literal_rules = beside(__file__, "tree.rules"), beside(__file__, "literal.rules")
     epochs = 2
+
+    def answer_of(self, conclusion: Any, trait: Any) -> Any:
+        return CALLED.get((conclusion, trait))
 
 
 def kinship(
-    method: str,
-    input: str = "story",
-    encoder: str | None = None,
-    tune: bool = False,
-    rules: str = "given",
+    method: str, input: str = "story", encoder: str | None = None, tune: bool = False
 ) -> Kinship:
     task: Kinship
     if (method, input) == ("exact", "story"):
         raise Error("`--method exact` needs --input path; for the story alone, use --method proofs")
     if (method, input) == ("proofs", "story"):
-        task = (LearnedStory if rules == "learned" else Story)(method, encoder or ROBERTA, tune)
-    elif method in PAPERS:
-        task = KinshipTree(method, encoder or BILSTM, tune)
+        task = Story(method, encoder or ROBERTA, tune)
     else:
-        task = KinshipChain(method, encoder or BILSTM, tune)
+        task = KinshipWalks(method, encoder or BILSTM, tune)
     task.gives_path = input == "path"
-    if rules == "learned" and not isinstance(task, Story):
-        raise Error("--rules learned applies to --method proofs with --input story")
     task.recorded_options = {**task.recorded_options, "input": input}
     return task

@@ -10,9 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..._training.learners import Learner
-from ..._training.task import Example
-from ...networks._vision import FEATURES, SymbolEncoder
+from ruleengine.neural import Example, Learner
+from ruleengine.neural.networks import SymbolEncoder
+
+from ..files import beside
 from ..formula.hwf import SIDE, SYMBOLS, Written, load_hwf, pools
 from ..formula.task import Formula, as_examples
 
@@ -22,7 +23,7 @@ _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": ope
 
 
 class MultihopFormula(Formula):
-    rules = str(Path(__file__).with_name("multihop.rules"))
+    rules = beside(__file__, "multihop.rules")
     epochs = 6
     curriculum = (5, 5, 5)
     lengths = range(3, 43, 2)
@@ -82,7 +83,7 @@ class TwoDecoders(nn.Module):
     def __init__(self, distortion: float) -> None:
         super().__init__()
         self.encoder = SymbolEncoder(SIDE, distortion)
-        self.perception = _mlp(FEATURES, FEATURES, len(SYMBOLS))
+        self.perception = _mlp(SymbolEncoder.width, SymbolEncoder.width, len(SYMBOLS))
         self.reasoning = _mlp(_VALUES + 2 * len(SYMBOLS), 512, _VALUES)
 
     def forward(self, samples: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

@@ -1,21 +1,17 @@
 """The task `temporal`: how the first event of a chain relates to the last, in TimeBank-Dense."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
-from .... import Error, Proof
-from ..._answers import Answers
-from ..._training.learners import Learner, Reading
-from ..._training.task import Example
-from ...networks._events import EventReader
-from ...networks._text import Text
-from ..chains import ChainTask
-from ..reading import ROBERTA, TextTask, beside
-from ..trees import PAPERS, TreeTask
+from ruleengine import Error
+from ruleengine.neural import Example, Learner
+
+from ..files import beside
+from ..texts.task import ROBERTA, TextTask
+from ..texts.walks import WalkTask
+from .events import EventLearner, EventReader
 from .timebank import EventChain, load_timebank
 
 _CONVERSES = {
@@ -53,65 +49,23 @@ class Temporal(TextTask):
         ]
 
 
-class TemporalChain(Temporal, ChainTask):
-    rules = beside(__file__, "temporal_chain.rules")
-
-
-class TemporalTree(Temporal, TreeTask):
-    rules = beside(__file__, "temporal_tree.rules")
+class TemporalWalks(Temporal, WalkTask):
+    rules, literal_rules = beside(__file__, "tree.rules"), beside(__file__, "literal.rules")
     epochs = 4
     encodes_question, sway = True, 10.0
 
 
 class Events(Temporal):
-    rules = beside(__file__, "temporal_events.rules")
+    rules = beside(__file__, "events.rules")
 
     def network(self) -> nn.Module:
         return EventReader(self.encoding, self.converses())
 
-    def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
-        whole, hops = network(xs)
-        return {"whole": whole, "hop": hops, "lengths": {"hop": [len(x.path) - 1 for x in xs]}}
-
-    def make_learner(self, method: str, plr: float) -> Any:
+    def make_learner(self, method: str, plr: float) -> Learner:
         if plr:
             raise Error("--plr needs a reasoning decoder: add --method ws-nesyl")
         return EventLearner(self, method, plr)
 
 
-class EventLearner(Learner):
-    """Takes each answer's probability given that the hops and the whole agree."""
-
-    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
-        answers = self.reasoner(**self.task.inputs(self.network, [e.x for e in examples]))
-        losses = -_log_shares(answers, [e.y for e in examples])
-        return losses, losses < math.inf
-
-    def read(self, examples: Sequence[Example]) -> Reading:
-        inputs = self.task.inputs(self.network, [e.x for e in examples])
-        answers = self.reasoner(**inputs)
-        chances = _log_shares(answers, [e.y for e in examples]).exp().tolist()
-        return Reading(list(answers.predict()), chances, {"hop": inputs["hop"].argmax(-1)})
-
-    def shown(self, x: Text) -> tuple[Any, float, Proof]:
-        answers = self.reasoner(**self.task.inputs(self.network, [x]))
-        predicted = answers.predict()
-
-        def note(name: str, index: int) -> str:
-            return x.quote_about(*(x.path[index : index + 2] if name == "hop" else (0, 1)))
-
-        proof = answers.given(predicted).explain(0, note=note)
-        return predicted[0], _log_shares(answers, predicted).exp().item(), proof
-
-
-def _log_shares(answers: Answers, ys: Sequence[Any]) -> Tensor:
-    return answers.log_probs.log_softmax(1)[range(len(ys)), list(map(answers.values.index, ys))]
-
-
-def temporal(
-    method: str,
-    encoder: str = ROBERTA,
-    tune: bool = False,
-) -> Temporal:
-    kind = TemporalTree if method in PAPERS else TemporalChain
-    return (Events if method == "exact" else kind)(method, encoder, tune)
+def temporal(method: str, encoder: str = ROBERTA, tune: bool = False) -> Temporal:
+    return (Events if method == "exact" else TemporalWalks)(method, encoder, tune)

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from .... import Error, loads
-from ...._engine.plugin import read_text
-from ...networks._text import NO_ENTITY, Sentence, Text
-from ..downloads import fetched
-from ..files import files_in
+from ruleengine import Error, loads
+from ruleengine.neural.networks import Sentence, Text
+
+from ..files import fetched, files_in, text_of
 
 URL = (
     "https://raw.githubusercontent.com/nchambers/caevo/86af3c584d7cc70ee09ef851971f055c568246a9"
@@ -86,7 +85,7 @@ def load_timebank(data: Path | None) -> list[list[EventChain]]:
 
 def _documents(path: Path) -> dict[str, Document]:
     try:
-        root = ElementTree.fromstring(read_text(path).lstrip())
+        root = ElementTree.fromstring(text_of(path).lstrip())
     except ElementTree.ParseError as error:
         raise Error(f"{path} is damaged: {error}") from None
     documents = {}
@@ -107,7 +106,7 @@ def _documents(path: Path) -> dict[str, Document]:
 
 def _links(path: Path, documents: Mapping[str, Document]) -> dict[str, Links]:
     links: dict[str, Links] = defaultdict(lambda: defaultdict(dict))
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    for number, line in enumerate(text_of(path).split("\n"), 1):
         if not (fields := re.findall(r'[^\s,;"]+', line)):
             continue
         if len(fields) != 4 or fields[3].lower() not in (*_LABELS, "v"):
@@ -141,8 +140,8 @@ def _chains(document: Document, links: Links) -> Iterator[EventChain]:
 @cache
 def _composed(hops: tuple[str, ...]) -> set[str]:
     facts = "".join(f"{hop}({start}, {start + 1}). " for start, hop in enumerate(hops))
-    found = loads(f'import "temporal/timebank". {facts}').query(f"time(0, {len(hops)}, R)")
-    return {atom.rpartition(",")[2][:-1] for atom in found}
+    found = loads(f'import "temporal/timebank". {facts}').rows(f"time(0, {len(hops)}, R)")
+    return {row.R for row in found}
 
 
 def _text(document: Document, path: Sequence[str]) -> Text:
@@ -153,7 +152,7 @@ def _text(document: Document, path: Sequence[str]) -> Text:
         Sentence(
             " ".join(words),
             words,
-            tuple(entities.get((s, w), NO_ENTITY) for w in range(len(words))),
+            tuple(entities.get((s, w), -1) for w in range(len(words))),
         )
         for s, words in enumerate(document.sentences)
         if any(s == sentence for sentence, _ in entities)

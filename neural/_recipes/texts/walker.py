@@ -11,10 +11,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ._decoders import HIDDEN, Decoder, State
-from ._encoder import WIDTH, Encoded, Encoding
-from ._pairs import PairReader
-from ._text import Text, padded
+from ruleengine.neural.networks import Encoder, Encoding, PairReader, Text
+
+from .attention import HIDDEN, AttendingCell, State, without_padding
+from .task import padded, perceptron
 
 LEAST_HOPS = 2
 _SYMBOL_WIDTH, _DROPOUT = 32, 0.5
@@ -26,8 +26,8 @@ _STOP_THERE, _STOP_ELSEWHERE = 4.0, -6.0
 class Read(NamedTuple):
     """A batch of texts as graphs. A node is an entity, or a place on a given path."""
 
-    encoded: Encoded
     memory: Tensor  # what the decoders attend to
+    prior: Tensor
     odds: Tensor  # [batch, nodes, nodes, relations]: of each hop, against going nowhere
     nodes: Tensor  # [batch, nodes, width]
     is_last: Tensor  # [batch, nodes]
@@ -77,18 +77,14 @@ class Walker(nn.Module):
         self.end, self.none, self.unused = len(converses), len(converses) + 1, conclusions
         self.sway = sway
         self.reader = PairReader(encoding, converses, traits)
-        self.memory = nn.Linear(WIDTH, HIDDEN)
-        self.node = nn.Linear(WIDTH, _SYMBOL_WIDTH)
+        self.memory = nn.Linear(Encoder.width, HIDDEN)
+        self.node = nn.Linear(Encoder.width, _SYMBOL_WIDTH)
         self.symbols = nn.Embedding(self.none + 1 + conclusions + 1, _SYMBOL_WIDTH)
-        self.question = nn.Linear(2 * WIDTH, HIDDEN) if encoding.roles else None
-        self.perception = Decoder(2 * _SYMBOL_WIDTH)
-        self.reasoning = None if generative else Decoder(2 * _SYMBOL_WIDTH)
+        self.question = nn.Linear(2 * Encoder.width, HIDDEN) if encoding.roles else None
+        self.perception = AttendingCell(2 * _SYMBOL_WIDTH)
+        self.reasoning = None if generative else AttendingCell(2 * _SYMBOL_WIDTH)
         self.hop = nn.Linear(HIDDEN, self.end)
-        self.conclusion = nn.Sequential(
-            nn.Linear(HIDDEN + 2 * _SYMBOL_WIDTH, HIDDEN),
-            nn.ReLU(),
-            nn.Linear(HIDDEN, conclusions + 1),
-        )
+        self.conclusion = perceptron(HIDDEN + 2 * _SYMBOL_WIDTH, HIDDEN, conclusions + 1)
         self.stop = nn.Linear(HIDDEN, 1) if generative else None
         if generative:
             self.stop_at = nn.Parameter(torch.tensor([_STOP_ELSEWHERE, _STOP_THERE]))
@@ -97,43 +93,45 @@ class Walker(nn.Module):
         """`paths` replaces the texts' own."""
         links = self.reader(texts)
         encoded, count = links.encoded, links.logits.shape[1]
+        numbers = torch.arange(count, device=links.logits.device)
         odds = links.logits[..., :-1].exp()
         odds = odds + odds.transpose(1, 2)[..., self.reader.converses]
-        entities = encoded.of_entity(torch.arange(count).expand(len(texts), -1))
+        entities = encoded.of_entity(numbers.expand(len(texts), -1))
         first_state = entities.new_zeros(len(texts), HIDDEN)
         if self.question:
             first_state = self.question(entities[:, :2].flatten(1)).tanh()
         if paths := paths or [text.path for text in texts if text.path]:
             odds, entities, is_last = _along(paths, odds, entities)
         else:
-            allowed = 1 - torch.eye(count)
+            allowed = (numbers[:, None] != numbers).float()
             allowed[:, 0] = allowed[0, 1] = 0  # a rule needs two hops
             odds = odds * allowed[..., None]
-            is_last = (torch.arange(count) == 1).expand(len(texts), -1)
-        kept = nn.functional.dropout(torch.ones(len(texts), 1, HIDDEN), _DROPOUT, self.training)
+            is_last = (numbers == 1).expand(len(texts), -1)
+        kept = nn.functional.dropout(odds.new_ones(len(texts), 1, HIDDEN), _DROPOUT, self.training)
         memory, nodes = self.memory(encoded.states).tanh(), self.node(entities)
-        return Read(encoded, memory, odds, nodes, is_last, first_state, kept, links.traits[:, 1])
+        prior = without_padding(encoded.sentence)
+        return Read(memory, prior, odds, nodes, is_last, first_state, kept, links.traits[:, 1])
 
-    def logits(self, read: Read, hops: Tensor, spans: Tensor) -> tuple[Tensor, Tensor]:
-        """Feed the decoders some z for each text, and return the logits of its hops and spans."""
+    def hop_logs(self, read: Read, hops: Tensor) -> Tensor:
+        """Feed the decoder some walks for each text, and return its log probabilities."""
         turn, turns = self._first_turn(read, hops.shape[1]), []
         for hop in hops.unbind(2):
             logs, following = self._next(read, turn)
             turn = _pointed(following, read, hop)
             turns.append(logs)
-        return torch.stack(turns, 2), self._span_logits(read, hops, spans)
+        return torch.stack(turns, 2)
 
     def log_p(self, read: Read, hops: Tensor, spans: Tensor) -> Tensor:
         """Return log p(z|x), `[batch, walks]`."""
-        hop_logs, span_logits = self.logits(read, hops, spans)
-        of_hops = _picked(hop_logs, hops) * (hops != self.none)
+        span_logits = self.span_logits(read, hops, spans)
+        of_hops = _picked(self.hop_logs(read, hops), hops) * (hops != self.none)
         of_spans = _picked(span_logits.log_softmax(-1), spans) * (spans != self.unused)
         return of_hops.sum(2) + of_spans.sum((2, 3))
 
     def search(self, read: Read, width: int, longest: int, must_arrive: bool = False) -> Walks:
         """Return the most probable walks that end, by beam search, the best first."""
-        turn, rows = self._first_turn(read, 1), torch.arange(len(read.odds))[:, None]
-        hops, log_p = rows.new_zeros(len(rows), 1, 0), torch.zeros(len(rows), 1)
+        turn, rows = self._first_turn(read, 1), _range(read.odds, 0)[:, None]
+        hops, log_p = rows.new_zeros(len(rows), 1, 0), read.odds.new_zeros(len(rows), 1)
         for place in range(longest + 1):
             logs, turn = self._next(read, turn)
             if must_arrive:
@@ -149,8 +147,8 @@ class Walker(nn.Module):
 
     def sample(self, read: Read, count: int, longest: int) -> Walks:
         """Draw walks. One that goes nowhere, or does not end in time, gets -inf."""
-        turn, shape = self._first_turn(read, count), (len(read.odds), count)
-        hops, log_p = torch.zeros(*shape, 0, dtype=torch.long), torch.zeros(shape)
+        turn = self._first_turn(read, count)
+        hops, log_p = turn.last_hop[..., None][..., :0], read.odds.new_zeros(turn.last_hop.shape)
         for place in range(longest + 1):
             logs, turn = self._next(read, turn)
             hop = (logs - torch.empty_like(logs).exponential_().log()).argmax(-1)
@@ -158,6 +156,19 @@ class Walker(nn.Module):
             log_p = log_p + _picked(self._open(logs, hops, place == longest), hop)
             hops, turn = torch.cat([hops, hop[..., None]], 2), _pointed(turn, read, hop)
         return Walks(hops, log_p)
+
+    def concluded(self, read: Read, hops: Tensor) -> Tensor:
+        """Write the best conclusions from the left, and return the logits of each walk's last."""
+        size, lengths = hops.shape[2], (hops < self.end).sum(2)
+        spans = hops.new_full((*hops.shape, size), self.unused)
+        last = read.odds.new_zeros(*lengths.shape, self.unused)
+        for end in range(LEAST_HOPS, size):
+            is_used = lengths >= end
+            spans[:, :, 0, end] = torch.where(is_used, 0, self.unused)
+            logits = self.span_logits(read, hops, spans)[:, :, 0, end, :-1]
+            spans[:, :, 0, end] = logits.argmax(-1).where(is_used, self.unused)
+            last = logits.where(is_used[..., None], last)
+        return last
 
     def retraced(self, read: Read, hops: Tensor) -> tuple[Tensor, list[int]]:
         """Return the probability of each hop of one walk, and its most probable nodes."""
@@ -174,7 +185,7 @@ class Walker(nn.Module):
 
     def _open(self, logs: Tensor, hops: Tensor, must_end: bool) -> Tensor:
         """Keep the classes that may follow these hops. After the end, `none` is free."""
-        classes = torch.arange(self.none + 1)
+        classes = _range(logs, -1)
         may_end = (classes == self.end) & (hops.shape[2] >= LEAST_HOPS)
         going = logs.masked_fill(~(may_end | (classes < self.end) & (not must_end)), -math.inf)
         padding = torch.where(classes == self.none, 0.0, -math.inf)
@@ -182,16 +193,17 @@ class Walker(nn.Module):
 
     def _first_turn(self, read: Read, walks: int) -> _Turn:
         batch, nodes = read.is_last.shape
-        pointer = torch.zeros(batch, walks, nodes, nodes)
+        pointer = read.odds.new_zeros(batch, walks, nodes, nodes)
         pointer[..., 0, 0] = 1
         hidden = read.first_state[:, None].expand(-1, walks, -1)
-        return _Turn(pointer, torch.full((batch, walks), self.none), hidden, hidden)
+        last_hop = torch.full((batch, walks), self.none, device=pointer.device)
+        return _Turn(pointer, last_hop, hidden, hidden)
 
     def _next(self, read: Read, turn: _Turn) -> tuple[Tensor, _Turn]:
         """Return the log probability of each class. The new pointer weighs each possible move."""
         fed = torch.cat([self.symbols(turn.last_hop), turn.pointer.sum(2) @ read.nodes], -1)
         state = turn.hidden.flatten(0, 1), turn.cell.flatten(0, 1)
-        output, following, _ = self.perception(fed, state, read.memory, read.encoded)
+        output, following, _ = self.perception(fed, state, read.memory, read.prior)
         output = output * read.kept
         stops = read.is_last[:, None].float()
         if self.stop:
@@ -199,7 +211,7 @@ class Walker(nn.Module):
                 self.stop_at[read.is_last.long()][:, None] + self._swayed(self.stop(output))
             ).sigmoid()
         # A walk never steps straight back, and its other moves share their odds with `none`.
-        elsewhere = 1 - torch.eye(read.odds.shape[1])
+        elsewhere = 1 - torch.eye(read.odds.shape[1], device=fed.device)
         liking = self._swayed(self.hop(output)).exp()
         moves = (liking @ read.odds.flatten(1, 2).mT).unflatten(2, elsewhere.shape)
         going = turn.pointer * (1 - stops)[:, :, None] / (1 + elsewhere @ moves.mT)
@@ -207,31 +219,31 @@ class Walker(nn.Module):
         relations = onward.flatten(2) @ read.odds.flatten(1, 2) * liking
         ending = (turn.pointer.sum(2) * stops).sum(2, keepdim=True)
         chances = torch.cat([relations, ending, going.sum((2, 3))[..., None]], -1)
-        hidden, cell = (part.view(turn.hidden.shape) for part in following or ())
+        hidden, cell = (part.view(turn.hidden.shape) for part in following)
         return (chances + _TINY).log(), _Turn(onward, turn.last_hop, hidden, cell)
 
     def _swayed(self, logits: Tensor) -> Tensor:
         return self.sway * (logits / self.sway).tanh()
 
-    def _span_logits(self, read: Read, hops: Tensor, spans: Tensor) -> Tensor:
+    def span_logits(self, read: Read, hops: Tensor, spans: Tensor) -> Tensor:
         """Go through the proof from its leaves up, feeding the decoder each rule's premises."""
-        size = hops.shape[2]
-        is_used, is_hop = spans != self.unused, torch.eye(size).roll(1, 1).triu().bool()
+        size, ends = hops.shape[2], _range(hops, 2)
+        is_used, is_hop = spans != self.unused, ends[:, None] + 1 == ends
         symbols = torch.where(is_hop, hops[..., None], spans + self.none + 1)
         is_stated = is_used | is_hop
         # A span follows those that end sooner, and the shorter ones that end with it.
-        rank = torch.arange(size) * size - torch.arange(size)[:, None]
+        rank = ends * size - ends[:, None]
         places = rank.where(is_used, size**2).flatten(2).argsort(2)[..., : size - LEAST_HOPS]
-        logits = torch.zeros(*hops.shape[:2], size**2, self.unused + 1)
-        state: State = None
-        texts, walks = torch.arange(len(hops))[:, None], torch.arange(hops.shape[1])
+        logits = read.odds.new_zeros(*hops.shape[:2], size**2, self.unused + 1)
+        state: State | None = None
+        texts, walks = _range(hops, 0)[:, None], _range(hops, 1)
         for place in places.unbind(2):
             low, high = place // size, place % size
             cut = (is_stated[texts, walks, low] & is_stated.mT[texts, walks, high]).byte().argmax(2)
-            ends = [symbols[texts, walks, low, cut], symbols[texts, walks, cut, high]]
-            premises = self.symbols(torch.stack(ends, -1)).flatten(2)
+            halves = [symbols[texts, walks, low, cut], symbols[texts, walks, cut, high]]
+            premises = self.symbols(torch.stack(halves, -1)).flatten(2)
             decoder = self.reasoning or self.perception
-            output, state, _ = decoder(premises, state, read.memory, read.encoded)
+            output, state, _ = decoder(premises, state, read.memory, read.prior)
             heads = self.conclusion(torch.cat([output * read.kept, premises], -1))
             logits = logits.index_put((texts, walks, place), heads)
         return torch.unflatten(logits, 2, (size, size))
@@ -239,7 +251,7 @@ class Walker(nn.Module):
 
 def _pointed(turn: _Turn, read: Read, hop: Tensor) -> _Turn:
     """Move the pointer along the hop that was written."""
-    texts, relation = torch.arange(len(hop))[:, None], hop.clamp(max=read.odds.shape[-1] - 1)
+    texts, relation = _range(hop, 0)[:, None], hop.clamp(max=read.odds.shape[-1] - 1)
     pointer = turn.pointer * read.odds[texts, :, :, relation]
     return turn._replace(pointer=pointer / (pointer.sum((2, 3), True) + 1e-15), last_hop=hop)
 
@@ -248,13 +260,17 @@ def _along(
     paths: Sequence[Sequence[int]], odds: Tensor, entities: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Make a node of each place on a path, since a path may pass an entity twice."""
-    order, texts = padded(list(map(torch.tensor, paths))), torch.arange(len(paths))[:, None]
-    places, last = torch.arange(order.shape[1]), torch.tensor([len(path) - 1 for path in paths])
+    order, texts = padded(paths, odds.device), _range(odds, 0)[:, None]
+    places, last = _range(order, 1), order.new_tensor([len(path) - 1 for path in paths])
     hops = odds[texts, order, order.roll(-1, 1)]
     # The walk is known to go on, so only the relation is in doubt.
     sure = 1e4 * hops / hops.sum(-1, keepdim=True) * (places < last[:, None])[..., None]
     is_next = places[:, None] + 1 == places
     return sure[:, :, None] * is_next[..., None], entities[texts, order], places == last[:, None]
+
+
+def _range(tensor: Tensor, axis: int) -> Tensor:
+    return torch.arange(tensor.shape[axis], device=tensor.device)
 
 
 def _picked(logs: Tensor, classes: Tensor) -> Tensor:

@@ -1,16 +1,15 @@
-"""WS-NeSyL's network for text, and the end-to-end baseline on the same encoder."""
+"""The network that read a text as a chain of hops, in releases 0.1 and 0.2."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from ._encoder import WIDTH, WORD_WIDTH, Encoded, Encoder, Encoding
-from ._text import Text, padded
+from .._recipes.texts.attention import HIDDEN, AttendingCell, without_padding
+from ..networks._encoder import WIDTH, WORD_WIDTH, Encoded, Encoder, Encoding
+from ..networks._text import Text, padded
 
-HIDDEN = 96
 MAX_HOPS = 10  # where no path is given
 _NEAR = 8  # words; attention treats all longer distances as this one
 # The first attention bonus of a sentence that mentions one of a hop's two entities.
@@ -18,8 +17,6 @@ _PULL = 3.0
 # How often training clears the perception decoder's state between hops. A decoder that can count
 # hops learns a shortcut: the whole answer at one hop, and the neutral "sibling" at all the others.
 _FORGETTING = 0.8
-
-State = tuple[Tensor, Tensor] | None
 
 
 class Chain(NamedTuple):
@@ -30,32 +27,6 @@ class Chain(NamedTuple):
     traits: Tensor  # of the last entity
     lengths: list[int]
     sources: Tensor  # what each hop attended to most: a sentence, or two entities
-
-
-class Decoder(nn.Module):
-    """An LSTM that attends to the words at each step."""
-
-    def __init__(self, fed: int) -> None:
-        super().__init__()
-        self.cell = nn.LSTMCell(fed, HIDDEN)
-        self.query = nn.Linear(HIDDEN, HIDDEN)
-        self.merge = nn.Linear(2 * HIDDEN, HIDDEN)
-
-    def forward(
-        self,
-        fed: Tensor,
-        state: State,
-        memory: Tensor,
-        encoded: Encoded,
-        prior: Tensor | float = 0.0,
-    ) -> tuple[Tensor, State, Tensor]:
-        """Take `[batch, draws, fed]`; return the output, the state and the sentence attended to."""
-        hidden, cell = self.cell(fed.flatten(0, 1), state)
-        own = hidden.unflatten(0, fed.shape[:2])
-        scores = self.query(own) @ memory.mT + prior
-        scores = scores.masked_fill(encoded.sentence[:, None] < 0, -math.inf)
-        output = self.merge(torch.cat([own, scores.softmax(-1) @ memory], -1)).relu()
-        return output, (hidden, cell), encoded.sentence.gather(1, scores.argmax(-1))
 
 
 class TwoDecoders(nn.Module):
@@ -71,8 +42,8 @@ class TwoDecoders(nn.Module):
         self.ends = nn.Linear(2 * WIDTH, HIDDEN)
         self.nearness = nn.Embedding(2 * (2 * _NEAR + 1) + 4, HIDDEN)
         self.nearness.weight.data *= 0.3
-        self.perception, self.hop = Decoder(HIDDEN + hops), nn.Linear(HIDDEN, hops)
-        self.reasoning, self.step = Decoder(2 * hops + steps), nn.Linear(HIDDEN, steps)
+        self.perception, self.hop = AttendingCell(HIDDEN + hops), nn.Linear(HIDDEN, hops)
+        self.reasoning, self.step = AttendingCell(2 * hops + steps), nn.Linear(HIDDEN, steps)
         self.trait = nn.Linear(WIDTH, traits)
 
     def forward(self, texts: Sequence[Text]) -> Chain:
@@ -87,18 +58,16 @@ class TwoDecoders(nn.Module):
         for hop in range(max(lengths)):
             ends = slice(hop, hop + 2) if texts[0].path else slice(2)
             nearness, present = self._nearness(encoded, path[:, ends])
-            memory, prior = (
-                (words + nearness).tanh(),
-                _PULL * present[:, None] * bool(texts[0].path),
-            )
+            memory = (words + nearness).tanh()
+            prior = without_padding(encoded.sentence) + _PULL * present * bool(texts[0].path)
             if self.training and state and texts[0].path:
                 kept = torch.rand(len(texts), 1) >= _FORGETTING
                 last, state = last * kept, (state[0] * kept, state[1] * kept)
             pair = self.ends(_closest(encoded, path[:, ends]))
             fed = torch.cat([pair, last], 1)
-            output, state, source = self.perception(fed[:, None], state, memory, encoded, prior)
+            output, state, scores = self.perception(fed[:, None], state, memory, prior)
             hops.append(self.hop(output[:, 0] + pair.relu()))
-            sources.append(source)
+            sources.append(encoded.sentence.gather(1, scores.argmax(-1)))
             last = hops[-1].detach().softmax(-1)
         logits = torch.stack(hops, 1)
         steps = self._conclusions(logits.detach().softmax(-1), words.tanh(), encoded)
@@ -109,10 +78,10 @@ class TwoDecoders(nn.Module):
     def _conclusions(self, perceived: Tensor, memory: Tensor, encoded: Encoded) -> Tensor:
         first = perceived[:, 0]
         last = first.new_zeros(len(first), self.step.out_features)
-        steps, state = [], None
+        steps, state, prior = [], None, without_padding(encoded.sentence)
         for hop in perceived[:, 1:].unbind(1):
             fed = torch.cat([first, last, hop], 1)
-            output, state, _ = self.reasoning(fed[:, None], state, memory, encoded)
+            output, state, _ = self.reasoning(fed[:, None], state, memory, prior)
             steps.append(self.step(output[:, 0]))
             first, last = torch.zeros_like(first), steps[-1].detach().softmax(-1)
         return torch.stack(steps, 1)
@@ -131,21 +100,6 @@ class TwoDecoders(nn.Module):
         return self.nearness(torch.stack(marks)).sum(0), present.sum(1)
 
 
-class Classifier(nn.Module):
-    """Picks the answer from the two entities asked about and a summary of the text."""
-
-    def __init__(self, encoding: Encoding, answers: int) -> None:
-        super().__init__()
-        self.encoder = Encoder(encoding)
-        self.decide = nn.Sequential(
-            nn.Linear(3 * WIDTH, 2 * HIDDEN), nn.ReLU(), nn.Linear(2 * HIDDEN, answers)
-        )
-
-    def forward(self, texts: Sequence[Text]) -> Tensor:
-        logits: Tensor = self.decide(_question(self.encoder(texts)))
-        return logits
-
-
 def _closest(encoded: Encoded, ends: Tensor) -> Tensor:
     """Return the states of two entities, mostly where they are mentioned closest together."""
     places = torch.arange(encoded.entity.shape[1])
@@ -155,12 +109,6 @@ def _closest(encoded: Encoded, ends: Tensor) -> Tensor:
     both = mentions[:, 0, :, None] & mentions[:, 1, None]
     weights = (-apart).masked_fill(~both, -1e4).flatten(1).softmax(1).view_as(apart)
     return (torch.stack([weights.sum(2), weights.sum(1)], 1) @ encoded.states).flatten(1)
-
-
-def _question(encoded: Encoded) -> Tensor:
-    """Return the states of the two entities asked about, and a summary of the text."""
-    summary = encoded.states.masked_fill(encoded.sentence[..., None] < 0, -math.inf).amax(1)
-    return torch.cat([encoded.of_entity(torch.tensor([[0, 1]])).flatten(1), summary], 1)
 
 
 def _last_traits(head: nn.Module, encoded: Encoded) -> Tensor:

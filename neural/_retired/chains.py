@@ -8,16 +8,14 @@ from typing import Any
 from torch import Tensor, nn
 
 from ... import Error, Proof
+from .._recipes.texts.task import TextTask
 from .._training.learners import Learner
-from ..networks._decoders import Chain, TwoDecoders
 from ..networks._text import Text
-from .reading import TextTask
+from .two_decoders import Chain, TwoDecoders
 
 
 class ChainTask(TextTask):
     """Its rules have the inputs `hop` and `step`, and may have one for the last entity's trait."""
-
-    trait: str | None = None
 
     @cached_property
     def widths(self) -> tuple[int, int, int]:
