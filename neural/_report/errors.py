@@ -1,5 +1,6 @@
 """The wrong answers that a run is surest of, with their proofs."""
 
+import time
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from .._training.trainer import Run
 from .gallery import perceived
 from .views import View, clipped, whole_sample
 
-_MOST_ERRORS, _MOST_WEIGHED = 10, 1_000
+_MOST_ERRORS, _MOST_WEIGHED, _SECONDS = 10, 1_000, 20
 _MOST_LINES, _MOST_LETTERS, _MOST_CONCEPTS = 40, 300, 16
 
 
@@ -41,7 +42,12 @@ def surest_errors(run: Run, scores: Scores) -> list[WrongAnswer]:
             (answered[place].place for place in places), reading.chances, strict=True
         )
     surest = sorted(weighed, key=lambda m: -certainties[m.place])[:_MOST_ERRORS]
-    return [_described(run, run.test[m.place], m.predicted, certainties[m.place]) for m in surest]
+    deadline, found = time.monotonic() + _SECONDS, []
+    for place, predicted, _ in surest:
+        found.append(_described(run, run.test[place], predicted, certainties[place]))
+        if time.monotonic() > deadline:  # under some inferences, a proof takes a long search
+            break
+    return found
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median_low, pstdev
@@ -13,9 +14,9 @@ from .._training.evaluation import readings
 from .._training.learners import Learner, Reading
 from .._training.task import Example, Task
 from .._training.trainer import Run
-from .views import View, clipped, part_of_sample
+from .views import FURTHER_FIELDS, View, clipped, part_of_sample
 
-_MOST_EXAMPLES, _MOST_CONCEPTS = 1_000, 100_000
+_MOST_EXAMPLES, _MOST_CONCEPTS, _SECONDS = 1_000, 100_000, 20
 _MOST_CLASSES, _MOST_SAMPLES = 200, 600  # on the whole page
 _PICTURES_OF_A_CLASS, _OTHERS_OF_A_CLASS, _LEAST_OF_A_CLASS = 12, 5, 3
 _MOST_COLUMNS, _ROWS_FOR_A_TYPICAL_ONE = 10, 100
@@ -64,7 +65,7 @@ def galleries(run: Run) -> list[Gallery]:
     chosen = random.Random(0).sample(range(len(run.test)), min(len(run.test), _MOST_EXAMPLES))
     examples = [run.test[place] for place in chosen]
     by_input: dict[str, list[_Seen]] = {}
-    step = 4 * run.task.batch_size
+    deadline, step = time.monotonic() + _SECONDS, 4 * run.task.batch_size
     for some in (examples[low : low + step] for low in range(0, len(examples), step)):
         for places, reading in readings(run.learner, some, run.task.batch_size, run.on_device):
             own = [some[place] for place in places]
@@ -74,7 +75,7 @@ def galleries(run: Run) -> list[Gallery]:
                     by_input.setdefault(each.input, []).append(
                         _Seen(example, each, counts[each.input])
                     )
-        if sum(map(len, by_input.values())) > _MOST_CONCEPTS:
+        if sum(map(len, by_input.values())) > _MOST_CONCEPTS or time.monotonic() > deadline:
             break
     declared = run.learner.reasoner._kb._program.inputs
     return [_gallery(run.task, declared[n], seen, len(by_input)) for n, seen in by_input.items()]
@@ -107,16 +108,17 @@ def _gallery(task: Task, declared: Input, seen: list[_Seen], inputs: int) -> Gal
     first = seen[0].view(task)
     most = _PICTURES_OF_A_CLASS if first.picture else _OTHERS_OF_A_CLASS
     most = min(most, max(_LEAST_OF_A_CLASS, _MOST_SAMPLES // inputs // len(largest)))
+    typical_of = _ROWS_FOR_A_TYPICAL_ONE if first.fields else 0
+    if any(cell.picture for _, cell in first.fields):  # each row then has a file to open
+        typical_of = most
     total, shelves = len(seen) // (seen[0].indices if by_index else 1), []
     for own in (groups[key] for key in sorted(largest)):
         concept = own[0].concept
         name = f"{concept.subject}: {spelt(concept.value)}" if by_index else spelt(concept.value)
-        typical = (
-            _typical([e.view(task) for e in own[:_ROWS_FOR_A_TYPICAL_ONE]]) if first.fields else {}
-        )
+        rows = [each.view(task) for each in own[:typical_of]]
         exhibits = _exhibits(task, declared, own, most)
-        shelves.append(Shelf(clipped(name), len(own), len(own) / total, exhibits, typical))
-    columns = _most_telling(shelves, [name for name, _ in first.fields])
+        shelves.append(Shelf(clipped(name), len(own), len(own) / total, exhibits, _typical(rows)))
+    columns = _most_telling(shelves, [name for name, _ in first.fields if name != FURTHER_FIELDS])
     used = {number for _, number in groups}
     unused = [clipped(spelt(c)) for n, c in enumerate(classes_of(declared)) if n not in used]
     hidden = len(first.fields) - len(columns), len(groups) - len(shelves)

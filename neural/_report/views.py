@@ -1,6 +1,7 @@
 """Turns a sample, or a part of one, into something small that a page can show."""
 
 import base64
+import dataclasses
 import io
 import reprlib
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,8 @@ from .._training.task import Example, Task
 _SIDE, _MOST_PIXELS_OF_A_PNG = 96, 32 * 32
 _LEAST_SIDE = 8  # a smaller array is taken for numbers
 _MOST_LETTERS, _MOST_NUMBERS = 600, 8
-_MOST_ITEMS, _MOST_FIELDS, _MAX_DEPTH = 16, 60, 3
+_MOST_ITEMS, _MOST_FIELDS, _MAX_DEPTH = 16, 100, 3
+FURTHER_FIELDS = "…"
 
 
 class View(NamedTuple):
@@ -70,10 +72,12 @@ def view(thing: Any, depth: int = 0) -> View:
         return View(picture=_data_url(thing))
     if isinstance(thing, str | Number | PathLike):
         return View(clipped(thing, _MOST_LETTERS))
+    if dataclasses.is_dataclass(thing):
+        thing = {field.name: getattr(thing, field.name) for field in dataclasses.fields(thing)}
     if isinstance(thing, Mapping) and depth < _MAX_DEPTH:
         fields = [(clipped(k), view(v, depth + 1)) for k, v in islice(thing.items(), _MOST_FIELDS)]
         if len(thing) > _MOST_FIELDS:
-            fields.append(("…", View(f"{len(thing) - _MOST_FIELDS:,} more")))
+            fields.append((FURTHER_FIELDS, View(f"{len(thing) - _MOST_FIELDS:,} more")))
         return View(fields=tuple(fields))
     if isinstance(thing, list | tuple) and depth < _MAX_DEPTH:
         return _listed(thing, depth)

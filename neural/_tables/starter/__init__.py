@@ -22,8 +22,8 @@ class _Starter(NamedTuple):
 
 _STARTERS = {
     "pictures": _Starter("sum.rules", pictures.RULES, pictures.rows),
-    "features": _Starter("loan.rules", features.RULES, features.rows),
-    "stories": _Starter("race.rules", stories.RULES, stories.rows, ("--epochs", "4")),
+    "features": _Starter("loan.rules", features.RULES, features.rows, ("--epochs", "6")),
+    "stories": _Starter("race.rules", stories.RULES, stories.rows, ("--epochs", "2")),
 }
 
 
