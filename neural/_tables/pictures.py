@@ -28,7 +28,7 @@ from ..networks._pretrained_pictures import PretrainedPictureReader
 Levels = dict[str, tuple[float, float]]
 
 _LEAST_SIDE, _DEFAULT_SIDE, _MAX_SIDE, _SURVEYED = 8, 64, 4096, 200
-_KEPT_BYTES, _KEPT_FILES = 32 << 20, 200_000
+_KEPT_BYTES, _KEPT_FILES = 32 << 20, 50_000
 _FULL_RANGE = {INTEGERS: 65_535, DEEP_COLOUR: 255}
 
 

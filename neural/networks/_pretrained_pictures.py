@@ -37,16 +37,26 @@ class PretrainedPictureReader(nn.Module):
     __module__ = "ruleengine.neural.networks"
     mean: Tensor
     spread: Tensor
+    probe: Tensor
 
     def __init__(self, name: str, outputs: int) -> None:
         super().__init__()
-        self._frozen = _FrozenModel(name)
+        self._name, self._frozen = name, _FrozenModel(name)
         width = self._frozen.width
+        self.register_buffer("probe", self._frozen.probe.clone())
+        self.register_load_state_dict_post_hook(PretrainedPictureReader._require_the_same_model)  # type: ignore[no-untyped-call]
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("spread", torch.ones(width))
         self.decide = nn.Sequential(
             nn.Dropout(_DROPOUT), nn.Linear(width, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs)
         )
+
+    def _require_the_same_model(self, unused_keys: object) -> None:
+        """Weights that were trained on another model's features would give wrong answers."""
+        then, now = self.probe.cpu().float(), self._frozen.probe
+        if (then - now).norm() > 0.05 * now.norm():
+            advice = "restore the model that was used, or train again"
+            raise Error(f"the encoder {self._name} has changed since training; {advice}")
 
     def fit(self, pictures: Pictures) -> None:
         """Learn the scale of the features from some training pictures, before the first step."""
@@ -94,7 +104,7 @@ class _FrozenModel:
         first, second = self._computed([picture, picture], torch.device("cpu")).float()
         if not torch.allclose(first, second, rtol=1e-2, atol=1e-2):
             raise Error("it gives the same picture other features each time")
-        self.width = len(first)
+        self.probe, self.width = first, len(first)
 
     def __call__(self, files: Sequence[PictureFile], device: torch.device) -> Tensor:
         if 2 * self.width * len(self._known) > _KEPT_BYTES:

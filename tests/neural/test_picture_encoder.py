@@ -79,11 +79,15 @@ def test_a_run_learns_and_each_picture_is_encoded_once(cli, monkeypatch):
     assert run.predict({"hue": ["0.png"]})[0].predicted == "green"
 
 
-def test_other_weights_under_the_same_name_are_not_served_from_the_cache():
+def test_other_weights_under_the_same_name_are_noticed():
     saved_model("vit")
-    before = PretrainedPictureReader("vit", 3)._features(["0.png"])
+    reader = PretrainedPictureReader("vit", 3)
+    before = reader._features(["0.png"])
     saved_model("vit", seed=1)
-    assert not torch.allclose(PretrainedPictureReader("vit", 3)._features(["0.png"]), before)
+    other = PretrainedPictureReader("vit", 3)
+    assert not torch.allclose(other._features(["0.png"]), before)
+    with pytest.raises(Error, match="the encoder vit has changed since training"):
+        other.load_state_dict(reader.state_dict())
 
 
 def test_the_reader_works_on_a_second_device():
