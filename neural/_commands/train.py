@@ -109,6 +109,9 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
         parser.error(f"--plr does not apply to --method {given.method}")
     settle_recipe_options(given)
     given.method = given.method or "exact"
+    if given.method == "proofs" and is_rules(given.task):
+        refuse(given, REASONER_OPTIONS, "does not apply to --method proofs, which has its own")
+        given.inference = "best"
     if given.method not in ("ws-nesyl", "gsm"):
         refuse(given, ["literal"], "applies to --method ws-nesyl and gsm")
     return given

@@ -1,7 +1,6 @@
 """Asks the rules, before any network has read them, what they make of a table's rows."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -26,10 +25,11 @@ from .._answers import Answers
 from .._reasoner import Reasoner
 from .._training.task import Example
 from .feeds.base import Feed, arguments_of
+from .feeds.given import ClassFeed
 from .labels import with_observed
 from .sheet import Sample, Sheet
 
-_AT_ONCE = 256
+_AT_ONCE, _SECONDS_FOR_A_REASON = 256, 5
 _CPU = torch.device("cpu")
 
 
@@ -72,10 +72,8 @@ class RowChecker:
         is_new_name = isinstance(label, str) and label not in self._names
         if is_new_name and (advice := did_you_mean(label, self._names)):
             return cause + advice
-        with suppress(Error):  # the row is a conflict even if its rules are too large to probe
-            limits = replace(self.reasoner._limits, seconds=2)
-            if why := why_no_label(self._question(sample), label, limits):
-                return f"{cause}: {why}"
+        if why := why_not(self.reasoner, self.feeds, sample, label):
+            return f"{cause}: {why}"
         if sample.known:
             return f"{cause}, together with its labels of `{'`, `'.join(sample.known)}`"
         return cause
@@ -134,24 +132,31 @@ class RowChecker:
             )
         return [True]
 
-    def _question(self, sample: Sample) -> Question:
-        """Return the row's question, in which all that is known of it is stated as facts."""
-        arguments = arguments_of(self.feeds, [sample], _CPU, {})
-        lengths = arguments.pop("lengths")
-        plan, inputs = self.reasoner._plan((), arguments, lengths, shares_circuits=False)
-        [(question, _)] = plan.questions(plan.with_tables(inputs, self.reasoner._weights), lengths)
-        for name, feed in self.feeds.items():
-            declared, known = feed.declared, (sample.known or {}).get(name, [UNKNOWN])
-            if declared.kind == "given" and not declared.is_number:
-                known = sample.cells[name]
-            if UNKNOWN not in known:
-                pairs, classes = (
-                    zip(question.index_rows(name), known, strict=True),
-                    declared.classes,
-                )
-                rows = [(*i, classes[k]) if classes else i for i, k in pairs if classes or k]
-                question = question.with_facts(name, rows)
-        return question
+
+def why_not(reasoner: Reasoner, feeds: Mapping[str, Feed], sample: Sample, label: Any) -> str:
+    """Say why no world of a row has a label. Return "" if the rules are too large to probe."""
+    try:
+        limits = replace(reasoner._limits, seconds=_SECONDS_FOR_A_REASON)
+        return why_no_label(_question(reasoner, feeds, sample), label, limits)
+    except Error:
+        return ""
+
+
+def _question(reasoner: Reasoner, feeds: Mapping[str, Feed], sample: Sample) -> Question:
+    """Return the row's question, in which all that is known of it is stated as facts."""
+    arguments = arguments_of(feeds, [sample], reasoner._anchor.device, {})
+    lengths = arguments.pop("lengths")
+    plan, inputs = reasoner._plan((), arguments, lengths, shares_circuits=False)
+    [(question, _)] = plan.questions(plan.with_tables(inputs, reasoner._weights), lengths)
+    for name, feed in feeds.items():
+        classes, known = feed.declared.classes, (sample.known or {}).get(name, [UNKNOWN])
+        if isinstance(feed, ClassFeed):
+            known = sample.cells[name]
+        if UNKNOWN not in known:
+            pairs = zip(question.index_rows(name), known, strict=True)
+            rows = [(*i, classes[k]) if classes else i for i, k in pairs if classes or k]
+            question = question.with_facts(name, rows)
+    return question
 
 
 def _may_hold(inference: Inference, number: int, label: Any) -> bool:

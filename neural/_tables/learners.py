@@ -1,21 +1,103 @@
-"""The learner for a table, whose proofs keep to what a row's cells decide."""
+"""The learners for a table, whose proofs keep to what a row's cells decide."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ... import Error, Proof
-from .._training.learners import Learner
-from .._training.task import Task
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
 
-_MOST_CERTAIN_LINES = 8
+from ... import Error, Proof
+from ..._engine.plugin import Keyed
+from .._reasoner import Reasoner
+from .._training.concepts import classes_of, concepts_in, spelt
+from .._training.learners import Learner, Reading
+from .._training.task import Example, Task
+from ..networks._names import NONE
+from .checks import why_not
+from .feeds.base import Feed
+from .sheet import Sample
+
+_MOST_CERTAIN_LINES, _MOST_READINGS = 8, 20
+# The score of "no answer". Without it, a very weak proof would do whenever it is the only one.
+_NO_ANSWER = 0.1
+# The loss for each link that is read. It teaches `none` for the keys that no proof needs.
+_LINK_COST = 0.02
 
 
 class TableLearner(Learner):
+    def __init__(self, task: Task, feeds: Mapping[str, Feed], method: str, plr: float) -> None:
+        super().__init__(task, method, plr)
+        self.feeds = feeds
+
     def shown(self, x: Any) -> tuple[Any, float, Proof]:
         answer, certainty, proof = super().shown(x)
+        if answer is False and not proof.children and self.feeds:
+            return answer, certainty, replace(proof, children=self._against(x))
         read = self._declared("neural").keys() | self._declared("learned").keys()
         return answer, certainty, _Trimmer(read).trimmed(proof)
+
+    def _against(self, x: Sample) -> list[Proof]:
+        """Say what was read in the likeliest world without the output, and why that fails there."""
+        inputs = self.perceived(self.task.inputs(self.network, [x]))
+        world = self.reasoner(**inputs).given([False]).mode()
+        known = {name: world[name].flatten().tolist() for name in self._declared("neural")}
+        why = why_not(self.reasoner, self.feeds, replace(x, known=known), True)
+        lines = [Proof(why, None)] if why else []
+        [concepts] = concepts_in(self.reasoner._kb._program, inputs, 1)
+        for concept in concepts[:_MOST_READINGS]:
+            feed, number = self.feeds[concept.input], known[concept.input][concept.position]
+            reading = f"{concept.subject} is {spelt(classes_of(feed.declared)[number])}"
+            chance = concept.probability if number == concept.number else None
+            note = feed.quote(x.cells[concept.input], concept.position)
+            lines.append(Proof(reading, chance, _note=note))
+        return lines
+
+
+class _ProofsLearner(TableLearner):
+    """For stories in which most pairs of names are unrelated, and several answers may follow.
+
+    It trains on the label's share of the answers' `fuzzy` scores, and predicts with the best proof.
+    """
+
+    def __init__(self, task: Task, feeds: Mapping[str, Feed]) -> None:
+        super().__init__(task, feeds, "proofs", 0.0)
+        self.scorer = Reasoner(task.knowledge_base(), inference="fuzzy", limits=task.limits)
+        self.scorer._weights = self.reasoner._weights
+
+    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
+        inputs = self.task.inputs(self.network, [example.x for example in examples])
+        answers = self.scorer(**inputs)
+        losses = _log_total(answers.log_probs) - answers.log_prob([e.y for e in examples])
+        for name, declared in self._declared("neural").items():
+            if declared.key_types and NONE in (classes := declared.classes or ()):
+                losses = losses + _LINK_COST * _links_read(inputs[name], classes.index(NONE))
+        return losses, losses != math.inf
+
+    def read(self, examples: Sequence[Example]) -> Reading:
+        """The search for proofs is slow, so it is made once."""
+        inputs = self.task.inputs(self.network, [example.x for example in examples])
+        answers = self.reasoner(**inputs)
+        scores, values = answers.log_probs, answers.values
+        rows = (scores - _log_total(scores)[:, None]).exp().tolist()
+        shares = [dict(zip(values, row, strict=True)) for row in rows]
+        predictions = [max(own, key=own.__getitem__) if any(own.values()) else None for own in shares]
+        chances = [own.get(e.y, 0.0) for own, e in zip(shares, examples, strict=True)]
+        return Reading(predictions, chances, {}, inputs)
+
+
+def _log_total(scores: Tensor) -> Tensor:
+    return pad(scores, [0, 1], value=math.log(_NO_ANSWER)).logsumexp(1)
+
+
+def _links_read(links: Keyed, none: int) -> Tensor:
+    """Return how many of each story's keys are expected to have another class."""
+    chances: Tensor = 1 - links.logits.softmax(-1)[..., none]
+    counts = torch.tensor(list(map(len, links.keys)))
+    is_own = torch.arange(chances.shape[1]) < counts[:, None]
+    return (chances * is_own.to(chances.device)).sum(1)
 
 
 class _Trimmer:
@@ -45,8 +127,11 @@ class _Trimmer:
         return done[root]
 
 
-def table_learner(task: Task, method: str, plr: float) -> Learner | None:
+def table_learner(task: Task, feeds: Mapping[str, Feed], method: str, plr: float) -> Learner | None:
     if method == "pretrained":
         advice = "give the classes that you know in columns such as `digit_0_label`"
         raise Error(f"`--method pretrained` does not apply to a table; {advice}")
-    return None if method == "proofs" else TableLearner(task, method, plr)
+    if method != "proofs":
+        return TableLearner(task, feeds, method, plr)
+    has_story = any(feed.declared.key_types for feed in feeds.values())
+    return _ProofsLearner(task, feeds) if has_story else None

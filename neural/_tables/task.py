@@ -273,7 +273,7 @@ class TableTask(Task):
         return with_observed(network(xs), self.feeds, xs)
 
     def make_learner(self, method: str, plr: float) -> nn.Module | None:
-        return table_learner(self, method, plr)
+        return table_learner(self, self.feeds, method, plr)
 
     # Showing a row.
 
