@@ -129,7 +129,7 @@ class _Trimmer:
 
 def table_learner(task: Task, feeds: Mapping[str, Feed], method: str, plr: float) -> Learner | None:
     if method == "pretrained":
-        advice = "give the classes that you know in columns such as `digit_0_label`"
+        advice = "give the classes that you know in columns such as `risk_label`"
         raise Error(f"`--method pretrained` does not apply to a table; {advice}")
     if method != "proofs":
         return TableLearner(task, feeds, method, plr)

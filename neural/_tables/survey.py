@@ -21,6 +21,7 @@ _MOSTLY = 0.8
 # So few cells, each repeated so often, are categories unless all are numbers: 1, 2 and `3+`.
 _FEW, _REPEATS = 12, 5
 _MOST_WORDS = 3  # in a category, on average
+_WITH_A_UNIT, _MOST_UNITS = re.compile(r"[-+]?[0-9][0-9.,]*\s+(\S+)"), 3
 _CODE = re.compile(r"0[0-9]+")
 
 
@@ -43,6 +44,9 @@ def column_kind(sheet: Sheet, places: Sequence[int]) -> str:
     for kind in (DATE,) if has_codes else (NUMBER, DATE):
         if fmean(_fits(sheet, kind, cell) for cell in some) >= least:
             return kind
+    units = [found[1] for found in map(_WITH_A_UNIT.fullmatch, some) if found]
+    if not is_repeated and len(units) >= _MOSTLY * len(some) and len(set(units)) <= _MOST_UNITS:
+        return NUMBER  # such as `61 kg`, which is then refused, and not read as words
     words = fmean(len(cell.split()) for cell in some)
     return TEXT if words > _MOST_WORDS or (words > 1.5 and not is_repeated) else CATEGORY
 

@@ -105,6 +105,8 @@ def test_a_column_of_numbers_is_never_read_as_text(cells, kind):
 def test_a_slip_in_a_column_of_numbers_is_named():
     rows = [["a", "b", "answer"], *([n, "x", "low"] for n in range(30)), ["6l.3", "x", "low"]]
     assert "table.csv:32: expected a number in the column `a`, got `6l.3`" in problems(COPY, rows)
+    rows[1:] = [[f"{n} kg", "x", "low"] for n in range(30)]
+    assert "table.csv:2: expected a number in the column `a`, got `0 kg`" in problems(COPY, rows)
 
 
 def test_only_training_rows_decide_scaling_and_categories():
@@ -195,3 +197,12 @@ def test_equal_rows_stay_on_one_side_of_our_split():
 def test_the_label_is_never_a_feature():
     with pytest.raises(ruleengine.Error, match="an input reads `b`"):
         task_for(COPY, [["a", "b"], [1, "low"]], label="b")
+
+
+def test_the_answer_no_is_shown_with_its_reason():
+    rows = [["a", "debt", "answer"], *([n, 150, "no"] for n in range(9))]
+    task = task_for(RISK + "approved :- debt(D), D < 100, risk(low).", rows)
+    [example, *_], _, _ = task.split_examples(None)
+    answer, _, proof = task.make_learner("exact", 0).eval().shown(example.x)
+    assert answer is False and "`D < 100` (<string>:2) fails with D = 150" in str(proof)
+    assert "risk is " in str(proof)

@@ -158,3 +158,10 @@ def test_misuse_is_explained(cli, quick, row, options, words):
     save(stories(20) + [row] * bool(row))
     status, out, errors = cli(*TRAIN, *options.split())
     assert status == 1 and words in errors and "epoch" not in out
+
+
+def test_the_method_proofs_learns_links_among_unrelated_names(cli, quick, write):
+    write(RULES.replace("shorter}", "shorter, none}"))
+    save(stories(100))
+    status, out, errors = cli(*TRAIN, "--method", "proofs", "--window", 1, "--epochs", 5)
+    assert status == 0 and "test accuracy 100.0%" in out and '"[' in out, errors

@@ -66,7 +66,7 @@ def _kind_for(declared: Input, sheet: Sheet) -> type[Feed]:
     if others:
         return FeatureFeed
     kind = column_kind(sheet, sheet.columns.places[first])
-    # A column of its own name holds words to read, however short, unless they are all digits.
+    # A column of its own name holds words to read, however short, unless they are codes.
     if kind == CATEGORY and not declared.sources and not _is_of_codes(sheet, first):
         kind = TEXT
     return CELL_FEEDS.get(kind, FeatureFeed)

@@ -187,7 +187,7 @@ def _category(cell: str) -> str:
     if columns.is_missing_mark(cell):
         return ""
     whole = _WHOLE_FLOAT.fullmatch(cell)
-    return whole[1] if whole else " ".join(unicodedata.normalize("NFC", cell).casefold().split())
+    return whole[1] if whole else " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
 
 
 def _is_empty(cell: Features) -> bool:
