@@ -83,9 +83,9 @@ class _ProofsLearner(TableLearner):
         scores, values = answers.log_probs, answers.values
         rows = (scores - _log_total(scores)[:, None]).exp().tolist()
         shares = [dict(zip(values, row, strict=True)) for row in rows]
-        predictions = [max(own, key=own.__getitem__) if any(own.values()) else None for own in shares]
+        best = [max(own, key=own.__getitem__) if any(own.values()) else None for own in shares]
         chances = [own.get(e.y, 0.0) for own, e in zip(shares, examples, strict=True)]
-        return Reading(predictions, chances, {}, inputs)
+        return Reading(best, chances, {}, inputs)
 
 
 def _log_total(scores: Tensor) -> Tensor:

@@ -163,5 +163,5 @@ def test_misuse_is_explained(cli, quick, row, options, words):
 def test_the_method_proofs_learns_links_among_unrelated_names(cli, quick, write):
     write(RULES.replace("shorter}", "shorter, none}"))
     save(stories(100))
-    status, out, errors = cli(*TRAIN, "--method", "proofs", "--window", 1, "--epochs", 5)
+    status, out, errors = cli(*TRAIN, "--method", "proofs", "--window", 1, "--epochs", 12)
     assert status == 0 and "test accuracy 100.0%" in out and '"[' in out, errors
