@@ -58,6 +58,7 @@ class BackSearch:
         generator: Generator | None = None,
         start: Mapping[str, Tensor] | None = None,
         score: Score | None = None,
+        decoder: Decoder | None = None,
     ) -> dict[str, Tensor]:
         """Return z, shaped as `Posterior.mode()`: -100 where padded or where none was found.
 
@@ -66,11 +67,17 @@ class BackSearch:
                 does not derive y at its first proposal. The conclusions that it leaves out, or
                 has as -100, are the most probable that derive y with the rest.
             score: Gives log p(z|x) `[draws, batch]` for `{name: [draws, batch, n]}`, instead of
-                the logits. It is called once, with the first z and every proposal.
+                the logits. It is called at most once, with the first z and every proposal.
+            decoder: In place of `score`. It also writes the first z, unless `start` does.
         """
+        if score and decoder:
+            raise Error("expected `score` or `decoder`, not both")
         batch = batch_of(answers, y)
-        cohorts, scored = cohorts_of(batch, batch.numbers(y)), by_networks(batch) if score else ()
-        ends = _ends(self, batch, cohorts, Start(start), generator, score, scored)
+        cohorts = cohorts_of(batch, batch.numbers(y))
+        if score:
+            ends = _ends(self, batch, cohorts, Start(start), generator, score, by_networks(batch))
+        else:
+            ends = _ends_under(decoder, self, batch, cohorts, Start(start), generator)
         found = as_classes(batch, cohorts, [each[None] for each in ends])
         return {name: classes[0] for name, classes in found.items()}
 
@@ -85,15 +92,28 @@ def searched(
 ) -> PseudoLabels:
     """Find a world for each sample. With a decoder, the logits to train are its own for that."""
     cohorts = cohorts_of(batch, batch.numbers(y))
+    ends = _ends_under(decoder, search, batch, cohorts, start, generator)
+    if decoder is not None:
+        found = as_classes(batch, cohorts, [each[None] for each in ends])
+        batch = teacher_forced(batch, decoder, found)
+    return PseudoLabels(batch, cohorts, ends)
+
+
+@torch.no_grad()
+def _ends_under(
+    decoder: Decoder | None,
+    search: BackSearch,
+    batch: Batch,
+    cohorts: list[Cohort],
+    start: Start,
+    generator: Generator | None,
+) -> list[Ints]:
     if decoder is None:
-        return PseudoLabels(batch, cohorts, _ends(search, batch, cohorts, start, generator))
+        return _ends(search, batch, cohorts, start, generator)
     check_decoder(decoder, batch)
     if start.stated is None:
-        with torch.no_grad():
-            start = start._replace(stated=decoder.write(not start.is_drawn, generator))
-    ends = _ends(search, batch, cohorts, start, generator, decoder.log_prob, decoder.writes)
-    found = as_classes(batch, cohorts, [each[None] for each in ends])
-    return PseudoLabels(teacher_forced(batch, decoder, found), cohorts, ends)
+        start = start._replace(stated=decoder.write(not start.is_drawn, generator))
+    return _ends(search, batch, cohorts, start, generator, decoder.log_prob, decoder.writes)
 
 
 @torch.no_grad()
@@ -112,7 +132,7 @@ def _ends(
     for cohort in cohorts:
         first = first_worlds(cohort, start, stated, generator)
         chains.append(Chains(settings, cohort, first, start, generator))
-    if score is None:
+    if score is None or all(chain.stays for chain in chains):
         return [chain.run(chain.log_p()) for chain in chains]
     scores = score(as_classes(batch, cohorts, [chain.worlds for chain in chains]))
     wanted = torch.Size([1 + search.steps * search.draws, batch.size])

@@ -40,6 +40,7 @@ class Chains:
     Attributes:
         worlds: The first world and then the proposals, `[1 + steps * draws, samples, variables]`.
         log_q: The log probability of proposing each, which is -inf where it is empty.
+        stays: Whether every chain ends at its first world, whatever the scores.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class Chains:
         # The paper's chain always leaves the network's most probable world.
         log_q = np.full(len(first), -math.inf) if start.is_default else self._chance_of(first)
         self.log_q = np.concatenate([log_q[None], chances])
+        self.stays = bool((self.holds & settings.shortcut).all())
         # An empty proposal repeats the first z, so that a decoder sees only real classes.
         proposals = np.where((chances == -math.inf)[..., None], first, proposals)
         self.worlds: Ints = np.concatenate([first[None], proposals])

@@ -70,7 +70,7 @@ class Learner(nn.Module):
     def before_training(self, train: Sequence[Example]) -> None:
         """Refuse a method that cannot apply, and add a `ReasoningDecoder` where one is needed.
 
-        `ws-nesyl`, `gsm` and PLR get one if the network leaves out a `reasoned` input. A subclass
+        PLR and a `literal` task get one if the network leaves out a `reasoned` input. A subclass
         with its own `forward` gets neither the checks nor the decoder.
         """
         if self._has_own_step:
@@ -84,7 +84,8 @@ class Learner(nn.Module):
         self.train(was_training)
         inputs, _ = self.labelled(inputs, [longest.y])
         check_grounded(self.reasoner(**inputs), "--plr" if self.plr else f"--method {self.method}")
-        if self.method != "ngs" and any(inputs.get(n) is None for n in self._declared("reasoned")):
+        is_lacking = any(inputs.get(name) is None for name in self._declared("reasoned"))
+        if is_lacking and (self.plr or self.task.literal):
             self._add_reasoning()
 
     def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
@@ -110,16 +111,30 @@ class Learner(nn.Module):
         if self.method in ("ngs", "deepproblog"):
             inputs = Learner.perceived(self, inputs)
         inputs, ys = self.labelled(inputs, [example.y for example in examples])
-        if self._reasoning:
-            inputs = self._reasoning(self.reasoner, inputs)
-        answers, decoder = self.reasoner(**inputs), inputs if isinstance(inputs, Decoder) else None
+        if self.method == "ws-nesyl":
+            return self._ws_nesyl(inputs, ys)
+        answers, decoder = self._concluded(inputs)
         if self.method == "gsm":
             return self.losses(GSM(any_length=not task.literal), answers, ys, decoder=decoder)
-        if self.method == "ws-nesyl":
-            search = replace(task.search, proposal="rules") if task.literal else task.search
-            start = None if task.literal else self.first_world(inputs, ys)
-            return self.losses(WSNeSyL(self.plr, search), answers, ys, start=start, decoder=decoder)
         return self.losses(NGS() if self.method == "ngs" else Exact(self.plr), answers, ys)
+
+    def _ws_nesyl(self, inputs: dict[str, Any], ys: list[Any]) -> tuple[Tensor, Tensor]:
+        search = self.task.search
+        if self.task.literal:
+            search, start = replace(search, proposal="rules"), None
+        elif self._reasoning:
+            # With a say in the search, the decoder would favour the readings that it has met.
+            start = search(self.reasoner(**inputs), ys, decoder=_as_decoder(inputs))
+            search = replace(search, shortcut=True)
+        else:
+            start = self.first_world(inputs, ys)
+        answers, decoder = self._concluded(inputs)
+        return self.losses(WSNeSyL(self.plr, search), answers, ys, start=start, decoder=decoder)
+
+    def _concluded(self, inputs: dict[str, Any]) -> tuple[Answers, Decoder | None]:
+        if self._reasoning:
+            inputs = self._reasoning(self.reasoner, inputs)
+        return self.reasoner(**inputs), _as_decoder(inputs)
 
     def losses(
         self, loss: Exact | GSM | NGS | WSNeSyL, answers: Answers, ys: list[Any], **options: Any
@@ -194,3 +209,7 @@ class Learner(nn.Module):
         elif self._reasoning is None:
             self._add_reasoning()
         super()._load_from_state_dict(state, prefix, *rest)
+
+
+def _as_decoder(inputs: object) -> Decoder | None:
+    return inputs if isinstance(inputs, Decoder) else None

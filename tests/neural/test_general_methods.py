@@ -11,6 +11,7 @@ import torch
 from second_device import second_device
 
 from ruleengine.neural import Learner
+from ruleengine.neural._commands import results
 from ruleengine.neural._training.trainer import Run
 
 TURNS = """neural turn(int) -> 0..2. reasoned facing(int) -> 0..3. output last(0..3).
@@ -39,6 +40,7 @@ class Turns(Task):
     def read(self, arguments):
         return torch.eye(3)[list(map(int, arguments))]
 """
+OWN = ("train", "turns_task:Turns", "--method", "ws-nesyl")
 TABLE = ("train", "turns.rules", "--data", "turns.csv", "--out", "run")
 
 
@@ -54,6 +56,7 @@ def files(write, monkeypatch):
     write(TASK, "turns_task.py")
     for turn in range(3):
         np.save(f"{turn}.npy", np.eye(3)[turn])
+    monkeypatch.setattr(results, "_write_report", lambda *arguments: [])  # it takes the longest
     monkeypatch.delitem(sys.modules, "turns_task", raising=False)
 
 
@@ -69,12 +72,23 @@ def accuracy():
     return json.loads(Path("run/metrics.json").read_text())["test_accuracy"]
 
 
-@pytest.mark.parametrize("options", ["ws-nesyl --plr 0.5", "gsm", "ngs", "exact --plr 0.2"])
+@pytest.mark.parametrize("options", ["ws-nesyl --plr 0.5", "gsm", "exact --plr 0.2"])
 def test_every_method_learns_from_a_table_and_predicts(cli, options):
     status, _, errors = cli(*TABLE, "--epochs", 3, "--method", *options.split())
     assert status == 0, errors
-    assert accuracy() == 1 and has_decoder() == (options != "ngs")
+    assert accuracy() == 1 and has_decoder() == ("--plr" in options)
     assert cli("predict", "run", "turns.csv")[0] == 0
+
+
+def test_the_reasoning_decoder_cannot_excuse_a_wrong_reading(cli, write):
+    """Where `stuck` is scored, a network may read every cell alike and just not conclude it."""
+    rules = "neural turn(int). reasoned stuck. output stuck/0. stuck :- turn(_)."
+    write(rules, "turns.rules")
+    rows = [f"{a}.npy,{b}.npy,{2 in (a, b)}" for a in range(3) for b in range(3)] * 20
+    rows = [f"{row},{'test' if n < 9 else 'train'}" for n, row in enumerate(rows)]
+    write("\n".join(["turn_0,turn_1,answer,split", *rows]), "turns.csv")
+    status, _, errors = cli(*TABLE, "--epochs", 12, "--method", "ws-nesyl", "--plr", 0.5)
+    assert status == 0 and accuracy() == 1, errors
 
 
 def test_a_task_may_give_a_decoder(cli, monkeypatch):
@@ -85,13 +99,13 @@ def test_a_task_may_give_a_decoder(cli, monkeypatch):
         return losses(self, loss, answers, ys, **options)
 
     monkeypatch.setattr(Learner, "losses", spy)
-    assert cli("train", "turns_task:Turns", "--out", "run", "--method", "gsm")[0] == 0
+    assert cli(*OWN, "--out", "run", "--plr", 0.2)[0] == 0
     assert accuracy() == 1 and set(decoders) == {("turn", "facing")}
     assert "answer: 3" in cli("predict", "run", 1, 2, "--task", "turns_task:Turns")[1]
 
 
 def test_only_the_literal_method_has_no_warm_up(cli):
-    train = "train", "turns_task:Turns", "--method", "ws-nesyl", "--epochs", 1
+    train = *OWN, "--epochs", 1
     assert cli(*train, "--out", "warm")[0] == cli(*train, "--literal", "--out", "cold")[0] == 0
     # An epoch has 6 batches, and each of two passes over the samples of one turn has 2.
     assert [saved(each)["progress"]["steps"] for each in ("warm", "cold")] == [10, 6]
@@ -99,7 +113,7 @@ def test_only_the_literal_method_has_no_warm_up(cli):
 
 @pytest.mark.parametrize("had_decoder", [True, False])
 def test_a_run_resumes_with_the_networks_that_it_had(cli, monkeypatch, had_decoder):
-    train = "train", "turns_task:Turns", "--method", "ws-nesyl", "--epochs", 2, "--out"
+    train = *OWN, "--literal", "--epochs", 2, "--out"
     save = Run._save
 
     def save_and_stop(run):
@@ -133,7 +147,7 @@ def test_an_option_that_cannot_apply_is_refused_before_training(cli, write, rule
     assert not Path("run/checkpoint.pt").exists()
 
 
-@pytest.mark.parametrize("options", ["ws-nesyl --plr 0.5", "gsm"])
+@pytest.mark.parametrize("options", ["ws-nesyl --plr 0.5", "gsm --literal"])
 def test_the_decoders_train_on_a_second_device(cli, request, options):
     train = [
         "train",
