@@ -138,9 +138,6 @@ class Weights(nn.Module):
             fixed, sources = parts[0].inference.derived(_on_device, self._outcomes, dtype, device)
             if not self.clauses:
                 return fixed
-        if sources is None and len(parts[0].columns) == layout.width + len(fixed):
-            # The logits serve as they are, since a back end normalises a whole question's columns.
-            return self.clause_logits[0].to(device, dtype)
         learnt = [logs.to(device, dtype) for logs in self.learnt_logs()]
         return learnt[0] if sources is None else torch.cat([*learnt, fixed])[sources]
 

@@ -494,3 +494,19 @@ def test_slips_with_keys_get_advice():
         reasoner(e=Keyed([[("C", 1), ("C", 2)]], logits))
     with pytest.raises(ruleengine.Error, match=r"`e`: expected a scorer that takes"):
         reasoner(e=Keyed([["a"]], lambda keys: logits))
+
+
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+@pytest.mark.parametrize("label", ["a", {"a"}])
+def test_a_learnt_weight_is_normalised_for_keys_in_any_order(backend, label):
+    rules = "neural e(any). t(0.3)::w. output s/1. s(X) :- e(X), w. s(a) :- e(b), e(a)."
+    reasoner = Reasoner(ruleengine.loads(rules), backend=backend)
+    with torch.no_grad():
+        next(reasoner.parameters()).add_(1.5)
+    a, b = 0.6, 0.2
+    worlds = [a * (1 - b) * 0.3, a * b * 0.7] + ([a * b * 0.3] if label == "a" else [])
+    shares = torch.tensor(worlds) / sum(worlds)
+    answers = reasoner(e=Keyed([["b", "a"]], torch.tensor([[b, a]]).logit()))
+    assert answers.log_prob([label]).exp().item() == pytest.approx(sum(worlds))
+    entropy = -(shares * shares.log()).sum().item()
+    assert answers.given([label]).entropy().item() == pytest.approx(entropy, abs=1e-5)
