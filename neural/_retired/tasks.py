@@ -34,7 +34,8 @@ def stored_task(
     elif not isinstance(task, WalkTask):
         return task
     elif release == "0.2" and method in ("ws-nesyl", "gsm"):
-        task.warms_up, task.any_length = "warm-up" in aids, "any-length" in aids
+        task.warm_up_rounds = 2 if "warm-up" in aids else 0
+        task.any_length = "any-length" in aids
         task.encodes_question |= method == "gsm"
         return task
     elif name == "kinship":

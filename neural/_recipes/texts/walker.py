@@ -121,12 +121,13 @@ class Walker(nn.Module):
             turns.append(logs)
         return torch.stack(turns, 2)
 
-    def log_p(self, read: Read, hops: Tensor, spans: Tensor) -> Tensor:
-        """Return log p(z|x), `[batch, walks]`."""
-        span_logits = self.span_logits(read, hops, spans)
-        of_hops = _picked(self.hop_logs(read, hops), hops) * (hops != self.none)
-        of_spans = _picked(span_logits.log_softmax(-1), spans) * (spans != self.unused)
-        return of_hops.sum(2) + of_spans.sum((2, 3))
+    def log_p(self, read: Read, hops: Tensor, spans: Tensor | None) -> Tensor:
+        """Return log p(z|x), or without `spans` that of the hops alone, `[batch, walks]`."""
+        of_hops = (_picked(self.hop_logs(read, hops), hops) * (hops != self.none)).sum(2)
+        if spans is None:
+            return of_hops
+        logs = self.span_logits(read, hops, spans).log_softmax(-1)
+        return of_hops + (_picked(logs, spans) * (spans != self.unused)).sum((2, 3))
 
     def search(self, read: Read, width: int, longest: int, must_arrive: bool = False) -> Walks:
         """Return the most probable walks that end, by beam search, the best first."""

@@ -18,7 +18,6 @@ from .walker import LEAST_HOPS, Read, Walker, Walks
 # Without a path, training proposes walks of up to this many hops.
 _LONGEST_PROPOSAL = 4
 _BEAM, _GSM_TRIES = 32, 8
-_WARM_UP_PASSES = 2
 # The sampler fills what a proof leaves open by these logits, so it takes `none` and `unused`.
 _ONLY_IN_A_PROOF = -40.0
 
@@ -27,11 +26,16 @@ class WalkTask(TextTask):
     """Its rules have the inputs `hop` and `span`. The `literal_rules` compose from the left."""
 
     literal_rules: str
-    warms_up = any_length = True
+    any_length = True
     # With longer walks, two common relations stand in for a rare one, which is then never learnt.
     warm_up_hops = LEAST_HOPS
     encodes_question, sway = False, 0.3
     search = BackSearch(steps=50, draws=1, proposal="rules")
+
+    def __init__(self, method: str, encoder: str, tune: bool) -> None:
+        super().__init__(method, encoder, tune)
+        # GSM's draws are noisier, so it takes longer to learn the rare relations.
+        self.warm_up_rounds = 5 if method == "gsm" else 2
 
     def knowledge_base(self) -> KnowledgeBase:
         return load(self.literal_rules) if self.literal else super().knowledge_base()
@@ -66,7 +70,7 @@ class WalkTask(TextTask):
         """Pass over the texts with the fewest entities, a quarter at least."""
         most = sorted(most_hops(example.x) for example in train)[len(train) // 4]
         shortest = [example for example in train if most_hops(example.x) <= most]
-        return [(shortest, self.batch_size)] * _WARM_UP_PASSES if self.warms_up else []
+        return [(shortest, self.batch_size)] * self.warm_up_rounds
 
     def make_learner(self, method: str, plr: float) -> Learner:
         if method == "proofs":
@@ -101,7 +105,10 @@ class _WalkDecoder(Decoder):
         hops, spans = (worlds[name].clamp(min=0).transpose(0, 1) for name in self.writes)
         picks, ranks = _distinct(torch.cat([hops, spans.flatten(2)], 2))
         texts = torch.arange(len(hops), device=hops.device)[:, None]
-        log_p = self.walker.log_p(self.read, hops[texts, picks], spans[texts, picks])
+        # In the warm-up, GSM's decoder would veto the conclusions that it has not yet seen.
+        only_hops = self.evens_out and self.walker.reasoning is None
+        fed = hops[texts, picks], None if only_hops else spans[texts, picks]
+        log_p = self.walker.log_p(self.read, *fed)
         log_p = log_p.gather(1, ranks)
         if self.evens_out:
             # Divide by each relation's mean share. Otherwise a rare one is never drawn.
