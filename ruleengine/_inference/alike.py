@@ -1,8 +1,8 @@
 """Compiles once for the ground programs whose answers rest on the same structure.
 
 Two samples may differ in much that no answer depends on, such as the sentences of a story that
-lie off the chain which is asked about. What is left is then equal up to the numbers of its atoms
-and variables.
+lie off the chain which is asked about. What is left is then equal up to the numbers of its atoms,
+its variables and their classes.
 """
 
 import hashlib
@@ -20,22 +20,27 @@ from .._ground.question import Goals
 from .._limits import Limits
 
 _MOST_EDGES, _MOST_CIRCUITS = 2_000_000, 5_000  # that are kept, in all
+# The variables in the order of their first use, each with its classes in that order.
+Uses = dict[int, dict[int, int]]
 
 
 class Alike:
     """Each circuit has just the variables that its roots use, numbered by their first use."""
 
     def __init__(self, goals: Goals) -> None:
-        self._circuits: dict[bytes, Circuit] = {}
+        self._circuits: dict[bytes, tuple[Circuit, Ints]] = {}
         self._edges = 0
 
     def compiled(self, ground: GroundProgram, roots: Sequence[int], limits: Limits) -> Circuit:
-        mark, used = _structure(ground, roots)
-        if (circuit := self._circuits.get(mark)) is None:
+        mark, uses = _structure(ground, roots)
+        used, columns = list(uses), _columns_by_use(uses, ground.widths)
+        if known := self._circuits.get(mark):
+            circuit = _with_columns(*known, columns)
+        else:
             circuit = _compiled_over(ground, roots, used, limits)
             if self._edges > _MOST_EDGES or len(self._circuits) >= _MOST_CIRCUITS:
                 self._circuits, self._edges = {}, 0
-            self._circuits[mark] = circuit
+            self._circuits[mark] = circuit, columns
             self._edges += len(circuit.left)
         if not circuit.roots.any():
             return compile_smooth(ground, roots, limits)  # no world meets the evidence
@@ -44,11 +49,11 @@ class Alike:
         return _over_unused(circuit, ints(unused)) if unused else circuit
 
 
-def _structure(ground: GroundProgram, roots: Sequence[int]) -> tuple[bytes, list[int]]:
-    """Return a digest of all that the roots depend on, and its variables by their first use."""
-    certain, leaves, bodies = ground.certain, ground.leaves, ground.bodies
+def _structure(ground: GroundProgram, roots: Sequence[int]) -> tuple[bytes, Uses]:
+    """Return a digest of all that the roots depend on, and the variables that they use."""
+    certain, leaves, looks = ground.certain, ground.leaves, _Looks(ground)
     numbers = {atom: n for n, atom in enumerate(dict.fromkeys(map(atom_of, roots)))}
-    atoms, variables = list(numbers), dict[int, int]()
+    atoms, variables, uses = list(numbers), dict[int, int](), Uses()
     written = [len(roots), *(numbers[x] if x >= 0 else ~numbers[~x] for x in roots)]
     for atom in atoms:
         if atom in certain:
@@ -56,16 +61,54 @@ def _structure(ground: GroundProgram, roots: Sequence[int]) -> tuple[bytes, list
         elif atom in leaves:
             variable, value = leaves[atom]
             own = variables.setdefault(variable, len(variables))
-            written += -2, own, value, ground.widths[variable]
+            classes = uses.setdefault(variable, {})
+            written += -2, own, classes.setdefault(value, len(classes)), ground.widths[variable]
         else:
-            written += len(bodies[atom]), *map(len, bodies[atom])
-            for literal in chain.from_iterable(bodies[atom]):
+            bodies = [[x for x in body if x not in certain] for body in ground.bodies[atom]]
+            if len(bodies) > 1:
+                bodies.sort(key=lambda body: [looks[literal] for literal in body])
+            written += len(bodies), *map(len, bodies)
+            for literal in chain.from_iterable(bodies):
                 child = literal if literal >= 0 else ~literal
                 if (number := numbers.get(child)) is None:
                     number = numbers[child] = len(atoms)
                     atoms.append(child)
                 written.append(number if literal >= 0 else ~number)
-    return hashlib.sha256(ints(written).tobytes()).digest(), list(variables)
+    return hashlib.sha256(ints(written).tobytes()).digest(), uses
+
+
+class _Looks(dict[int, list[int]]):
+    """The whole numbers in each derived literal, by which bodies are sorted. Any order is right.
+
+    In this one it does not matter which class gave a number, as when a link is read backwards.
+    """
+
+    def __init__(self, ground: GroundProgram) -> None:
+        self.ground = ground
+
+    def __missing__(self, literal: int) -> list[int]:
+        atom = atom_of(literal)
+        row = () if atom in self.ground.leaves else self.ground.rows[atom]
+        self[literal] = numbers = [value for value in row if type(value) is int]
+        return numbers
+
+
+def _columns_by_use(uses: Uses, widths: Sequence[int]) -> Ints:
+    """Return the columns of a circuit over the used variables, each one's by their first use."""
+    columns: list[int] = []
+    for variable, classes in uses.items():
+        start, rest = len(columns), (k for k in range(widths[variable]) if k not in classes)
+        columns += [start + k for k in (*classes, *rest)]
+    return ints(columns)
+
+
+def _with_columns(circuit: Circuit, old: Ints, new: Ints) -> Circuit:
+    """Put other classes of the same variables in the leaves, each leaf's in rising order."""
+    if np.array_equal(old, new):
+        return circuit
+    columns = new[np.argsort(old)][circuit.leaf_columns]
+    leaves = np.arange(len(circuit.leaf_variable)).repeat(np.diff(circuit.leaf_starts))
+    return circuit._replace(leaf_columns=ints(columns[np.lexsort((columns, leaves))]))
 
 
 def _compiled_over(
