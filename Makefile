@@ -5,7 +5,7 @@ PIP := bin/python -m pip install --quiet --constraint constraints.txt
 # Without bytecode, every process that a test or a benchmark starts would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench gpu vsix
+.PHONY: demo test lint results bench gpu vsix
 
 demo: .venv/neural.installed
 	$(BIN)/ruleengine train addition
@@ -33,6 +33,12 @@ $(BIN)/python:
 	.venv/$(PIP) torch
 	.venv/$(PIP) --editable ".[$*]"
 	touch $@
+
+# Repeats the runs behind docs/results.md. TABLES=robustness names some of its tables.
+results: .venv/dev.installed
+	$(if $(DATA),,$(error name the folder of the data sets, as in: make results DATA=data))
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/rerun.py "$(DATA)" $(TABLES)
+	$(BIN)/python benchmarks/results.py
 
 # The peers get an environment of their own. DeepProbLog would otherwise bring torchvision.
 bench:

@@ -1,6 +1,7 @@
 """Makes the tables and the plot in docs/results.md from the runs in `results/`.
 
 A run is a copy of its `metrics.json`, or what `record.py` kept. It is named NAME-SEED.json.
+`rerun.py` repeats the runs.
 """
 
 import json
@@ -21,6 +22,12 @@ RUNS: dict[str, list[Run]] = defaultdict(list)
 for path in sorted(Path(__file__).with_name("results").glob("*.json")):
     RUNS[path.stem.rpartition("-")[0]].append(json.loads(path.read_text()))
 LONG_SETS, ROBUSTNESS_SETS = ["2-3", "2-4"], ["clean", "supporting", "irrelevant", "disconnected"]
+# The task, the setting, the runs without PLR, and the paper's gain.
+PLR_TRIALS = [
+    ("`temporal`", "the paper's", "temporal-ws-nesyl-bilstm-literal", "5.4"),
+    ("`kinship`, clean", "ours", "kinship-clean-ws-nesyl-path-roberta-1epoch", "7.1"),
+    ("`kinship`, irrelevant", "ours", "kinship-irrelevant-ws-nesyl-path-roberta-1epoch", "3.4"),
+]
 
 
 def mean(runs: list[Run], figure: str | Callable[[Run], Any], scale: int = 100) -> str:
@@ -35,14 +42,14 @@ def setting(run: Run) -> list[str]:
     """Return the method, the input, the encoder and the further options of a run on text."""
     options = run["options"]
     encoder = "BiLSTM" if options["encoder"] == "bilstm" else "RoBERTa"
-    further = " ".join(re.findall(r"--(?:aid|plr|rules|epochs) \S+", run["command"]))
+    further = " ".join(re.findall(r"--literal|--(?:plr|epochs) \S+", run["command"]))
     return [f"`{run['method']}`", options.get("input", "path"), encoder, further and f"`{further}`"]
 
 
 def by_setting(sets: list[str], figures: list[str]) -> Table:
     rows: dict[tuple[str, ...], dict[str, list[Run]]] = defaultdict(dict)
     for own in sets:
-        for runs in starting(f"kinship-{own}-").values():
+        for runs in without_plr(f"kinship-{own}-"):
             rows[tuple(setting(runs[0]))][own] = runs
     return [
         [*key, *(mean(found.get(own, []), figure) for own in sets for figure in figures)]
@@ -54,14 +61,31 @@ def starting(prefix: str) -> Mapping[str, list[Run]]:
     return {name: runs for name, runs in RUNS.items() if name.startswith(prefix)}
 
 
+def without_plr(prefix: str) -> list[list[Run]]:
+    return [runs for runs in starting(prefix).values() if not runs[0]["plr"]]
+
+
+def published(method: str, *figures: float | str) -> list[str]:
+    return [f"{method}, published", "", "BiLSTM", "", *map(str, figures)]
+
+
 def long_chains() -> Table:
     header = ["method", "input", "encoder", "options", "2-3", "hops read", "2-4", "hops read"]
-    return [header, *by_setting(LONG_SETS, ["test_accuracy", "symbol_accuracy"])]
+    theirs = [
+        published("end to end", 40.2, "", 42.0, ""),
+        published("WS-NeSyL", 42.1, "", 45.3, ""),
+    ]
+    return [header, *by_setting(LONG_SETS, ["test_accuracy", "symbol_accuracy"]), *theirs]
 
 
 def robustness() -> Table:
     header = ["method", "input", "encoder", "options", *ROBUSTNESS_SETS]
-    return [header, *by_setting(ROBUSTNESS_SETS, ["test_accuracy"])]
+    theirs = [
+        published("end to end", 69.6, 71.6, 48.2, 41.3),
+        published("GSM", 62.0, 50.1, 64.7, 59.1),
+        published("WS-NeSyL", 80.3, 77.9, 60.2, 64.3),
+    ]
+    return [header, *by_setting(ROBUSTNESS_SETS, ["test_accuracy"]), *theirs]
 
 
 def temporal() -> Table:
@@ -69,10 +93,14 @@ def temporal() -> Table:
     figures: list[Any] = ["test_accuracy", "macro_f1", "symbol_accuracy"]
     figures.append(lambda run: run["other_tests"]["all chains"])
     rows = []
-    for runs in starting("temporal-").values():
+    for runs in without_plr("temporal-"):
         method, _, encoder, options = setting(runs[0])
         rows.append([method, encoder, options, *(mean(runs, figure) for figure in figures)])
-    return [header, *sorted(rows)]
+    theirs = [
+        [f"{method}, published", "BiLSTM", "", figure, "", "", ""]
+        for method, figure in [("end to end", "62.0"), ("WS-NeSyL", "72.9")]
+    ]
+    return [header, *sorted(rows), *theirs]
 
 
 def _validated(run: Run) -> float:
@@ -81,24 +109,48 @@ def _validated(run: Run) -> float:
 
 def plr() -> Table:
     """λ is chosen by seed 0's mean probability of the validation answers."""
-    table = [["task", "chosen λ", "λ 0, by seed", "chosen λ, by seed", "gain"]]
-    kinship = "kinship-{}-ws-nesyl-path-roberta-warm-up"
-    names = {"`temporal`": "temporal-ws-nesyl-roberta"}
-    names |= {f"`kinship`, {own}": kinship.format(own) for own in ("clean", "irrelevant")}
-    for label, name in names.items():
-        chosen = max(starting(f"{name}-plr").values(), key=lambda runs: _validated(runs[0]))
+    header = ["task", "setting", "chosen λ", "λ 0, by seed", "chosen λ, by seed", "gain"]
+    table = [[*header, "published gain"]]
+    for label, procedure, name, theirs in PLR_TRIALS:
+        with_plr = [runs for runs in starting(f"{name}-plr").values() if runs[0]["seed"] == 0]
+        chosen = max(with_plr, key=lambda runs: _validated(runs[0]))
         both = [[run["test_accuracy"] for run in runs] for runs in (RUNS[name], chosen)]
         gains = [{"gain": after - before} for before, after in zip(*both, strict=False)]
         by_seed = (", ".join(f"{100 * value:.1f}" for value in values) for values in both)
-        table.append([label, str(chosen[0]["plr"]), *by_seed, mean(gains, "gain")])
+        figures = [str(chosen[0]["plr"]), *by_seed, mean(gains, "gain"), theirs]
+        table.append([label, procedure, *figures])
     return table
 
 
+def _arguments(runs: list[Run]) -> str:
+    return re.sub(r"ruleengine train | --(seed|out) \S+| --data data/\S+", "", runs[0]["command"])
+
+
 def pictures_and_tables() -> Table:
-    table = [["`ruleengine train ...`", "answers", "symbols read"]]
-    for runs in (runs for n, runs in RUNS.items() if re.match("addition|formula|table", n)):
-        command = re.sub(r"ruleengine train | --(seed|out) \S+", "", runs[0]["command"])
-        table.append([f"`{command}`", mean(runs, "test_accuracy"), mean(runs, "symbol_accuracy")])
+    table = [["`ruleengine train ...`", "answers", "symbols read", "published"]]
+    for name, runs in RUNS.items():
+        if re.match(TABLES[pictures_and_tables], name):
+            figures = mean(runs, "test_accuracy"), mean(runs, "symbol_accuracy")
+            theirs = "98.5 (Li et al. 2020)" if name == "formula-official-ngs" else ""
+            table.append([f"`{_arguments(runs)}`", *figures, theirs])
+    return table
+
+
+def multihop_formulas() -> Table:
+    table = [
+        ["options", "all", "2 to 4", "5 to 10", "symbols read", "published: all, 2 to 4, 5 to 10"]
+    ]
+    figures = ["test_accuracy", "same_length_accuracy", "longer_accuracy", "symbol_accuracy"]
+    theirs = {
+        "multihop-deepproblog": "73.5, 90.2, 68.7, by DeepProbLog itself",
+        "multihop-ngs": "92.8, 97.4, 91.5",
+        "multihop-pretrained": "56.2, 77.9, 50.0",
+        "multihop-ws-nesyl-plr0.5": "96.7, 98.5, 96.2",
+    }
+    for name, runs in starting("multihop-").items():
+        options = _arguments(runs).removeprefix("multihop-formula ")
+        ours = (mean(runs, figure) for figure in figures)
+        table.append([f"`{options}`", *ours, theirs.get(name, "")])
     return table
 
 
@@ -154,6 +206,7 @@ def learned_rules() -> Table:
     return of_examples(
         [
             ("`composition.py`, with hop labels given", "composition", "test rows right", ""),
+            ("`story_rules.py`, from the stories", "story-rules", "test rows right", "about 61"),
             *(
                 (f"`countries.py`, S{n}", f"countries-s{n}", "AUC-PR", theirs)
                 for n, theirs in enumerate(published, 1)
@@ -166,7 +219,7 @@ def plot_by_hops() -> None:
     figure = Figure(figsize=(9, 4.2), layout="constrained")
     colours: dict[str, str] = {}
     for own, axes in zip(LONG_SETS, figure.subplots(1, 2, sharey=True), strict=True):
-        for runs in starting(f"kinship-{own}-").values():
+        for runs in without_plr(f"kinship-{own}-"):
             label = " ".join(setting(runs[0])).replace("`", "").replace(" story", ",")
             by_size = [[run["accuracy_by_size"][str(n)] for run in runs] for n in range(2, 11)]
             style = {"label": "_" if label in colours else label}
@@ -179,8 +232,20 @@ def plot_by_hops() -> None:
     figure.savefig(pages.DOCS / "accuracy_by_hops.png", dpi=100)
 
 
-TABLES = [pictures_and_tables, long_chains, robustness, temporal, plr, beyond_circuits]
-TABLES += [visual_questions, hierarchies, shortest_paths, learned_rules]
+# For each table, how the names of its runs begin.
+TABLES: dict[Callable[[], Table], str] = {
+    pictures_and_tables: "addition|formula|table",
+    multihop_formulas: "multihop",
+    long_chains: "kinship-2",
+    robustness: "kinship-[a-z](?!.*plr)",
+    temporal: "temporal(?!.*plr)",
+    plr: "|".join(name for _, _, name, _ in PLR_TRIALS),
+    beyond_circuits: "maze|sudoku9",
+    visual_questions: "clevr",
+    hierarchies: "hierarchies",
+    shortest_paths: "shortest-paths",
+    learned_rules: "composition|countries|story-rules",
+}
 
 if __name__ == "__main__":
     for table in TABLES:
