@@ -117,25 +117,27 @@ class _PhraseBag(WordBag):
 class _Passages(nn.Module):
     """Gives a reader of texts the sentences of each key, with its names marked."""
 
-    bias: Tensor
+    is_none: Tensor
 
     def __init__(self, reader: nn.Module, outputs: int, none: int | None) -> None:
         super().__init__()
         self.reader = reader
-        bias = torch.tensor([-FIRST_LOGIT * (number == none) for number in range(outputs)])
-        self.register_buffer("bias", bias, persistent=False)
+        is_none = torch.tensor([float(number == none) for number in range(outputs)])
+        self.register_buffer("is_none", is_none, persistent=False)
 
     def forward(self, source: object, stories: Sequence[Story], mentions: Mentions) -> Tensor:
-        pairs = zip(stories, mentions, strict=True)
-        passages = [story.passage(own) for story, by_key in pairs for own in by_key]
+        keys = [(s, own) for s, by_key in zip(stories, mentions, strict=True) for own in by_key]
+        passages = [story.passage(own) for story, own in keys]
+        biases = torch.tensor([FIRST_LOGIT + ACROSS * (min(s.gaps(own)) > 0) for s, own in keys])
         # A batch with no key must still give a loss with a gradient.
         logits = self.reader(passages or [FIRST])
         logits = getattr(logits, "logits", logits)
-        wanted = [max(len(passages), 1), len(self.bias)]
+        wanted = [max(len(passages), 1), len(self.is_none)]
         if not isinstance(logits, Tensor) or logits.numel() != wanted[0] * wanted[1]:
             got = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
             raise Error(f"expected logits {wanted} from the network, got {got}")
-        return logits.reshape(wanted)[: len(passages)] + self.bias
+        for_none = biases.to(logits.device)[:, None] * self.is_none
+        return logits.reshape(wanted)[: len(passages)] - for_none
 
 
 class _Pairs(PairAttention):

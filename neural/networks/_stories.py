@@ -71,9 +71,13 @@ class Story:
         spans = (range(self.mentions[a][1], self.mentions[b][1] + 1) for a, b in pairs)
         return sorted({number for span in spans for number in span})
 
+    def gaps(self, pairs: Sequence[Pair]) -> list[int]:
+        """Return how many sentences apart each two mentions are."""
+        return [self.mentions[b][1] - self.mentions[a][1] for a, b in pairs]
+
     def sentences_of(self, pairs: Sequence[Pair]) -> str:
         """Return the sentences that have a key's mentions closest together."""
-        gaps = [self.mentions[b][1] - self.mentions[a][1] for a, b in pairs]
+        gaps = self.gaps(pairs)
         closest = [pair for pair, gap in zip(pairs, gaps, strict=True) if gap == min(gaps)]
         return " ".join(self.text.sentences[n].written for n in self._sentences(closest))
 
