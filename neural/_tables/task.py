@@ -28,7 +28,7 @@ from .splits import HELD_SHARE, divided, stated_parts
 
 _MOST_EPOCHS = 50
 _STEPS_TO_ONE_OF_WARM_UP, _WARM_UP_SIZES = 15, 2
-_LABELLED_IN_A_BATCH = 4
+_LABELLED_IN_A_BATCH, _CONCEPT_STEPS = 4, 120
 _LISTED_COLUMNS = 12
 
 
@@ -240,11 +240,14 @@ class TableTask(Task):
     def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
         """Concept labels say most, and then short samples, which have few readings that fit."""
         sizes = sorted({example.size for example in train})[:-1][:_WARM_UP_SIZES]
-        stages = [self._with_concepts] if 0 < len(self._with_concepts) < len(train) / 2 else []
-        stages += [[example for example in train if example.size <= size] for size in sizes]
         wanted = self._steps // _STEPS_TO_ONE_OF_WARM_UP * self.batch_size
         passes: list[tuple[Sequence[Example], int]] = []
-        for examples in stages:
+        if 0 < len(few := self._with_concepts[:wanted]) < len(train) / 2:
+            # Until the network has learnt these, the other rows would lead it into a shortcut.
+            repeats = _CONCEPT_STEPS // math.ceil(len(few) / self.batch_size)
+            passes += [(few, self.batch_size)] * repeats
+        for size in sizes:
+            examples = [example for example in train if example.size <= size]
             repeats = round(wanted / max(len(examples[:wanted]), 8 * self.batch_size))
             passes += [(examples[:wanted], self.batch_size)] * repeats
         return passes
