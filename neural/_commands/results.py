@@ -10,6 +10,7 @@ from ..._engine.plugin import printable, show
 from .._report import page
 from .._report.finding import Finding
 from .._report.plots import write_plots
+from .._shortcuts import analysis as shortcuts
 from .._training import ranks
 from .._training.evaluation import Scores
 from .._training.learners import Learner
@@ -17,7 +18,7 @@ from .._training.trainer import Run
 from .predict import show_prediction
 
 # Each adds a section to the report, and its summary to the last lines.
-ANALYSES: tuple[Callable[[Run], Finding | None], ...] = ()
+ANALYSES: tuple[Callable[[Run], Finding | None], ...] = (shortcuts.analyse,)
 
 _SHOWN_SIZE = 3  # a proof of this size fits the screen
 

@@ -38,6 +38,9 @@ from .._lint.quick import print_warnings
 from .._rules.checker import check_output, value_in
 from .._rules.disjunctions import distribution
 from .._rules.program import TESTS, AnnotatedDisjunction, Index, Input, Output, Program, Role
+from .._shortcuts.readings import Assessment, ReadRows, assess
+from .._shortcuts.results import show_class
+from .._shortcuts.support import worlds_of
 from .._source import Source
 from .._syntax.formatter import formatted
 from .._syntax.imports import bundled

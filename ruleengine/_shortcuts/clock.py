@@ -50,3 +50,13 @@ def is_past_a_limit(error: Error) -> bool:
     if isinstance(error, RulesError):
         return error._overrun is not None
     return isinstance(error, TooMuchWorkError | TooLargeError)
+
+
+@contextmanager
+def suppress_limits() -> Iterator[None]:
+    """Leave the block without an error if it passes a limit."""
+    try:
+        yield
+    except Error as error:
+        if not is_past_a_limit(error):
+            raise

@@ -12,7 +12,7 @@ from .._circuit.circuit import FIRST_LEAF, ONE, ZERO, Circuit
 from .._circuit.exact import compile_smooth
 from .._diagnostics import Error
 from .._ground.program import FALSE, TRUE
-from .clock import is_past_a_limit
+from .clock import is_past_a_limit, suppress_limits
 from .derived import Derived
 from .maps import Space, Table
 from .samples import Samples
@@ -26,17 +26,16 @@ Weights = Mapping[int, Mapping[int, int]]
 def count(search: Search) -> int | None:
     """Return None if the limits do not allow an exact count."""
     space, unseen = search.space, search.unseen()
-    try:
+    in_order = None
+    with suppress_limits():
         runs = {group[0]: _equal_places(search, group) for group in space.traders}
         scope = Scope(fixing(space, unseen) | _places_in_order(space, runs), kept_in_order=runs)
         in_order = _count_within(search, scope)
-    except Error as error:
-        if not is_past_a_limit(error):
-            raise
+    if in_order is None:
         return None
     orders = math.prod(math.factorial(len(run)) for own in runs.values() for run in own)
     free = math.prod(space.widths[entry] for entry in unseen)
-    return None if in_order is None else in_order * orders * free
+    return in_order * orders * free
 
 
 def _count_within(search: Search, scope: Scope) -> int | None:

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._diagnostics import Error
 from .._values import to_python
-from .clock import is_past_a_limit
+from .clock import suppress_limits
 from .maps import Space, Table
 from .search import Scope, Search, fixing
 
@@ -19,7 +18,7 @@ def classes_to_label(search: Search) -> list[tuple[str, Any]]:
     space = search.space
     every = [(name, k) for name, entries in space.classes.items() for k in range(len(entries))]
     labels = every
-    try:
+    with suppress_limits():
         needed = _merged(search)
         chosen = list(needed)
         while maps := search.examples(_knowing(space, chosen), _MAPS_AT_ONCE):
@@ -30,9 +29,6 @@ def classes_to_label(search: Search) -> list[tuple[str, Any]]:
             rest = [other for other in labels if other != label]
             if not search.examples(_knowing(space, rest), 1):
                 labels = rest
-    except Error as error:
-        if not is_past_a_limit(error):
-            raise
     values = {name: to_python(i.classes or (False, True)) for name, i in space.inputs.items()}
     return [(name, values[name][k]) for name, k in sorted(labels, key=every.index)]
 

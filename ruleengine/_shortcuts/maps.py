@@ -78,14 +78,20 @@ class Space:
                         read[runs[group[place]], rows] = source[:, rows]
         return read
 
+    def columns(self, question: Question) -> list[int]:
+        """Return the variables that a map can change."""
+        runs = (run for name, run in question.variables().items() if name in self.inputs)
+        return [variable for run in runs for variable in range(run.start, run.stop)]
+
     def entries_of(self, question: Question, worlds: Table) -> NDArray[np.intp]:
-        """Return the entries that decide how each world is read, as `[worlds, n]`."""
-        parts = [
-            self.classes[name].start + worlds[:, run].astype(np.intp)
+        """Return the entry that decides each of those in each world, as `[worlds, columns]`."""
+        firsts = [
+            self.classes[name].start
             for name, run in question.variables().items()
             if name in self.inputs
+            for _ in range(run.start, run.stop)
         ]
-        return np.hstack([np.empty((len(worlds), 0), np.intp), *parts])
+        return np.array(firsts, np.intp) + worlds[:, self.columns(question)]
 
     def swaps(self) -> Iterator[dict[int, int]]:
         """Yield, as their changed entries, the maps that exchange two classes or two inputs."""

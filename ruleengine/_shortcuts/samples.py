@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,7 @@ from .._rules.program import Input
 from .._values import Answer
 from .clock import Clock
 from .maps import OPEN, Space, Table, alike, have_equal_sizes
-from .partial import PartialRunner, as_flags
+from .partial import PartialRunner, Truths, as_flags
 
 Flags = NDArray[np.bool_]
 # Open variables are filled in every way while that gives so few worlds, and otherwise at random.
@@ -88,7 +88,7 @@ class Samples:
             worlds[:, variable] = classes
         if self.ground.evidence in self.ground.certain:
             return worlds
-        return worlds[self._may_hold(worlds, lambda _: {})]
+        return worlds[self._meet_evidence(worlds)]
 
     def add_world(self, world: list[int]) -> None:
         self.worlds = np.vstack([np.array([world], self.worlds.dtype), self.worlds])
@@ -102,31 +102,29 @@ class Samples:
 
     def meet_evidence(self) -> Flags:
         """Tell which samples can meet the evidence."""
-        return self._may_hold(self._widened(self.stated), lambda _: {})
+        return self._meet_evidence(self._widened(self.stated))
 
-    def derive(self, answers: list[Answer]) -> Flags:
-        """Tell which samples can meet the evidence and derive their answer, one for each."""
-
-        def wanted(rows: slice) -> dict[int, int]:
-            lanes: dict[int, int] = {}
-            for lane, answer in enumerate(answers[rows]):
-                literal = self.ground.answers[answer]
-                lanes[literal] = lanes.get(literal, 0) | 1 << lane
-            return lanes
-
-        return self._may_hold(self._widened(self.stated), wanted)
-
-    def _may_hold(self, worlds: Table, wanted: Callable[[slice], Mapping[int, int]]) -> Flags:
-        """`wanted` gives literals, each with the lanes in which it is needed."""
-        found = np.empty(len(worlds), np.bool_)
-        for low in range(0, len(worlds), self._most_lanes):
-            rows = slice(low, low + self._most_lanes)
-            truths = self.runner.run(worlds[rows].T)
-            holding = truths.may(self.ground.evidence)
-            for literal, lanes in wanted(rows).items():
-                holding &= truths.may(literal) | ~lanes
-            found[rows] = as_flags(holding, truths.world_count)
+    def answers(self) -> list[list[Answer]]:
+        """Return the answers that each sample can derive together with the evidence."""
+        found: list[list[Answer]] = []
+        for truths in self._runs(self._widened(self.stated)):
+            own: list[list[Answer]] = [[] for _ in range(truths.world_count)]
+            for answer, literal in self.ground.answers.items():
+                if lanes := truths.may(literal) & truths.may(self.ground.evidence):
+                    for lane in np.flatnonzero(as_flags(lanes, len(own))).tolist():
+                        own[lane].append(answer)
+            found += own
         return found
+
+    def _meet_evidence(self, worlds: Table) -> Flags:
+        evidence = self.ground.evidence
+        runs = self._runs(worlds)
+        return np.concatenate([as_flags(each.may(evidence), each.world_count) for each in runs])
+
+    def _runs(self, worlds: Table) -> Iterator[Truths]:
+        for low in range(0, len(worlds), self._most_lanes):
+            self.clock.check()
+            yield self.runner.run(worlds[low : low + self._most_lanes].T)
 
     @cached_property
     def _most_lanes(self) -> int:

@@ -1,0 +1,1 @@
+"""After training: whether right answers could come from wrong concepts."""
