@@ -15,6 +15,7 @@ import circuits
 import grounding
 import inferences
 import pages
+import shortcuts
 import structure
 import timing
 import torch
@@ -24,7 +25,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("sections", nargs="*")
     given = parser.parse_args()
-    modules = beside_klay, circuits, grounding, inferences, structure
+    modules = beside_klay, circuits, grounding, inferences, shortcuts, structure
     sections = {section.__name__: section for module in modules for section in module.SECTIONS}
     if given.data:
         sections["facts"] = partial(grounding.facts, given.data / "knowledge-graphs")
