@@ -7,7 +7,7 @@ if _find_spec("torch") is None:
         "ruleengine.neural needs PyTorch; install the `neural` extra", name="torch"
     )
 
-from .._engine.plugin import Keyed
+from .._plugin.values import Keyed
 from ._adapter import Adapter
 from ._answers import Answers
 from ._guide import Guide

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from .. import Error, KnowledgeBase
-from .._engine.plugin import Input, Keyed, Row, arrays, did_you_mean, require_one_of, show_some
+from .._plugin.messages import did_you_mean, require_one_of
+from .._plugin.programs import Input
+from .._plugin.values import Keyed, Row, arrays, show_some
 from ._backends.host import is_readable
 from ._reasoner import require_knowledge_base
 from ._structure import by_sample

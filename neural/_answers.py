@@ -11,18 +11,9 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import (
-    UNDERIVABLE,
-    Answer,
-    Gives,
-    Ints,
-    Numbers,
-    Part,
-    ints,
-    sole_answers,
-    sort_key,
-    to_python,
-)
+from .._plugin.evaluation import Numbers
+from .._plugin.questions import UNDERIVABLE, Gives, Part, sole_answers
+from .._plugin.values import Answer, Ints, ints, sort_key, to_python
 from ._backends.host import like, read
 from ._batch import Batch
 from ._eager import eager

@@ -11,24 +11,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .._engine.plugin import (
+from .._plugin.evaluation import Circuits, Mixture, Numbers
+from .._plugin.programs import TESTS
+from .._plugin.questions import (
     SETS,
-    TESTS,
     UNDERIVABLE,
-    UNKNOWN,
-    Circuits,
     Gives,
     Goals,
     Inference,
     InferenceCache,
-    Mixture,
-    Numbers,
     Part,
-    arrays,
-    labels,
     parts_for,
     rows_by_part,
 )
+from .._plugin.values import UNKNOWN, arrays, labels
 from ._backends.host import is_readable, is_transformed, read, recording, upload
 from ._backends.matrix import Matrix
 from ._backends.protocol import MISTAKEN, Backend

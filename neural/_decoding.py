@@ -5,13 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.plugin import (
-    UNKNOWN,
-    Answer,
-    arrays,
-    decoded_answers,
-    ints,
-)
+from .._plugin.questions import decoded_answers
+from .._plugin.values import UNKNOWN, Answer, arrays, ints
 from ._backends.host import read
 from ._plan import Plan
 from ._weights import Weights

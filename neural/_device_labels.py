@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._engine.plugin import UNDERIVABLE, UNKNOWN, Inference, labels
+from .._plugin.questions import UNDERIVABLE, Inference
+from .._plugin.values import UNKNOWN, labels
 from ._backends.protocol import MISTAKEN
 
 

@@ -10,21 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .._engine.plugin import (
-    UNDERIVABLE,
-    Ability,
-    Evaluation,
-    Gives,
-    Inference,
-    Numbers,
-    Part,
-    Placed,
-    WithCircuit,
-    evaluator,
-    exact_circuit,
-    require,
-    side_by_side,
-)
+from .._plugin.evaluation import Evaluation, Numbers, Placed, evaluator, exact_circuit, side_by_side
+from .._plugin.questions import UNDERIVABLE, Ability, Gives, Inference, Part, WithCircuit, require
 from ._backends.kernels import through
 from ._backends.matrix import Matrix
 from ._backends.numba import NumbaBackend

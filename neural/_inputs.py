@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import Input, Keyed, Program, arrays
+from .._plugin.programs import Input, Program
+from .._plugin.values import Keyed, arrays
 from ._backends.host import is_readable, read
 
 

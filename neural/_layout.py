@@ -11,7 +11,10 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import UNKNOWN, Columns, Floats, Input, Ints, Program, Question, arrays, ints
+from .._plugin.evaluation import Columns
+from .._plugin.programs import Input, Program
+from .._plugin.questions import Question
+from .._plugin.values import UNKNOWN, Floats, Ints, arrays, ints
 from ._backends.host import is_in_forward_mode, is_transformed, kept_on, read
 from ._backends.matrix import Matrix
 

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import Ability, InferenceCache, Part, Questions, arrays, prepared, require
+from .._plugin.questions import Ability, InferenceCache, Part, Questions, prepared, require
+from .._plugin.values import arrays
 from ._backends.host import is_transformed
 from ._backends.numba import NumbaBackend, while_numba_loads
 from ._backends.protocol import Backend

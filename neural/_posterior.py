@@ -9,19 +9,11 @@ import torch
 from torch import Tensor
 
 from .. import Error, Proof
-from .._engine.plugin import (
-    TESTS,
-    Ability,
-    Circuits,
-    Note,
-    Numbers,
-    Row,
-    explain,
-    require,
-    require_count,
-    to_python,
-    worlds,
-)
+from .._plugin.evaluation import Circuits, Numbers, worlds
+from .._plugin.messages import require_count
+from .._plugin.programs import TESTS
+from .._plugin.questions import Ability, Note, explain, require
+from .._plugin.values import Row, to_python
 from ._backends.numba import NumbaBackend
 from ._backends.torch.backend import TorchBackend
 from ._batch import Batch

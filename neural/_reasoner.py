@@ -9,17 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from .. import Error, KnowledgeBase, Limits
-from .._engine.plugin import (
-    Answer,
-    InferenceCache,
-    Settings,
-    learned_text,
-    or_default,
-    require_count,
-    require_one_of,
-    saved,
-    supplied,
-)
+from .._plugin.messages import require_count, require_one_of
+from .._plugin.programs import learned_text, supplied
+from .._plugin.questions import InferenceCache, Settings, or_default, saved
+from .._plugin.values import Answer
 from ._answers import Answers
 from ._backends.host import is_transformed
 from ._decoding import decoded

@@ -8,15 +8,13 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import (
+from .._plugin.programs import TESTS, Input
+from .._plugin.questions import InferenceCache, Structure
+from .._plugin.values import (
     HOW_TO_WEIGH,
-    TESTS,
     UNKNOWN,
-    InferenceCache,
-    Input,
     Keyed,
     Keys,
-    Structure,
     arrays,
     as_numbers,
     read_keys,

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._engine.plugin import AnnotatedDisjunction, Input, show, show_some
+from .._plugin.programs import AnnotatedDisjunction, Input
+from .._plugin.values import show, show_some
 
 NO_HEAD = ""
 _DOT = "\\u002e"  # torch splits keys at dots, and JSON reads this as one

@@ -11,17 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from .. import Error
-from .._engine.plugin import (
-    AnnotatedDisjunction,
-    Inference,
-    Input,
-    Ints,
-    Part,
-    Program,
-    Row,
-    distribution,
-    show_atom,
-)
+from .._plugin.programs import AnnotatedDisjunction, Input, Program, distribution
+from .._plugin.questions import Inference, Part
+from .._plugin.values import Ints, Row, show_atom
 from ._backends.host import kept_on, upload
 from ._layout import Layout
 from ._weight_keys import NO_HEAD, Key, clause_names, match_keys, table_key

@@ -83,7 +83,7 @@ def test_recipes_use_only_public_names():
         "from .._methods.terms import Terms",
         "from .._reasoner import Reasoner",
         "from ..networks._text import padded",
-        "from ..._engine import plugin",
+        "from ..._plugin import values",
         "import ruleengine._files",
     ],
 )

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ... import Error
-from ..._engine.plugin import Floats
+from ..._plugin.values import Floats
 
 CPU = torch.device("cpu")
 

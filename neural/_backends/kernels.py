@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ... import Error
-from ..._engine.plugin import Floats, Ints, Kernel, scalar
+from ..._plugin.evaluation import Kernel, scalar
+from ..._plugin.values import Floats, Ints
 from .host import doubles, has_tangent, like
 from .matrix import Matrix, Spread
 

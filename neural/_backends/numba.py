@@ -7,11 +7,9 @@ from functools import partial
 import torch
 from torch import Generator, Tensor
 
-from ..._engine.plugin import (
+from ..._plugin.evaluation import (
     Circuits,
     Evaluation,
-    Floats,
-    Ints,
     Kernel,
     Numbers,
     evaluator,
@@ -19,6 +17,7 @@ from ..._engine.plugin import (
     scalar,
     worlds,
 )
+from ..._plugin.values import Floats, Ints
 from .host import doubles, like, recording
 from .kernels import refuse_forward_mode, through
 from .matrix import Matrix

@@ -10,20 +10,18 @@ import torch
 from torch import Generator, Tensor
 
 from ... import Error
-from ..._engine.plugin import (
+from ..._plugin.evaluation import (
     LEAST_COMPLEMENT,
     Circuits,
     Columns,
     Evaluation,
     Flags,
-    Floats,
-    Ints,
     Kernel,
     Numbers,
     evaluator,
-    ints,
     scalar,
 )
+from ..._plugin.values import Floats, Ints, ints
 from .host import doubles, is_readable, read, upload
 from .kernels import through
 from .matrix import Matrix

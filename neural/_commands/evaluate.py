@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ... import Error
-from ..._engine.plugin import printable
+from ..._plugin.messages import printable
 from .._report.views import clipped
 from .._trained.columns import answer_columns
 from .._trained.evaluation import Evaluation, evaluation_of

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ... import Error, KnowledgeBase, Limits
-from ..._engine.plugin import options
+from ..._plugin.commands import options
 from .._training.task import Task
 
 TABLE_OPTIONS = ("network", "facts", "functions")

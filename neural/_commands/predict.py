@@ -9,7 +9,9 @@ from typing import Any
 import torch
 
 from ... import Error, Proof
-from ..._engine.plugin import Table, printable, show
+from ..._plugin.files import Table
+from ..._plugin.messages import printable
+from ..._plugin.values import show
 from .._recipes import BUILT_IN
 from .._trained.answering import Answered
 from .._trained.restoring import require_rules, restored_learner

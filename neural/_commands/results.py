@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 from ... import Error
-from ..._engine.plugin import printable, show
+from ..._plugin.messages import printable
+from ..._plugin.values import show
 from .._report import page
 from .._report.finding import Finding
 from .._report.plots import write_plots

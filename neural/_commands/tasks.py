@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ... import Error
-from ..._engine.plugin import did_you_mean, module_names
+from ..._plugin.commands import module_names
+from ..._plugin.messages import did_you_mean
 from .._recipes import BUILT_IN
 from .._retired import MAKER
 from .._tables.network import Maker, default_maker, own_maker

@@ -7,13 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ... import Error, KnowledgeBase, load
-from ..._engine.plugin import (
-    INFERENCES,
-    print_warnings,
-    remove_partial_files,
-    require_writable,
-    supplied_by,
-)
+from ..._plugin.commands import INFERENCES, print_warnings, supplied_by
+from ..._plugin.files import remove_partial_files, require_writable
 from .._recipes import BUILT_IN, RECIPE_OPTIONS, add_recipe_options, settle_recipe_options
 from .._tables.feeds.stories import StoryFeed
 from .._tables.survey import PICTURE, TEXT

@@ -7,17 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from torch import Generator
 
-from ..._engine.plugin import (
-    UNDERIVABLE,
-    UNKNOWN,
-    ZERO,
-    Floats,
-    Ints,
-    evaluator,
-    exact_circuit,
-    search,
-    worlds,
-)
+from ..._plugin.evaluation import ZERO, evaluator, exact_circuit, search, worlds
+from ..._plugin.questions import UNDERIVABLE
+from ..._plugin.values import UNKNOWN, Floats, Ints
 from .._backends.protocol import uniform
 from .cohorts import Cohort
 from .start import Start

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._engine.plugin import UNKNOWN, Flags, Floats, Inference, Ints, Numbers, evaluator, scalar
+from ..._plugin.evaluation import Flags, Numbers, evaluator, scalar
+from ..._plugin.questions import Inference
+from ..._plugin.values import UNKNOWN, Floats, Ints
 from .._backends.host import read
 from .._batch import Batch
 from .decoder import World

@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Generator, Tensor
 
-from ..._engine.plugin import TRUE, UNKNOWN, Floats, Inference, Ints, Worlds, require_count
+from ..._plugin.evaluation import TRUE, Worlds
+from ..._plugin.messages import require_count
+from ..._plugin.questions import Inference
+from ..._plugin.values import UNKNOWN, Floats, Ints
 from .._answers import Answers
 from .._backends.protocol import uniform
 from .._eager import eager

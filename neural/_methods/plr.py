@@ -5,7 +5,10 @@ import torch
 from torch import Tensor
 
 from ... import Error
-from ..._engine.plugin import Inference, Role, evaluation_for, ints
+from ..._plugin.evaluation import evaluation_for
+from ..._plugin.programs import Role
+from ..._plugin.questions import Inference
+from ..._plugin.values import ints
 from .._backends.matrix import Matrix
 from .pseudo_labels import PseudoLabels
 

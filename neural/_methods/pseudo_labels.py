@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._engine.plugin import Columns, Ints, search
+from ..._plugin.evaluation import Columns, search
+from ..._plugin.values import Ints
 from .._backends.host import upload
 from .._backends.torch.backend import TorchBackend
 from .._batch import Batch

@@ -8,7 +8,8 @@ import numpy as np
 from torch import Generator, Tensor
 
 from ... import Error
-from ..._engine.plugin import UNKNOWN, Flags, Floats, Ints, arrays, top_classes
+from ..._plugin.evaluation import Flags, top_classes
+from ..._plugin.values import UNKNOWN, Floats, Ints, arrays
 from .._backends.host import read
 from .._backends.protocol import uniform
 from .._batch import Batch

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from ... import Error
-from ..._engine.plugin import FALSE, Gives, Numbers, require_one_of
+from ..._plugin.evaluation import FALSE, Numbers
+from ..._plugin.messages import require_one_of
+from ..._plugin.questions import Gives
 from .._answers import Answers
 from .._backends.host import is_readable
 from .._batch import Batch

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from statistics import median_low, pstdev
 from typing import Any, NamedTuple
 
-from ..._engine.plugin import UNKNOWN, Input
+from ..._plugin.programs import Input
+from ..._plugin.values import UNKNOWN
 from .._training.concepts import Concept, classes_of, concepts_in, spelt
 from .._training.evaluation import readings
 from .._training.learners import Learner, Reading

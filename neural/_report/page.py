@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from ..._engine.plugin import replacing
+from ..._plugin.files import replacing
 from .._training.concepts import spelt
 from .._training.evaluation import Scores
 from .._training.learners import Learner

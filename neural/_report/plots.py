@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..._engine.plugin import replacing
+from ..._plugin.files import replacing
 from .._training.concepts import classes_of
 from .._training.evaluation import Scores
 from .._training.learners import Learner

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._engine.plugin import UNKNOWN, Answer, Assessment, assess, labels, show_class, to_python
+from ..._plugin.shortcuts import Assessment, assess, show_class
+from ..._plugin.values import UNKNOWN, Answer, labels, to_python
 from .._report.finding import Finding
 from .._training.concepts import spelt
 from .._training.learners import Learner

@@ -10,7 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._engine.plugin import UNKNOWN, Floats, Input, Question, ReadRows, arrays, worlds_of
+from ..._plugin.programs import Input
+from ..._plugin.questions import Question
+from ..._plugin.shortcuts import ReadRows, worlds_of
+from ..._plugin.values import UNKNOWN, Floats, arrays
 from .._training.learners import Learner
 from .._training.task import Example
 from .._training.trainer import Run

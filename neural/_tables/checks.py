@@ -8,19 +8,9 @@ from typing import Any
 import torch
 
 from ... import Error, RulesError
-from ..._engine.plugin import (
-    FALSE,
-    UNDERIVABLE,
-    UNKNOWN,
-    ZERO,
-    Inference,
-    Question,
-    WithCircuit,
-    did_you_mean,
-    show,
-    to_python,
-    why_no_label,
-)
+from ..._plugin.messages import did_you_mean
+from ..._plugin.questions import UNDERIVABLE, Inference, Question, why_no_label
+from ..._plugin.values import UNKNOWN, show, to_python
 from .._answers import Answers
 from .._reasoner import Reasoner
 from .._training.task import Example
@@ -163,8 +153,4 @@ def _may_hold(inference: Inference, number: int, label: Any) -> bool:
     """Without an exact circuit, we only know of the answers that no rule reaches."""
     if number == UNDERIVABLE:
         return False
-    if label is None or label is False:
-        return True
-    if isinstance(inference, WithCircuit):
-        return bool(inference.evaluation.slots[number] != ZERO)
-    return bool(inference.literals[number] != FALSE)
+    return label is None or label is False or inference.is_reached(number)

@@ -7,7 +7,9 @@ from itertools import count
 from typing import NamedTuple
 
 from ... import Error
-from ..._engine.plugin import Input, Row, Table, header_key
+from ..._plugin.files import Table, header_key
+from ..._plugin.programs import Input
+from ..._plugin.values import Row
 
 # How alike a column's name must be to that of an absent one, to be taken for a misspelling of it.
 _LIKE_A_TRAINED_COLUMN, _LIKE_THE_NEXT_COLUMN = 0.65, 0.8

@@ -10,7 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._engine.plugin import UNKNOWN, Output, columns, header_key, value_in
+from ..._plugin.files import columns, header_key
+from ..._plugin.programs import Output, value_in
+from ..._plugin.values import UNKNOWN
 from .columns import CONCEPT_ENDING
 from .feeds.base import Feed, NetworkFeed
 from .sheet import Sample, Sheet

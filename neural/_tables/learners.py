@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ... import Error, Proof
-from ..._engine.plugin import Keyed
+from ..._plugin.values import Keyed
 from .._reasoner import Reasoner
 from .._training.concepts import classes_of, concepts_in, spelt
 from .._training.learners import Learner, Reading

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ... import Error
-from ..._engine.plugin import Input, Table
+from ..._plugin.files import Table
+from ..._plugin.programs import Input
 from .columns import Columns, missing_columns, series_of
 
 MOST_SHOWN = 20

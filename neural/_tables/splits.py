@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Hashable, Sequence
 
-from ..._engine.plugin import columns
+from ..._plugin.files import columns
 from .._training.task import Example
 from .sheet import Sheet
 

@@ -8,7 +8,7 @@ from itertools import filterfalse
 from statistics import fmean
 
 from ... import Error
-from ..._engine.plugin import columns
+from ..._plugin.files import columns
 from .sheet import Sheet
 
 # Stored runs hold these words. An array is a `.npy` file.

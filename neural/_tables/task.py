@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from ... import Error, KnowledgeBase
-from ..._engine.plugin import Table, write_text
+from ..._plugin.files import Table, write_text
 from .._reasoner import Reasoner
 from .._training.task import Example, Task
 from .checks import RowChecker

@@ -7,7 +7,9 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from ... import Error
-from ..._engine.plugin import Table, columns, from_python, header_key, kind_of, to_python, value_in
+from ..._plugin.files import Table, columns, header_key
+from ..._plugin.programs import value_in
+from ..._plugin.values import from_python, kind_of, to_python
 from .sheet import Sheet
 
 _SPELT = re.compile(r"\[.*\]|\w+\(.*\)|-?\d+/\d+|'.*'")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 
 from ... import Error, RulesError
-from ..._engine.plugin import Table
+from ..._plugin.files import Table
 from .._training.concepts import Concept, concepts_in
 from .._training.learners import Learner
 from .._training.task import Example

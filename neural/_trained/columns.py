@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..._engine.plugin import Program, Table, header_key
+from ..._plugin.files import Table, header_key
+from ..._plugin.programs import Program
 from .._training.concepts import Concept, spelt
 from .answering import Answered
 

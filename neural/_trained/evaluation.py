@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ... import Error
-from ..._engine.plugin import Table
+from ..._plugin.files import Table
 from .._training.evaluation import AnswerFigures, Scores
 from .answering import Answered
 

@@ -11,7 +11,8 @@ import torch
 from torch import nn
 
 from ... import Error, Limits, Proof
-from ..._engine.plugin import Table, printable
+from ..._plugin.files import Table
+from ..._plugin.messages import printable
 from .._training import checkpoint, stored_rules
 from .._training.learners import Learner
 from .answering import Answered, answered_rows

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ... import Error
-from ..._engine.plugin import Table, header_key, replacing
+from ..._plugin.files import Table, header_key, replacing
 from .._tables.csv_text import csv_line
 from .._training.concepts import spelt
 from .columns import Columns

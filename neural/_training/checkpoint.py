@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ... import Error
-from ..._engine.plugin import migrations, replacing
+from ..._plugin.files import migrations, replacing
 
 NAME = "checkpoint.pt"
 _FORMAT, _VERSION = "ruleengine-checkpoint", 3

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..._engine.plugin import Input, Keyed, Program, read_keys, show, to_python
+from ..._plugin.programs import Input, Program
+from ..._plugin.values import Keyed, read_keys, show, to_python
 
 
 class Concept(NamedTuple):

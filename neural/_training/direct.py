@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ..._engine.plugin import UNKNOWN, sort_key
+from ..._plugin.values import UNKNOWN, sort_key
 from .._methods.terms import Terms
 from .learners import Reading
 from .task import Example, Task

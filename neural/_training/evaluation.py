@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..._engine.plugin import UNKNOWN, labels, sort_key
+from ..._plugin.values import UNKNOWN, labels, sort_key
 from . import ranks
 from .direct import DirectLearner
 from .learners import Learner, Reading

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from ... import Error, Proof
-from ..._engine.plugin import Input, QueryOptions
+from ..._plugin.programs import Input
+from ..._plugin.questions import QueryOptions
 from .._answers import Answers
 from .._methods.decoder import Decoder
 from .._methods.exact import Exact

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from ... import Error, KnowledgeBase, load
-from ..._engine.plugin import bundled, from_state, migrations, to_python
+from ..._plugin.files import migrations
+from ..._plugin.programs import bundled, from_state
+from ..._plugin.values import to_python
 from .task import Task
 
 Stored = dict[str, Any]

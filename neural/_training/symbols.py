@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from ... import Error
-from ..._engine.plugin import UNKNOWN, Input, Keyed
+from ..._plugin.programs import Input
+from ..._plugin.values import UNKNOWN, Keyed
 from .._methods.terms import Terms
 from .task import Example
 

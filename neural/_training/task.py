@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import default_collate
 
 from ... import Error, KnowledgeBase, Limits, load
-from ..._engine.plugin import Note
+from ..._plugin.questions import Note
 from .._methods.back_search import BackSearch
 from .._methods.decoder import Decoder
 from .._reasoner import Reasoner

@@ -17,7 +17,7 @@ import torch
 from tqdm import tqdm
 
 from ... import Error
-from ..._engine.plugin import write_text
+from ..._plugin.files import write_text
 from . import checkpoint, ranks
 from .choice import learner_for
 from .devices import moved

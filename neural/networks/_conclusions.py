@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._engine.plugin import TESTS, Inference, Input, Ints, Part, Role, Row, components, to_python
+from ..._plugin.programs import TESTS, Input, Role, components
+from ..._plugin.questions import Inference, Part
+from ..._plugin.values import Ints, Row, to_python
 from .._batch import Batch
 from .._structure import Structured
 

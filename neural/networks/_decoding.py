@@ -11,7 +11,8 @@ import torch
 from torch import Generator, Tensor, nn
 
 from ... import Error
-from ..._engine.plugin import UNKNOWN, Input, Ints, Keyed
+from ..._plugin.programs import Input
+from ..._plugin.values import UNKNOWN, Ints, Keyed
 from .._backends.host import upload
 from .._methods.decoder import Decoder, World
 

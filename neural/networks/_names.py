@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from ... import Error, KnowledgeBase
-from ..._engine.plugin import Input, Keyed
+from ..._plugin.programs import Input
+from ..._plugin.values import Keyed
 from ._cells import BUCKETS, WordBag
 from ._encoder import WIDTH, Encoded, Encoder, Encoding
 from ._pairs import ACROSS, FIRST_LOGIT, PairAttention, pairs_at

@@ -9,7 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from ... import Error, KnowledgeBase
-from ..._engine.plugin import Goals, Input, Ints, Keyed, Program, arrays, require_count
+from ..._plugin.messages import require_count
+from ..._plugin.programs import Input, Program
+from ..._plugin.questions import Goals
+from ..._plugin.values import Ints, Keyed, arrays
 from .._adapter import joined_rows
 from .._methods.decoder import World
 from .._reasoner import require_knowledge_base

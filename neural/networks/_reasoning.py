@@ -8,7 +8,9 @@ import torch
 from torch import Generator, Tensor, nn
 
 from ... import Error, KnowledgeBase
-from ..._engine.plugin import TESTS, Keyed, require_count, to_python
+from ..._plugin.messages import require_count
+from ..._plugin.programs import TESTS
+from ..._plugin.values import Keyed, to_python
 from .._backends.host import upload
 from .._batch import Batch
 from .._methods.decoder import Decoder, World, by_networks

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from ... import Error
-from ..._engine.plugin import Index, Input
+from ..._plugin.programs import Index, Input
 from ._brackets import read_story
 from ._text import NO_ENTITY, Text
 

@@ -15,7 +15,7 @@ from .._circuit.storage import digest
 from .._diagnostics import Error, Overrun
 from .._ground.arrays import Floats, Ints, RuleArrays, ints, prior_log_weights, rule_arrays
 from .._ground.grounder import ground
-from .._ground.program import TRUE, GroundProgram
+from .._ground.program import FALSE, TRUE, GroundProgram
 from .._ground.question import ON_TERMS, Question
 from .._limits import Limits
 from .._values import Answer, to_python
@@ -235,6 +235,10 @@ class Inference(Columns, ABC):
         [world], [exists] = self.worlds.best(log_weights[None], ints([number]))
         return list(map(int, world)) if exists else None
 
+    def is_reached(self, number: int) -> bool:
+        """Whether some rule instance reaches a root. It may still hold in no world."""
+        return bool(self.literals[number] != FALSE)
+
     def standard_errors(self, backend: Backend[Array], numbers: Ints) -> Floats:
         """Return the standard error of the probability of the roots, given the evidence."""
         if self.gives is not Gives.EXACT:
@@ -317,6 +321,9 @@ class WithCircuit(Inference):
     @cached_property
     def evaluation(self) -> Evaluation:
         return Evaluation(self.circuit, self.semiring)
+
+    def is_reached(self, number: int) -> bool:
+        return bool(self.evaluation.slots[number] != ZERO)
 
     def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
         return backend.log_values(self.evaluation, numbers)

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from ...._engine.plugin import UNKNOWN, Circuits, Evaluation, Mixture, Numbers, Semiring
+from ...._plugin.evaluation import Circuits, Evaluation, Mixture, Numbers, Semiring
+from ...._plugin.values import UNKNOWN
 from ..host import has_tangent, is_transformed, recording, upload
 from ..protocol import Backend, flags
 from .draws import Walk

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from ...._engine.plugin import FIRST_LEAF, UNKNOWN, Circuit, Evaluation
+from ...._plugin.evaluation import FIRST_LEAF, Circuit, Evaluation
+from ...._plugin.values import UNKNOWN
 from ..host import kept_on
 from .operations import OPERATIONS
 from .passes import Route, Step

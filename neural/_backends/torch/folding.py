@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._engine.plugin import FIRST_LEAF, ONE, ZERO, Circuit, Ints, ints
+from ...._plugin.evaluation import FIRST_LEAF, ONE, ZERO, Circuit
+from ...._plugin.values import Ints, ints
 from .schedule import Builder, Schedule
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...._engine.plugin import FIRST_LEAF, Ints, scalar
+from ...._plugin.evaluation import FIRST_LEAF, scalar
+from ...._plugin.values import Ints
 from ..host import kept_on
 from .operations import MAXIMUM, Operations
 

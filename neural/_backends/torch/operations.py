@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...._engine.plugin import Semiring
+from ...._plugin.evaluation import Semiring
 
 
 class Addition(NamedTuple):

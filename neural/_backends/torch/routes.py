@@ -6,18 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...._engine.plugin import (
+from ...._plugin.evaluation import (
     ZERO,
     Circuits,
     Evaluation,
-    Ints,
     Mixture,
     Numbers,
     cones,
     evaluator,
-    ints,
     placed,
 )
+from ...._plugin.values import Ints, ints
 from ..host import CPU, kept_on, upload
 from .folding import folded
 from .graph import Cycle, Graph

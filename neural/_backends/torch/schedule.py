@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._engine.plugin import FIRST_LEAF, ONE, ZERO, Circuit, Ints, ints
+from ...._plugin.evaluation import FIRST_LEAF, ONE, ZERO, Circuit
+from ...._plugin.values import Ints, ints
 
 
 class Schedule(NamedTuple):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...._engine.plugin import Columns
+from ...._plugin.evaluation import Columns
 from ..host import kept_on
 
 

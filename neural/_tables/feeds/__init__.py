@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from .... import Error
-from ...._engine.plugin import Input, Program
+from ...._plugin.programs import Input, Program
 from ..columns import Series, series_of
 from ..sheet import Sheet
 from ..survey import CATEGORY, TEXT, column_kind

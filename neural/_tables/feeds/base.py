@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from .... import Error
-from ...._engine.plugin import Input
+from ...._plugin.programs import Input
 from ..columns import series_of
 from ..sheet import Sample, Sheet
 

@@ -15,7 +15,8 @@ import torch
 from torch import nn
 
 from .... import Error
-from ...._engine.plugin import Input, columns
+from ...._plugin.files import columns
+from ...._plugin.programs import Input
 from ...networks._cells import FeatureReader, PretrainedReader, WordBag
 from ...networks._pretrained_pictures import PretrainedPictureReader, reads_pictures
 from ...networks._vision import PictureReader

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from .... import Error
-from ...._engine.plugin import Input, columns
+from ...._plugin.files import columns
+from ...._plugin.programs import Input
 from ..columns import series_of
 from ..sheet import Sheet
 from ..values import typed_cells

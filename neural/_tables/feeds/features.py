@@ -12,7 +12,8 @@ import torch
 from torch import nn
 
 from .... import Error
-from ...._engine.plugin import Input, columns
+from ...._plugin.files import columns
+from ...._plugin.programs import Input
 from ...networks._columns import PART_WIDTH, ColumnReader
 from ..columns import Series, series_of
 from ..scaling import Scaling, with_cycles

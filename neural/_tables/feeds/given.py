@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...._engine.plugin import Input, columns, show
+from ...._plugin.files import columns
+from ...._plugin.programs import Input
+from ...._plugin.values import show
 from ..columns import series_of
 from ..sheet import Sheet
 from ..survey import NUMBER, habit_of

@@ -7,7 +7,8 @@ import torch
 from torch import nn
 
 from .... import Error
-from ...._engine.plugin import Input, Keyed
+from ...._plugin.programs import Input
+from ...._plugin.values import Keyed
 from ...networks._names import NameReader
 from ...networks._pretrained_pictures import reads_pictures
 from ...networks._stories import KeyForm, Story, story_in

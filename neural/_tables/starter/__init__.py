@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .... import Error
-from ...._engine.plugin import write_text
+from ...._plugin.files import write_text
 from ..csv_text import csv_line
 from . import features, pictures, stories
 

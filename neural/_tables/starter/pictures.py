@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ...._engine.plugin import replacing
+from ...._plugin.files import replacing
 
 FOLDER = "pictures"
 RULES = """\
