@@ -1,30 +1,18 @@
-"""The sum of two MNIST digits from 300 rows: `few_rows.py mnist.npz FOLDER [SETTING ...]`.
+"""Writes 300 sums of two MNIST digits as tables: `few_rows.py mnist.npz FOLDER`.
 
-It writes the tables to FOLDER, trains each setting with three seeds, and keeps the metrics in
-`results/`. The 200 test rows are made of MNIST's test pictures, and no picture is used twice.
+The 200 test rows are made of MNIST's test pictures, and no picture is used twice.
 """
 
 import contextlib
 import csv
-import json
-import shutil
 import sys
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 from PIL import Image
 
-from ruleengine._cli.main import main
-
-ROWS, SEEDS = {"train": 300, "test": 200}, range(3)
+ROWS = {"train": 300, "test": 200}
 RULES = "neural digit(0..1) -> 0..9.\noutput sum/1.\n\nsum(A + B) :- digit(0, A), digit(1, B).\n"
-SETTINGS = {
-    "neither": "--data sums.csv",
-    "labels": "--data labelled.csv",
-    "encoder": "--data sums.csv --encoder facebook/dinov2-small",
-}
-RESULTS = Path(__file__).resolve().with_name("results")
 
 
 def write_tables(mnist: Path) -> None:
@@ -49,21 +37,8 @@ def write_tables(mnist: Path) -> None:
             csv.writer(file).writerows(row[:width] for row in [header, *rows])
 
 
-def accuracy(setting: str, seed: int) -> float:
-    out = Path("runs", f"few-rows-{setting}-{seed}")
-    shutil.rmtree(out, ignore_errors=True)
-    if main(f"train sum.rules {SETTINGS[setting]} --seed {seed} --out {out}".split()):
-        sys.exit(1)
-    metrics = json.loads((out / "metrics.json").read_text())
-    (RESULTS / f"{out.name}.json").write_text(json.dumps(metrics) + "\n")
-    return float(metrics["test_accuracy"])
-
-
 if __name__ == "__main__":
     mnist, folder = Path(sys.argv[1]).resolve(), Path(sys.argv[2])
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.chdir(folder):
         write_tables(mnist)
-        found = {s: [accuracy(s, seed) for seed in SEEDS] for s in sys.argv[3:] or SETTINGS}
-    for setting, shares in found.items():
-        print(f"{setting}: {fmean(shares):.1%} ({', '.join(f'{each:.1%}' for each in shares)})")

@@ -17,6 +17,12 @@ from pathlib import Path
 import results
 
 HERE = Path(__file__).resolve().parent
+# For each table of samples that a command may name, the script that writes it and its arguments.
+MAKERS = {
+    "tables/": ["make_tables.py", "data/mnist/mnist.npz", "tables"],
+    "few/": ["few_rows.py", "data/mnist/mnist.npz", "few"],
+    "clutrr.csv": ["clutrr_table.py", "data/clutrr/data_089907f8", "clutrr.csv"],
+}
 
 
 def rerun(kept: Path, scratch: Path) -> None:
@@ -25,8 +31,9 @@ def rerun(kept: Path, scratch: Path) -> None:
     if program == "python":
         python(scratch, HERE / "record.py", kept.stem, *arguments)
         return
-    if any(name.startswith("tables/") for name in arguments) and not (scratch / "tables").exists():
-        python(scratch, HERE / "make_tables.py", "data/mnist/mnist.npz", "tables")
+    for made, (script, *own) in MAKERS.items():
+        if any(name.startswith(made) for name in arguments) and not (scratch / made).exists():
+            python(scratch, HERE / script, *own)
     python(scratch, "-m", "ruleengine", *arguments)
     shutil.copy(scratch / arguments[arguments.index("--out") + 1] / "metrics.json", kept)
 

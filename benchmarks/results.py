@@ -25,6 +25,13 @@ LONG_SETS, ROBUSTNESS_SETS = ["2-3", "2-4"], ["clean", "supporting", "irrelevant
 # The task, the setting, the runs without PLR, and the paper's gain.
 PLR_TRIALS = [
     ("`temporal`", "the paper's", "temporal-ws-nesyl-bilstm-literal", "5.4"),
+    ("`kinship`, clean", "the paper's", "kinship-clean-ws-nesyl-path-bilstm-literal", "7.1"),
+    (
+        "`kinship`, irrelevant",
+        "the paper's",
+        "kinship-irrelevant-ws-nesyl-path-bilstm-literal",
+        "3.4",
+    ),
     ("`kinship`, clean", "ours", "kinship-clean-ws-nesyl-path-roberta-1epoch", "7.1"),
     ("`kinship`, irrelevant", "ours", "kinship-irrelevant-ws-nesyl-path-roberta-1epoch", "3.4"),
 ]
@@ -136,6 +143,46 @@ def pictures_and_tables() -> Table:
     return table
 
 
+def feature_columns() -> Table:
+    figures = ["ours", "logistic regression", "gradient boosting"]
+    rows = [
+        [name.replace("-", " "), *(mean(RUNS[f"features-{name}"], figure) for figure in figures)]
+        for name in ("breast-cancer", "digits")
+    ]
+    return [["set", *figures], *rows]
+
+
+def large_tables() -> Table:
+    table = [["rows", "an epoch", "the whole command", "peak memory"]]
+    for rows in (10_000, 100_000):
+        [run] = RUNS[f"large-{rows}"]
+        times = (f"{run[key]:.1f} s" for key in ("epoch seconds", "processor seconds in all"))
+        table.append([f"{rows:,}", *times, f"{run['MB']:.0f} MB"])
+    return table
+
+
+def few_rows() -> Table:
+    labels = {
+        "neither": "the default CNN",
+        "labels": "with 10 concept labels",
+        "encoder": "`--encoder facebook/dinov2-small`",
+    }
+    figures = [mean(RUNS[f"few-rows-{name}"], "test_accuracy") for name in labels]
+    return [list(labels.values()), figures]
+
+
+def stories_in_tables() -> Table:
+    table = [["table", "method", "options", "test rows right", "minutes of training"]]
+    for label, prefix in [("StepGame", "stepgame-"), ("CLUTRR's 2-3 set", "clutrr-table")]:
+        for runs in starting(prefix).values():
+            options = re.findall(r"--(?:window|encoder|epochs) \S+", runs[0]["command"])
+            shown = " ".join(f"`{option}`" for option in options)
+            minutes = statistics.mean(run["train_seconds"] for run in runs) / 60
+            figures = [mean(runs, "test_accuracy"), f"{minutes:.1f}"]
+            table.append([label, f"`{runs[0]['method']}`", shown, *figures])
+    return table
+
+
 def multihop_formulas() -> Table:
     table = [
         ["options", "all", "2 to 4", "5 to 10", "symbols read", "published: all, 2 to 4, 5 to 10"]
@@ -235,6 +282,10 @@ def plot_by_hops() -> None:
 # For each table, how the names of its runs begin.
 TABLES: dict[Callable[[], Table], str] = {
     pictures_and_tables: "addition|formula|table",
+    feature_columns: "features",
+    large_tables: "large",
+    few_rows: "few-rows",
+    stories_in_tables: "stepgame|clutrr-table",
     multihop_formulas: "multihop",
     long_chains: "kinship-2",
     robustness: "kinship-[a-z](?!.*plr)",
