@@ -1,8 +1,12 @@
+import signal
 from pathlib import Path
 
 import pytest
 
 from ruleengine._cli.main import main
+
+# A shell's background job ignores Ctrl-C, and the tests that send one would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
