@@ -73,7 +73,7 @@ def test_the_circuit_of_wide_inputs_grows_about_as_the_classes_do(inference, tmp
     same = logits[0].softmax(1).prod(0).sum()
     torch.testing.assert_close(reasoner(d=logits).log_probs[0].exp(), torch.stack([1 - same, same]))
     reasoner.save(tmp_path / "saved")
-    [(circuit, *_)] = saved.read(tmp_path / "saved").entries
+    [(_, circuit, *_)] = saved.read(tmp_path / "saved").entries
     assert len(circuit.leaf_columns) + len(circuit.left) < 100 * 1000
 
 
