@@ -47,7 +47,8 @@ def cohorts_of(batch: Batch, numbers: Numbers) -> list[Cohort]:
             is_observed = np.logical_or.reduceat(~flags, starts[:-1], axis=1)
         weights = scalar.all_log_weights(starts, logits[cells], flags)
         slots = batch.layout.column_starts.searchsorted(columns[:, starts[: inference.input_count]])
-        found.append(Cohort(inference, rows, numbers[rows], columns, slots, weights, is_observed))
+        places = slots.astype(np.int32)
+        found.append(Cohort(inference, rows, numbers[rows], columns, places, weights, is_observed))
     return found
 
 

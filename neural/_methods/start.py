@@ -48,7 +48,7 @@ def first_worlds(cohort: Cohort, start: Start, stated: Ints, generator: Generato
     inputs = inference.question.goals.program.inputs
     classes = np.full(cohort.is_observed.shape, UNKNOWN, np.int32)
     classes[:, : inference.input_count] = stated[cohort.rows[:, None], cohort.slots]
-    is_open, is_held = np.zeros((2, *classes.shape), np.bool_)
+    is_open, is_held = np.zeros(classes.shape, np.bool_), np.zeros(classes.shape, np.bool_)
     for name, run in inference.variables.items():
         declared, own = inputs[name], classes[:, run]
         if ((own != UNKNOWN) & ((own < 0) | (own >= declared.width))).any():

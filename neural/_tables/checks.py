@@ -46,7 +46,7 @@ class RowChecker:
 
         A row on which the rules fail, as they do on a missing number, gets a problem instead.
         """
-        found = []
+        found: list[Example] = []
         for groups, answers in self._asked(self._alike(examples)):
             # Without a ground program, only the answers that were drawn are known.
             if all(each.is_grounded for each in answers._batch.inferences):

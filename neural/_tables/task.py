@@ -215,9 +215,10 @@ class TableTask(Task):
 
     def _identity(self, example: Example) -> Hashable:
         """Without a network, equal rows are separate observations, as two throws of a coin are."""
+        sample: Sample = example.x
         if not self.network_feeds or "groups_rows" not in self.stored:
-            return example.x.line
-        return tuple(feed.identity(example.x.cells[name]) for name, feed in self.feeds.items())
+            return sample.line
+        return tuple(feed.identity(sample.cells[name]) for name, feed in self.feeds.items())
 
     def _fit(self, train: Sequence[Example], examples: Sequence[Example]) -> None:
         digest = hashlib.sha256()

@@ -43,7 +43,8 @@ def _apart(
     table: Table, heading: columns.Heading, lines: dict[str, int]
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Return the values of the cells that fit, and what is wrong with each of the others."""
-    found, causes = {}, {}
+    found: dict[str, Any] = {}
+    causes: dict[str, str] = {}
     for cell, line in lines.items():
         try:
             found |= _typed(table, heading, {cell: line})

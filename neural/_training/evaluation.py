@@ -164,5 +164,5 @@ def _shares(counts: Counter[tuple[Any, bool]]) -> dict[Any, float]:
 
 def _same(label: Any, predicted: Any) -> bool:
     if isinstance(label, float) and isinstance(predicted, Real):
-        return bool(abs(label - predicted) <= labels.TOLERANCE)
+        return bool(abs(label - float(predicted)) <= labels.TOLERANCE)
     return bool(label == predicted)

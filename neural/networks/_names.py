@@ -71,7 +71,8 @@ class NameReader(nn.Module):
         self.heads = nn.ModuleList()
         for declared, form in self.inputs:
             outputs = declared.width if declared.classes else 1
-            none = declared.classes.index(NONE) if NONE in (declared.classes or ()) else None
+            classes = declared.classes or ()
+            none = classes.index(NONE) if NONE in classes else None
             if encoder:
                 self.heads.append(_Pairs(outputs, none) if form.names == 2 else _Names(outputs))
             else:

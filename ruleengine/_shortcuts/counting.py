@@ -176,7 +176,8 @@ def _misread(
     offset = variable - runs[name].start
 
     def reads(source: str) -> int:
-        return chosen[space.classes[source][world[runs[source].start + offset]]].get(value, FALSE)
+        entry: int = space.classes[source][world[runs[source].start + offset]]
+        return chosen[entry].get(value, FALSE)
 
     group = next((group for group in space.traders if name in group), None)
     if group is None or group in space.unequal_traders(samples.question):

@@ -39,7 +39,8 @@ class ReadRows(NamedTuple):
     sureness: Floats  # the log probability of each row's least sure class
 
     def where(self, kept: Flags) -> "ReadRows":
-        return ReadRows(self.question, *(column[kept] for column in self[1:]))
+        numbers, worlds, labels = self.numbers[kept], self.worlds[kept], self.labels[kept]
+        return ReadRows(self.question, numbers, worlds, labels, self.sureness[kept])
 
 
 @dataclass

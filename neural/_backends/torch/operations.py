@@ -34,7 +34,7 @@ def _log_sum_with_shares(terms: Tensor, sums: Tensor) -> Tensor:
 
 def _log_sum_in_pairs(terms: Tensor) -> Tensor:
     sums = _log_sum(terms)
-    pairs = sums.unflatten(0, (len(sums) // 2, 2))
+    pairs: Tensor = sums.unflatten(0, (len(sums) // 2, 2))
     return (pairs - _log_sum(pairs.movedim(1, 0)).nan_to_num(neginf=0.0)[:, None]).flatten(0, 1)
 
 

@@ -14,10 +14,8 @@ from .features import FeatureFeed
 from .given import ClassFeed, NumberFeed
 from .stories import StoryFeed
 
-_KINDS: dict[str, type[Feed]] = {
-    each.kind: each
-    for each in (*CELL_FEEDS.values(), FeatureFeed, StoryFeed, ClassFeed, NumberFeed)
-}
+_OTHER_FEEDS: list[type[Feed]] = [FeatureFeed, StoryFeed, ClassFeed, NumberFeed]
+_KINDS: dict[str, type[Feed]] = {**CELL_FEEDS, **{each.kind: each for each in _OTHER_FEEDS}}
 
 
 def fed_inputs(program: Program) -> list[Input]:

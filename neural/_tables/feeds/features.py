@@ -89,7 +89,7 @@ class FeatureFeed(NetworkFeed):
 
     def _features(self, sheet: Sheet, places: Sequence[int]) -> dict[int, Features]:
         """Read one column of each series."""
-        numbers, categories, parts, bad = [], [], [], set[int]()
+        numbers, categories, parts, bad = list[Any](), list[Any](), list[Any](), set[int]()
         for number, (kind, place) in enumerate(zip(self.kinds, places, strict=True)):
             cells, reading = sheet.cells([place]), self._reading(sheet, number, place)
             if not all(map(reading.__contains__, cells)):

@@ -29,7 +29,7 @@ class GivenFeed(Feed):
 
     def _padded(self, batch: Sequence[Cells], dtype: type) -> Any:
         longest = max(1, *map(len, batch))
-        padded = np.array([cells + [0] * (longest - len(cells)) for cells in batch], dtype)
+        padded: Any = np.array([cells + [0] * (longest - len(cells)) for cells in batch], dtype)
         return padded if self.declared.axes else padded[:, 0]
 
     def show(self, cells: Cells, position: int | None = None) -> Any:

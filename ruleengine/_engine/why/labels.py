@@ -43,7 +43,7 @@ def why_no_label(sample: Question, label: Any, limits: Limits) -> str:
             )
         if label is False:
             return _always_derived(grounded, ~literal)
-        row = () if label is True and sample.goals.is_yes_or_no else answer
+        row: Any = () if label is True and sample.goals.is_yes_or_no else answer
         atom = show_atom(output.predicate.name, row if output.predicate.arity != 1 else (row,))
         [statement], _ = parse(Source("<label>", f"{atom}."))
         finder = _Causes(Rulebook(program), _SampleProber(sample, limits))
