@@ -67,7 +67,8 @@ class Sheet:
         wanted = [series for declared in inputs for series in series_of(declared)]
         missing = partial(missing_columns, wanted, label_names)
         table = _PatientTable(source)
-        self.table = table.with_header(missing, pads=True)
+        hints = {"answer": "--label names another column of answers"}
+        self.table = table.with_header(missing, pads=True, hints=hints if label_names else {})
         self.folder = table.path.parent if table.path else Path()
         self.columns = Columns(table, wanted, trained)
         self.label_place = self.columns.label(label_names) if label_names else None

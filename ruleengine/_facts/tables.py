@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -66,10 +66,15 @@ class Table:
             return [frame_grid(parquet_frame(self.path), self._name, with_header)]
         return text_grids(self.path)
 
-    def with_header(self, missing: Callable[[Cells], Sequence[str]], pads: bool = False) -> "Table":
+    def with_header(
+        self,
+        missing: Callable[[Cells], Sequence[str]],
+        pads: bool = False,
+        hints: Mapping[str, str] = {},
+    ) -> "Table":
         """Find the header: the first row of which `missing` names no column.
 
-        With `pads`, a row may leave out its last cells.
+        With `pads`, a row may leave out its last cells. `hints` has advice for some absent columns.
         """
         grids = self._grids(with_header=True)
         rows = [
@@ -90,7 +95,8 @@ class Table:
             advice = did_you_mean(
                 name, spellings, f"the header seems to be {', '.join(cells)[:80]!r}"
             )
-            raise self.error(self.last_skipped, f"no column `{name}`{advice}")
+            hint = f" ({hints[name]})" if name in hints else ""
+            raise self.error(self.last_skipped, f"no column `{name}`{advice}{hint}")
         _refuse_several_sheets([grids[place] for lacking, _, _, place, _ in rows if not lacking])
         self.header, self.width, self.pads = cells, len(cells), pads
         return self

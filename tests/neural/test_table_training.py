@@ -179,6 +179,7 @@ def test_every_bad_row_is_reported_before_training(cli, features, write):
     ("text", "options", "words"),
     [
         ("d_0,total_\n0.npy,0\n", "", "no column `answer`"),
+        ("d_0,verdict\n0.npy,0\n", "", "--label names another column"),
         ("d_0,d_2,answer\n0.npy,0.npy,0\n", "", "no column `d_1`"),
         ("d_0,answer\n", "", "no rows"),
         ("d_0,answer,Total\n0.npy,0,0\n", "", "both `answer` and `Total` would be the label"),
