@@ -45,7 +45,7 @@ def finish(run: Run, command: str) -> None:
 def _accuracy(metrics: Mapping[str, Any]) -> str:
     text = f"test accuracy {metrics['test_accuracy']:.1%} on {metrics['test_examples']:,} examples"
     if metrics["symbol_accuracy"] is not None:
-        text += f"; symbols read right {metrics['symbol_accuracy']:.1%}"
+        text += f"; concepts read right {metrics['symbol_accuracy']:.1%}"
     return f"{text}; majority baseline {metrics['majority_accuracy']:.1%}"
 
 
