@@ -5,9 +5,14 @@ import random
 import time
 from collections import Counter
 from collections.abc import Sequence
+from datetime import date
+from fractions import Fraction
 from statistics import median_low, pstdev
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ... import Error
+from ..._plugin.files import Grid
+from ..._plugin.files import columns as typed
 from ..._plugin.programs import Input
 from ..._plugin.values import UNKNOWN
 from .._training.concepts import Concept, classes_of, concepts_in, spelt
@@ -154,7 +159,7 @@ def _typical(rows: list[View]) -> dict[str, str]:
     columns: dict[str, list[str]] = {}
     for row in rows:
         for name, cell in row.fields:
-            if cell.text:
+            if cell.text and not typed.is_missing_mark(cell.text):
                 columns.setdefault(name, []).append(cell.text)
     typical = {}
     for name, cells in columns.items():
@@ -182,10 +187,12 @@ def _most_telling(shelves: list[Shelf], columns: list[str]) -> list[str]:
     return [column for column in columns if column in kept]
 
 
-def _numbers(cells: Sequence[Any]) -> list[float]:
-    """Return none unless all the cells are numbers."""
+def _numbers(cells: Sequence[str]) -> list[float]:
+    """Read the cells as a table's column is read. Return none unless all are numbers or dates."""
     try:
-        numbers = list(map(float, cells))
-    except ValueError:
+        _, values = typed.typed_column(Grid(""), typed.Heading(), cells, range(len(cells)))
+    except Error:
         return []
-    return numbers if all(map(math.isfinite, numbers)) else []
+    numbers = [value.toordinal() if isinstance(value, date) else value for value in values]
+    readable = [float(number) for number in numbers if isinstance(number, int | Fraction)]
+    return readable if len(readable) == len(cells) else []

@@ -17,8 +17,9 @@ from PIL import Image
 import ruleengine
 from ruleengine.neural import Adapter, Example, Keyed, Task
 from ruleengine.neural._commands import results
-from ruleengine.neural._report import page
+from ruleengine.neural._report import gallery, page
 from ruleengine.neural._report.finding import Finding
+from ruleengine.neural._report.views import view
 from ruleengine.neural._training.concepts import concepts_in
 
 HOSTILE = "</td></pre><script>alert(1)</script><img src=x onerror=\"'&amp;{{7*7}}"
@@ -182,3 +183,13 @@ def test_concepts_leave_out_the_padding():
     assert [(c.subject, c.value) for c in second] == [("e(0, a)", False), ("e(0, b)", True)]
     assert (first[-1].subject, first[-1].value, len(first)) == ("k(p)", "y", 5)
     assert (first[2].probability, second[1].probability) == (0.5, 1)
+
+
+def test_a_typical_row_has_the_median_of_amounts_and_dates():
+    rows = [
+        {"pay": "$9,000.00", "day": "3 May 2021", "size": "1e-3", "town": "Ely"},
+        {"pay": "$100.00", "day": "1 April 2022", "size": "NA", "town": "Rye"},
+        {"pay": "$850.00", "day": "9 June 2020", "size": "7", "town": "Rye"},
+    ]
+    expected = {"pay": "$850.00", "day": "3 May 2021", "size": "1e-3", "town": "Rye"}
+    assert gallery._typical(list(map(view, rows))) == expected
