@@ -2,6 +2,8 @@
 
 import argparse
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 from ... import Error, KnowledgeBase, load
 from ..._plugin.commands import INFERENCES, print_warnings, supplied_by
 from ..._plugin.files import remove_partial_files, require_writable
+from ..._plugin.questions import UnableError
 from .._recipes import BUILT_IN, RECIPE_OPTIONS, add_recipe_options, settle_recipe_options
 from .._tables.feeds.stories import StoryFeed
 from .._tables.survey import PICTURE, TEXT
@@ -55,7 +58,7 @@ def train_command(arguments: list[str]) -> int:
     # A table's reader has its own message, and takes `book.xlsx#Sheet` too.
     if given.data is not None and not given.data.exists() and not is_rules(given.task):
         raise Error(f"--data {given.data}: no such file or folder")
-    with ranks.joined():
+    with ranks.joined(), _in_words_of(given.method):
         given.out = ranks.gathered(given.out or _default_folder(given.task, given.resume))[0]
         saved = _run_to_resume(given.out, given.resume)
         run = _new_run(given, saved)
@@ -70,6 +73,18 @@ def train_command(arguments: list[str]) -> int:
         run.fit()
         finish(run, shlex.join(["ruleengine", "train", *arguments]))
     return 0
+
+
+@contextmanager
+def _in_words_of(method: str) -> Iterator[None]:
+    """`--method proofs` picks its own inference, so it is no use to advise another."""
+    try:
+        yield
+    except UnableError as error:
+        if method != "proofs":
+            raise
+        cause = f"{error.what} does not work with --method proofs"
+        raise Error(f"{cause}; leave that option out, for the exact loss") from None
 
 
 def _parsed(arguments: list[str]) -> argparse.Namespace:

@@ -20,6 +20,7 @@ from .csv_text import csv_line
 from .feeds import fed_inputs, stored_feeds, surveyed_feeds
 from .feeds.base import Maker, NetworkFeed
 from .feeds.features import FeatureFeed
+from .feeds.stories import StoryFeed
 from .labels import Known, answers_in, concepts_in, with_observed
 from .learners import table_learner
 from .network import CellNetworks, DirectNetwork
@@ -211,6 +212,9 @@ class TableTask(Task):
         for example in self.conflicts[:MOST_SHOWN]:  # a reason takes time to find
             self.sheet.add_problem(example.x.line, checker.reason(example))
         advice = "--skip-conflicts trains without the rows that the rules cannot derive"
+        stories = [feed for feed in self.network_feeds if isinstance(feed, StoryFeed)]
+        if any(feed.form.names == 2 and not feed.window for feed in stories):
+            advice += ", and --window also pairs the names of different sentences"
         return self.sheet.raise_problems(len(self.conflicts[MOST_SHOWN:]), advice)
 
     def _identity(self, example: Example) -> Hashable:

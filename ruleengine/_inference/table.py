@@ -24,6 +24,14 @@ INFERENCES: dict[str, type[Inference]] = {
 }
 
 
+class UnableError(Error):
+    """An inference lacks an ability that `what` needs."""
+
+    def __init__(self, message: str, what: str = "") -> None:
+        super().__init__(message)
+        self.what = what
+
+
 def inference_named(name: str, goals: Goals) -> type[Inference]:
     require_one_of("inference", name, INFERENCES)
     if goals.evidence:
@@ -86,4 +94,5 @@ def _refusal(kind: type[Inference], ability: Ability, what: str) -> Error:
     able = [name for name, each in INFERENCES.items() if ability in each.abilities]
     sure = [name for name in able if name in _for_every_program()]
     advice = _listed(sure) if sure else f"{_listed(able)}, at a size whose circuit compiles"
-    return Error(f'{what} does not work with inference="{name_of(kind)}"; use inference={advice}')
+    cause = f'{what} does not work with inference="{name_of(kind)}"'
+    return UnableError(f"{cause}; use inference={advice}", what)

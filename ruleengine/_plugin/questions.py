@@ -12,7 +12,7 @@ from .._ground.question import Goals, Question
 from .._inference.exact import sole_answers
 from .._inference.explain import Note, explain
 from .._inference.protocol import UNDERIVABLE, Ability, Gives, Inference, Settings, WithCircuit
-from .._inference.table import require
+from .._inference.table import UnableError, require
 from .._limits import or_default
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "Questions",
     "Settings",
     "Structure",
+    "UnableError",
     "WithCircuit",
     "decoded_answers",
     "explain",

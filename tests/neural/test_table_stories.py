@@ -165,3 +165,18 @@ def test_the_method_proofs_learns_links_among_unrelated_names(cli, quick, write)
     save(stories(100))
     status, out, errors = cli(*TRAIN, "--method", "proofs", "--window", 1, "--epochs", 12)
     assert status == 0 and "test accuracy 100.0%" in out and '"[' in out, errors
+
+
+@pytest.mark.parametrize(
+    "more", ["never above(A, A).", "answer(neither) :- asked(A, B), \\+ above(A, B)."]
+)
+def test_the_method_proofs_refuses_in_its_own_words(cli, quick, write, more):
+    write(RULES + more)
+    save(stories(20))
+    status, _, errors = cli(*TRAIN, "--method", "proofs")
+    assert status == 1 and "does not work with --method proofs; leave that option out" in errors
+
+
+def test_stories_that_conflict_suggest_a_window(cli, quick):
+    save([*stories(20), ["[Ann] is tall. She towers over [Bo].", "Ann, Bo", "first"]])
+    assert "--window also pairs" in cli(*TRAIN)[2]
