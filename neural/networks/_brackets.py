@@ -14,6 +14,8 @@ MAX_ENTITIES, MAX_WORDS = 20, 2_000
 _NAME = r"\[\s*([^\[\]]*[^\[\]\s])\s*\]"
 _WORD = re.compile(rf"{_NAME}|n['’]t|['’]s\b|\w+(?:-\w+)*(?<!n(?=['’]t))|\S")
 _SENTENCE_END = re.compile(rf"{_NAME}|(?<=[.!?])(?<!\bMr\.)(?<!\bMrs\.)(?<!\bDr\.)(?<!\bSt\.) ")
+# In `"Go!" said [Ann].` the sentence goes on, so the next one must begin with a capital or a name.
+_STORY_SENTENCE_END = re.compile(rf"{_SENTENCE_END.pattern}|(?<=[.!?][\"”’')]) (?![a-z])")
 
 
 def read_marked(written: str, query: Sequence[str], hide_names: bool) -> Text:
@@ -33,7 +35,7 @@ def read_marked(written: str, query: Sequence[str], hide_names: bool) -> Text:
         raise Error(f"expected two different names to ask about, got {query[0]} twice")
     names = tuple(dict.fromkeys([query[0], query[-1], *found]))
     path = tuple(map(names.index, query)) if len(query) > 2 else ()
-    text = Text(tuple(_sentences(written, names, hide_names)), names, path)
+    text = Text(tuple(_sentences(written, names, hide_names, _SENTENCE_END)), names, path)
     if max(len(names), len(path)) > MAX_ENTITIES or len(text) > MAX_WORDS:
         raise Error(
             f"expected {MAX_ENTITIES} names and {MAX_WORDS:,} words at most, "
@@ -46,7 +48,7 @@ def read_story(written: str) -> Text:
     """Number the names as they appear, and hide them."""
     written = " ".join(unicodedata.normalize("NFC", written).split())
     names = _names_in(written)
-    sentences = tuple(_sentences(written, names, hide_names=True))
+    sentences = tuple(_sentences(written, names, hide_names=True, ending=_STORY_SENTENCE_END))
     if (count := sum(len(sentence.words) for sentence in sentences)) > MAX_WORDS:
         raise Error(f"expected a story of {MAX_WORDS:,} words at most, got {count:,}")
     return Text(sentences, tuple(names))
@@ -59,10 +61,12 @@ def _names_in(written: str) -> list[str]:
     return found
 
 
-def _sentences(written: str, names: Sequence[str], hide_names: bool) -> Iterator[Sentence]:
+def _sentences(
+    written: str, names: Sequence[str], hide_names: bool, ending: re.Pattern[str]
+) -> Iterator[Sentence]:
     numbers = {name: number for number, name in enumerate(names)}
     # Names are matched too, so that a full stop inside one ends nothing.
-    ends = [match.end() for match in _SENTENCE_END.finditer(written) if not match[1]]
+    ends = [match.end() for match in ending.finditer(written) if not match[1]]
     for start, end in pairwise([0, *ends, len(written)]):
         words, entities = [], []
         for match in _WORD.finditer(written, start, end):

@@ -66,6 +66,8 @@ def test_the_keys_are_the_names_that_are_mentioned_together():
     assert keys("neural r(int, any).", story) == ["0B", "0A", "0C", "1D", "2A", "2B"]
     assert {*keys("neural r(any, any).", story, 1)} == {"BA", "BC", "AC", "AB", "BD", "DA"}
     assert keys("neural r(any, any).", "[A] is alone.") == []
+    speech = '[A] told [B] "Go." [C] stayed. "Wait for [D]!" said [E].'
+    assert keys("neural r(any, any).", speech) == ["AB", "DE"]
     with pytest.raises(ruleengine.Error, match=r"expected the indices \(any\)"):
         keys("neural r(any, any, any).", story)
 
