@@ -60,7 +60,8 @@ class Decoder(ABC):
 
 def check_decoder(decoder: object, batch: Batch) -> None:
     if not isinstance(decoder, Decoder):
-        raise Error(f"expected `decoder` as a Decoder, got {type(decoder).__name__}")
+        advice = "; pass what the module returns" if isinstance(decoder, torch.nn.Module) else ""
+        raise Error(f"expected `decoder` as a Decoder, got {type(decoder).__name__}{advice}")
     names, writes = by_networks(batch), getattr(decoder, "writes", None)
     if not writes or isinstance(writes, str) or not set(writes) <= set(names):
         expected = f"expected the decoder's `writes` to list some of the inputs {names}"

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ... import Error, KnowledgeBase
-from ..._plugin.messages import require_count
+from ..._plugin.messages import did_you_mean, require_count
 from ..._plugin.programs import Input, Program
 from ..._plugin.questions import Goals
 from ..._plugin.values import Ints, Keyed, arrays
@@ -69,9 +69,10 @@ class PerceptionDecoder(nn.Module):
                 f"expected the Reasoner's arguments as a dict, got {type(arguments).__name__}"
             )
         inputs = self._symbols.inputs
-        features = {
-            name: self._features(each, arguments.get(name)) for name, each in inputs.items()
-        }
+        if absent := [name for name in inputs if name not in arguments]:
+            advice = did_you_mean(absent[0], list(map(str, arguments)))
+            raise Error(f"the arguments have no features for `{absent[0]}`{advice}")
+        features = {name: self._features(each, arguments[name]) for name, each in inputs.items()}
         keys = {name: arguments[name].keys for name in inputs if inputs[name].key_types}
         places = _places(self._kb._program, features, arguments.get("lengths"), keys)
         steps = Steps(self._symbols, places, self.last_symbol.device)

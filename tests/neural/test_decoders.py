@@ -286,7 +286,8 @@ def test_mistakes_name_their_cause():
     model, wrong = Model(rules), Recording({"turn": torch.zeros(3, 3, 5)})
     answers = model.reasoner(**model(features))
     for call, cause in [
-        (lambda: GSM()(answers, y, decoder=model), "expected `decoder` as a Decoder"),
+        (lambda: GSM()(answers, y, decoder=model), "as a Decoder, got Model; pass what the"),
+        (lambda: model.perception({"turns": features["turn"]}), "no features for `turn`.*`turns`"),
         (lambda: GSM()(answers, y, decoder=Tables(3)), "`writes` to list some of the inputs"),
         (lambda: GSM()(answers, y, decoder=wrong), r"`turn`: expected logits \[1, 3, 3, 2\]"),
         (lambda: model(features | {"turn": torch.zeros(3, 4)}), r"features of shape \[batch, n, 4"),
