@@ -11,16 +11,18 @@ import numpy as np
 from ..._plugin.shortcuts import Assessment, assess, show_class
 from ..._plugin.values import UNKNOWN, Answer, labels, to_python
 from .._report.finding import Finding
+from .._tables.labels import label_columns
+from .._tables.task import TableTask
 from .._training.concepts import spelt
 from .._training.learners import Learner
-from .._training.task import Example
+from .._training.task import Example, Task
 from .._training.trainer import Run
 from .covering import covering_rows
 from .reading import Read, read_training_rows
 
 _SECONDS = 10.0  # for reading the rows, and again for the search
 _LEAST_FITTING, _MOST_MISREAD = 0.5, 0.1
-_MOST_CLASSES_SHOWN = 12
+_MOST_CLASSES_SHOWN, _FEW_LABELS = 12, 20
 _TITLE = "Reasoning shortcuts"
 _LIMITS = (
     "This looks for readings that turn one class into another in every row alike, or that let two "
@@ -42,7 +44,8 @@ def analyse(run: Run) -> Finding | None:
     fits, limits = partial(_fits, read.ys), replace(task.limits, seconds=_SECONDS)
     found = assess(read.rows, fits, task.shared_networks, task.shared_sources, limits)
     risk = _risk(found)
-    to_label = _rows_to_label(read, found) if risk else []
+    columns = _columns_to_fill(task, found)
+    to_label = _rows_to_label(read, found) if risk and columns != [] else []
 
     basis = (
         f"Of the {len(run.train):,} training rows, {found.rows:,} were looked at. In "
@@ -54,7 +57,7 @@ def analyse(run: Run) -> Finding | None:
         paragraphs.insert(0, f"Other readings that fit as well: {_listed(found.others[1:], '; ')}.")
     table = [["row to label", "its answer"], *([e.name, spelt(e.y)] for e in to_label)]
     metrics = {"shortcuts": _metrics(found, risk, to_label)}
-    summary = _summary(found, risk, to_label)
+    summary = _summary(found, risk, _way_out(found, to_label, columns) if risk else "")
     return Finding(_TITLE, summary, paragraphs, table if to_label else (), bool(risk), metrics)
 
 
@@ -68,11 +71,24 @@ def _fits(ys: Sequence[Any], number: int, answers: list[Answer]) -> bool:
     return any(y is None or y == answer for answer in derived)
 
 
-def _rows_to_label(read: Read, found: Assessment) -> list[Example]:
-    """Return those that rule the other readings out, and enough more to learn the classes from."""
+def _doubted(found: Assessment) -> set[str]:
     doubted = set(found.unused if found.may_merge else ())
     for other in found.others or ():
         doubted.update(other.classes, other.places)
+    return doubted
+
+
+def _columns_to_fill(task: Task, found: Assessment) -> list[str] | None:
+    """Return a table's columns for the labels of the doubted inputs, or None for another task."""
+    if not isinstance(task, TableTask) or not (doubted := _doubted(found)):
+        return None
+    feeds = [feed for feed in task.network_feeds if feed.name in doubted]
+    return [column for feed in feeds for column in label_columns(task.sheet, feed)]
+
+
+def _rows_to_label(read: Read, found: Assessment) -> list[Example]:
+    """Return those that rule the other readings out, and enough more to learn the classes from."""
+    doubted = _doubted(found)
     numbers = set(found.to_label)
     if logits := [own for name, own in read.logits.items() if name in doubted]:
         labelled = [rows.numbers[(rows.labels != UNKNOWN).any(1)].tolist() for rows in read.rows]
@@ -94,7 +110,7 @@ def _risk(found: Assessment) -> bool | None:
     return None if found.others is None else False
 
 
-def _summary(found: Assessment, risk: bool | None, to_label: Sequence[Example]) -> str:
+def _summary(found: Assessment, risk: bool | None, way_out: str) -> str:
     lines = [_verdict(found, risk)]
     if risk and found.others:
         lines.append(f"Another reading fits the labels as well: {found.others[0]}.")
@@ -104,16 +120,26 @@ def _summary(found: Assessment, risk: bool | None, to_label: Sequence[Example]) 
         lines.append(f"The network hardly ever reads these classes of `{name}`: {shown}{cause}.")
     if _misreads_labels(found):
         lines.append(f"It misreads {found.misread_cells:,} of {found.labelled_cells:,} labels.")
-    if risk and to_label:
-        names = _names(to_label)
-        lines.append(
-            f"To settle it, give the true classes of these rows, and train again: {names}."
-        )
-    elif risk and found.others:
-        lines.append("No training row tells the two readings apart, so add rows that do.")
+    if way_out:
+        lines.append(way_out)
+    if risk is False and 0 < found.labelled_cells < _FEW_LABELS:
+        few = f"Only {found.labelled_cells} concepts have a label"
+        lines.append(f"{few}, and a network can learn so few by heart; check some test rows too.")
     if risk is not None:
         lines.append("This cannot show misreadings that differ from row to row.")
     return "\n".join(lines)
+
+
+def _way_out(found: Assessment, to_label: Sequence[Example], columns: list[str] | None) -> str:
+    if columns == []:
+        return "A story's keys take no labels, so add rows whose answers tell the classes apart."
+    if to_label:
+        shown = _listed([f"`{name}`" for name in columns or ()], ", ")
+        what = f"fill in {shown} for" if columns else "give the true classes of"
+        return f"To settle it, {what} these rows, and train again: {_names(to_label)}."
+    return (
+        "No training row tells the two readings apart, so add rows that do." if found.others else ""
+    )
 
 
 def _verdict(found: Assessment, risk: bool | None) -> str:

@@ -77,8 +77,8 @@ def _index_count(feed: NetworkFeed, sample: Sample) -> int:
     return len(sample.cells[feed.name])
 
 
-def _concept_columns(sheet: Sheet, feed: NetworkFeed) -> dict[int, int]:
-    """Return the place of each column of labels, by the position of its index."""
+def label_columns(sheet: Sheet, feed: NetworkFeed) -> list[str]:
+    """Return the name of the column that would label each index. A story's keys have none."""
     name, columns = header_key(feed.name), sheet.columns
     if feed.declared.key_types:
         indices = []
@@ -88,7 +88,12 @@ def _concept_columns(sheet: Sheet, feed: NetworkFeed) -> dict[int, int]:
     else:  # they are numbered as the columns that the network reads
         stem = header_key(feed.series[0].name)
         indices = [columns.keys[p].removeprefix(stem) for p in columns.places[feed.series[0]]]
-    wanted = [f"{name}{index}{CONCEPT_ENDING}" for index in indices]
+    return [f"{name}{index}{CONCEPT_ENDING}" for index in indices]
+
+
+def _concept_columns(sheet: Sheet, feed: NetworkFeed) -> dict[int, int]:
+    """Return the place of each column of labels, by the position of its index."""
+    name, columns, wanted = header_key(feed.name), sheet.columns, label_columns(sheet, feed)
     taken = {sheet.label_place, *(place for own in columns.places.values() for place in own)}
     for place, key in enumerate(columns.keys):
         is_meant = re.fullmatch(rf"{re.escape(name)}(_[0-9]+)*{CONCEPT_ENDING}", key)

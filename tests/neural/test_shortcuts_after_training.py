@@ -157,9 +157,11 @@ def test_a_table_with_numbers_mixed_lengths_and_concept_labels(train, write):
         for line, (cells, items) in enumerate(rows, 2):
             labels = items if f"line {line}" in named else []
             lines.append(",".join([*cells, *labels, "", ""][:6]))
-        return train(rules, "--data", write("\n".join(lines), "items.csv"), "--epochs", 15)[1]
+        return train(rules, "--data", write("\n".join(lines), "items.csv"), "--epochs", 15)
 
-    found = trained([])
+    lines, found = trained([])
+    assert "fill in `item_0_label`, `item_1_label` for these rows" in lines
     assert found["risk"] and len(found["rows_to_label"]) <= 8
-    found = trained(found["rows_to_label"])
+    lines, found = trained(found["rows_to_label"])
     assert found["risk"] is False and found["concept_labels"] >= 3
+    assert "can learn so few by heart" in lines

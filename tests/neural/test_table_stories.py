@@ -182,3 +182,14 @@ def test_the_method_proofs_refuses_in_its_own_words(cli, quick, write, more):
 def test_stories_that_conflict_suggest_a_window(cli, quick):
     save([*stories(20), ["[Ann] is tall. She towers over [Bo].", "Ann, Bo", "first"]])
     assert "--window also pairs" in cli(*TRAIN)[2]
+
+
+def test_a_shortcut_in_stories_names_no_rows_to_label(cli, quick, write):
+    write(
+        RULES.replace("shorter}", "shorter, bigger}").replace(
+            "taller) ;", "taller) ; says(A, B, bigger) ;"
+        )
+    )
+    save(stories(60))
+    status, out, errors = cli(*TRAIN, "--epochs", 6)
+    assert status == 0 and "A story's keys take no labels" in out and "To settle" not in out, errors
