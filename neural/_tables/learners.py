@@ -25,6 +25,8 @@ _MOST_CERTAIN_LINES, _MOST_READINGS = 8, 20
 _NO_ANSWER = 0.1
 # The loss for each link that is read. It teaches `none` for the keys that no proof needs.
 _LINK_COST = 0.02
+# The least probability of `none`. Each link then costs something, so shorter proofs are preferred.
+_LEAST_DOUBT = 0.01
 
 
 class TableLearner(Learner):
@@ -66,19 +68,27 @@ class _ProofsLearner(TableLearner):
         super().__init__(task, feeds, "proofs", 0.0)
         self.scorer = Reasoner(task.knowledge_base(), inference="fuzzy", limits=task.limits)
         self.scorer._weights = self.reasoner._weights
+        self._nones = {
+            name: classes.index(NONE)
+            for name, declared in self._declared("neural").items()
+            if declared.key_types and NONE in (classes := declared.classes or ())
+        }
 
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         inputs = self.task.inputs(self.network, [example.x for example in examples])
         answers = self.scorer(**inputs)
         losses = _log_total(answers.log_probs) - answers.log_prob([e.y for e in examples])
-        for name, declared in self._declared("neural").items():
-            if declared.key_types and NONE in (classes := declared.classes or ()):
-                losses = losses + _LINK_COST * _links_read(inputs[name], classes.index(NONE))
+        for name, none in self._nones.items():
+            losses = losses + _LINK_COST * _links_read(inputs[name], none)
         return losses, losses != math.inf
+
+    def perceived(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        doubted = {name: _doubted(inputs[name], none) for name, none in self._nones.items()}
+        return super().perceived(inputs | doubted)
 
     def read(self, examples: Sequence[Example]) -> Reading:
         """The search for proofs is slow, so it is made once."""
-        inputs = self.task.inputs(self.network, [example.x for example in examples])
+        inputs = self.perceived(self.task.inputs(self.network, [example.x for example in examples]))
         answers = self.reasoner(**inputs)
         scores, values = answers.log_probs, answers.values
         rows = (scores - _log_total(scores)[:, None]).exp().tolist()
@@ -90,6 +100,12 @@ class _ProofsLearner(TableLearner):
 
 def _log_total(scores: Tensor) -> Tensor:
     return pad(scores, [0, 1], value=math.log(_NO_ANSWER)).logsumexp(1)
+
+
+def _doubted(links: Keyed, none: int) -> Keyed:
+    logs = links.logits.log_softmax(-1).clone()
+    logs[..., none].clamp_(min=math.log(_LEAST_DOUBT))
+    return Keyed(links.keys, logs)
 
 
 def _links_read(links: Keyed, none: int) -> Tensor:

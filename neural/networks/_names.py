@@ -67,7 +67,7 @@ class NameReader(nn.Module):
         own: Callable[[int], nn.Module] | None,
     ) -> None:
         self.inputs = [(each, KeyForm.of(each, window)) for each in inputs]
-        self.encoder = Encoder(Encoding(encoder, layers=1)) if encoder else None
+        self.encoder = Encoder(Encoding(encoder)) if encoder else None
         self.heads = nn.ModuleList()
         for declared, form in self.inputs:
             outputs = declared.width if declared.classes else 1
