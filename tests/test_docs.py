@@ -49,8 +49,8 @@ def test_links_lead_somewhere(page):
         linked = page.parent / (target or page.name)
         assert linked.exists()
         if heading:
-            pattern = rf"^#+ `?{heading.replace('-', ' ')}`?$"
-            assert re.search(pattern, linked.read_text(), re.I | re.M)
+            titles = re.findall(r"^#+ (.*)$", linked.read_text(), re.M)
+            assert heading in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
 
 
 def test_the_api_page_is_the_docstrings():
