@@ -1,6 +1,7 @@
 """The speed of the symbolic half: checking, plain Datalog, tables of facts, lists and functions."""
 
 import gzip
+import gc
 import os
 import random
 import subprocess
@@ -181,6 +182,7 @@ def _hypernyms(graphs: Path) -> Table:
 
     def mean(label: str, ask: peers.Asker, some: list[str]) -> tuple[str, list[dict[str, float]]]:
         ask(f"above({words[-1]}, Y)")
+        gc.collect()  # or the set-up's garbage would be collected within the timing
         found: list[dict[str, float]] = []
         seconds = cold_seconds(label, lambda: found.extend(ask(f"above({w}, Y)") for w in some), 1)
         return shown(seconds / len(some)), found

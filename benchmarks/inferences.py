@@ -129,11 +129,14 @@ def clevr_questions(folder: Path) -> Table:
     if baseline := os.environ.get("BASELINE_PYTHON"):
         ways["as flat facts, with the last release"] = baseline, "flat"
     table = [["questions", "a new one", "one seen before", "memory"]]
-    runs = {f"512, {label}": measured(*way, 512) for label, way in ways.items()}
-    runs["8,000, as a term"] = measured(sys.executable, "terms", 8000)
-    for label, run in runs.items():
-        times = [shown(kept(f"{label}: {name}", [run[name]])) for name in ("new", "seen")]
-        table.append([label, *times, f"{run['megabytes']:.0f} MB"])
+    runs: dict[str, list[dict[str, float]]] = {f"512, {label}": [] for label in ways}
+    for _ in range(3):
+        for label, way in ways.items():
+            runs[f"512, {label}"].append(measured(*way, 512))
+    runs["8,000, as a term"] = [measured(sys.executable, "terms", 8000)]
+    for label, rounds in runs.items():
+        times = [kept(f"{label}: {key}", [run[key] for run in rounds]) for key in ("new", "seen")]
+        table.append([label, *map(shown, times), f"{rounds[0]['megabytes']:.0f} MB"])
     return table
 
 
