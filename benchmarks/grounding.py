@@ -1,7 +1,7 @@
 """The speed of the symbolic half: checking, plain Datalog, tables of facts, lists and functions."""
 
-import gzip
 import gc
+import gzip
 import os
 import random
 import subprocess
