@@ -24,7 +24,7 @@ _MOST_CERTAIN_LINES, _MOST_READINGS = 8, 20
 # The score of "no answer". Without it, a very weak proof would do whenever it is the only one.
 _NO_ANSWER = 0.1
 # The loss for each link that is read. It teaches `none` for the keys that no proof needs.
-_LINK_COST = 0.08
+_LINK_COST = 0.02
 # The least probability of `none`. Each link then costs something, so shorter proofs are preferred.
 _LEAST_DOUBT = 0.01
 
@@ -61,7 +61,7 @@ class TableLearner(Learner):
 class _ProofsLearner(TableLearner):
     """For stories in which most pairs of names are unrelated, and several answers may follow.
 
-    It trains on the label's share of the answers' `fuzzy` scores, and predicts with the best proof.
+    It trains on the label's share of the answers' scores, and predicts with the best proof.
     """
 
     def __init__(self, task: Task, feeds: Mapping[str, Feed]) -> None:
@@ -76,8 +76,12 @@ class _ProofsLearner(TableLearner):
 
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         inputs = self.task.inputs(self.network, [example.x for example in examples])
-        answers = self.scorer(**inputs)
-        losses = _log_total(answers.log_probs) - answers.log_prob([e.y for e in examples])
+        answers, ys = self.scorer(**inputs), [example.y for example in examples]
+        fuzzy = answers.log_prob(ys)
+        # To break cycles, `fuzzy` drops proofs. Without the right one, the reader invents links.
+        own = torch.maximum(fuzzy, self.reasoner(**inputs).log_prob(ys))
+        others = _log_total(answers.log_probs).exp() - fuzzy.exp()
+        losses = (others + own.exp()).log() - own
         for name, none in self._nones.items():
             losses = losses + _LINK_COST * _links_read(inputs[name], none)
         return losses, losses != math.inf

@@ -200,7 +200,9 @@ def test_torch_func_takes_the_posterior_and_labels_of_two_columns():
 
 def test_sigmoids_as_logits_warn():
     reasoner = Reasoner(loads("neural on(int). output s/0. s :- on(_)."))
-    with pytest.warns(UserWarning, match=r"from a sigmoid, leave that out or pass `on\.logit\(\)`") as caught:
+    with pytest.warns(
+        UserWarning, match=r"from a sigmoid, leave that out or pass `on\.logit\(\)`"
+    ) as caught:
         reasoner(on=torch.randn(4, 3).sigmoid())
     assert caught[0].filename == __file__
 

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import math
 import random
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import torch
 from second_device import second_device
 
 import ruleengine
-from ruleengine.neural import Exact, Reasoner
+from ruleengine.neural import Exact, Example, Keyed, Reasoner, Task
+from ruleengine.neural._tables.learners import _ProofsLearner
 from ruleengine.neural._tables.task import TableTask
 from ruleengine.neural.networks import NameReader
 
@@ -193,3 +195,29 @@ def test_a_shortcut_in_stories_names_no_rows_to_label(cli, quick, write):
     save(stories(60))
     status, out, errors = cli(*TRAIN, "--epochs", 6)
     assert status == 0 and "A story's keys take no labels" in out and "To settle" not in out, errors
+
+
+def test_the_method_proofs_asks_for_no_link_beyond_a_right_chain():
+    """Every two names may be linked here, and `fuzzy` alone drops the proofs of some chains."""
+    task = Task()
+    task.rules = ruleengine.load(Path(__file__).parents[2] / "benchmarks/rules/family.rules")
+    task.inference, task.network, task.inputs = "best", torch.nn.Identity, lambda _, xs: xs[0]
+    learner, classes = _ProofsLearner(task, {}), task.rules.classes("link")
+    pairs = ["AB", "BC", "CD", "AC", "AD", "BD"]
+    for chain, answer in [
+        ("spouse child child", "grandson"),
+        ("parent child child", "nephew"),
+        ("sibling parent parent", "grandfather"),
+        ("child sibling pibling", "brother"),
+        ("parent sibling sibling", "uncle"),
+        ("sibling sibling sibling", "brother"),
+    ]:
+        read = torch.tensor([list(map(classes.index, [*chain.split(), *["none"] * 3]))])
+        inputs = {
+            "link": Keyed([list(map(tuple, pairs))], 12.0 * torch.eye(len(classes))[read]),
+            "gender": Keyed([["D"]], torch.tensor([[[12.0, 0.0]]])),
+            "asked": [[("A", "D")]],
+        }
+        [loss], _ = learner([Example(inputs, answer)])
+        # A certain answer pays only for its three links, and for the score of "no answer".
+        assert loss.item() == pytest.approx(3 * 0.02 + math.log(1.1), abs=1e-3)
