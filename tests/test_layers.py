@@ -14,7 +14,7 @@ _syntax _problog _facts _rules _ground _circuit _kernels _inference _engine _sho
 _interop _lsp _cli __init__ __main__ _plugin"""
 NEURAL = """_eager _backends _inputs _layout _weight_keys _weights _group _device_labels
 _batch _structure _plan _decoding _posterior _answers _reasoner
-_adapter _guide _methods networks _training _report _shortcuts _recipes _retired _tables
+_adapter _guide _methods networks _training _report _recipes _retired _tables _shortcuts
 _trained _commands __init__"""
 LAYERS = ENGINE.split() + [f"neural.{name}" for name in NEURAL.split()]
 # The parts of `ruleengine/_plugin` that only some folders of `neural/` may use.

@@ -5,6 +5,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from fractions import Fraction
 from statistics import median_low, pstdev
@@ -189,10 +190,12 @@ def _most_telling(shelves: list[Shelf], columns: list[str]) -> list[str]:
 
 def _numbers(cells: Sequence[str]) -> list[float]:
     """Read the cells as a table's column is read. Return none unless all are numbers or dates."""
-    try:
-        _, values = typed.typed_column(Grid(""), typed.Heading(), cells, range(len(cells)))
-    except Error:
-        return []
-    numbers = [value.toordinal() if isinstance(value, date) else value for value in values]
-    readable = [float(number) for number in numbers if isinstance(number, int | Fraction)]
-    return readable if len(readable) == len(cells) else []
+    for kind in ("number", "date"):
+        with suppress(Error, OverflowError):
+            _, values = typed.typed_column(
+                Grid(""), typed.Heading(type=kind), cells, range(len(cells))
+            )
+            numbers = [each.toordinal() if isinstance(each, date) else each for each in values]
+            readable = [float(each) for each in numbers if isinstance(each, int | Fraction)]
+            return readable if len(readable) == len(cells) else []
+    return []
