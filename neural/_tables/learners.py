@@ -24,7 +24,7 @@ _MOST_CERTAIN_LINES, _MOST_READINGS = 8, 20
 # The score of "no answer". Without it, a very weak proof would do whenever it is the only one.
 _NO_ANSWER = 0.1
 # The loss for each link that is read. It teaches `none` for the keys that no proof needs.
-_LINK_COST = 0.02
+_LINK_COST = 0.08
 # The least probability of `none`. Each link then costs something, so shorter proofs are preferred.
 _LEAST_DOUBT = 0.01
 

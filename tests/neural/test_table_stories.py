@@ -220,4 +220,4 @@ def test_the_method_proofs_asks_for_no_link_beyond_a_right_chain():
         }
         [loss], _ = learner([Example(inputs, answer)])
         # A certain answer pays only for its three links, and for the score of "no answer".
-        assert loss.item() == pytest.approx(3 * 0.02 + math.log(1.1), abs=1e-3)
+        assert loss.item() == pytest.approx(3 * 0.08 + math.log(1.1), abs=1e-3)
