@@ -1,7 +1,9 @@
 """What every format gives the reader of tables: rows of text, with their lines."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 from .._values import Value
@@ -11,6 +13,8 @@ Cells = list[str]
 Block = tuple[Sequence[int], Sequence[Sequence[str]]]  # some lines, and the row that begins on each
 BLOCK_ROWS = 256  # few enough to stay in the processor's cache
 _SAMPLE_ROWS = 50
+_SURVEYED_ROWS = 1000
+_HAS_DECIMALS = re.compile(r"\W{0,2}(?:[0-9]+([.,])(?:[0-9]{1,2}|[0-9]{4,})|0([.,])[0-9]{3}) ?\W?")
 
 
 @dataclass
@@ -48,6 +52,12 @@ class Grid:
         except TableError:
             pass  # reading the whole table reports it, if this is the grid that is chosen
         return rows
+
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """The marks that plainly stand before decimals in the first rows, in any column."""
+        cells = (cell for _, cells in self.sample(_SURVEYED_ROWS) for cell in cells)
+        return {found[1] or found[2] for found in map(_HAS_DECIMALS.fullmatch, cells) if found}
 
     def error(self, line: int, cause: object) -> TableError:
         return TableError(f"{self.name}:{line}: {cause}")

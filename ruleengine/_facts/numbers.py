@@ -18,7 +18,6 @@ _GROUPED = re.compile(
     r"(?:(?P=mark)[0-9]{3}){0,99})(?:(?!(?P=mark))(?P<point>[.,])(?P<rest>[0-9]{1,400}))?"
 )
 _EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
-_HAS_DECIMALS = re.compile(r"\W{0,2}(?:[0-9]+([.,])(?:[0-9]{1,2}|[0-9]{4,})|0([.,])[0-9]{3}) ?\W?")
 _ADDRESS = re.compile(r"(?:(?:1[0-9]{2}|2[0-4][0-9]|25[0-5]|[0-9]{1,2})(?:\.|$)){4}")
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[£¥€₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)"
 _DRESSED = re.compile(
@@ -34,7 +33,6 @@ _LAST_MARK = re.compile(r"\D*([0-9.,]*([.,])[0-9]+)[^\d%]*")
 _GROUPS_BY_COMMA = {"$", "US$", "£", "¥", "₹", "USD", "GBP", "JPY", "CNY", "INR"}
 # The minus signs of typeset text, and the full-width digits and marks of East Asian keyboards.
 _TYPESET = {0x2212: "-", 0x2013: "-"} | {ord(each) + 0xFEE0: each for each in "0123456789-+.,%"}
-_SURVEYED_ROWS = 1000
 
 
 class MisfitError(Exception):
@@ -160,7 +158,7 @@ class NumberReader:
             return mark != habit
         if not _GROUPS_BY_COMMA.isdisjoint(self.currencies):
             return mark == ","
-        elsewhere = _decimal_marks(grid)
+        elsewhere = grid.decimal_marks
         # Between commas, a cell such as `1,2` may as well be a list.
         if elsewhere == {","} and grid.separator != "," and (mark == "," or self.is_declared):
             return mark == "."
@@ -171,8 +169,3 @@ class NumberReader:
         # Those who write semicolons between cells, or prices in euros, often part thousands so.
         is_continental = grid.separator == ";" or bool(self.currencies)
         return None if "," in elsewhere or (is_continental and not elsewhere) else False
-
-
-def _decimal_marks(grid: Grid) -> set[str]:
-    cells = (cell for _, cells in grid.sample(_SURVEYED_ROWS) for cell in cells)
-    return {found[1] or found[2] for found in map(_HAS_DECIMALS.fullmatch, cells) if found}

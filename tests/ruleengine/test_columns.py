@@ -14,6 +14,8 @@ import pytest
 
 import ruleengine
 from ruleengine import RulesError, loads
+from ruleengine._facts.grid import Grid
+from ruleengine._facts.numbers import read_numbers
 
 
 @pytest.fixture
@@ -310,3 +312,17 @@ def test_a_file_that_swells_is_refused(write):
     write(gzip.compress(b"a" * 10_000_000, 1) * 200, "t.csv.gz")
     with pytest.raises(RulesError, match=r"too-large.*unpacks to more than"):
         loads('facts t/1 from "t.csv.gz".')
+
+
+def test_a_table_is_surveyed_once_however_many_cells_are_in_doubt():
+    readings = []
+
+    class Counted(Grid):
+        def blocks(self):
+            readings.append(self.name)
+            return super().blocks()
+
+    grid = Counted("t.csv", [["1.250", "0.5"], ["2.750", "1.5"]], separator=",")
+    values = [read_numbers([cell], grid, is_declared=True)[cell] for cell in ("1.250", "2.750")]
+    assert values == [1.25, 2.75]
+    assert readings == ["t.csv"]
