@@ -52,7 +52,8 @@ def test_the_wheel_is_whole_checks_and_trains(tmp_path):
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     example = example.replace("sum.rules", "arithmetic/addition")
     subprocess.run([environment / "bin/python", "-c", example], cwd=source, check=True)
-    shutil.rmtree(source)
+    # The first compile outlives the script and still writes here, so deleting would race with it.
+    source.rename(tmp_path / "out of reach")
     command = environment / "bin/ruleengine"
     subprocess.run(
         [command, "check", "--strict", "kinship", "temporal/allen", "arithmetic/formula"],
