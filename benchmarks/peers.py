@@ -10,7 +10,7 @@ import torch
 from problems import RULES, Problem
 
 from ruleengine._circuit.circuit import FIRST_LEAF, ONE, Circuit
-from ruleengine._rules.relations import compositions
+from ruleengine._lower.relations import compositions
 
 LogProb = Callable[[], torch.Tensor]
 Asker = Callable[[str], dict[str, float]]

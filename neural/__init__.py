@@ -19,8 +19,8 @@ from ._methods.ngs import NGS
 from ._methods.ws_nesyl import WSNeSyL
 from ._posterior import Posterior
 from ._reasoner import Reasoner
-from ._trained.evaluation import Evaluation
-from ._trained.run import TrainedRun, load_run
+from ._runs.evaluation import Evaluation
+from ._runs.run import TrainedRun, load_run
 from ._training.learners import Learner, Reading
 from ._training.task import Example, Task
 

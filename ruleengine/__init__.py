@@ -3,15 +3,15 @@
 from pathlib import Path as _Path
 
 from ._diagnostics import Diagnostic, Error, RulesError
-from ._engine.knowledge import KnowledgeBase, load, loads
-from ._engine.knowledge import from_state as _from_state
+from ._knowledge import KnowledgeBase, load, loads
+from ._knowledge import from_state as _from_state
 from ._limits import Limits
 from ._lint.checker import check
 from ._migrations import alias_pickled_names as _alias_pickled_names
 from ._proof_tree import Proof
-from ._shortcuts.api import shortcuts
-from ._shortcuts.results import Shortcut, Shortcuts
 from ._values import Term
+from ._verify.shortcuts.api import shortcuts
+from ._verify.shortcuts.results import Shortcut, Shortcuts
 
 # In a clone's root this folder hides the installed package, and its other parts stand beside it.
 _clone = _Path(__file__).parents[1]

@@ -10,19 +10,19 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 ENGINE = """_source _diagnostics _limits _values _graphs _files _children _proof_tree _migrations
-_syntax _problog _facts _rules _ground _circuit _kernels _inference _engine _shortcuts _lint
-_interop _lsp _cli __init__ __main__ _plugin"""
+_syntax _problog _tables _core _analysis _rewrite _lower _ground _circuit _kernels _inference
+_storage _calls _explain _knowledge _verify _lint _interop _lsp _cli __init__ __main__ _plugin"""
 NEURAL = """_eager _backends _inputs _layout _weight_keys _weights _group _device_labels
 _batch _structure _plan _decoding _posterior _answers _reasoner
-_adapter _guide _methods networks _training _report _recipes _retired _tables _shortcuts
-_trained _commands __init__"""
+_adapter _guide _methods networks _training _recipes _retired _samples _runs
+_commands __init__"""
 LAYERS = ENGINE.split() + [f"neural.{name}" for name in NEURAL.split()]
 # The parts of `ruleengine/_plugin` that only some folders of `neural/` may use.
 CLIENTS = {
     "evaluation": "_backends _layout _group _batch _posterior _answers _methods",
-    "files": "_training _report _tables _trained _commands",
+    "files": "_training _samples _runs _commands",
     "commands": "_commands",
-    "shortcuts": "_shortcuts",
+    "shortcuts": "_runs",
 }
 MODULES = {
     ".".join([*package, *path.relative_to(ROOT / package[-1]).with_suffix("").parts]): path

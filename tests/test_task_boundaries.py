@@ -22,7 +22,7 @@ PUBLIC = {
 PRIVATE_MEMBERS = {*vars(Task), *vars(Learner)} - {"_replace"}
 DOMAINS = r"kinship|clutrr|sibling|temporal|timebank|mnist|\bhwf|handwrit|multi-?hop"
 # `ruleengine init` writes a user's first project, which has to be about something.
-STARTERS = "_tables/starter"
+STARTERS = "_samples/starter"
 
 
 def imports(source, package):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from ... import Error
 from ..._plugin.messages import printable
-from .._report.views import clipped
-from .._trained.columns import answer_columns
-from .._trained.evaluation import Evaluation, evaluation_of
-from .._trained.writing import is_same_file, require_text_file, write_answers
+from .._runs.columns import answer_columns
+from .._runs.evaluation import Evaluation, evaluation_of
+from .._runs.report.views import clipped
+from .._runs.writing import is_same_file, require_text_file, write_answers
 from .._training import checkpoint
 from .._training.concepts import spelt
 from .loading import run_for_tables

@@ -7,7 +7,7 @@ from typing import Any
 from ... import Error, Limits
 from ..._plugin.commands import supplied_by
 from ..._plugin.messages import printable
-from .._trained.run import TrainedRun, table_run
+from .._runs.run import TrainedRun, table_run
 from .options import chosen_device, refuse, refuse_unused_functions
 from .tasks import _imported
 

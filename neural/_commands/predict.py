@@ -13,10 +13,10 @@ from ..._plugin.files import Table
 from ..._plugin.messages import printable
 from ..._plugin.values import show
 from .._recipes import BUILT_IN
-from .._trained.answering import Answered
-from .._trained.restoring import require_rules, restored_learner
-from .._trained.run import TrainedRun
-from .._trained.writing import is_same_file, require_text_file, write_answers
+from .._runs.answering import Answered
+from .._runs.restoring import require_rules, restored_learner
+from .._runs.run import TrainedRun
+from .._runs.writing import is_same_file, require_text_file, write_answers
 from .._training import checkpoint, stored_rules
 from .._training.concepts import spelt
 from .._training.devices import moved

@@ -8,10 +8,10 @@ import torch
 from ... import Error
 from ..._plugin.messages import printable
 from ..._plugin.values import show
-from .._report import page
-from .._report.finding import Finding
-from .._report.plots import write_plots
-from .._shortcuts import analysis as shortcuts
+from .._runs.other_readings import analysis as shortcuts
+from .._runs.report import page
+from .._runs.report.finding import Finding
+from .._runs.report.plots import write_plots
 from .._training import ranks
 from .._training.evaluation import Scores
 from .._training.learners import Learner

@@ -10,7 +10,7 @@ from ..._plugin.commands import module_names
 from ..._plugin.messages import did_you_mean
 from .._recipes import BUILT_IN
 from .._retired import MAKER
-from .._tables.network import Maker, default_maker, own_maker
+from .._samples.network import Maker, default_maker, own_maker
 from .._training.task import Task
 
 # Of a run's options, these are set on the task. The others are arguments of what makes it.

@@ -13,9 +13,9 @@ from ..._plugin.commands import INFERENCES, print_warnings, supplied_by
 from ..._plugin.files import remove_partial_files, require_writable
 from ..._plugin.questions import UnableError
 from .._recipes import BUILT_IN, RECIPE_OPTIONS, add_recipe_options, settle_recipe_options
-from .._tables.feeds.stories import StoryFeed
-from .._tables.survey import PICTURE, TEXT
-from .._tables.task import TableOptions, TableTask
+from .._samples.feeds.stories import StoryFeed
+from .._samples.survey import PICTURE, TEXT
+from .._samples.task import TableOptions, TableTask
 from .._training import checkpoint, ranks, stored_rules
 from .._training.choice import METHODS
 from .._training.options import set_reasoner_options

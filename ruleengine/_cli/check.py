@@ -5,13 +5,13 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from .._core.program import Program, Supplied
+from .._core.sizes import Sizes, parse_sizes
 from .._diagnostics import Diagnostic, Error, did_you_mean
-from .._engine.options import add_limit_options, limits_of, supplied_by
 from .._lint.checker import check_file
 from .._lint.settings import Settings, known_codes, settings_for
-from .._rules.program import Program, Supplied
-from .._rules.sizes import Sizes, parse_sizes
 from .main import UsageError, add_size_option, new_parser, with_flags
+from .options import add_limit_options, limits_of, supplied_by
 from .paths import add_loading_options, rule_files
 from .reports import FORMATS
 

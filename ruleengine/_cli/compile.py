@@ -4,16 +4,16 @@ import time
 from pathlib import Path
 
 from .._circuit.exact import compile_exact
+from .._core.sizes import describe, parse_sizes, shapes_at
 from .._diagnostics import Error
-from .._engine import saved
-from .._engine.options import add_limit_options, limits_of
 from .._ground.grounder import ground
 from .._ground.question import Goals, Question
 from .._inference.protocol import Settings
 from .._inference.table import INFERENCES, inference_named, prepare
 from .._interop.writers import exported
-from .._rules.sizes import describe, parse_sizes, shapes_at
+from .._storage import saved
 from .main import UsageError, add_size_option, new_parser
+from .options import add_limit_options, limits_of
 from .paths import add_loading_options, loaded, other_than_sources
 
 

@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from .._engine.options import add_limit_options, limits_of
+from .._core.sizes import parse_sizes
 from .._files import write_text
 from .._interop import pictures, writers
-from .._rules.sizes import parse_sizes
 from .main import UsageError, add_size_option, new_parser
+from .options import add_limit_options, limits_of
 from .paths import add_loading_options, loaded, other_than_sources
 
 

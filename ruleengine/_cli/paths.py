@@ -4,12 +4,12 @@ import argparse
 import os
 from pathlib import Path
 
+from .._core.program import Program
 from .._diagnostics import Error
-from .._engine.knowledge import KnowledgeBase, load
-from .._engine.options import add_data_options, supplied_by
-from .._rules.program import Program
+from .._knowledge import KnowledgeBase, load
 from .._syntax.imports import files_in, find_source
 from .main import UsageError
+from .options import add_data_options, supplied_by
 
 
 def add_loading_options(parser: argparse.ArgumentParser) -> None:

@@ -5,14 +5,14 @@ import json
 import math
 import sys
 
+from .._calls.queries import PROBABILITY, QueryOptions, Result
 from .._diagnostics import Error, printable
-from .._engine.knowledge import KnowledgeBase
-from .._engine.options import add_limit_options, limits_of
-from .._engine.queries import PROBABILITY, QueryOptions, Result
+from .._knowledge import KnowledgeBase
 from .._limits import Limits
 from .._lint.quick import print_warnings
 from .._proof_tree import Proof
 from .main import UsageError, new_parser
+from .options import add_limit_options, limits_of
 from .paths import add_loading_options, loaded
 from .sheets import csv_text
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Context
 from fractions import Fraction
 
-from .._engine.rows import Answers
+from .._calls.rows import Answers
 from .._ground.spelling import show_in_decimals
 from .._values import Missing, Value
 

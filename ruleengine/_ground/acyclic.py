@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Sequence
 
-from .._rules.program import Rule
+from .._core.program import Rule
 from .program import UNNAMED, Draft, GroundBody, GroundProgram, atom_of
 
 # Cycles are copied for each atom that is used from outside, while the copies stay this small.

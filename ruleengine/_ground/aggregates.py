@@ -7,8 +7,8 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from .._rules.operations import apply, refuse_unread
-from .._rules.program import Aggregate, Rule
+from .._core.operations import apply, refuse_unread
+from .._core.program import Aggregate, Rule
 from .._source import Span
 from .._values import Missing, Number, Row, Value, WrongKindError, exact, kind_of, show
 from .meter import Meter

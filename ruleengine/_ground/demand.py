@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from .._analysis.binding import schedule
+from .._analysis.modes import MAX_CALL_DEPTH, Mode, Modes, given_by, mode_of
+from .._core import program as core
 from .._diagnostics import RulesError
-from .._rules import program as core
-from .._rules.binding import schedule
-from .._rules.modes import MAX_CALL_DEPTH, Mode, Modes, given_by, mode_of
 
 # Every call tries every rule, so a predicate with more than this many is cheaper to ground whole.
 _MANY_RULES = 200

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import product
 
-from .._rules.program import Predicate
+from .._core.program import Predicate
 from .._values import Answer, as_answer, show_atom, sort_key
 from .program import FALSE, TRUE, UNNAMED, Draft, GroundProgram
 from .question import Question

@@ -9,11 +9,11 @@ from itertools import product
 from operator import itemgetter
 from typing import Any
 
+from .._core.functions import FunctionError
+from .._core.program import SIZE, Aggregate, Call, Input, Negation, Outcome, Predicate, Role, Rule
 from .._diagnostics import mistake
 from .._limits import Limits
-from .._rules.disjunctions import distribution
-from .._rules.functions import FunctionError
-from .._rules.program import SIZE, Aggregate, Call, Input, Negation, Outcome, Predicate, Role, Rule
+from .._lower.disjunctions import distribution
 from .._values import Missing, Row, Value, WrongKindError, arithmetic_problem, sort_key
 from . import aggregates
 from .demand import demand_predicate

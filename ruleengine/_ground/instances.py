@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from .._rules.program import Atom, Role, Rule, Var
+from .._core.program import Atom, Role, Rule, Var
 from .._values import Value
 from .program import GroundBody, GroundProgram
 from .spelling import atom_in_decimals, show_in_decimals

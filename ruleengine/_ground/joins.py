@@ -10,10 +10,10 @@ from fractions import Fraction
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
-from .._rules import program as core
-from .._rules.binding import schedule
-from .._rules.modes import Mode
-from .._rules.operations import NUMBER, ORDERINGS, QUANTITY, apply, apply_or_build, compare
+from .._analysis.binding import schedule
+from .._analysis.modes import Mode
+from .._core import program as core
+from .._core.operations import NUMBER, ORDERINGS, QUANTITY, apply, apply_or_build, compare
 from .._source import Span
 from .._values import FUNCTIONS, Missing, Term, bounded, exact, splits
 

@@ -5,9 +5,9 @@ import time
 from collections.abc import Collection, Sequence
 from itertools import chain
 
+from .._core.program import Rule
 from .._diagnostics import Overrun, RulesError
 from .._limits import Limits
-from .._rules.program import Rule
 from .._source import Span
 from .._values import Number, Row, Value
 from .program import Draft, GroundBody

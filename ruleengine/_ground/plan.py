@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from .._analysis.modes import Mode, Modes, following_terms, mode_of
+from .._core import program as core
 from .._graphs import components
-from .._rules import program as core
-from .._rules.modes import Mode, Modes, following_terms, mode_of
-from .._rules.solving import solved_rules
+from .._rewrite.solving import solved_rules
 from .demand import Demand
 from .joins import Join, build_join
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from typing import NamedTuple
 
-from .._facts.store import Facts
+from .._core.program import AnnotatedDisjunction, Predicate, Role, Rule
 from .._graphs import components
-from .._rules.program import AnnotatedDisjunction, Predicate, Role, Rule
+from .._tables.store import Facts
 from .._values import Answer, Row, show_atom
 
 # A literal is an atom's number, or `~number` for its negation.

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from .._core.program import Role, Rule
 from .._proof_tree import Proof
-from .._rules.program import Role, Rule
 from .._values import Row, show_atom
 from .arrays import Floats, RuleArrays, derive, ints
 from .program import TRUE, GroundBody, GroundProgram

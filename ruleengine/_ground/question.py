@@ -7,8 +7,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple, TypeVar
 
-from .._rules.comparisons import Compared, compared_numbers
-from .._rules.program import (
+from .._core.program import (
     TESTS,
     Atom,
     Evidence,
@@ -22,6 +21,7 @@ from .._rules.program import (
     by_head,
     used_by,
 )
+from .._rewrite.comparisons import Compared, compared_numbers
 from .._values import Answer, Row, as_answer
 from .plan import Plan
 

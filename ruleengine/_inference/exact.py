@@ -7,9 +7,9 @@ from functools import cached_property
 from .._circuit.circuit import Circuit, DeterministicCircuit, SmoothCircuit
 from .._circuit.exact import compile_exact, compile_smooth
 from .._circuit.process import start_early
+from .._core.program import TESTS
 from .._ground.program import TRUE, GroundProgram
 from .._limits import Limits
-from .._rules.program import TESTS
 from .alike import Alike
 from .protocol import Ability, Evaluation, Gives, Inference, WithCircuit
 from .worlds import CircuitWorlds, Worlds

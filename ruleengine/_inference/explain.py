@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._core.program import Role
 from .._ground.arrays import NO_RULE, Floats, derive, ints
 from .._ground.proof import prove
 from .._proof_tree import Proof
-from .._rules.program import Role
 from .._values import Row
 from .protocol import UNDERIVABLE, Inference
 

@@ -16,7 +16,7 @@ from .._ground.program import Choice, GroundProgram
 from .._ground.question import Question
 from .._ground.world import run_world
 from .._limits import Limits
-from .._rules.disjunctions import distribution
+from .._lower.disjunctions import distribution
 from .._values import Answer, sort_key, to_python
 from .protocol import Ability, Array, Backend, Compiled, Gives, Inference, Numbers, Settings
 

@@ -2,9 +2,9 @@
 
 from html import escape
 
+from .._core.program import KEY, Predicate, Program, Role, atoms_of, by_head
 from .._diagnostics import Error
-from .._rules.program import KEY, Predicate, Program, Role, atoms_of, by_head
-from .._rules.relations import Table, tables
+from .._lower.relations import Table, tables
 
 _WRITTEN = (Role.PLAIN, Role.STATED)
 _STYLE = """

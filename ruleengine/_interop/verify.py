@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from .._calls.queries import Result
 from .._diagnostics import Error
-from .._engine.knowledge import KnowledgeBase
-from .._engine.queries import Result
+from .._knowledge import KnowledgeBase
 from .._limits import Limits
 from .._problog.reader import ProbLogFile
 from .._source import Source

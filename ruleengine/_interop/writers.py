@@ -9,14 +9,14 @@ from itertools import accumulate, combinations, pairwise
 
 from .._circuit.circuit import FIRST_LEAF, ONE, ZERO
 from .._circuit.exact import compile_exact, sdd_text
+from .._core.program import Role
+from .._core.sizes import Sizes, shapes_at
 from .._diagnostics import Error
-from .._engine.knowledge import KnowledgeBase
 from .._ground.grounder import ground
 from .._ground.program import TRUE, GroundProgram
 from .._ground.question import Question
+from .._knowledge import KnowledgeBase
 from .._limits import Limits
-from .._rules.program import Role
-from .._rules.sizes import Sizes, shapes_at
 from .._values import Missing, Term, Value, sort_key
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from .._core.sizes import describe
 from .._diagnostics import Diagnostic, RulesError, diagnose
 from .._ground.question import Goals, Question
-from .._rules.sizes import describe
 from .._values import Answer, show_atom
 from .registry import OutOfTimeError, Subject, reports
 from .trials import compiled, reported, trials_of

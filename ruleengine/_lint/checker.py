@@ -5,15 +5,15 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
+from .._analysis.modes import stray_variables
+from .._core.program import NOTHING, Program, Supplied
+from .._core.sizes import Sizes, checked_sizes
 from .._diagnostics import CODES, CUT_SHORT, Diagnostic, RulesError, diagnose
-from .._engine.knowledge import load, supplied
 from .._ground.grounder import collector_paused
+from .._knowledge import load, supplied
 from .._limits import Limits, or_default
+from .._lower.checker import check_program, in_reading_order
 from .._problog.reader import is_problog
-from .._rules.checker import check_program, in_reading_order
-from .._rules.modes import stray_variables
-from .._rules.program import NOTHING, Program, Supplied
-from .._rules.sizes import Sizes, checked_sizes
 from .._source import Span
 from .._syntax.imports import Parsed, open_source, parse_with_imports
 from . import answers, firing, inline_tests, redundancy, shortcuts, style, tables  # noqa: F401

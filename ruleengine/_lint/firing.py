@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from .._analysis.modes import open_predicates
+from .._calls.queries import log_weights_of
+from .._core.program import SIZE, Atom, Predicate, Role, Rule, atoms_of, by_head, used_by
 from .._diagnostics import Diagnostic, diagnose
-from .._engine.queries import log_weights_of
 from .._graphs import components
 from .._ground.program import GroundBody, GroundProgram
-from .._rules.bodies import ALWAYS_FALSE
-from .._rules.modes import open_predicates
-from .._rules.program import SIZE, Atom, Predicate, Role, Rule, atoms_of, by_head, used_by
+from .._lower.bodies import ALWAYS_FALSE
 from .._source import Span
 from .registry import Subject, reports
 from .trials import trials_of

@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from .._calls.queries import results
+from .._core.program import Atom, Predicate, Program, Query, Role, Test
 from .._diagnostics import CUT_SHORT, Diagnostic, RulesError, diagnose, mistake
-from .._engine.queries import results
 from .._ground.grounder import ground
 from .._ground.question import Goals, Question
 from .._limits import Limits
-from .._rules.program import Atom, Predicate, Program, Query, Role, Test
 from .._values import Row, show_atom
 from .registry import Subject, reports
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .._diagnostics import Error
-from .._engine.knowledge import KnowledgeBase
+from .._knowledge import KnowledgeBase
 from .checker import quick_warnings
 from .settings import Settings, settings_for
 

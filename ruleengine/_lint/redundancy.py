@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from .._core import program as core
 from .._diagnostics import Diagnostic, diagnose
-from .._rules import program as core
 from .._source import Span
 from .._syntax import tree
 from .._values import show

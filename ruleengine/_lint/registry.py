@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from .._core.program import Program
 from .._diagnostics import Diagnostic
 from .._limits import Limits
-from .._rules.program import Program
 from .._source import Span
 
 BUDGET_SECONDS = 3.0

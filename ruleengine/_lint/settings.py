@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._core.program import Program
+from .._core.sizes import Sizes, sized_inputs
 from .._diagnostics import CODES, Error, did_you_mean
-from .._rules.program import Program
-from .._rules.sizes import Sizes, sized_inputs
 
 
 @dataclass(frozen=True)

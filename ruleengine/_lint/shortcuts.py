@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from .._diagnostics import Diagnostic, diagnose
-from .._shortcuts.clock import Clock, TooMuchWorkError
-from .._shortcuts.results import Shortcut
 from .._values import Row
+from .._verify.shortcuts.clock import Clock, TooMuchWorkError
+from .._verify.shortcuts.results import Shortcut
 from .answers import compiled_trials
 from .registry import OutOfTimeError, Subject, is_ignored, reports
 from .trials import trials_of
@@ -59,9 +59,9 @@ def _one_for_each_type(subject: Subject, silenced: set[Row | None]) -> Iterator[
     if not (prepared and complete) or (subject.program.output and not has_answers):
         return
     # Imported here, so that a file with no output is checked without NumPy.
-    from .._shortcuts.maps import Space
-    from .._shortcuts.samples import Samples, traders_at_some_size
-    from .._shortcuts.search import Scope, Search
+    from .._verify.shortcuts.maps import Space
+    from .._verify.shortcuts.samples import Samples, traders_at_some_size
+    from .._verify.shortcuts.search import Scope, Search
 
     clock, reached = Clock(subject.limits()), prepared[0].question.goals.plan().predicates
     samples = [Samples(each.question, clock, grounded=each.ground) for each in prepared]

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
+from .._core.program import SIZE, Aggregate, Negation, atoms_of, variables
 from .._diagnostics import Diagnostic, RulesError, diagnose, did_you_mean
 from .._ground.question import Goals
-from .._rules.declarations import DIRECTIVES
-from .._rules.expressions import constant
-from .._rules.program import SIZE, Aggregate, Negation, atoms_of, variables
+from .._lower.declarations import DIRECTIVES
+from .._lower.expressions import constant
 from .._syntax import tree
 from .._values import FUNCTIONS, show
 from .registry import Subject, reports

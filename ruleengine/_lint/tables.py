@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from .._diagnostics import Diagnostic, diagnose
-from .._rules.relations import Table, tables
+from .._lower.relations import Table, tables
 from .._source import Span
 from .registry import Subject, reports
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from .._analysis.modes import open_predicates
+from .._calls.queries import results
+from .._core.program import Program
+from .._core.sizes import describe
+from .._core.trial_sizes import small_shapes
 from .._diagnostics import Diagnostic, Overrun, RulesError
-from .._engine.queries import results
 from .._ground.grounder import ground
 from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question, Shapes
 from .._limits import Limits
-from .._rules.modes import open_predicates
-from .._rules.program import Program
-from .._rules.sizes import describe
-from .._rules.trial_sizes import small_shapes
 from .registry import OutOfTimeError, Subject
 
 if TYPE_CHECKING:

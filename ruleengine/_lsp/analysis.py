@@ -7,13 +7,13 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from .._diagnostics import Error
-from .._facts.columns import TYPES
-from .._rules.checker import check_program
-from .._rules.expressions import AGGREGATES, FUNCTION_NAMES
+from .._lower.checker import check_program
+from .._lower.expressions import AGGREGATES, FUNCTION_NAMES
 from .._source import Source, Span
 from .._syntax import tree
 from .._syntax.habits import KEYWORDS
 from .._syntax.imports import Parsed, file_finder, parse_with_imports
+from .._tables.columns import TYPES
 from .._values import is_variable, show, show_some
 from .symbols import Mention, Symbol, mentions
 

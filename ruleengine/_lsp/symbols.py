@@ -3,11 +3,11 @@
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from .._facts.columns import TYPES
-from .._rules.declarations import DIRECTIVES
-from .._rules.program import Program
+from .._core.program import Program
+from .._lower.declarations import DIRECTIVES
 from .._source import Span
 from .._syntax import tree
+from .._tables.columns import TYPES
 
 _CONNECTIVES = (",", ";", "\\+")
 

@@ -1,7 +1,7 @@
 """The options and warnings that the engine's commands share with `train` and `predict`."""
 
-from .._engine import options
-from .._engine.options import module_names, supplied_by
+from .._cli import options
+from .._cli.options import module_names, supplied_by
 from .._inference.table import INFERENCES
 from .._lint.quick import print_warnings
 

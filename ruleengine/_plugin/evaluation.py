@@ -1,7 +1,7 @@
 """Circuits, worlds and their kernels, for the code that computes on a batch's columns."""
 
+from .._calls.parts import Circuits, Mixture, exact_circuit
 from .._circuit.circuit import FIRST_LEAF, ONE, ZERO, Circuit, Semiring, side_by_side
-from .._engine.parts import Circuits, Mixture, exact_circuit
 from .._ground.program import FALSE, TRUE
 from .._inference.auto import evaluation_for
 from .._inference.protocol import LEAST_COMPLEMENT, Columns, Evaluation, Kernel, Numbers

@@ -1,10 +1,10 @@
 """Reading typed tables, writing files atomically, and migrating what was stored."""
 
 from .. import _migrations as migrations
-from .._facts import columns
-from .._facts.grid import Grid
-from .._facts.tables import Table, header_key
 from .._files import remove_partial_files, replacing, require_writable, write_text
+from .._tables import columns
+from .._tables.grid import Grid
+from .._tables.tables import Table, header_key
 
 __all__ = [
     "Grid",

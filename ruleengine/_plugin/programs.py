@@ -1,11 +1,11 @@
 """What a checked program declares. Nothing here grounds or evaluates it."""
 
-from .._engine.knowledge import from_state, supplied
-from .._engine.learned import learned_text
+from .._core.program import TESTS, AnnotatedDisjunction, Index, Input, Output, Program, Role
 from .._graphs import components
-from .._rules.checker import value_in
-from .._rules.disjunctions import distribution
-from .._rules.program import TESTS, AnnotatedDisjunction, Index, Input, Output, Program, Role
+from .._interop.learned import learned_text
+from .._knowledge import from_state, supplied
+from .._lower.checker import value_in
+from .._lower.disjunctions import distribution
 from .._syntax.imports import bundled
 
 __all__ = [

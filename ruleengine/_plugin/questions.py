@@ -1,19 +1,19 @@
 """What a sample asks of a program, and the prepared inference that answers it."""
 
-from .._engine import saved
-from .._engine.cache import InferenceCache
-from .._engine.decoding import decoded_answers
-from .._engine.parts import Part, rows_by_part
-from .._engine.queries import QueryOptions
-from .._engine.set_labels import SETS, parts_for
-from .._engine.structure import Questions, Structure, prepared
-from .._engine.why.labels import why_no_label
+from .._calls.cache import InferenceCache
+from .._calls.decoding import decoded_answers
+from .._calls.parts import Part, rows_by_part
+from .._calls.queries import QueryOptions
+from .._calls.set_labels import SETS, parts_for
+from .._calls.structure import Questions, Structure, prepared
+from .._explain.labels import why_no_label
 from .._ground.question import Goals, Question
 from .._inference.exact import sole_answers
 from .._inference.explain import Note, explain
 from .._inference.protocol import UNDERIVABLE, Ability, Gives, Inference, Settings, WithCircuit
 from .._inference.table import UnableError, require
 from .._limits import or_default
+from .._storage import saved
 
 __all__ = [
     "SETS",

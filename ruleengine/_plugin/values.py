@@ -1,10 +1,10 @@
 """How Python's values become the rules' values and back, and how a batch of them is held."""
 
-from .._engine import batch as arrays
-from .._engine import labels
-from .._engine.batch import UNKNOWN
-from .._engine.keyed import Keyed, Keys, read_keys
-from .._engine.numbers import as_numbers
+from .._calls import batch as arrays
+from .._calls import labels
+from .._calls.batch import UNKNOWN
+from .._calls.keyed import Keyed, Keys, read_keys
+from .._calls.numbers import as_numbers
 from .._ground.arrays import Floats, Ints, ints
 from .._values import (
     HOW_TO_WEIGH,

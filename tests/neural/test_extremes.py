@@ -66,7 +66,7 @@ def test_wide_inputs_are_exact(body, holds):
 
 @pytest.mark.parametrize("inference", ["exact", "fuzzy"])
 def test_the_circuit_of_wide_inputs_grows_about_as_the_classes_do(inference, tmp_path):
-    from ruleengine._engine import saved
+    from ruleengine._storage import saved
 
     kb = loads("neural d(0..1) -> 0..999. output s/0. s :- d(0, X), d(1, X).")
     reasoner, logits = Reasoner(kb, inference=inference), torch.randn(1, 2, 1000).double()

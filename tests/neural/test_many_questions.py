@@ -11,8 +11,8 @@ import pytest
 import torch
 
 from ruleengine import Limits, Term, loads
+from ruleengine._calls.footprint import footprint
 from ruleengine._circuit import exact
-from ruleengine._engine.footprint import footprint
 from ruleengine._inference import protocol
 from ruleengine.neural import Reasoner
 

@@ -17,9 +17,9 @@ from PIL import Image
 import ruleengine
 from ruleengine.neural import Adapter, Example, Keyed, Task
 from ruleengine.neural._commands import results
-from ruleengine.neural._report import gallery, page
-from ruleengine.neural._report.finding import Finding
-from ruleengine.neural._report.views import view
+from ruleengine.neural._runs.report import gallery, page
+from ruleengine.neural._runs.report.finding import Finding
+from ruleengine.neural._runs.report.views import view
 from ruleengine.neural._training.concepts import concepts_in
 
 HOSTILE = "</td></pre><script>alert(1)</script><img src=x onerror=\"'&amp;{{7*7}}"

@@ -15,7 +15,7 @@ import tiny_data
 import torch
 from second_device import second_device
 
-from ruleengine.neural._report import plots
+from ruleengine.neural._runs.report import plots
 
 MIXED = "table/mixed.rules --data table/mixed.csv"
 RELATIVES = "table/relatives.rules --data table/relatives.csv"

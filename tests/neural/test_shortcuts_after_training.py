@@ -11,7 +11,7 @@ import torch
 
 import ruleengine
 from ruleengine.neural import Example, Task
-from ruleengine.neural._shortcuts import analysis
+from ruleengine.neural._runs.other_readings import analysis
 
 EIGHT_PAIRS = [(0, 6), (2, 8), (4, 6), (4, 8), (1, 5), (3, 7), (1, 9), (3, 9)]
 ALL_PAIRS = list(product(range(10), repeat=2))
@@ -64,7 +64,7 @@ def train(cli, tmp_path, monkeypatch):
     """Return the last lines and the metrics. Each run's pictures would take most of the time."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("ruleengine.neural._commands.results.write_plots", lambda *_: None)
-    monkeypatch.setattr("ruleengine.neural._report.page.galleries", lambda *_: [])
+    monkeypatch.setattr("ruleengine.neural._runs.report.page.galleries", lambda *_: [])
     monkeypatch.setitem(sys.modules, "own_tasks", sys.modules[__name__])
 
     def train(*arguments, task=Fixed, **attributes):

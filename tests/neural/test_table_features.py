@@ -14,8 +14,8 @@ from second_device import second_device
 
 import ruleengine
 from ruleengine.neural import Learner
-from ruleengine.neural._tables.feeds.base import Maker
-from ruleengine.neural._tables.task import TableOptions, TableTask
+from ruleengine.neural._samples.feeds.base import Maker
+from ruleengine.neural._samples.task import TableOptions, TableTask
 
 LOAN = """\
 neural risk -> {low, high} from (age, region, 'Opened on', remark, photo).

@@ -13,8 +13,8 @@ from second_device import second_device
 
 import ruleengine
 from ruleengine.neural import Exact, Example, Keyed, Reasoner, Task
-from ruleengine.neural._tables.learners import _ProofsLearner
-from ruleengine.neural._tables.task import TableTask
+from ruleengine.neural._samples.learners import _ProofsLearner
+from ruleengine.neural._samples.task import TableTask
 from ruleengine.neural.networks import NameReader
 
 RULES = """\
@@ -51,7 +51,7 @@ def save(rows, name="table.csv.gz"):
 @pytest.fixture
 def quick(write, monkeypatch):
     write(RULES)
-    monkeypatch.setattr("ruleengine.neural._tables.feeds.stories.StoryFeed.steps", 150)
+    monkeypatch.setattr("ruleengine.neural._samples.feeds.stories.StoryFeed.steps", 150)
 
 
 def keys(declaration, story, window=0):

@@ -20,7 +20,7 @@ from pyarrow import parquet
 
 import ruleengine
 from ruleengine.neural import Example, Task
-from ruleengine.neural._tables.task import TableTask
+from ruleengine.neural._samples.task import TableTask
 from ruleengine.neural.networks._picture_files import open_grey
 
 SUM = "neural d(int) -> 0..2.\noutput total/1.\ntotal(S) :- S is sum(D, I : d(I, D)).\n"

@@ -6,7 +6,7 @@ import pytest
 from worlds import allen_relations, family, observed_table
 
 import ruleengine
-from ruleengine._rules.relations import compositions
+from ruleengine._lower.relations import compositions
 from ruleengine._syntax.imports import bundled
 
 TIMEBANK = {

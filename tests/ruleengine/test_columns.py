@@ -14,8 +14,8 @@ import pytest
 
 import ruleengine
 from ruleengine import RulesError, loads
-from ruleengine._facts.grid import Grid
-from ruleengine._facts.numbers import read_numbers
+from ruleengine._tables.grid import Grid
+from ruleengine._tables.numbers import read_numbers
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from programs import RandomProgram, text_of
 from pysdd.sdd import SddManager, Vtree
 
 import ruleengine
-from ruleengine._engine.queries import Result
+from ruleengine._calls.queries import Result
 from ruleengine._values import show_atom
 
 LISTS = """:- use_module(library(lists)).
@@ -104,7 +104,7 @@ def test_export_keeps_negation_and_keeps_names_as_text(cli, write):
 
 
 def test_verify_reports_a_disagreement(cli, write, monkeypatch):
-    monkeypatch.setattr("ruleengine._engine.knowledge.results", lambda *_: [Result("a", 0.0)])
+    monkeypatch.setattr("ruleengine._knowledge.results", lambda *_: [Result("a", 0.0)])
     status, _, errors = cli("query", write("0.3::a."), "a", "--verify")
     assert status == 1 and "it gives 0.3, not 1" in errors
 

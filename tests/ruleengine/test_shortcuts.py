@@ -12,7 +12,7 @@ from programs import RandomProgram
 
 import ruleengine
 from ruleengine import Error, Limits, loads, shortcuts
-from ruleengine._shortcuts import counting, derived, samples
+from ruleengine._verify.shortcuts import counting, derived, samples
 
 BITS = "neural a. neural b. neural c. output y/0. "
 AND = BITS + "y :- a, b, c."

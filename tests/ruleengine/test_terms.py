@@ -14,7 +14,7 @@ from programs import RandomProgram, text_of
 
 import ruleengine
 from ruleengine import Limits, RulesError, Term, loads
-from ruleengine._engine.queries import results
+from ruleengine._calls.queries import results
 from ruleengine._ground.grounder import ground
 from ruleengine._ground.question import Question
 from ruleengine._values import from_json, show, show_atom, sort_key, to_json

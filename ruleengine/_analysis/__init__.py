@@ -1,0 +1,1 @@
+"""Facts about core rules, each computed once."""

@@ -1,0 +1,1 @@
+"""From a call's arguments to its questions and their answers, with no tensor."""

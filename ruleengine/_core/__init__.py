@@ -1,0 +1,1 @@
+"""The core rules, and what their built-in functions compute."""

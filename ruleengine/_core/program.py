@@ -1,0 +1,430 @@
+"""The checked program: a small core of rules into which all syntax is lowered."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple, TypeGuard
+
+from .._diagnostics import Diagnostic
+from .._source import Span
+from .._syntax.imports import Parsed
+from .._tables.columns import Heading
+from .._tables.store import Facts
+from .._values import Number, Row, Value
+from .functions import Function
+
+
+class Role(StrEnum):
+    """What a predicate is for. Only PLAIN ones can be written; lowering makes the rest."""
+
+    PLAIN = "plain"
+    BODY = "body"  # an instance of a clause's body, or of a bracketed part
+    STATED = "stated"  # `kin(X, Y, R)` in a head, on its way to the member R
+    PICK = "pick"  # the network picks this class of a `reasoned` input
+    GOAL = "goal"  # a query is asked, or evidence is broken
+    ASKED = "asked"  # a built-in that a query is about
+    DEMAND = "demand"  # some call asks for a predicate at these values
+    STORED = "stored"  # the stored facts of a predicate that has rules too
+    BUILT_IN = "built-in"
+    CHOICE = "choice"
+
+
+class Predicate(NamedTuple):
+    name: str
+    arity: int
+    role: Role = Role.PLAIN
+
+    def __str__(self) -> str:
+        return f"{self.name}/{self.arity}"
+
+
+@dataclass(frozen=True, slots=True)
+class Var:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """Arithmetic, a function of `operations.py`, or one of those named below."""
+
+    function: str
+    args: tuple["Expression", ...]
+
+
+LIST = "[]"
+CONS = "[|]"  # the last argument is the tail
+JOINED = "++"  # two lists, one after the other
+COMPOUND = "()"  # the first argument is the term's name
+PYTHON = "@"  # the first argument is the function's name
+CALL_OR_TERM = "?"  # the first argument names a built-in function, or else a term
+LENGTH = "length"
+# These can also take a value apart.
+PATTERNS = (LIST, CONS, JOINED, COMPOUND)
+
+
+# None stands for a variable that this alternative of a `;` leaves unbound.
+Expression = Value | Var | Call | None
+
+
+@dataclass(frozen=True, slots=True)
+class Atom:
+    """In a body the arguments are variables and values; in a head, any expression."""
+
+    predicate: Predicate
+    args: tuple[Expression, ...]
+    span: Span = field(compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """`=` also binds the variables of a pattern; `is` binds one to a result."""
+
+    operator: str
+    left: Expression
+    right: Expression
+    span: Span | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Range:
+    low: Expression
+    high: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Elements:
+    """The members of a list."""
+
+    of: Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """`X in t` and `between/3`."""
+
+    item: Expression
+    parts: tuple[Range | Elements | tuple[Expression, ...], ...]
+    span: Span | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Negation:
+    branches: tuple["Body", ...]
+    shared: tuple[str, ...] = ()
+    span: Span | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregate:
+    """Folds the first of `terms` over their distinct values."""
+
+    function: str
+    result: Var
+    terms: tuple[Expression, ...]
+    branches: tuple["Body", ...]
+    shared: tuple[str, ...] = ()
+    span: Span | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, eq=False)
+class AnnotatedDisjunction:
+    """The weights of one probabilistic clause. A learnable weight of None has no first value."""
+
+    span: Span
+    labels: tuple[str, ...]
+    weights: tuple[Expression, ...]
+    learnable: tuple[bool, ...]
+
+    @cached_property
+    def computed_weights(self) -> dict[int, Expression]:
+        """The weights that depend on the body, by head."""
+        return {head: w for head, w in enumerate(self.weights) if isinstance(w, Var | Call)}
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """True when the disjunction's choice for this binding is the head numbered `outcome`."""
+
+    disjunction: AnnotatedDisjunction
+    outcome: int
+    binding: tuple[Expression, ...]
+
+
+Literal = Atom | Comparison | Member | Negation | Aggregate | Outcome
+Body = tuple[Literal, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """`span` is its clause. A `silent` rule is lowering's own, and stays out of proofs.
+
+    `if_open` has an error for each variable of the head that the rule leaves to its callers.
+    """
+
+    head: Atom
+    body: Body
+    span: Span
+    silent: bool = False
+    if_open: Mapping[str, Diagnostic] = field(default_factory=dict)
+    has_alternatives: bool = False  # its clause has a `;` in the body
+
+
+class Index(Enum):
+    ANY = "any"
+
+
+@dataclass(frozen=True)
+class Input:
+    """A `neural`, `given`, `reasoned` or `learned` declaration.
+
+    `axes` are those of its tensor, and one of None is `int`. An input with an `any` index is keyed:
+    its tensor has one axis, which runs over a sample's keys, and `key_types` are its indices.
+    """
+
+    name: str
+    kind: str
+    axes: tuple[Row | None, ...]
+    classes: Row | None
+    span: Span
+    key_types: tuple[Row | Index | None, ...] = ()
+    is_number: bool = False  # each index has a number in place of a class, and is no variable
+    is_optional: bool = False  # an instance that computes with a missing number is left out
+    sources: tuple[str, ...] = ()  # the columns of a table that its network reads
+
+    @property
+    def indices(self) -> tuple[Row | Index | None, ...]:
+        return self.key_types or self.axes
+
+    @property
+    def arity(self) -> int:
+        return len(self.indices) + (self.classes is not None or self.is_number)
+
+    @property
+    def awaits_data(self) -> bool:
+        """Whether its atoms depend on more of a sample than its size."""
+        return bool(self.key_types) or self.is_number
+
+    @property
+    def predicate(self) -> Predicate:
+        """The predicate whose atoms the tensor decides."""
+        if self.name == TESTS:
+            return Predicate(TESTS, 1, Role.BODY)
+        return Predicate(
+            self.name, self.arity, Role.PICK if self.kind == "reasoned" else Role.PLAIN
+        )
+
+    @property
+    def key_predicate(self) -> Predicate:
+        """`key`, whose rows are an input's name and then a key."""
+        return Predicate(KEY, 1 + len(self.key_types), Role.BUILT_IN)
+
+    @property
+    def width(self) -> int:
+        return 2 if self.classes is None else len(self.classes)
+
+
+KEY = "key"
+# A hidden input: whether each comparison of `given` numbers holds. See `comparisons.py`.
+TESTS = "#tests"
+
+
+class Inputs(dict[str, Input]):
+    """The declared inputs. Looking up also finds the hidden one, which no listing shows."""
+
+    def __missing__(self, name: str) -> Input:
+        if name != TESTS:
+            raise KeyError(name)
+        first_number = next(each for each in self.values() if each.is_number)
+        return Input(TESTS, "given", (None,), None, first_number.span, (Index.ANY,))
+
+
+@dataclass(frozen=True)
+class Output:
+    predicate: Predicate
+    types: tuple[Row, ...] | None
+    span: Span
+
+
+@dataclass(frozen=True)
+class Query:
+    """Asks about `predicate` at every row of `rows`."""
+
+    predicate: Predicate
+    rows: Predicate
+    pattern: bool  # the rows are what the atom matches, so those that no world derives drop out
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Worlds that derive `broken` are ruled out."""
+
+    broken: Predicate
+    span: Span
+
+
+@dataclass(frozen=True)
+class Expectation:
+    holds: Predicate
+    probability: Number
+    tolerance: float
+    span: Span
+
+
+@dataclass(frozen=True)
+class Test:
+    name: str
+    span: Span
+    rules: list[Rule]
+    input_facts: list[Atom]
+    evidence: list[Evidence]
+    expectations: list[Expectation]
+
+
+class Supplied(NamedTuple):
+    """What comes from outside the rule files, by the name that they declare."""
+
+    facts: Mapping[str, object] = {}
+    functions: Mapping[str, Callable[..., object]] = {}
+
+
+NOTHING = Supplied()
+
+
+@dataclass(eq=False)
+class Program:
+    parsed: Parsed
+    types: dict[str, Row] = field(default_factory=dict)
+    relations: dict[str, Span] = field(default_factory=dict)
+    inputs: Inputs = field(default_factory=Inputs)
+    facts: dict[str, Predicate] = field(default_factory=dict)  # those that differ by sample
+    tables: dict[str, Facts] = field(default_factory=dict)  # the other declared facts
+    stored: dict[Predicate, Facts] = field(default_factory=dict)  # those, and long runs of facts
+    headings: dict[str, tuple[Heading, ...]] = field(default_factory=dict)  # of all declared facts
+    functions: dict[str, Function] = field(default_factory=dict)
+    own_terms: set[str] = field(default_factory=set)  # names of built-in functions that are terms
+    kinds: dict[Predicate, list[Any]] = field(default_factory=dict)  # see `kinds.py`
+    needs_language_2: bool = False  # its text may have meant something else in language 1
+    output: Output | None = None
+    definitions: dict[str, dict[int, Span]] = field(default_factory=dict)
+    rules: list[Rule] = field(default_factory=list)
+    disjunctions: list[AnnotatedDisjunction] = field(default_factory=list)
+    queries: list[Query] = field(default_factory=list)
+    evidence: list[Evidence] = field(default_factory=list)
+    tests: list[Test] = field(default_factory=list)
+
+    @cached_property
+    def by_head(self) -> dict[Predicate, list[Rule]]:
+        return by_head(self.rules)
+
+    @property
+    def awaits_data(self) -> bool:
+        """Whether some rules cannot run until they get facts, keys, numbers or a function."""
+        lacks_code = any(each.code is None for each in self.functions.values())
+        return bool(self.facts) or self.has_structured_inputs or lacks_code
+
+    @cached_property
+    def has_structured_inputs(self) -> bool:
+        return any(each.awaits_data for each in self.inputs.values())
+
+
+COMPOSES = Predicate("composes", 3, Role.BUILT_IN)
+SIZE = Predicate("size", 3, Role.BUILT_IN)
+
+
+def variables(expressions: Iterable[Expression]) -> list[str]:
+    """Return the variables' names in order of first use."""
+    names: list[str] = []
+    for expression in expressions:
+        if isinstance(expression, Var):
+            names.append(expression.name)
+        elif isinstance(expression, Call):
+            names += variables(expression.args)
+    return list(dict.fromkeys(names))
+
+
+def is_pattern(expression: Expression) -> TypeGuard[Call]:
+    return isinstance(expression, Call) and expression.function in PATTERNS
+
+
+def is_call(expression: Expression, function: str) -> bool:
+    return isinstance(expression, Call) and expression.function == function
+
+
+def matched_variables(expression: Expression) -> list[str]:
+    """Return the variables that get a value when the expression is matched with one."""
+    if is_pattern(expression):
+        return [name for arg in expression.args for name in matched_variables(arg)]
+    return [expression.name] if isinstance(expression, Var) else []
+
+
+def computed_parts(expression: Expression) -> list[Call]:
+    """Return the parts of an expression that can be computed, but not matched."""
+    if is_pattern(expression):
+        return [part for arg in expression.args for part in computed_parts(arg)]
+    return [expression] if isinstance(expression, Call) else []
+
+
+def calls_in(expressions: Iterable[Expression]) -> Iterator[Call]:
+    for expression in expressions:
+        if isinstance(expression, Call):
+            yield expression
+            yield from calls_in(expression.args)
+
+
+def expressions_of(literal: Literal) -> tuple[Expression, ...]:
+    """Return what a literal shows to the body around it."""
+    match literal:
+        case Atom():
+            return literal.args
+        case Comparison():
+            return literal.left, literal.right
+        case Member():
+            parts = [
+                (p.low, p.high)
+                if isinstance(p, Range)
+                else (p.of,)
+                if isinstance(p, Elements)
+                else p
+                for p in literal.parts
+            ]
+            return literal.item, *(item for part in parts for item in part)
+        case Negation():
+            return tuple(map(Var, literal.shared))
+        case Aggregate():
+            return literal.result, *map(Var, literal.shared)
+        case Outcome():
+            return *literal.binding, *literal.disjunction.computed_weights.values()
+
+
+def atoms_of(body: Body, nested: bool = False) -> Iterator[tuple[Atom, bool]]:
+    """Yield every atom in a body, and whether it is under a negation or an aggregate."""
+    for literal in body:
+        if isinstance(literal, Atom):
+            yield literal, nested
+        elif isinstance(literal, Negation | Aggregate):
+            for branch in literal.branches:
+                yield from atoms_of(branch, True)
+
+
+def expressions_in(body: Body) -> Iterator[Expression]:
+    """Yield every expression in a body, with those under a negation or an aggregate."""
+    for literal in body:
+        yield from expressions_of(literal)
+        if isinstance(literal, Aggregate):
+            yield from literal.terms
+        if isinstance(literal, Negation | Aggregate):
+            for branch in literal.branches:
+                yield from expressions_in(branch)
+
+
+def by_head(rules: Iterable[Rule]) -> dict[Predicate, list[Rule]]:
+    grouped: dict[Predicate, list[Rule]] = {}
+    for rule in rules:
+        grouped.setdefault(rule.head.predicate, []).append(rule)
+    return grouped
+
+
+def used_by(rules: Mapping[Predicate, list[Rule]], predicate: Predicate) -> list[Predicate]:
+    bodies = (rule.body for rule in rules.get(predicate, ()))
+    return list(dict.fromkeys(atom.predicate for body in bodies for atom, _ in atoms_of(body)))

@@ -1,1 +1,0 @@
-"""`KnowledgeBase`, the cache of prepared questions, and the names that `neural/` uses."""

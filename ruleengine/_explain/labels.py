@@ -1,0 +1,96 @@
+"""Says in one line why no world of a sample has its label."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from .._calls.queries import conflict, log_weights_of
+from .._core import program as core
+from .._ground.grounder import collector_paused, ground
+from .._ground.instances import describe
+from .._ground.program import FALSE, TRUE, GroundProgram
+from .._ground.question import Goals, Question
+from .._limits import Limits
+from .._lower.bodies import Bodies
+from .._lower.own_terms import own_terms
+from .._proof_tree import Proof
+from .._source import Source
+from .._syntax import tree
+from .._syntax.parser import parse
+from .._values import from_python, show_atom
+from .explainer import _Explainer
+from .trial import Prober
+from .written import Rulebook, as_written, conditions_of
+
+_MOST_RULES, _DEEPEST = 3, 6
+_FAILING = ("fails", "is ruled out", "cannot hold")
+
+
+def why_no_label(sample: Question, label: Any, limits: Limits) -> str:
+    """Name the `never` that the label breaks, the rule that derives its opposite, or for each rule
+    the condition that fails. Return "" if some world has the label after all."""
+    program, output = sample.goals.program, sample.goals.output
+    assert output
+    with collector_paused():
+        grounded = ground(sample, limits)
+        answer = label if label is None or sample.goals.is_yes_or_no else from_python(label)
+        literal = TRUE if label is None else grounded.answers.get(answer, FALSE)
+        if log_weights_of(grounded, [literal], limits) != [-math.inf]:
+            return "; ".join(
+                f"{item.span.quote} ({item.span.place}) is broken {instance}".rstrip()
+                for item, instance in conflict(grounded, program.evidence, limits, literal)
+            )
+        if label is False:
+            return _always_derived(grounded, ~literal)
+        row: Any = () if label is True and sample.goals.is_yes_or_no else answer
+        atom = show_atom(output.predicate.name, row if output.predicate.arity != 1 else (row,))
+        [statement], _ = parse(Source("<label>", f"{atom}."))
+        finder = _Causes(Rulebook(program), _SampleProber(sample, limits))
+        return "; ".join(finder.of(tree.terms_of(statement)[0])[:_MOST_RULES])
+
+
+class _SampleProber(Prober):
+    """Its questions have the sample's inputs."""
+
+    def __init__(self, sample: Question, limits: Limits) -> None:
+        super().__init__(sample.goals.program, limits, minds_evidence=False)
+        self.sample = sample
+
+    def _ground(
+        self, program: core.Program, heads: list[core.Atom], rules: Iterable[core.Rule]
+    ) -> GroundProgram:
+        start, *others = (head.predicate for head in heads)
+        goals = Goals(program, None, (core.Query(start, start, pattern=True),), tuple(rules))
+        goals = replace(goals, extra_predicates=tuple(others))
+        return ground(self.sample._replace(goals=goals), self.limits)
+
+
+def _always_derived(grounded: GroundProgram, atom: int) -> str:
+    bodies = grounded.bodies[atom]
+    sure = (n for n, body in enumerate(bodies) if all(x in grounded.certain for x in body))
+    rule = grounded.origins[atom][number := next(sure, 0)] if bodies else None
+    if rule is None:
+        return ""
+    rest = describe(grounded, atom, number)
+    return f"`{as_written(rule.span.text)}` ({rule.span.place}) makes it true {rest}".rstrip()
+
+
+class _Causes(_Explainer):
+    """It fills in only the lines that it follows."""
+
+    def of(self, asked: tree.Term) -> list[str]:
+        """Follow what fails for as long as there is just one cause."""
+        self.rulebook.names.own_terms |= own_terms([tree.Clause(asked.span, asked, None)])
+        [condition] = conditions_of(Bodies(self.rulebook.names, asked.span), asked)
+        causes = self._under(self._failure(condition, {}, []))
+        for _ in range(_DEEPEST):
+            deeper = self._under(causes[0]) if len(causes) == 1 else []
+            if len(deeper) != 1:
+                break
+            causes = deeper
+        return [f"`{line.atom}` ({line.location}) {line._note}" for line in causes]
+
+    def _under(self, line: Proof) -> list[Proof]:
+        lines = dict(self.failing.waiting).get(line, list)()
+        return [each for each in lines if each.location and each._note.startswith(_FAILING)]

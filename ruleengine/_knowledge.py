@@ -1,0 +1,346 @@
+"""Loading rules, and the knowledge base that holds them."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ._calls.queries import QueryOptions, Result, require_possible_evidence, results
+from ._calls.rows import Answers, answers_of, python_rows
+from ._core.program import NOTHING, Supplied
+from ._diagnostics import Error, RulesError, did_you_mean, require_one_of
+from ._ground.grounder import collector_paused, ground
+from ._ground.program import GroundProgram
+from ._ground.question import Goals, Question
+from ._limits import Limits, or_default
+from ._lower.checker import check_program, check_queries
+from ._problog.reader import ProbLogFile, is_problog
+from ._proof_tree import Proof
+from ._source import Source
+from ._syntax import tree
+from ._syntax.imports import (
+    Parsed,
+    from_texts,
+    open_source,
+    parse_with_imports,
+    refuse_oversized,
+    to_texts,
+)
+from ._syntax.parser import parse
+from ._tables.changes import changed
+from ._tables.store import Facts
+from ._values import Answer, Value, show_atom, to_python
+
+if TYPE_CHECKING:
+    from ._calls.cache import InferenceCache
+
+_PICKLE_VERSION = 3
+
+
+class KnowledgeBase:
+    """Checked rules, with all that they import. Made by `load` and `loads`."""
+
+    __module__ = "ruleengine"
+
+    def __init__(
+        self, parsed: Parsed, _problog: ProbLogFile | None = None, _supplied: Supplied = NOTHING
+    ) -> None:
+        # Of a `.pl` file, the program holds only the networks' declarations.
+        self._problog = _problog
+        with collector_paused():
+            self._program, errors = check_program(parsed, _supplied)
+        if errors:
+            raise RulesError(errors)
+        for name in _supplied.facts.keys() - self._program.tables.keys():
+            advice = did_you_mean(name, self._program.facts, f"declare it, as in `facts {name}/2.`")
+            raise Error(f"{parsed.main.name} has no `facts` called `{name}`{advice}")
+
+    def query(
+        self,
+        *atoms: str,
+        limits: Limits | None = None,
+        inference: str = "exact",
+        draws: int = 1024,
+        seed: int = 0,
+    ) -> dict[str, float]:
+        """Return the probability of each atom given the evidence; with none, of the file's queries.
+
+        An atom with variables, such as `path(a, X)`, stands for each instance that can hold.
+
+        Args:
+            inference: As for a `Reasoner`. `"fuzzy"` and `"proofs"` give a score instead of the
+                probability, and `"best"` and `"top-k"` a lower bound. Those four refuse evidence.
+            draws: The number of worlds that `"sample"` and `"auto"` draw. They draw more if few
+                meet the evidence.
+            seed: Decides those worlds.
+        """
+        found = self._results(atoms, limits, options=QueryOptions(inference, draws, seed))
+        return {result.atom: result.value for result in found}
+
+    def rows(
+        self,
+        atom: str,
+        *,
+        limits: Limits | None = None,
+        inference: str = "exact",
+        draws: int = 1024,
+        seed: int = 0,
+    ) -> list[Any]:
+        """Return an atom's instances as sorted named tuples, which `pandas.DataFrame` takes.
+
+        The fields are the atom's variables, and then `probability`, or else `score` or
+        `lower_bound` if the inference gives that. Instances that differ only at a `_` make one row.
+        The other arguments are those of `query`.
+        """
+        options = QueryOptions(inference, draws, seed)
+        [answers] = self._rows([atom], limits, options)
+        return python_rows(answers, options.quantity)
+
+    def explain(
+        self, atom: str, *, limits: Limits | None = None, inference: str = "exact"
+    ) -> Proof:
+        """Return an atom's proof in its most probable world; of a pattern, the likeliest."""
+        options = QueryOptions(inference, shows_values=False)
+        found = self._results([atom], limits, explain=True, options=options)
+        proved = [result for result in found if result.proofs]
+        if not proved:
+            advice = "" if self._problog else "; `why_not` gives the reasons"
+            raise Error(f"`{atom}` has no proof: no world derives it{advice}")
+        return max(proved, key=lambda result: result.log_probability).proofs[0]
+
+    def why_not(self, atom: str, *, limits: Limits | None = None) -> Proof:
+        """Return why an atom is false: for each rule, the first condition that fails, its values
+        and their source. Of an atom that holds in some worlds, return what it leaves to chance.
+
+        Raises `Error` if the atom holds in every world.
+        """
+        from ._explain.explainer import why_not
+
+        if self._problog:
+            raise Error(f"{self._problog.source.name}: `why_not` applies to .rules files")
+        question, grounded = self._grounded([atom], limits := or_default(limits))
+        require_possible_evidence(question, grounded, limits)
+        with collector_paused():
+            return why_not(self._program, _parsed_atom(atom), grounded, limits)
+
+    def with_facts(
+        self, *, add: Mapping[str, Any] | None = None, remove: Mapping[str, Any] | None = None
+    ) -> "KnowledgeBase":
+        """Return a new knowledge base with other rows. The two share the tables that stay the same.
+
+        Args:
+            add: More rows for `facts` declarations, by name, in any form that `load` takes. They
+                must fit the types of the table's columns.
+            remove: Rows to take out first. Each must be there.
+        """
+        add, remove = _by_name("add", add, '[("ann", 5)]'), _by_name("remove", remove, "[...]")
+        program = self._program
+        if self._problog:
+            raise Error(f"{self._problog.source.name}: `with_facts` applies to .rules files")
+        tables: dict[str, Any] = dict(program.tables)
+        for name in dict.fromkeys([*remove, *add]):
+            if name in program.tables:
+                arity, rows = len(program.headings[name]), (add.get(name, ()), remove.get(name, ()))
+                tables[name] = changed(program.tables[name], name, arity, *rows)
+            elif name in program.facts and name not in remove:
+                tables[name] = add[name]
+            else:
+                declare = f"declare it, as in `facts {name}/2.`, and give `load` its rows"
+                advice = did_you_mean(str(name), program.tables, declare)
+                raise Error(f"{program.parsed.main.name} has no table called `{name}`{advice}")
+        functions = {name: each.code for name, each in program.functions.items() if each.code}
+        return KnowledgeBase(program.parsed, None, Supplied(tables, functions))
+
+    def answers(
+        self, *, lengths: Mapping[str, Any] | None = None, **inputs: Any
+    ) -> list[dict[Answer, float]]:
+        """Return, for each sample, every answer's probability given the evidence, without PyTorch.
+
+        The inputs and `lengths` are those of a `Reasoner`, as NumPy arrays.
+        """
+        from ._calls.numpy_backend import answer_probabilities
+
+        return answer_probabilities(self._cache, inputs, lengths)
+
+    def classes(self, name: str) -> list[Value | bool]:
+        """Return an input's classes, in the order of its logits."""
+        require_one_of("name", name, self._program.inputs)
+        return list(to_python(self._program.inputs[name].classes or (False, True)))
+
+    @cached_property
+    def _cache(self) -> "InferenceCache":
+        from ._calls.cache import InferenceCache
+        from ._inference.protocol import Settings
+
+        if self._program.output is None:
+            raise Error(f"{self._program.parsed.main.name} has no `output`, so it has no answers")
+        return InferenceCache(Goals(self._program, self._program.output), "exact", Settings())
+
+    def _goals(self, atoms: Sequence[str], limits: Limits | None = None) -> Goals:
+        """Return the goals that ask about these atoms or, with none, the file's queries."""
+        if self._problog:
+            rules = self._problog.with_queries(atoms, or_default(limits))
+            return KnowledgeBase(parse_with_imports(rules))._goals(())
+        asked = check_queries(self._program, atoms)
+        queries = tuple(asked.queries or self._program.queries)
+        return Goals(self._program, queries=queries, extra_rules=tuple(asked.rules))
+
+    def _grounded(self, atoms: Sequence[str], limits: Limits) -> tuple[Question, GroundProgram]:
+        question = Question(self._goals(atoms, limits))
+        if inputs := question.goals.plan().inputs:
+            advice = "" if self._problog else ", or state its atoms in a `test`"
+            raise Error(
+                f"{self._program.parsed.main.name}: the answer depends on the input `{inputs[0]}`; "
+                f"pass it to a `Reasoner`{advice}"
+            )
+        return question, ground(question, limits)
+
+    def _rows(
+        self, atoms: Sequence[str], limits: Limits | None, options: QueryOptions
+    ) -> list[Answers]:
+        options.check()
+        limits = or_default(limits)
+        if self._problog and not atoms:
+            raise Error(f"{self._problog.source.name}: for rows, give an atom such as 'path(a, X)'")
+        if self._problog:
+            return [self._problog_rows(atom, limits, options) for atom in atoms]
+        with collector_paused():
+            return answers_of(*self._grounded(atoms, limits), limits, options)
+
+    def _problog_rows(self, atom: str, limits: Limits, options: QueryOptions) -> Answers:
+        """ProbLog grounds the atom as it would an output, whose arguments are its variables."""
+        rules, _ = self._for_output(atom, limits)
+        assert rules._program.output
+        terms = tree.walk([_parsed_atom(atom)])
+        names = dict.fromkeys(term.name for term in terms if isinstance(term, tree.Variable))
+        asked, args = rules._program.output.predicate.name, [name for name in names if name != "_"]
+        [found] = rules._rows([f"{asked}({','.join(args)})" if args else asked], limits, options)
+        return found._replace(asked=atom)
+
+    def _results(
+        self,
+        atoms: Sequence[str],
+        limits: Limits | None = None,
+        explain: bool = False,
+        options: QueryOptions | None = None,
+    ) -> list[Result]:
+        (options or QueryOptions()).check()
+        question, grounded = self._grounded(atoms, limits := or_default(limits))
+        with collector_paused():
+            found = results(question, grounded, limits, explain, options)
+        if not self._problog:
+            return found
+        asked = (query.predicate.name for query in question.goals.queries)
+        names = {show_atom(name, ()): name for name in asked}
+        return [result._replace(atom=names[result.atom]) for result in found]
+
+    def _for_output(self, output: str | None, limits: Limits) -> tuple["KnowledgeBase", str | None]:
+        """Return the rules to reason with for an output, and its name in them."""
+        if self._problog:
+            return KnowledgeBase(
+                parse_with_imports(self._problog.with_output(output, limits))
+            ), None
+        return self, output
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._problog:
+            s, allow_python = self._problog
+            return {"version": _PICKLE_VERSION, "problog": (s.name, s.text, s.path, allow_python)}
+        program = self._program
+        return {
+            "version": _PICKLE_VERSION,
+            "sources": to_texts(program.parsed),
+            "facts": {name: facts.to_json() for name, facts in program.tables.items()},
+            "functions": {name: f.code for name, f in program.functions.items() if f.code},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(from_state(state)))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "KnowledgeBase":
+        return self
+
+    def __repr__(self) -> str:
+        return f"<KnowledgeBase {self._program.parsed.main.name}>"
+
+
+def _parsed_atom(text: str) -> tree.Term:
+    statements, errors = parse(Source("<query>", text.strip().removesuffix(".") + "."))
+    if errors:
+        raise RulesError(errors)
+    return tree.terms_of(statements[0])[0]
+
+
+def from_state(state: dict[str, Any]) -> KnowledgeBase:
+    if state["version"] > _PICKLE_VERSION:
+        raise Error(f"this pickle has format version {state['version']}; upgrade ruleengine")
+    if "sources" in state:
+        facts = {name: Facts.from_json(each) for name, each in state.get("facts", {}).items()}
+        supplied = Supplied(facts, state.get("functions", {}))
+        return KnowledgeBase(from_texts(state["sources"]), None, supplied)
+    *source, allow_python = state["problog"]
+    return _from_problog(ProbLogFile(Source(*source), allow_python))
+
+
+def _from_problog(file: ProbLogFile) -> KnowledgeBase:
+    return KnowledgeBase(parse_with_imports(file.declarations()), file)
+
+
+def load(
+    source: str | os.PathLike[str],
+    *,
+    allow_python: bool = False,
+    facts: Mapping[str, Any] | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> KnowledgeBase:
+    """Read a `.rules` file, by path or bundled name, or a ProbLog or DeepProbLog `.pl` file.
+
+    Raises `RulesError` if it has errors.
+
+    Args:
+        allow_python: Let a `.pl` file run the Python modules that it names in `use_module`.
+        facts: The rows of `facts` declarations, by name, which all samples then share. Each is the
+            path of a CSV, TSV, workbook or Parquet file, an iterable of tuples, a data frame or a
+            dict of columns.
+        functions: The Python function for each `function` declaration, by name.
+    """
+    text, given = open_source(source), supplied(facts, functions)
+    if not is_problog(text.name):
+        with collector_paused():
+            return KnowledgeBase(parse_with_imports(text), None, given)
+    if facts or functions:
+        raise Error(f"{text.name}: `facts` and `functions` apply to .rules files")
+    return _from_problog(ProbLogFile(text, allow_python))
+
+
+def loads(
+    text: str,
+    *,
+    facts: Mapping[str, Any] | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> KnowledgeBase:
+    """As `load`, from text. Imports and tables are found from the working directory."""
+    if not isinstance(text, str):
+        hint = "; for a file use `load`" if isinstance(text, Path) else ""
+        raise Error(f"expected rules as text, got {type(text).__name__}{hint}")
+    refuse_oversized("<string>", len(text))
+    with collector_paused():
+        parsed = parse_with_imports(Source("<string>", text))
+        return KnowledgeBase(parsed, None, supplied(facts, functions))
+
+
+def supplied(facts: Any, functions: Any) -> Supplied:
+    facts = _by_name("facts", facts, '"edges.csv"')
+    functions = _by_name("functions", functions, "f")
+    for name, code in functions.items():
+        if not callable(code):
+            raise Error(f"expected a function for `{name}`, got {type(code).__name__}")
+    return Supplied(facts, functions)
+
+
+def _by_name(what: str, named: object, example: str) -> dict[str, Any]:
+    if not isinstance(named, Mapping | None):
+        expected = f'expected `{what}` as a dict such as {{"name": {example}}}'
+        raise Error(f"{expected}, got {type(named).__name__}")
+    return dict(named or {})

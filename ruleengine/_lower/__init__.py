@@ -1,0 +1,1 @@
+"""Syntax trees to core rules, with every error that needs no grounding."""

@@ -1,0 +1,120 @@
+"""Runs the checks of a whole program in order, and of text that refers to one."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+from .._analysis.modes import open_calls
+from .._analysis.strata import negative_cycles
+from .._core.program import NOTHING, Output, Predicate, Program, Supplied, by_head, used_by
+from .._diagnostics import Diagnostic, Error, RulesError, did_you_mean
+from .._graphs import components
+from .._rewrite.solving import solved_rules
+from .._source import Source
+from .._syntax import tree
+from .._syntax.imports import Parsed
+from .._syntax.parser import parse
+from .._syntax.stored import has_dates
+from .._values import Value
+from .clauses import Lowered, ask, lower
+from .declarations import Names, declare
+from .expressions import constant
+from .gaps import ignore_gaps_in_bundled_rules
+from .kinds import infer
+from .misuses import type_errors
+from .own_terms import own_terms
+from .relations import relation_rules
+
+
+def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program, list[Diagnostic]]:
+    """Return the program, less any statement with an error, and all the errors."""
+    program = Program(parsed)
+    names = Names(program)
+    declare(names, supplied)
+    lowered = Lowered(
+        program.rules, program.disjunctions, program.queries, program.evidence, program.tests
+    )
+    for statement in parsed.statements:
+        if not isinstance(statement, tree.Test) or statement.span.source is parsed.main:
+            lower(names, statement, lowered)
+    program.rules += relation_rules(program)
+    ignore_gaps_in_bundled_rules(program)
+    program.needs_language_2 = any(map(has_dates, parsed.imports))
+    errors = [*parsed.errors, *names.errors, *negative_cycles(program.rules)]
+    if not errors:
+        # A rule lost to an error would make the inferred kinds too narrow.
+        program.kinds = infer(names)
+        errors += type_errors(names, program.rules, program.queries)
+        errors += _unbound_in_calls(program)
+    for test in program.tests:
+        if any(rule.body and rule.head.predicate.name[0] != "#" for rule in test.rules):
+            errors += negative_cycles(program.rules + test.rules)
+    return program, in_reading_order(errors)
+
+
+def _unbound_in_calls(program: Program) -> list[Diagnostic]:
+    every_rule = [*program.rules, *(rule for test in program.tests for rule in test.rules)]
+    if not any(rule.if_open for rule in every_rule):
+        return []
+    rules = by_head(every_rule)
+    groups = components(rules, partial(used_by, rules))
+    return open_calls(program, rules | solved_rules(rules, groups, is_needed=True), groups)
+
+
+def in_reading_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return sorted(dict.fromkeys(diagnostics), key=lambda d: (d.file, d.line, d.column))
+
+
+def check_queries(program: Program, texts: Iterable[str]) -> Lowered:
+    """Lower queries given as text, such as `path(a, X)`."""
+    names, lowered = Names(program), Lowered()
+    for text in texts:
+        if not isinstance(text, str):
+            raise Error(f'expected an atom as text, such as "path(a, X)", got {text!r}')
+        statement = _one_statement("<query>", text)
+        if not isinstance(statement, tree.Clause) or statement.body is not None:
+            raise Error(f'expected one atom, such as "path(a, X)", got {text!r}')
+        names.own_terms |= own_terms([statement])
+        with names.gathering():
+            ask(names, statement.head, statement.span, lowered)
+    if program.tables and not names.errors:
+        names.errors += type_errors(names, lowered.rules, lowered.queries)
+    if names.errors:
+        raise RulesError(names.errors)
+    return lowered
+
+
+def check_output(program: Program, text: str | None) -> Output | None:
+    """Return the output named as `sum`, `sum/1` or `answer(kin)`, or else the file's."""
+    declared = program.output
+    if text is None or (declared and text in (declared.predicate.name, str(declared.predicate))):
+        return declared
+    if not isinstance(text, str):
+        raise Error(f'expected an output such as "sum/1", got {text!r}')
+    if "/" not in text and "(" not in text:
+        arities = program.definitions.get(text, {})
+        if len(arities) != 1:
+            advice = did_you_mean(text, program.definitions, 'give its arity too, as in "sum/1"')
+            raise Error(f"expected the name of one predicate as the output, got `{text}`{advice}")
+        [(arity, span)] = arities.items()
+        return Output(Predicate(text, arity), None, span)
+    statement = _one_statement("<output>", f"output {text}")
+    if not isinstance(statement, tree.Declaration):
+        raise Error(f'expected an output such as "sum/1", got {text!r}')
+    return Names(program).output(statement)
+
+
+def value_in(text: str) -> Value | None:
+    """Return the constant that a text spells as a rule file would, if it does."""
+    with suppress(RulesError):
+        match _one_statement("<value>", f"value({text})"):
+            case tree.Clause(head=tree.Compound(args=(term,)), body=None):
+                return constant(term)
+    return None
+
+
+def _one_statement(name: str, text: str) -> tree.Statement | None:
+    statements, errors = parse(Source(name, text.strip().removesuffix(".") + "."))
+    if errors:
+        raise RulesError(errors)
+    return statements[0] if len(statements) == 1 else None

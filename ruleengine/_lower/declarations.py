@@ -1,0 +1,361 @@
+"""Reads types, inputs and the output, and records which predicates exist."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from .._core.functions import Function
+from .._core.operations import NAMED_FUNCTIONS
+from .._core.program import Index, Input, Output, Predicate, Program, Role, Supplied
+from .._diagnostics import Diagnostic, RulesError, diagnose, did_you_mean, mistake
+from .._graphs import components
+from .._limits import MAX_LEARNED_WEIGHTS, MAX_TYPE_MEMBERS
+from .._source import Span
+from .._syntax import tree
+from .._values import Row, Value, show
+from .expressions import constant
+from .own_terms import own_terms
+from .tables import headings_of, table_of
+
+DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
+
+
+class Names:
+    """Resolves names against a program, and gathers the errors of checking it."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.errors: list[Diagnostic] = []
+        # Words whose definition may be lost in an earlier error: their uses are not reported.
+        self.doubtful: set[str] = set()
+        self.local: dict[str, dict[int, Span]] = {}
+        self.own_terms = set(program.own_terms)
+        self._suggestions: dict[str, str] = {}
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        try:
+            yield
+        except RulesError as error:
+            self.errors += error.diagnostics
+
+    def doubt(self, span: Span) -> None:
+        self.doubtful.update(word.lower() for word in re.findall(r"\w+", span.text))
+
+    def arities(self, name: str) -> dict[int, Span]:
+        known = self.program.definitions.get(name, {})
+        return known | self.local[name] if name in self.local else known
+
+    def is_doubtful(self, name: str) -> bool:
+        return name.lower() in self.doubtful or not self.program.parsed.has_all_imports
+
+    def predicate(self, name: str, arity: int, span: Span) -> Predicate:
+        arities = self.arities(name)
+        if arity in arities or self.is_doubtful(name):
+            return Predicate(name, arity)
+        if arities:
+            counts = " or ".join(map(str, sorted(arities)))
+            message = f"`{name}` takes {counts} argument{'s' * (counts != '1')}, not {arity}"
+            related = [(place, "defined here") for place in arities.values()]
+            raise mistake("wrong-arity", span, message, related)
+        if name not in self._suggestions:
+            # Each search reads every name, so a file full of mistakes gets only the first hundred.
+            known = [*self.program.definitions, "between", "size", "composes", "true", "append"]
+            known += ["missing", "contains", "starts_with"]
+            otherwise = "give it a fact or a rule, or declare it as an input"
+            if name in self.program.types:
+                known, otherwise = [], f"it is a type, so write `X in {name}`"
+            if name in self.program.functions or (name, arity) in NAMED_FUNCTIONS:
+                known, otherwise = [], f"it is a function, so write `Y is {name}(...)`"
+            if (name, arity) == ("member", 2):
+                known, otherwise = [], "write `X in List`"
+            affordable = len(self._suggestions) < 100
+            self._suggestions[name] = did_you_mean(name, known if affordable else [], otherwise)
+        message = f"`{name}/{arity}` is not defined{self._suggestions[name]}"
+        raise mistake("undefined-predicate", span, message)
+
+    def named_type(self, term: tree.Compound) -> Row:
+        if term.name in self.program.types:
+            return self.program.types[term.name]
+        if term.name == "int":
+            advice = "give a range such as `0..9`"
+            message = f"`int` has no end, so it is only for an input's index; {advice}"
+        elif term.name == "any":
+            message = "`any` is only for an input's index, as in `neural edge(any, any).`"
+        elif term.name in ("float", "real"):
+            message = f"unknown type `{term.name}`; for a real number, write `given x -> number.`"
+        elif term.name == "number":
+            message = "`number` stands only after the arrow, as in `given income -> number.`"
+        else:
+            advice = did_you_mean(term.name, self.program.types, "declare it with `type`")
+            message = f"unknown type `{term.name}`{advice}"
+        if self.is_doubtful(term.name):
+            raise RulesError([])
+        raise mistake("wrong-type", term.span, message)
+
+    def domain(self, term: tree.Term) -> Row:
+        """Return the members of a type expression, in order."""
+        members: dict[Value, None] = {}
+        for part in tree.operands(term, "|"):
+            members.update(dict.fromkeys(self._part(part)))
+            _refuse_large_type(len(members), term.span)
+        if not members:
+            raise mistake("wrong-type", term.span, f"{term.span.quote} has no members")
+        return tuple(members)
+
+    def _part(self, part: tree.Term) -> Row:
+        match part:
+            case tree.Compound(args=()):
+                return self.named_type(part)
+            case tree.Operation(operator="..", args=(first, last)):
+                low, high = constant(first), constant(last)
+                if not isinstance(low, int) or not isinstance(high, int):
+                    raise mistake("wrong-type", part.span, "a range runs between whole numbers")
+                _refuse_large_type(high - low + 1, part.span)
+                return tuple(range(low, high + 1))
+            case tree.Operation(operator="{}"):
+                places: dict[Value, Span] = {}
+                for member in part.args:
+                    value = constant(member)
+                    if value in places:
+                        self.errors.append(_duplicate(show(value), member.span, places[value]))
+                    places[value] = member.span
+                return tuple(places)
+        raise not_a_type(part)
+
+    def output(self, declaration: tree.Declaration) -> Output:
+        name, arity = declaration.name, declaration.arity
+        types = None if arity is not None else tuple(map(self.domain, declaration.axes))
+        _refuse_large_type(math.prod(map(len, types or ())), declaration.span)
+        arity = len(declaration.axes) if arity is None else arity
+        return Output(self.predicate(name.name, arity, name.span), types, declaration.span)
+
+
+def not_a_type(term: tree.Term) -> RulesError:
+    message = f"expected a type's name, a range `0..9` or a set `{{a, b}}`, found {term.span.quote}"
+    return mistake("wrong-type", term.span, message)
+
+
+def declare(names: Names, supplied: Supplied) -> None:
+    """Fill in everything of the program but its rules."""
+    program = names.program
+    declarations = []
+    for statement in program.parsed.statements:
+        if isinstance(statement, tree.Declaration):
+            declarations.append(statement)
+        elif isinstance(statement, tree.Unreadable):
+            names.doubt(statement.span)
+    declarations = _without_filled(declarations)
+    _declare_types(names, _unique(names, declarations, "type", "relations"))
+    inputs = _unique(names, declarations, "neural", "given", "reasoned", "learned", "facts")
+    for name, declaration in inputs.items():
+        with names.gathering():
+            if declaration.keyword == "facts":
+                _declare_facts(names, declaration, supplied.facts.get(name))
+            else:
+                _declare_input(names, declaration)
+        if name not in program.definitions:
+            names.doubtful.add(name.lower())
+    for name, declaration in _unique(names, declarations, "function").items():
+        if not declaration.arity:
+            message = "a function takes one argument or more; for a constant, state a fact"
+            names.errors.append(diagnose("wrong-arity", declaration.span, message))
+        program.functions[name] = Function(
+            name,
+            declaration.arity or 1,
+            supplied.functions.get(name),
+            declaration.span.source.has_typed_values,
+        )
+    for statement in program.parsed.statements:
+        define_heads(statement, program.definitions, names)
+    defined = {name for name, _ in NAMED_FUNCTIONS} & {*program.definitions, *program.types}
+    names.own_terms = program.own_terms = own_terms(program.parsed.statements) | defined
+    _declare_output(names, [d for d in declarations if d.keyword == "output"])
+
+
+def define_heads(
+    statement: tree.Statement, definitions: dict[str, dict[int, Span]], names: Names
+) -> None:
+    heads = []
+    if isinstance(statement, tree.Facts):
+        firsts = {(name, len(row)): span for name, row, span in reversed(statement.items)}
+        for (name, arity), span in firsts.items():
+            place = span._replace(end=span.start + len(name))
+            definitions.setdefault(name, {}).setdefault(arity, place)
+    if isinstance(statement, tree.Clause):
+        heads = [statement.head]
+    elif isinstance(statement, tree.Equivalence):
+        heads = [statement.left, statement.right]
+    while heads:
+        head = heads.pop()
+        if isinstance(head, tree.Operation) and head.operator in (",", ";", "::"):
+            heads += head.args[1:] if head.operator == "::" else head.args
+        elif not isinstance(head, tree.Compound):
+            names.doubt(head.span)
+        elif (head.name, len(head.args)) not in DIRECTIVES:
+            definitions.setdefault(head.name, {}).setdefault(len(head.args), head.name_span)
+
+
+def _duplicate(what: str, again: Span, first: Span) -> Diagnostic:
+    message = f"`{what}` is already declared at {first.place}; remove or rename one"
+    return diagnose("duplicate-declaration", again, message, [(first, "first declared here")])
+
+
+def _unique(
+    names: Names, declarations: list[tree.Declaration], *keywords: str
+) -> dict[str, tree.Declaration]:
+    found: dict[str, tree.Declaration] = {}
+    for declaration in declarations:
+        name = declaration.name
+        if declaration.keyword in keywords:
+            first = found.setdefault(name.name, declaration)
+            if first is not declaration:
+                names.errors.append(_duplicate(name.name, name.span, first.name.span))
+                names.doubt(declaration.span)
+    return found
+
+
+def _declare_types(names: Names, declared: dict[str, tree.Declaration]) -> None:
+    program = names.program
+
+    def mentioned(name: str) -> list[str]:
+        domain = declared[name].domain
+        parts = tree.operands(domain, "|") if domain else []
+        return [p.name for p in parts if isinstance(p, tree.Compound) and p.name in declared]
+
+    for name, *cycle in components(declared, mentioned):
+        declaration = declared[name]
+        span = declaration.name.span
+        with names.gathering():
+            assert declaration.domain is not None
+            if name == "int":
+                raise mistake(
+                    "duplicate-declaration", span, "`int` is built in; choose another name"
+                )
+            if cycle or name in mentioned(name):
+                raise mistake("wrong-type", span, f"the type `{name}` is defined by itself")
+            members = names.domain(declaration.domain)
+            if declaration.keyword == "relations":
+                _declare_relations(program, declaration, members)
+            program.types[name] = members
+        if name not in program.types:
+            names.doubt(declaration.span)
+            names.doubtful.update(cycle)
+
+
+def _declare_relations(program: Program, declaration: tree.Declaration, members: Row) -> None:
+    name = declaration.name
+    written = tree.walk(tree.terms_of(declaration))
+    places = {term.name: term.span for term in written if isinstance(term, tree.Compound)}
+    for member in members:
+        if not isinstance(member, str):
+            message = f"the members of `{name.name}` are predicates, so {member} cannot be one"
+            raise mistake("wrong-type", declaration.span, message)
+        program.definitions.setdefault(member, {}).setdefault(2, places.get(member, name.span))
+    program.relations[name.name] = declaration.span
+    program.definitions.setdefault(name.name, {})[3] = name.span
+
+
+def _declare_input(names: Names, declaration: tree.Declaration) -> None:
+    name, kind = declaration.name, declaration.keyword
+    indices = tuple(_index_type(names, axis) for axis in declaration.axes)
+    domain = declaration.domain
+    is_number = kind == "given" and domain is not None and _is_built_in(names, domain, "number")
+    classes = None if domain is None or is_number else names.domain(domain)
+    if declaration.is_optional and not is_number:
+        message = "only a number can be missing, as in `given income -> number?.`; remove the `?`"
+        raise mistake("wrong-type", declaration.span, message)
+    unsized = [n for n, index in enumerate(indices) if not isinstance(index, tuple)]
+    if kind == "learned" and unsized:
+        message = "a `learned` table has a fixed size, so give each index a type or a range"
+        raise mistake("wrong-type", declaration.axes[unsized[0]].span, message)
+    if kind == "learned" and declaration.sources:
+        message = "a `learned` table is the same for all samples, so it reads no column"
+        raise mistake("wrong-type", declaration.span, message)
+    key_types = indices if Index.ANY in indices else ()
+    axes = (None,) if key_types else tuple(i for i in indices if not isinstance(i, Index))
+    if kind == "learned":
+        weights = math.prod(len(axis or ()) for axis in axes) * len(classes or [True])
+        if weights > MAX_LEARNED_WEIGHTS:
+            message = f"this passes the limit of {MAX_LEARNED_WEIGHTS:,} weights in a table"
+            raise mistake("too-large", declaration.span, message)
+    declared = Input(
+        name.name,
+        kind,
+        axes,
+        classes,
+        declaration.span,
+        key_types,
+        is_number,
+        declaration.is_optional,
+        declaration.sources,
+    )
+    _define(names, name, declared.arity)
+    names.program.inputs[name.name] = declared
+
+
+def _index_type(names: Names, axis: tree.Term) -> Row | Index | None:
+    if axis.span.text == "int":
+        return None
+    return Index.ANY if _is_built_in(names, axis, "any") else names.domain(axis)
+
+
+def _is_built_in(names: Names, written: tree.Term, word: str) -> bool:
+    """A program's own type of that name keeps its meaning."""
+    return written.span.text == word and word not in names.program.types
+
+
+def _declare_facts(names: Names, declaration: tree.Declaration, source: object) -> None:
+    program, name = names.program, declaration.name
+    types = {*program.types, *names.doubtful}
+    headings = program.headings[name.name] = headings_of(declaration, types, names.domain)
+    predicate = Predicate(name.name, len(headings))
+    if declaration.table is None and source is None:
+        _define(names, name, predicate.arity)
+        program.facts[name.name] = predicate
+        return
+    if predicate.arity == 3 and name.name in program.relations:
+        # Its rows state the members' atoms, as a head does.
+        predicate = predicate._replace(role=Role.STATED)
+        headings = (*headings[:2], replace(headings[2], type=program.types[name.name]))
+    facts = table_of(declaration, headings, source)
+    program.tables[name.name] = program.stored[predicate] = facts
+    program.definitions.setdefault(name.name, {}).setdefault(predicate.arity, name.span)
+
+
+def _define(names: Names, name: tree.Compound, arity: int) -> None:
+    arities = names.program.definitions.get(name.name, {})
+    if arity in arities:
+        raise RulesError([_duplicate(name.name, name.span, arities[arity])])
+    names.program.definitions[name.name] = arities | {arity: name.span}
+
+
+def _without_filled(declarations: list[tree.Declaration]) -> list[tree.Declaration]:
+    """A table may fill the `facts` that another file declares and leaves open."""
+    tables = {(d.name.name, d.arity or len(d.axes)): d for d in declarations if d.table is not None}
+
+    def is_filled(declaration: tree.Declaration) -> bool:
+        table = tables.get((declaration.name.name, declaration.arity or len(declaration.axes)))
+        is_open = declaration.keyword == "facts" and declaration.table is None
+        return is_open and table is not None and table.span.source is not declaration.span.source
+
+    return [declaration for declaration in declarations if not is_filled(declaration)]
+
+
+def _declare_output(names: Names, declarations: list[tree.Declaration]) -> None:
+    """Take the main file's output, or else the only imported one."""
+    own = [d for d in declarations if d.span.source is names.program.parsed.main]
+    candidates = own or declarations
+    for again in candidates[1:]:
+        names.errors.append(_duplicate("output", again.span, candidates[0].span))
+    for declaration in candidates[:1]:
+        with names.gathering():
+            names.program.output = names.output(declaration)
+
+
+def _refuse_large_type(size: int, span: Span) -> None:
+    if size > MAX_TYPE_MEMBERS:
+        message = f"this passes the limit of {MAX_TYPE_MEMBERS:,} members in a type"
+        raise mistake("too-large", span, message)

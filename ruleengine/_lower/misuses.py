@@ -1,0 +1,377 @@
+"""Reports the uses of a value that its kind does not fit, so that no instance drops out unseen."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+
+from .._core import program as core
+from .._core.operations import BUILT_INS, ORDERINGS
+from .._diagnostics import Diagnostic, diagnose
+from .._source import Span
+from .._tables.columns import Column, typed_column
+from .._tables.files import TableError
+from .._tables.grid import Grid
+from .._tables.numbers import NumberReader
+from .._tables.store import Facts
+from .._values import FUNCTIONS, Boolean, Missing, Row, show, show_atom, show_decimal, show_some
+from .bodies import declared_types
+from .cells import cell_errors
+from .declarations import Names
+from .kinds import (
+    DATE,
+    NAME,
+    NUMBER,
+    TERM,
+    Kind,
+    Variables,
+    kind_of_expression,
+    members_kind,
+    shared_kinds,
+    variable_kinds,
+)
+
+_WORDS = {NUMBER: "number", DATE: "date", NAME: "name", TERM: "list or a term"}
+_ONLY_OF_QUANTITIES = ("=:=", "=\\=")
+
+
+def type_errors(
+    names: Names, rules: list[core.Rule], queries: Iterable[core.Query]
+) -> Iterator[Diagnostic]:
+    """Rules that an earlier release stored were checked by that release."""
+    asked = {query.rows: query.predicate for query in queries if not query.pattern}
+    types = cache(partial(declared_types, names))
+    yield from cell_errors(names.program, rules)
+    for rule in rules:
+        if rule.head.predicate in asked:
+            atom = replace(rule.head, predicate=asked[rule.head.predicate])
+            rule = replace(rule, body=(*rule.body, atom))
+        computes = rule.body or any(isinstance(arg, core.Call) for arg in rule.head.args)
+        if computes and rule.span.source.has_typed_values:
+            yield from _Body(names.program, rule.span, rule.body, {}).errors(rule.head.args)
+            yield from _disjoint_types(rule, {a: types(a.predicate) for a in _written_atoms(rule)})
+
+
+def _written_atoms(rule: core.Rule) -> list[core.Atom]:
+    atoms = (atom for atom in [*rule.body, rule.head] if isinstance(atom, core.Atom))
+    return [atom for atom in atoms if atom.predicate.role in (core.Role.PLAIN, core.Role.STATED)]
+
+
+def _disjoint_types(
+    rule: core.Rule, types: dict[core.Atom, dict[int, Row | None]]
+) -> Iterator[Diagnostic]:
+    seen: dict[str, tuple[Row, core.Atom]] = {}
+    for atom, own in types.items():
+        for position, allowed in own.items():
+            arg = atom.args[position]
+            if not isinstance(arg, core.Var) or allowed is None:
+                continue
+            earlier, other = seen.setdefault(arg.name, (allowed, atom))
+            if set(earlier).isdisjoint(allowed):
+                message = (
+                    f"`{arg.name}` must be one of {show_some(allowed, 4)} here, but one of "
+                    f"{show_some(earlier, 4)} in {other.span.quote}; is an argument misplaced?"
+                )
+                yield diagnose("wrong-type", atom.span, message, [(other.span, "also used here")])
+
+
+class _Body:
+    """Checks one body, or one branch of a negation or an aggregate."""
+
+    def __init__(self, program: core.Program, span: Span, body: core.Body, outer: Variables):
+        self.program, self.span, self.body, self.outer = program, span, body, outer
+        self.variables = variable_kinds(body, program.kinds, outer)
+
+    def kind(self, expression: core.Expression) -> Kind:
+        return kind_of_expression(expression, self.variables)
+
+    def errors(self, results: Iterable[core.Expression]) -> Iterator[Diagnostic]:
+        yield from self._matches()
+        yield from self._calls(results)
+        for literal in self.body:
+            yield from self._calls(core.expressions_of(literal))
+            match literal:
+                case core.Comparison():
+                    yield from self._comparison(literal)
+                case core.Member():
+                    ranges = (part for part in literal.parts if isinstance(part, core.Range))
+                    for end in (end for part in ranges for end in (part.low, part.high)):
+                        yield from self._quantity(end, NUMBER)
+                case core.Outcome():
+                    for weight in literal.disjunction.computed_weights.values():
+                        if self.kind(weight).has_cell_names:
+                            yield from self._quantity(weight, NUMBER)
+                case core.Negation() | core.Aggregate():
+                    yield from self._nested(literal)
+
+    def _nested(self, literal: core.Negation | core.Aggregate) -> Iterator[Diagnostic]:
+        for branch in literal.branches:
+            inner = _Body(self.program, self.span, branch, shared_kinds(literal, self.variables))
+            if isinstance(literal, core.Negation):
+                yield from inner.errors(())
+                continue
+            yield from inner.errors(literal.terms)
+            if literal.function in ("min", "max"):
+                yield from inner._ordered(literal.terms[0], literal.terms[0])
+            elif literal.function != "count":
+                yield from inner._quantity(literal.terms[0], NUMBER)
+                yield from inner._repeats(literal)
+
+    def _calls(self, expressions: Iterable[core.Expression]) -> Iterator[Diagnostic]:
+        for call in core.calls_in(expressions):
+            function, args = call.function, call.args
+            if function == core.CALL_OR_TERM:
+                self._note_new_meaning()
+                yield from self._stays_a_term(call, is_number_wanted=False)
+            built_in = BUILT_INS.get((function, len(args)))
+            if function in ("min", "max"):
+                yield from self._ordered(*args)
+            elif built_in and "name" not in built_in.takes:
+                wanted = DATE if built_in.takes[0] == "date" else NUMBER
+                yield from (error for arg in args for error in self._quantity(arg, wanted))
+            elif (function, len(args)) in FUNCTIONS:
+                wanted = DATE if any(self.kind(arg).bits == DATE for arg in args) else NUMBER
+                yield from (error for arg in args for error in self._quantity(arg, wanted))
+
+    def _stays_a_term(self, call: core.Call, is_number_wanted: bool) -> Iterator[Diagnostic]:
+        """Report a function that would build a term, since a column is not what it takes."""
+        function, *args = call.args
+        takes = BUILT_INS[str(function), len(args)].takes
+        for arg in args:
+            kind = self.kind(arg)
+            if not (column := kind.column) or not column.kinds or column.kinds <= set(takes):
+                continue
+            # `day(3)` is a likely term, and so is `month(march)` beside a type of that name.
+            is_own = function in self.program.own_terms
+            if takes == ("date",) and (is_own or column.kinds == {"number"}):
+                if not is_number_wanted and column.resembles != "date":
+                    continue
+            elif is_number_wanted:
+                continue  # it is reported as any other use is
+            message = (
+                f"`{function}` needs a {takes[0]}, but {_holds(column, takes[0])}, or write "
+                f"`'{function}'(...)` for a term"
+            )
+            yield diagnose("wrong-type", self._place_of(arg), message)
+
+    def _comparison(self, test: core.Comparison) -> Iterator[Diagnostic]:
+        if test.operator in _ONLY_OF_QUANTITIES:
+            yield from self._quantity(test.left, NUMBER)
+            yield from self._quantity(test.right, NUMBER)
+        elif test.operator in ORDERINGS:
+            yield from self._ordered(test.left, test.right)
+        else:
+            if test.operator == "is" and isinstance(test.right, core.Var):
+                yield from self._quantity(test.right, NUMBER)
+            sides = [(side, self.kind(side)) for side in (test.left, test.right)]
+            yield from self._clash(test.span or self.span, *sides)
+            for (side, _), (_, other) in (sides, sides[::-1]):
+                is_unsure = isinstance(side, core.Call) and side.function == core.CALL_OR_TERM
+                if isinstance(side, core.Call) and is_unsure and other.bits == NUMBER:
+                    yield from self._stays_a_term(side, is_number_wanted=True)
+
+    def _quantity(self, operand: core.Expression, wanted: int) -> Iterator[Diagnostic]:
+        """Report an operand that is needed as a number or a date, but may be a table's name."""
+        kind, word = self.kind(operand), _WORDS[wanted]
+        name = operand.name if isinstance(operand, core.Var) and "#" not in operand.name else ""
+        subject = f"`{name}`" if name else "a value"
+        if kind.column and kind.has_cell_names:
+            message = f"{subject} is used as a {word}, but {_holds(kind.column, word)}"
+        elif isinstance(operand, str):
+            variable = operand[:1].upper() + operand[1:]
+            advice = f"; for a variable write `{variable}`" if variable.isidentifier() else ""
+            message = f"`{show(operand)}` is a name, but a {word} is needed here{advice}"
+        elif name and kind.bits in (NAME, TERM):
+            message = (
+                f"{subject} is always a {_WORDS[kind.bits]}, but this rule uses it as a {word}; "
+                "such values are compared with `=` and `\\=`"
+            )
+        else:
+            return
+        yield diagnose("wrong-type", self._place_of(operand), message)
+
+    def _ordered(self, left: core.Expression, right: core.Expression) -> Iterator[Diagnostic]:
+        one, other = self.kind(left), self.kind(right)
+        if one.bits & other.bits & NAME:
+            self._note_new_meaning()
+        if {one.bits, other.bits} == {NUMBER, DATE}:
+            message = (
+                "this compares a date with a number; write a date as 2024-03-15, or use `year`"
+            )
+            yield diagnose("wrong-type", self._place_of(left), message)
+        for operand, own, opposite in (left, one, other), (right, other, one):
+            if own.bits == TERM or (opposite.bits and not opposite.bits & (NAME | TERM)):
+                yield from self._quantity(operand, DATE if opposite.bits == DATE else NUMBER)
+            elif own.has_cell_names and own.column and own.column.resembles in ("number", "date"):
+                word = own.column.resembles
+                # As names, `$90` would come after `$100`.
+                advice = f"; to order names, declare it as {own.column.heading.declared_as('name')}"
+                message = (
+                    f"this orders values that look like {word}s, but {_holds(own.column, word)}"
+                )
+                yield diagnose("wrong-type", self._place_of(operand), message + advice)
+            elif own.has_cell_names and own.column and own.column.resembles == "time":
+                yield diagnose("wrong-type", self._place_of(operand), _misordered(own.column))
+
+    def _note_new_meaning(self) -> None:
+        if self.span.source in self.program.parsed.imports:
+            self.program.needs_language_2 = True
+
+    def _place_of(self, operand: core.Expression) -> Span:
+        if isinstance(operand, core.Var):
+            atoms = (a for a in self.body if isinstance(a, core.Atom) and operand in a.args)
+            return next((atom.span for atom in atoms), self.span)
+        for literal in self.body:
+            if isinstance(literal, core.Comparison) and literal.span and isinstance(operand, str):
+                start = literal.span.text.rfind(show(operand))
+                if start >= 0 and operand in (literal.left, literal.right):
+                    start += literal.span.start
+                    return literal.span._replace(start=start, end=start + len(show(operand)))
+        return self.span
+
+    def _matches(self) -> Iterator[Diagnostic]:
+        """Report a column that is matched with what it cannot hold."""
+        seen = dict(self.outer)
+        for literal in self.body if self.program.headings else ():
+            pairs: list[tuple[core.Expression, Kind]] = []
+            if isinstance(literal, core.Atom) and literal.predicate in self.program.kinds:
+                pairs = list(zip(literal.args, self.program.kinds[literal.predicate], strict=True))
+            elif isinstance(literal, core.Member) and (listed := members_kind(_as_set(literal))):
+                pairs = [(literal.item, listed)]
+            for arg, kind in pairs:
+                own = (
+                    seen.setdefault(arg.name, kind) if isinstance(arg, core.Var) else self.kind(arg)
+                )
+                span = getattr(literal, "span", None) or self.span
+                yield from self._clash(span, (None, kind), (arg, own))
+
+    def _clash(self, span: Span, *sides: tuple[core.Expression, Kind]) -> Iterator[Diagnostic]:
+        # A column of names comes first, since it is most likely the one to mend.
+        (_, kind), (value, other) = sorted(sides, key=lambda side: _blame(side[1]))
+        if not (column := kind.column) or not kind.bits or other.bits not in (NUMBER, DATE, NAME):
+            return
+        is_boolean = isinstance(value, Boolean) or _has_booleans(other)
+        if is_boolean and (kind.bits == NUMBER or column.resembles == "boolean"):
+            message = (
+                f"this matches a column with `true` or `false`, but {_holds(column, 'boolean')}"
+            )
+            yield diagnose("wrong-type", span, message)
+            return
+        is_constant_name = isinstance(value, str)
+        if column.type == "boolean" and is_constant_name and kind.bits == NAME:
+            never_matches = value not in ("true", "false")
+        elif kind.bits == NUMBER and other.bits == NAME:
+            # A rule may well ask for `none` among numbers, but `'12'` was meant to match.
+            never_matches = is_constant_name and NumberReader(True).read(str(value)) is not None
+        else:
+            never_matches = not kind.bits & other.bits
+        if never_matches:
+            word = _WORDS[other.bits]
+            what = f"a {word}"
+            if other.column:
+                what = f"the {word}s in {self._label(other.column)}"
+            elif not isinstance(value, core.Var | core.Call | None):
+                what = f"the {word} `{show(value)[:60]}`"
+            label = self._label(column) if other.column else ""
+            holds = _holds(
+                column, word, label, _respelt(str(value), column) if is_constant_name else ""
+            )
+            message = f"this matches a column with {what}, but {holds}"
+            if column.type == "name" and other.column:
+                message += f", or the other as {other.column.heading.declared_as('name')}"
+            elif column.type == "name" and not isinstance(value, core.Var | core.Call | None):
+                message += f", or write the name `{show(_as_written(value, span))}`"
+            yield diagnose("wrong-type", span, message)
+
+    def _label(self, column: Column) -> str:
+        for name, facts in self.program.tables.items():
+            if any(own is column for own in facts.columns):
+                return f"{column.heading.label} of `{name}`"
+        return column.heading.label
+
+    def _repeats(self, aggregate: core.Aggregate) -> Iterator[Diagnostic]:
+        """Equal rows are one fact, so a sum over them would come out too small."""
+        counted = set(core.variables(aggregate.terms))
+        amount = set(core.variables(aggregate.terms[:1]))
+        tables = [self.kind(aggregate.terms[0]).repeating]
+        found: list[tuple[Facts, Row]] = []
+        for atom in (literal for literal in self.body if isinstance(literal, core.Atom)):
+            facts, own = self.program.stored.get(atom.predicate), set(core.variables(atom.args))
+            tables = [other for other in tables if other is not facts]
+            is_filter = not own & amount and (
+                len(atom.args) == 1 or not own <= counted | {*self.outer}
+            )
+            if facts and own & counted and not is_filter:
+                found += [(facts, row) for row in facts.repeats if _fits(atom, row)][:1]
+        found += [(facts, next(iter(facts.repeats))) for facts in tables if facts]
+        for facts, row in found[:1]:
+            name = next(name for name, own in self.program.tables.items() if own is facts)
+            headers = ", ".join(
+                show(c.heading.header) if c.heading.header else "_" for c in facts.columns
+            )
+            message = (
+                f"`{aggregate.function}` would take {show_atom(name, row)[:100]} once, but it is "
+                f"at {facts.place(row)} and again at {facts.spelt(facts.repeats[row])}; tell the "
+                f"rows apart by the column `line`, as in `facts {show(name)}(line, {headers})`"
+            )
+            yield diagnose("bad-table", aggregate.span or self.span, message)
+
+
+def _fits(atom: core.Atom, row: Row) -> bool:
+    return all(isinstance(a, core.Var) or a == v for a, v in zip(atom.args, row, strict=True))
+
+
+def _as_set(member: core.Member) -> core.Member:
+    """A list that is written out says as much about its members as a set does."""
+    match member.parts:
+        case (core.Elements(of=tuple() as items),):
+            return replace(member, parts=(items,))
+    return member
+
+
+def _has_booleans(kind: Kind) -> bool:
+    return bool(kind.column and kind.column.type == "boolean")
+
+
+def _blame(kind: Kind) -> tuple[bool, bool, bool]:
+    return not kind.has_cell_names, not kind.column, _has_booleans(kind)
+
+
+def _as_written(value: object, span: Span) -> str:
+    """The number 1 may have been written `001`."""
+    found = re.search(rf"(?<![\w.])0+{re.escape(show(value))}(?!\w)", span.text)
+    return found[0] if found else show_decimal(value)
+
+
+def _respelt(name: str, column: Column) -> str:
+    """Return how to write the value that a name was meant as, in a column of another type."""
+    if column.type not in ("number", "date", "boolean") or not name:
+        return ""
+    with suppress(TableError):
+        _, [value] = typed_column(Grid(""), replace(column.heading, type=column.type), [name], [1])
+        if not isinstance(value, Missing):
+            return f"write `{show_decimal(value)}`, with no quotes"
+    return ""
+
+
+def _misordered(column: Column) -> str:
+    cell, place = column.stray or ("", "")
+    return (
+        f"{column.heading.label} holds names such as `{cell[:60]}` at {place}, whose order is not "
+        "that of time; write them as dates or numbers or, to order names, declare it as "
+        f"{column.heading.declared_as('name')}"
+    )
+
+
+def _holds(column: Column, wanted: str, label: str = "", advice: str = "") -> str:
+    """Say what a column holds instead, and how to change that."""
+    label = label or column.heading.label
+    advice = advice or f"declare it as {column.heading.declared_as(wanted)}"
+    if column.stray is None:
+        kinds = " and ".join(f"{kind}s" for kind in sorted(column.kinds))
+        has_words = column.type == "boolean"
+        return f"{label} holds {'`true` and `false`' if has_words else kinds}; {advice}"
+    cell, place = column.stray
+    cause = f"`{cell[:60]}` at {place} is not plainly a {wanted}"
+    return f"{label} holds names, since {cause}; {advice}"

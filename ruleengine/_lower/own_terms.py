@@ -1,0 +1,125 @@
+"""Finds the names of built-in functions, such as `floor`, that a program uses for its own terms."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+from .._core.operations import NAMED_FUNCTIONS
+from .._syntax import tree
+
+_CALL = re.compile(rf"(?:{'|'.join(name for name, _ in NAMED_FUNCTIONS)})\s*\(")
+_STRUCTURES = ("[]", "[|]", "{}", "|")
+_AROUND_ATOMS = (",", ";", "\\+", "::")
+
+
+def own_terms(statements: Iterable[tree.Statement]) -> set[str]:
+    """Return, as in `floor/1`, those that are taken apart, nested, or written as plain data."""
+    found = set[str]()
+    for statement in statements:
+        if isinstance(statement, tree.Test):
+            found |= own_terms(statement.items)
+        elif _CALL.search(statement.span.text):
+            found.update(_in_statement(statement))
+    return found
+
+
+def signature(use: tree.Compound) -> str:
+    return f"{use.name}/{len(use.args)}"
+
+
+def is_own_term(name: str, arity: int, own: Collection[str]) -> bool:
+    """`own` also has the bare names of the program's predicates and types.
+
+    Those leave `month(D)` alone, since by itself it builds a term of anything but a date.
+    """
+    return f"{name}/{arity}" in own or (name in own and not _is_of_dates(name, arity))
+
+
+def _is_of_dates(name: str, arity: int) -> bool:
+    return NAMED_FUNCTIONS[name, arity].takes == ("date",)
+
+
+def _in_statement(statement: tree.Statement) -> Iterator[str]:
+    parts = tree.terms_of(statement)
+    if isinstance(statement, tree.Declaration):
+        yield from (signature(use) for use in _uses(parts[1:]) if _is_data(use))
+        return
+    conditions = [each for part in parts for each in _conditions(part)]
+    heads = list(_conditions(statement.head)) if isinstance(statement, tree.Clause) else []
+    bound = {name for each in conditions[len(heads) :] for name in _bound(each)}
+    for place, condition in enumerate(conditions):
+        is_head, is_atom = place < len(heads), isinstance(condition, tree.Compound)
+        known = bound | _bound(condition) if is_head else bound
+        if not is_atom and any(isinstance(arg, tree.Numeral) for arg in condition.args):
+            continue  # a number cannot be taken apart
+        for use in _uses(_arguments(condition)):
+            names = {term.name for term in tree.walk([use]) if isinstance(term, tree.Variable)}
+            is_constant = is_atom and not names and _is_data(use)
+            is_nested = is_head and _recurs(use, names, condition, conditions[len(heads) :])
+            if is_constant or is_nested or "_" in names or not names <= known:
+                yield signature(use)
+
+
+def _conditions(term: tree.Term) -> Iterator[tree.Term]:
+    """Yield the atoms and comparisons of a head or a body."""
+    is_directive = isinstance(term, tree.Compound) and term.name in ("query", "evidence")
+    if is_directive or (isinstance(term, tree.Operation) and term.operator in _AROUND_ATOMS):
+        for arg in term.args:
+            yield from _conditions(arg)
+        return
+    yield term
+    for arg in term.args:
+        if isinstance(arg, tree.Aggregation):
+            yield from _conditions(arg.args[-1])
+
+
+def _arguments(condition: tree.Term) -> tuple[tree.Term, ...]:
+    """Return the parts of a condition that may be terms."""
+    if isinstance(condition, tree.Operation) and condition.operator in ("is", "in"):
+        return condition.args[:1]
+    is_equation = isinstance(condition, tree.Operation) and condition.operator == "="
+    return condition.args if is_equation or isinstance(condition, tree.Compound) else ()
+
+
+def _is_use(term: tree.Term) -> bool:
+    return isinstance(term, tree.Compound) and (term.name, len(term.args)) in NAMED_FUNCTIONS
+
+
+def _leaves(terms: Iterable[tree.Term]) -> Iterator[tree.Term]:
+    """Yield what stands inside lists and other terms."""
+    for term in terms:
+        is_structure = isinstance(term, tree.Operation) and term.operator in _STRUCTURES
+        if is_structure or (isinstance(term, tree.Compound) and not _is_use(term)):
+            yield from _leaves(term.args)
+        else:
+            yield term
+
+
+def _uses(terms: Iterable[tree.Term]) -> list[tree.Compound]:
+    return [term for term in _leaves(terms) if isinstance(term, tree.Compound)]
+
+
+def _bound(condition: tree.Term) -> set[str]:
+    return {term.name for term in _leaves(_arguments(condition)) if isinstance(term, tree.Variable)}
+
+
+def _is_data(use: tree.Compound) -> bool:
+    """Nobody writes `floor(3)` to compute, unlike `round(2.5)` and `round(1234, -2)`."""
+    if _is_of_dates(use.name, len(use.args)):
+        return False
+    if use.name == "round" and len(use.args) == 2 and use.args[1].span.text.startswith("-"):
+        return False
+    return not any(
+        (isinstance(term, tree.Numeral) and not isinstance(term.value, int))
+        or (isinstance(term, tree.Operation) and term.operator == "/")
+        for term in tree.walk([use])
+    )
+
+
+def _recurs(use: tree.Compound, names: set[str], head: tree.Term, body: list[tree.Term]) -> bool:
+    """As in `size(concat(A, B), ...) :- size(A, ...)`."""
+    if not isinstance(head, tree.Compound) or use not in head.args:
+        return False
+    position = head.args.index(use)
+    calls = (c for c in body if isinstance(c, tree.Compound) and c.name == head.name)
+    args = (call.args[position] for call in calls if len(call.args) == len(head.args))
+    return any(isinstance(arg, tree.Variable) and arg.name in names for arg in args)

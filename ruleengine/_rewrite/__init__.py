@@ -1,0 +1,1 @@
+"""Core rules to core rules."""

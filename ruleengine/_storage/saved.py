@@ -1,0 +1,148 @@
+"""Saves prepared questions together with their rules, and reads them back."""
+
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._circuit import storage
+from .._core.program import Program
+from .._diagnostics import Error
+from .._ground.question import WHOLE, Goals, Question
+from .._inference.protocol import Compiled, Inference, WithCircuit, fingerprint
+from .._syntax.imports import Parsed, from_texts, to_texts
+from .._tables.store import Facts
+from .._values import from_json, sort_key, to_json
+
+_UNREADABLE = (
+    *(ValueError, KeyError, TypeError, IndexError, AttributeError, ArithmeticError, EOFError),
+    *(OSError, RuntimeError, zipfile.BadZipFile, zlib.error),
+)
+
+
+class Saved(NamedTuple):
+    path: Path
+    parsed: Parsed
+    settings: dict[str, Any]  # output, inference, and what else the caller stored
+    entries: list[storage.Entry]
+    facts: dict[str, Facts]
+
+    def compiled(self, goals: Goals, kind: type[Inference]) -> dict[Question, Compiled]:
+        found = {}
+        with _reading(self.path):
+            for starts, circuit, logits, case in self.entries:
+                facts = tuple((name, frozenset(from_json(rows))) for name, rows in case["facts"])
+                shapes, answers = from_json(case["shapes"]), list(from_json(case["answers"]))
+                keys, exactly = from_json(case.get("keys", [])), case.get("exactly")
+                wanted = None if exactly is None else frozenset(from_json(exactly))
+                question = Question(goals, shapes, facts, keys=keys, exactly=wanted)
+                widths = question.input_widths
+                if not issubclass(kind, WithCircuit) and not (circuit and circuit.smooth):
+                    circuit = None  # before version 3, an empty circuit stood in for none
+                if not (
+                    np.diff(starts)[: len(widths)].tolist() == widths
+                    and starts[-1] == sum(widths) + len(logits)
+                    and len(starts) == 1 + len(widths) + len(case["draw_lotteries"])
+                    and (
+                        len(circuit.roots) == 1 + len(answers)
+                        if circuit
+                        else not issubclass(kind, WithCircuit)
+                    )
+                ):
+                    raise ValueError
+                choices, mark = case["draw_lotteries"], case.get("fingerprint")
+                on_demand = int(case.get("on_demand", WHOLE))  # 0.1 stored none, and 0.2 `true`
+                compiled = Compiled(answers, starts, circuit, logits, choices, on_demand, mark)
+                found[question] = compiled
+        return found
+
+
+def is_current(inference: Inference) -> bool:
+    """Tell whether the Python functions, as they are now, still give a restored circuit.
+
+    That takes grounding, but no compiling. Without their code there is only the circuit.
+    """
+    functions = inference.question.goals.program.functions.values()
+    if not any(function.code for function in functions):
+        return True
+    mark = inference.compiled.fingerprint
+    return mark is not None and mark == fingerprint(inference.ground)
+
+
+def save(
+    path: Path,
+    program: Program,
+    settings: dict[str, Any],
+    prepared: Iterable[Inference],
+    with_facts: bool = True,
+) -> None:
+    entries = []
+    for inference in (each for each in prepared if each.is_grounded):
+        answers, starts, circuit, logits, disjunctions, on_demand, mark = inference.compiled
+        question = inference.question
+        case: dict[str, Any] = {"shapes": question.shapes, "facts": to_json(question.facts)}
+        case |= {"keys": to_json(question.keys), "exactly": to_json(question.exactly)}
+        case |= {"answers": to_json(answers)}
+        case |= {"draw_lotteries": disjunctions, "on_demand": on_demand, "fingerprint": mark}
+        entries.append(storage.Entry(starts, circuit, logits, case))
+    contents = {"sources": to_texts(program.parsed), "settings": settings}
+    storage.write(
+        path,
+        contents | {"facts": {n: f.to_json() for n, f in program.tables.items() if with_facts}},
+        entries,
+    )
+
+
+def read(path: Path, expected: Program | None = None) -> Saved:
+    """With `expected`, refuse a file that was compiled from other rules or facts."""
+    if not path.is_file():
+        raise Error(f"{path}: no such file")
+    with _reading(path):
+        contents, entries = storage.read(path)
+        sources = contents["sources"]
+        facts = {name: Facts.from_json(each) for name, each in contents.get("facts", {}).items()}
+        if expected and (
+            [each.text for each in expected.parsed.imports] != [s["text"] for s in sources]
+            or (expected.needs_language_2 and "language" not in sources[0])
+            or (facts and _digests(facts) != _digests(expected.tables))
+        ):
+            name = expected.parsed.main.name
+            cause = f"it was compiled from other rules or facts than {name} has now"
+            raise Error(f"{path} is stale: {cause}; compile again")
+        parsed = expected.parsed if expected else from_texts(sources)
+        return Saved(path, parsed, dict(contents["settings"]), entries, facts)
+
+
+def _digests(tables: dict[str, Facts]) -> dict[str, str]:
+    return {name: facts.digest for name, facts in tables.items()}
+
+
+def file_name(question: Question, inference: str) -> str:
+    """Name a question's file in a cache folder. Folders of earlier releases use the same names."""
+    goals = question.goals
+    texts = [source.text for source in goals.program.parsed.imports]
+    output = goals.output and (str(goals.output.predicate), goals.output.types)
+    facts = [(name, sorted(rows, key=sort_key)) for name, rows in question.facts]
+    identity = repr((1, texts, output, inference, question.shapes, facts))
+    if question.keys or question.exactly is not None:
+        wanted = None if question.exactly is None else sorted(question.exactly, key=sort_key)
+        identity += repr((question.keys, wanted))
+    # An earlier release's circuit differs if it read the text, or scored a `;`, in another way.
+    if goals.program.needs_language_2:
+        identity += "language 2"
+    if inference == "fuzzy" and any(rule.has_alternatives for rule in goals.program.rules):
+        identity += "factored"
+    identity += "".join(_digests(goals.program.tables).values())
+    return f"{storage.digest(identity.encode())[:32]}.circuits"
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _UNREADABLE:
+        raise Error(f"{path} is damaged, or is not a saved circuit; compile it again") from None
