@@ -5,18 +5,17 @@ with none, as `insert(X, [], [X]).` cannot. So is one that builds ever deeper te
 its callers can give it the term.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from .._core import program as core
 from .._diagnostics import Diagnostic, RulesError, diagnose, mistake
-from .._graphs import components
 from .binding import schedule, unbound
+from .dependencies import Rules, dependencies
 from .growth import Growth, growing_groups
 
 Mode = tuple[int, ...]
-Rules = Mapping[core.Predicate, list[core.Rule]]
 MAX_CALL_DEPTH, _MAX_TRIES = 60, 100_000
 
 
@@ -166,10 +165,9 @@ def open_calls(
 
 
 def open_predicates(program: core.Program) -> set[core.Predicate]:
-    rules = program.by_head
     goals = [query.rows for query in program.queries] + [each.broken for each in program.evidence]
     goals += [program.output.predicate] if program.output else []
-    return following_terms(rules, components(rules, partial(core.used_by, rules)), goals).doubtful
+    return following_terms(program.by_head, dependencies(program).groups, goals).doubtful
 
 
 def stray_variables(program: core.Program) -> Iterator[Diagnostic]:

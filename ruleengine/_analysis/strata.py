@@ -1,18 +1,17 @@
 """Finds predicates that depend on their own absence."""
 
 from collections.abc import Iterator
-from functools import cache, partial
 from itertools import islice, pairwise
 
-from .._core.program import Atom, Predicate, Role, Rule, atoms_of, by_head, used_by
+from .._core.program import Atom, Predicate, Role, Rule, atoms_of, by_head
 from .._diagnostics import Diagnostic, diagnose
-from .._graphs import components, shortest_path
+from .._graphs import shortest_path
+from .dependencies import Dependencies
 
 
 def negative_cycles(rules: list[Rule]) -> Iterator[Diagnostic]:
-    defined = by_head(rules)
-    uses = cache(partial(used_by, defined))
-    for component in components(defined, uses):
+    graph = Dependencies(defined := by_head(rules))
+    for component in graph.groups:
         inside = set(component)
         negated = (
             (head, atom)
@@ -23,7 +22,7 @@ def negative_cycles(rules: list[Rule]) -> Iterator[Diagnostic]:
         )
         for head, atom in islice(negated, 1):
             steps = [(head, atom, True)]
-            for user, used in pairwise(shortest_path(atom.predicate, head, uses)):
+            for user, used in pairwise(shortest_path(atom.predicate, head, graph.uses)):
                 found = (pair for rule in defined[user] for pair in atoms_of(rule.body))
                 steps.append((user, *next(pair for pair in found if pair[0].predicate == used)))
             yield _report(steps)

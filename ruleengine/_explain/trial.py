@@ -9,12 +9,12 @@ from itertools import chain
 from typing import NamedTuple
 
 from .._analysis.binding import schedule, with_scopes
+from .._analysis.dependencies import dependencies
 from .._analysis.modes import Modes
 from .._calls.queries import log_weights_of
 from .._core import program as core
 from .._core.operations import ORDERINGS
 from .._diagnostics import RulesError
-from .._graphs import components
 from .._ground.grounder import ground
 from .._ground.program import Draft, GroundProgram
 from .._ground.question import Goals, Question
@@ -122,8 +122,7 @@ class Prober:
     def __init__(self, program: core.Program, limits: Limits, minds_evidence: bool) -> None:
         self.limits, self.plain = limits, replace(program, evidence=[])
         self.program = program if minds_evidence else self.plain
-        rules = program.by_head
-        groups = components(rules, partial(core.used_by, rules))
+        rules, groups = program.by_head, dependencies(program).groups
         self.modes = Modes(rules | solved_rules(rules, groups, is_needed=True), groups)
 
     def trials(self, conditions: Sequence[Condition], bindings: Bindings) -> list[Trial]:

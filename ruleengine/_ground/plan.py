@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from .._analysis.dependencies import Dependencies
 from .._analysis.modes import Mode, Modes, following_terms, mode_of
 from .._core import program as core
-from .._graphs import components
 from .._rewrite.solving import solved_rules
 from .demand import Demand
 from .joins import Join, build_join
@@ -55,7 +55,7 @@ class Plan:
         self._rules = _Rules(program, extra, scored)
         for predicate in [p for p in self.stored if p in program.by_head or p in extra]:
             self._bridge(predicate)
-        self._groups = components(self._goals, partial(core.used_by, self._rules))
+        self._groups = Dependencies(self._rules, self._goals).groups
         self.predicates = {predicate for group in self._groups for predicate in group}
         self._joins: dict[int, list[Join]] = {}
 

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
-from functools import partial
 
+from .._analysis.dependencies import dependencies
 from .._analysis.modes import open_predicates
 from .._calls.queries import log_weights_of
-from .._core.program import SIZE, Atom, Predicate, Role, Rule, atoms_of, by_head, used_by
+from .._core.program import SIZE, Atom, Predicate, Role, Rule, atoms_of
 from .._diagnostics import Diagnostic, diagnose
-from .._graphs import components
 from .._ground.program import GroundBody, GroundProgram
 from .._lower.bodies import ALWAYS_FALSE
 from .._source import Span
@@ -91,21 +90,18 @@ def _satisfiable(subject: Subject, ground: GroundProgram, spans: set[Span]) -> s
 
 def _excuses(subject: Subject, filled: set[Predicate]) -> Callable[[Rule], bool]:
     """Return a test for rules that only wait for what is stated, or is wrong, elsewhere."""
-    program, defined = subject.program, by_head(subject.program.rules)
+    program, graph = subject.program, dependencies(subject.program)
     open_ended = set(program.facts.values())
     for declared in (each for each in program.inputs.values() if each.awaits_data):
         # The trials give such an input no atom, no key and no size.
         open_ended |= {declared.predicate, declared.key_predicate}
         if declared.is_number and declared.axes:
             open_ended.add(SIZE)
-    without_start = set[Predicate]()
-    group_of: dict[Predicate, int] = {}
-    for number, group in enumerate(components(defined, partial(used_by, defined))):
-        group_of |= dict.fromkeys(group, number)
-        rules = [rule for predicate in group for rule in defined.get(predicate, ())]
-        used = {predicate for head in group for predicate in used_by(defined, head)}
-        if used & open_ended or any(p.role is Role.STATED and p not in filled for p in group):
-            open_ended.update(group)
+    group_of, without_start = graph.stratum, set[Predicate]()
+    unstated = {each for each in group_of if each.role is Role.STATED and each not in filled}
+    open_ended = graph.depending_on(open_ended | unstated)
+    for number, group in enumerate(graph.groups):
+        rules = graph.rules_of(group)
         if rules and all(
             any(group_of[a.predicate] == number for a in _positive(rule)) for rule in rules
         ):

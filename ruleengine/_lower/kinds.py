@@ -1,13 +1,13 @@
 """Infers which kinds of value each argument and variable can take, and from which column."""
 
 from collections.abc import Iterable
-from functools import partial, reduce
+from functools import reduce
 from operator import itemgetter
 from typing import NamedTuple
 
+from .._analysis.dependencies import dependencies
 from .._core import program as core
 from .._core.operations import BUILT_INS
-from .._graphs import components
 from .._tables.columns import Column, Heading
 from .._tables.store import Facts
 from .._values import kind_of
@@ -167,7 +167,7 @@ def _of_table(predicate: core.Predicate, facts: Facts) -> list[Kind]:
 
 def infer(names: Names) -> Kinds:
     """Return the kinds that each argument can hold. A predicate left out can hold any."""
-    program, defined = names.program, core.by_head(names.program.rules)
+    program, graph = names.program, dependencies(names.program)
     kinds: Kinds = {core.COMPOSES: [Kind(NAME)] * 3}
     for declared in program.inputs.values():
         own_kinds = kinds[declared.predicate] = [ANY] * declared.arity
@@ -179,14 +179,13 @@ def infer(names: Names) -> Kinds:
         kinds[predicate] = list(map(_of_heading, program.headings[name]))
     for predicate, facts in program.stored.items():
         kinds[predicate] = _of_table(predicate, facts)
-    for component in components(defined, partial(core.used_by, defined)):
-        own = [rule for predicate in reversed(component) for rule in defined.get(predicate, ())]
+    for component in graph.groups:
+        own = graph.rules_of(reversed(component))
         for rule in own:
             kinds.setdefault(rule.head.predicate, [NOTHING] * len(rule.head.args))
-        is_recursive = len(component) > 1 or component[0] in core.used_by(defined, component[0])
         # A long cycle could take a round for each member; past a few, assume anything.
         for _ in range(8):
-            if not (_widen(kinds, own) and is_recursive):
+            if not (_widen(kinds, own) and graph.is_recursive(component)):
                 break
         else:
             kinds |= {predicate: [ANY] * predicate.arity for predicate in component}

@@ -7,13 +7,12 @@ whose numbers reach nothing but comparisons, so the others are found first, and 
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from .._analysis.binding import bound_by
+from .._analysis.dependencies import Dependencies
 from .._core import program as core
 from .._core.operations import ORDERINGS
-from .._graphs import components
 from .._values import FALSE_VALUE, FUNCTIONS
 
 # The name of such a term is MARK, and then a function, an operator or one of these words.
@@ -62,9 +61,9 @@ def compared_numbers(
 
 def _counting(rules: list[core.Rule]) -> set[core.Rule]:
     """Return the recursive rules that compute a value for their head, from no table's index."""
-    defined, found = core.by_head(rules), set()
-    for group in components(defined, partial(core.used_by, defined)):
-        for rule in (rule for predicate in group for rule in defined.get(predicate, ())):
+    graph, found = Dependencies(core.by_head(rules)), set()
+    for group in graph.groups:
+        for rule in graph.rules_of(group):
             atoms = [literal for literal in rule.body if isinstance(literal, core.Atom)]
             listed = {arg for atom in atoms if atom.predicate not in group for arg in atom.args}
             copied = {arg for atom in atoms for arg in atom.args}

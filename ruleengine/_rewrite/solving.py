@@ -5,7 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from .._analysis.binding import bound_by, unbound
-from .._analysis.modes import Rules
+from .._analysis.dependencies import Rules
 from .._core import program as core
 
 _IS_BELOW = {"<": True, "=<": True, ">": False, ">=": False}
