@@ -264,6 +264,66 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class ArgumentType:
+    """A type as it was written: some listed values, the keys of some tables, and whole kinds.
+
+    A kind is "any", "name", "number", "whole" or "date".
+    """
+
+    text: str = field(compare=False)
+    members: Row = ()
+    tables: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+
+    @property
+    def is_finite(self) -> bool:
+        return not self.kinds
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A `derived` declaration. If it has an arrow, its last argument is the value of the others."""
+
+    predicate: Predicate
+    types: tuple[ArgumentType, ...]  # one for each argument
+    span: Span
+    has_value: bool = False
+    best: str | None = None  # "min" or "max": only that one of an index's values holds
+    is_optional: bool = False  # an index may have no value
+
+    @property
+    def indices(self) -> tuple[ArgumentType, ...]:
+        return self.types[:-1] if self.has_value else self.types
+
+
+class ClaimKind(StrEnum):
+    ASSERT = "assert"
+    ASSUME = "assume"
+    HAS_VALUE = "has-value"  # an index of a `derived` predicate has a value of the declared type
+    ONE_VALUE = "one-value"  # it has no second value
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """What must hold. It is broken wherever `rules`, added to the program's, derive `violated`.
+
+    The arguments of `violated` are the values of `variables`. For a claim that comes of a
+    `derived` declaration they are the index, and for ONE_VALUE then two of its values.
+    """
+
+    kind: ClaimKind
+    span: Span
+    violated: Predicate
+    variables: tuple[str, ...]
+    rules: tuple[Rule, ...]
+    derived: Derived | None = None
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.span.text.split())
+
+
+@dataclass(frozen=True)
 class Expectation:
     holds: Predicate
     probability: Number
@@ -312,6 +372,12 @@ class Program:
     queries: list[Query] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
     tests: list[Test] = field(default_factory=list)
+    derived: dict[Predicate, Derived] = field(default_factory=dict)
+    claims: list[Claim] = field(default_factory=list)  # their rules are not among `rules`
+
+    def key_of(self, table: str) -> tuple[int, ...]:
+        """Return the positions of the `key` columns of some declared facts."""
+        return tuple(each.position for each in self.headings[table] if each.is_key)
 
     @cached_property
     def by_head(self) -> dict[Predicate, list[Rule]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from .._core import program as core
 from .._ground.spelling import show_in_decimals
 from .._lower.bodies import Bodies
-from .._lower.declarations import Names
+from .._lower.names import Names
 from .._source import Span
 from .._syntax import tree
 from .._values import Value

@@ -12,9 +12,9 @@ from .._limits import MAX_ALTERNATIVES, MAX_OPEN_CONDITIONS
 from .._source import Span
 from .._syntax import tree
 from .._values import FALSE_VALUE, FUNCTIONS, TRUE_VALUE, Row, Value, show, show_some
-from .declarations import Names, not_a_type
 from .expressions import AGGREGATES, OF_NAMES, Scope
 from .gaps import apart_from_missing
+from .names import Names, not_a_type
 
 _EQUALITIES = ("=", "\\=", "==", "\\==")
 _BUILT_INS = {"between": (3,), "size": (2, 3), "composes": (3,), "true": (0,)}
@@ -29,6 +29,13 @@ _hidden_numbers = count()
 
 def hidden_atom(role: core.Role, args: tuple[core.Expression, ...], span: Span) -> core.Atom:
     return core.Atom(core.Predicate(f"#{next(_hidden_numbers)}", len(args), role), args, span)
+
+
+def key_atom(program: core.Program, table: str, key: core.Expression, span: Span) -> core.Atom:
+    """Return the condition that a table with one key has a row with this one."""
+    cells = program.headings[table]
+    args = tuple(key if c.is_key else core.Var(f"_#c{next(_hidden_numbers)}") for c in cells)
+    return core.Atom(core.Predicate(table, len(args)), args, span)
 
 
 class Bodies:
@@ -118,6 +125,9 @@ class Bodies:
                 if operator in _EQUALITIES:
                     sides = scope.expression(left), scope.expression(right)
                     return (core.Comparison(operator, *sides),)
+                if operator == "in" and (table := self._keyed_table(right)):
+                    key = scope.expression(left)
+                    return self.flattened(key_atom(self.names.program, table, key, term.span))
                 if operator == "in":
                     parts = tuple(map(self._member_part, tree.operands(right, "|")))
                     if not core.is_pattern(item := scope.expression(left)):
@@ -132,6 +142,13 @@ class Bodies:
                 raise mistake("syntax", term.span, message)
         message = f"expected an atom or a comparison, found {term.span.quote}"
         raise mistake("syntax", term.span, message)
+
+    def _keyed_table(self, written: tree.Term) -> str | None:
+        program = self.names.program
+        if not isinstance(written, tree.Compound) or written.args or written.name in program.types:
+            return None
+        is_type = written.name in program.headings and len(program.key_of(written.name)) == 1
+        return written.name if is_type else None
 
     def _member_part(
         self, part: tree.Term

@@ -17,11 +17,13 @@ from .._syntax.parser import parse
 from .._syntax.stored import has_dates
 from .._values import Value
 from .clauses import Lowered, ask, lower
-from .declarations import Names, declare
+from .declarations import declare
+from .derived import value_claims
 from .expressions import constant
 from .gaps import ignore_gaps_in_bundled_rules
 from .kinds import infer
 from .misuses import type_errors
+from .names import Names
 from .own_terms import own_terms
 from .relations import relation_rules
 
@@ -32,11 +34,19 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
     names = Names(program)
     declare(names, supplied)
     lowered = Lowered(
-        program.rules, program.disjunctions, program.queries, program.evidence, program.tests
+        program.rules,
+        program.disjunctions,
+        program.queries,
+        program.evidence,
+        program.tests,
+        program.claims,
     )
     for statement in parsed.statements:
         if not isinstance(statement, tree.Test) or statement.span.source is parsed.main:
             lower(names, statement, lowered)
+    stated = [rule for claim in program.claims for rule in claim.rules]
+    for derived in program.derived.values():
+        program.claims += value_claims(program, derived)
     program.rules += relation_rules(program)
     ignore_gaps_in_bundled_rules(program)
     program.needs_language_2 = any(map(has_dates, parsed.imports))
@@ -44,7 +54,7 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
     if not errors:
         # A rule lost to an error would make the inferred kinds too narrow.
         program.kinds = infer(names)
-        errors += type_errors(names, program.rules, program.queries)
+        errors += type_errors(names, program.rules + stated, program.queries)
         errors += _unbound_in_calls(program)
     for test in program.tests:
         if any(rule.body and rule.head.predicate.name[0] != "#" for rule in test.rules):

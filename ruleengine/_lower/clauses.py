@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-from .._analysis.binding import bound_by, unbound, with_scopes
+from .._analysis.binding import bound_by, bound_in_all, unbound, with_scopes
 from .._core import program as core
 from .._diagnostics import Diagnostic, RulesError, diagnose, mistake
 from .._rewrite.solving import with_solutions
@@ -13,9 +13,10 @@ from .._syntax import tree
 from .._syntax.facts import as_clause
 from .._tables.store import Facts
 from .bodies import Bodies, declared_types, hidden_atom
-from .declarations import DIRECTIVES, Names, define_heads
+from .declarations import DIRECTIVES, define_heads
 from .disjunctions import read_disjunction
 from .expressions import constant
+from .names import Names
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Lowered:
     queries: list[core.Query] = field(default_factory=list)
     evidence: list[core.Evidence] = field(default_factory=list)
     tests: list[core.Test] = field(default_factory=list)
+    claims: list[core.Claim] = field(default_factory=list)
 
 
 def lower(names: Names, statement: tree.Statement, into: Lowered) -> None:
@@ -42,6 +44,8 @@ def lower(names: Names, statement: tree.Statement, into: Lowered) -> None:
             case tree.Never():
                 broken = goal(names, statement.body, statement.span, into)
                 into.evidence.append(core.Evidence(broken.predicate, statement.span))
+            case tree.Claim():
+                into.claims.append(_lower_claim(names, statement))
             case tree.Test():
                 into.tests.append(_lower_test(names, statement))
 
@@ -67,6 +71,23 @@ def goal(names: Names, body: tree.Term, span: Span, into: Lowered) -> core.Atom:
     head = hidden_atom(core.Role.GOAL, (), span)
     clause.add(head, clause.bodies.alternatives(body))
     return head
+
+
+def _lower_claim(names: Names, claim: tree.Claim) -> core.Claim:
+    """A claim is violated where its body holds and its condition does not."""
+    condition, own = claim.condition, Lowered()
+    contrary: tree.Term = tree.Operation(condition.span, "\\+", (condition,))
+    if _is(condition, "\\+"):
+        contrary = condition.args[0]
+    parts = (contrary,) if claim.body is None else (claim.body, contrary)
+    clause = _Clause(names, claim.span, own)
+    branches = clause.bodies.alternatives(tree.Operation(claim.span, ",", parts))
+    bound = bound_in_all(with_scopes(branch, ()) for branch in branches)
+    shown = tuple(name for name in clause.bodies.scope.places if name in bound and name[0] != "_")
+    head = hidden_atom(core.Role.GOAL, tuple(map(core.Var, shown)), claim.span)
+    clause.add(head, branches)
+    kind = core.ClaimKind(claim.keyword)
+    return core.Claim(kind, claim.span, head.predicate, shown, tuple(own.rules))
 
 
 def ask(names: Names, asked: tree.Term, span: Span, into: Lowered) -> None:
@@ -167,10 +188,23 @@ class _Clause:
             )
             place = program.definitions[term.name][len(term.args)]
             raise mistake("wrong-type", term.span, message, [(place, "declared here")])
+        self._check_derived_arity(term)
         atom = self.bodies.atom(term)
         if atom.predicate.arity == 3 and term.name in program.relations:
             return replace(atom, predicate=atom.predicate._replace(role=core.Role.STATED))
         return atom
+
+    def _check_derived_arity(self, head: tree.Compound) -> None:
+        program = self.names.program
+        named = (core.Predicate(head.name, arity) for arity in self.names.arities(head.name))
+        declared = [program.derived[each] for each in named if each in program.derived]
+        if declared and core.Predicate(head.name, len(head.args)) not in program.derived:
+            arity = declared[0].predicate.arity
+            counts = f"{arity} argument{'s' * (arity != 1)}, not {len(head.args)}"
+            message = f"`{head.name}` is declared with {counts}"
+            raise mistake(
+                "wrong-arity", head.name_span, message, [(declared[0].span, "declared here")]
+            )
 
     def _checked(
         self, branches: list[core.Body], needed: list[core.Expression], given: Sequence[str] = ()

@@ -1,141 +1,24 @@
 """Reads types, inputs and the output, and records which predicates exist."""
 
 import math
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from .._core.functions import Function
 from .._core.operations import NAMED_FUNCTIONS
-from .._core.program import Index, Input, Output, Predicate, Program, Role, Supplied
-from .._diagnostics import Diagnostic, RulesError, diagnose, did_you_mean, mistake
+from .._core.program import Derived, Index, Input, Predicate, Program, Role, Supplied
+from .._diagnostics import RulesError, diagnose, did_you_mean, mistake
 from .._graphs import components
-from .._limits import MAX_LEARNED_WEIGHTS, MAX_TYPE_MEMBERS
+from .._limits import MAX_LEARNED_WEIGHTS
 from .._source import Span
 from .._syntax import tree
-from .._values import Row, Value, show
-from .expressions import constant
+from .._tables.columns import Heading
+from .._values import Row
+from .names import Names, duplicate
 from .own_terms import own_terms
-from .tables import headings_of, table_of
+from .tables import table_of
+from .written_types import WrittenTypes
 
 DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
-
-
-class Names:
-    """Resolves names against a program, and gathers the errors of checking it."""
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.errors: list[Diagnostic] = []
-        # Words whose definition may be lost in an earlier error: their uses are not reported.
-        self.doubtful: set[str] = set()
-        self.local: dict[str, dict[int, Span]] = {}
-        self.own_terms = set(program.own_terms)
-        self._suggestions: dict[str, str] = {}
-
-    @contextmanager
-    def gathering(self) -> Iterator[None]:
-        try:
-            yield
-        except RulesError as error:
-            self.errors += error.diagnostics
-
-    def doubt(self, span: Span) -> None:
-        self.doubtful.update(word.lower() for word in re.findall(r"\w+", span.text))
-
-    def arities(self, name: str) -> dict[int, Span]:
-        known = self.program.definitions.get(name, {})
-        return known | self.local[name] if name in self.local else known
-
-    def is_doubtful(self, name: str) -> bool:
-        return name.lower() in self.doubtful or not self.program.parsed.has_all_imports
-
-    def predicate(self, name: str, arity: int, span: Span) -> Predicate:
-        arities = self.arities(name)
-        if arity in arities or self.is_doubtful(name):
-            return Predicate(name, arity)
-        if arities:
-            counts = " or ".join(map(str, sorted(arities)))
-            message = f"`{name}` takes {counts} argument{'s' * (counts != '1')}, not {arity}"
-            related = [(place, "defined here") for place in arities.values()]
-            raise mistake("wrong-arity", span, message, related)
-        if name not in self._suggestions:
-            # Each search reads every name, so a file full of mistakes gets only the first hundred.
-            known = [*self.program.definitions, "between", "size", "composes", "true", "append"]
-            known += ["missing", "contains", "starts_with"]
-            otherwise = "give it a fact or a rule, or declare it as an input"
-            if name in self.program.types:
-                known, otherwise = [], f"it is a type, so write `X in {name}`"
-            if name in self.program.functions or (name, arity) in NAMED_FUNCTIONS:
-                known, otherwise = [], f"it is a function, so write `Y is {name}(...)`"
-            if (name, arity) == ("member", 2):
-                known, otherwise = [], "write `X in List`"
-            affordable = len(self._suggestions) < 100
-            self._suggestions[name] = did_you_mean(name, known if affordable else [], otherwise)
-        message = f"`{name}/{arity}` is not defined{self._suggestions[name]}"
-        raise mistake("undefined-predicate", span, message)
-
-    def named_type(self, term: tree.Compound) -> Row:
-        if term.name in self.program.types:
-            return self.program.types[term.name]
-        if term.name == "int":
-            advice = "give a range such as `0..9`"
-            message = f"`int` has no end, so it is only for an input's index; {advice}"
-        elif term.name == "any":
-            message = "`any` is only for an input's index, as in `neural edge(any, any).`"
-        elif term.name in ("float", "real"):
-            message = f"unknown type `{term.name}`; for a real number, write `given x -> number.`"
-        elif term.name == "number":
-            message = "`number` stands only after the arrow, as in `given income -> number.`"
-        else:
-            advice = did_you_mean(term.name, self.program.types, "declare it with `type`")
-            message = f"unknown type `{term.name}`{advice}"
-        if self.is_doubtful(term.name):
-            raise RulesError([])
-        raise mistake("wrong-type", term.span, message)
-
-    def domain(self, term: tree.Term) -> Row:
-        """Return the members of a type expression, in order."""
-        members: dict[Value, None] = {}
-        for part in tree.operands(term, "|"):
-            members.update(dict.fromkeys(self._part(part)))
-            _refuse_large_type(len(members), term.span)
-        if not members:
-            raise mistake("wrong-type", term.span, f"{term.span.quote} has no members")
-        return tuple(members)
-
-    def _part(self, part: tree.Term) -> Row:
-        match part:
-            case tree.Compound(args=()):
-                return self.named_type(part)
-            case tree.Operation(operator="..", args=(first, last)):
-                low, high = constant(first), constant(last)
-                if not isinstance(low, int) or not isinstance(high, int):
-                    raise mistake("wrong-type", part.span, "a range runs between whole numbers")
-                _refuse_large_type(high - low + 1, part.span)
-                return tuple(range(low, high + 1))
-            case tree.Operation(operator="{}"):
-                places: dict[Value, Span] = {}
-                for member in part.args:
-                    value = constant(member)
-                    if value in places:
-                        self.errors.append(_duplicate(show(value), member.span, places[value]))
-                    places[value] = member.span
-                return tuple(places)
-        raise not_a_type(part)
-
-    def output(self, declaration: tree.Declaration) -> Output:
-        name, arity = declaration.name, declaration.arity
-        types = None if arity is not None else tuple(map(self.domain, declaration.axes))
-        _refuse_large_type(math.prod(map(len, types or ())), declaration.span)
-        arity = len(declaration.axes) if arity is None else arity
-        return Output(self.predicate(name.name, arity, name.span), types, declaration.span)
-
-
-def not_a_type(term: tree.Term) -> RulesError:
-    message = f"expected a type's name, a range `0..9` or a set `{{a, b}}`, found {term.span.quote}"
-    return mistake("wrong-type", term.span, message)
 
 
 def declare(names: Names, supplied: Supplied) -> None:
@@ -150,10 +33,11 @@ def declare(names: Names, supplied: Supplied) -> None:
     declarations = _without_filled(declarations)
     _declare_types(names, _unique(names, declarations, "type", "relations"))
     inputs = _unique(names, declarations, "neural", "given", "reasoned", "learned", "facts")
+    types = WrittenTypes(names, {n: d for n, d in inputs.items() if d.keyword == "facts"})
     for name, declaration in inputs.items():
         with names.gathering():
             if declaration.keyword == "facts":
-                _declare_facts(names, declaration, supplied.facts.get(name))
+                _declare_facts(names, declaration, types.headings(name), supplied.facts.get(name))
             else:
                 _declare_input(names, declaration)
         if name not in program.definitions:
@@ -170,6 +54,10 @@ def declare(names: Names, supplied: Supplied) -> None:
         )
     for statement in program.parsed.statements:
         define_heads(statement, program.definitions, names)
+    for declaration in declarations:
+        if declaration.keyword == "derived":
+            with names.gathering():
+                _declare_derived(names, declaration, types.derived(declaration))
     defined = {name for name, _ in NAMED_FUNCTIONS} & {*program.definitions, *program.types}
     names.own_terms = program.own_terms = own_terms(program.parsed.statements) | defined
     _declare_output(names, [d for d in declarations if d.keyword == "output"])
@@ -198,11 +86,6 @@ def define_heads(
             definitions.setdefault(head.name, {}).setdefault(len(head.args), head.name_span)
 
 
-def _duplicate(what: str, again: Span, first: Span) -> Diagnostic:
-    message = f"`{what}` is already declared at {first.place}; remove or rename one"
-    return diagnose("duplicate-declaration", again, message, [(first, "first declared here")])
-
-
 def _unique(
     names: Names, declarations: list[tree.Declaration], *keywords: str
 ) -> dict[str, tree.Declaration]:
@@ -212,7 +95,7 @@ def _unique(
         if declaration.keyword in keywords:
             first = found.setdefault(name.name, declaration)
             if first is not declaration:
-                names.errors.append(_duplicate(name.name, name.span, first.name.span))
+                names.errors.append(duplicate(name.name, name.span, first.name.span))
                 names.doubt(declaration.span)
     return found
 
@@ -307,10 +190,11 @@ def _is_built_in(names: Names, written: tree.Term, word: str) -> bool:
     return written.span.text == word and word not in names.program.types
 
 
-def _declare_facts(names: Names, declaration: tree.Declaration, source: object) -> None:
+def _declare_facts(
+    names: Names, declaration: tree.Declaration, headings: tuple[Heading, ...], source: object
+) -> None:
     program, name = names.program, declaration.name
-    types = {*program.types, *names.doubtful}
-    headings = program.headings[name.name] = headings_of(declaration, types, names.domain)
+    program.headings[name.name] = headings
     predicate = Predicate(name.name, len(headings))
     if declaration.table is None and source is None:
         _define(names, name, predicate.arity)
@@ -325,10 +209,25 @@ def _declare_facts(names: Names, declaration: tree.Declaration, source: object) 
     program.definitions.setdefault(name.name, {}).setdefault(predicate.arity, name.span)
 
 
+def _declare_derived(names: Names, declaration: tree.Declaration, derived: Derived) -> None:
+    program, name, predicate = names.program, declaration.name, derived.predicate
+    if predicate in program.derived:
+        raise RulesError([duplicate(name.name, name.span, program.derived[predicate].span)])
+    arities = program.definitions.get(name.name, {})
+    if arities and (name.name in program.inputs or name.name in program.headings):
+        raise RulesError([duplicate(name.name, name.span, next(iter(arities.values())))])
+    if not arities and not names.is_doubtful(name.name):
+        advice = did_you_mean(name.name, program.definitions, "give it a rule")
+        message = f"`{name.name}` is declared, but no rule derives it{advice}"
+        names.errors.append(diagnose("undefined-predicate", name.span, message))
+    program.derived[predicate] = derived
+    program.definitions.setdefault(name.name, {})[predicate.arity] = name.span
+
+
 def _define(names: Names, name: tree.Compound, arity: int) -> None:
     arities = names.program.definitions.get(name.name, {})
     if arity in arities:
-        raise RulesError([_duplicate(name.name, name.span, arities[arity])])
+        raise RulesError([duplicate(name.name, name.span, arities[arity])])
     names.program.definitions[name.name] = arities | {arity: name.span}
 
 
@@ -349,13 +248,7 @@ def _declare_output(names: Names, declarations: list[tree.Declaration]) -> None:
     own = [d for d in declarations if d.span.source is names.program.parsed.main]
     candidates = own or declarations
     for again in candidates[1:]:
-        names.errors.append(_duplicate("output", again.span, candidates[0].span))
+        names.errors.append(duplicate("output", again.span, candidates[0].span))
     for declaration in candidates[:1]:
         with names.gathering():
             names.program.output = names.output(declaration)
-
-
-def _refuse_large_type(size: int, span: Span) -> None:
-    if size > MAX_TYPE_MEMBERS:
-        message = f"this passes the limit of {MAX_TYPE_MEMBERS:,} members in a type"
-        raise mistake("too-large", span, message)

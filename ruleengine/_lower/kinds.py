@@ -12,7 +12,7 @@ from .._tables.columns import Column, Heading
 from .._tables.store import Facts
 from .._values import kind_of
 from .bodies import declared_types
-from .declarations import Names
+from .names import Names
 
 NUMBER, NAME, TERM, DATE = 1, 2, 4, 8
 _BITS = {"number": NUMBER, "name": NAME, "boolean": NAME, "term": TERM, "date": DATE, "missing": 0}

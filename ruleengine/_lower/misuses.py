@@ -18,7 +18,6 @@ from .._tables.store import Facts
 from .._values import FUNCTIONS, Boolean, Missing, Row, show, show_atom, show_decimal, show_some
 from .bodies import declared_types
 from .cells import cell_errors
-from .declarations import Names
 from .kinds import (
     DATE,
     NAME,
@@ -31,6 +30,7 @@ from .kinds import (
     shared_kinds,
     variable_kinds,
 )
+from .names import Names
 
 _WORDS = {NUMBER: "number", DATE: "date", NAME: "name", TERM: "list or a term"}
 _ONLY_OF_QUANTITIES = ("=:=", "=\\=")

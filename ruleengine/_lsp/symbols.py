@@ -69,7 +69,7 @@ class _Finder:
             yield Mention(Symbol(kind, name.name, arity), name.span, keyword != "output")
         domains = tree.terms_of(declaration)[1:]
         if keyword == "facts":
-            written = (tree.column_parts(column)[1] for column in declaration.axes)
+            written = (tree.column_parts(column).type for column in declaration.axes)
             built_in = set(TYPES) - set(self.program.types)
             domains = [each for each in written if each and each.span.text not in built_in]
         for domain in domains:

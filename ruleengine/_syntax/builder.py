@@ -74,10 +74,14 @@ class Builder(Transformer[Token, tree.Statement]):
 
     axes = columns = sources = items = arguments
 
-    def column(self, header: Term, domain: Term | None, optional: Token | None) -> Term:
+    def column(
+        self, key: Token | None, header: Term, domain: Term | None, optional: Token | None
+    ) -> Term:
         column = header if domain is None else _run_of(":", (header, domain))
         if optional:
-            return Operation(column.span.through(self._span(optional)), "?", (column,))
+            column = Operation(column.span.through(self._span(optional)), "?", (column,))
+        if key:
+            column = Operation(self._span(key).through(column.span), "key", (column,))
         return column
 
     def list_of(
@@ -134,6 +138,16 @@ class Builder(Transformer[Token, tree.Statement]):
     def never(self, body: Term) -> tree.Statement:
         return tree.Never(self.statement, body)
 
+    def claim(self, keyword: Token, condition: Term, body: Term | None) -> tree.Statement:
+        return tree.Claim(self.statement, keyword.value, condition, body)
+
+    def derived(
+        self, name: Term, axes: tuple[Term, ...], value: Term | None, optional: Token | None
+    ) -> tree.Statement:
+        return Declaration(
+            self.statement, "derived", _named(name), axes, value, is_optional=optional is not None
+        )
+
     def named_type(self, name: Term, equals: Token, domain: Term) -> tree.Statement:
         self._require(equals, "=")
         return Declaration(self.statement, "type", _named(name), domain=domain)
@@ -178,7 +192,7 @@ class Builder(Transformer[Token, tree.Statement]):
             message = f"give the number of arguments, as in `{keyword} {name.span.text}/1.`"
             raise mistake("syntax", name.span, message)
         for column in axes:
-            axis = tree.column_parts(column)[0]
+            axis = tree.column_parts(column).header
             if keyword != "facts" and axis is not column:
                 message = "an output lists its types alone, as in `output answer(kin).`"
                 raise mistake("syntax", column.span, message)

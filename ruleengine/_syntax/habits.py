@@ -19,6 +19,9 @@ KEYWORDS = [
     "test",
     "never",
     "expect",
+    "derived",
+    "assert",
+    "assume",
 ]
 _RULE_ARROW = "a rule is written `head :- body.`, with the conclusion first"
 

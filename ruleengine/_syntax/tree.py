@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
 
 from .._source import Span
 from .._values import Number, Row
@@ -38,8 +39,8 @@ class Compound:
 class Operation:
     """An operator with its operands; `,`, `;`, `|`, `{}` and `[]` take any number.
 
-    `[|]` is a list whose last operand is its tail. `:` gives a column a type, and `?` makes it
-    optional.
+    `[|]` is a list whose last operand is its tail. `:` gives a column a type, `?` makes it
+    optional, and `key` makes it a key.
     """
 
     span: Span
@@ -77,6 +78,16 @@ class Equivalence:
 class Never:
     span: Span
     body: Term
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """`assert` or `assume`."""
+
+    span: Span
+    keyword: str
+    condition: Term
+    body: Term | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +152,7 @@ Statement = (
     Clause
     | Equivalence
     | Never
+    | Claim
     | Declaration
     | Facts
     | Import
@@ -158,19 +170,28 @@ def operands(term: Term, operator: str) -> list[Term]:
     return [term]
 
 
-def column_parts(column: Term) -> tuple[Term, Term | None, bool]:
-    """Return a column's header, its type if it has one, and whether it is optional."""
+class ColumnParts(NamedTuple):
+    header: Term
+    type: Term | None
+    is_optional: bool
+    is_key: bool
+
+
+def column_parts(column: Term) -> ColumnParts:
+    is_key = isinstance(column, Operation) and column.operator == "key"
+    if is_key:
+        [column] = operands(column, "key")
     is_optional = isinstance(column, Operation) and column.operator == "?"
     if is_optional:
         [column] = operands(column, "?")
     if isinstance(column, Operation) and column.operator == ":":
-        return column.args[0], column.args[1], is_optional
-    return column, None, is_optional
+        return ColumnParts(column.args[0], column.args[1], is_optional, is_key)
+    return ColumnParts(column, None, is_optional, is_key)
 
 
 def terms_of(statement: Statement) -> list[Term]:
     match statement:
-        case Clause(head=head, body=body):
+        case Clause(head=head, body=body) | Claim(condition=head, body=body):
             return [head] if body is None else [head, body]
         case Equivalence(left=left, right=right):
             return [left, right]

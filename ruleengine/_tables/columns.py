@@ -43,6 +43,9 @@ class Heading:
     Attributes:
         listed: The names that its type lists, which are data even if they look like a total's.
         habit: For rows that are added to a table: that of the table's column.
+        is_key: No two rows agree on all such columns.
+        references: The table whose keys its cells are. Its type is the one that the key declares.
+        is_whole: Its type is "number", and each cell is a whole one.
     """
 
     header: str = ""
@@ -51,6 +54,9 @@ class Heading:
     position: int = 0
     listed: Row = ()
     habit: str = ""
+    is_key: bool = False
+    references: str = ""
+    is_whole: bool = False
 
     @property
     def label(self) -> str:

@@ -1,0 +1,54 @@
+"""Turns a `derived` declaration into the claims that each index has one value of its type."""
+
+from collections.abc import Iterator
+from itertools import chain, product
+
+from .._analysis.binding import with_scopes
+from .._core import program as core
+from .._source import Span
+from .bodies import hidden_atom, key_atom
+
+
+def value_claims(program: core.Program, derived: core.Derived) -> Iterator[core.Claim]:
+    used = {table for each in derived.types for table in each.tables}
+    if not derived.has_value or not used <= program.headings.keys():
+        return
+    index = tuple(core.Var(f"Index{n + 1}") for n in range(len(derived.indices)))
+    value, other = core.Var("Value"), core.Var("Other")
+    first = core.Atom(derived.predicate, (*index, value), derived.span)
+    of_its_type = _of_type(program, value, derived.types[-1], derived.span)
+    if all(each.is_finite for each in derived.indices) and not derived.is_optional:
+        ranges = [
+            _of_type(program, variable, each, derived.span)
+            for variable, each in zip(index, derived.indices, strict=True)
+        ]
+        lacking = core.Negation(tuple((first, *test) for test in of_its_type), span=derived.span)
+        bodies = [(*chain.from_iterable(picked), lacking) for picked in product(*ranges)]
+        yield _claim(core.ClaimKind.HAS_VALUE, derived, index, bodies)
+    elif of_its_type != [()]:
+        mistyped = core.Negation(tuple(of_its_type), span=derived.span)
+        yield _claim(core.ClaimKind.HAS_VALUE, derived, index, [(first, mistyped)])
+    if derived.best is None:
+        second = core.Atom(derived.predicate, (*index, other), derived.span)
+        body = first, second, core.Comparison("\\=", value, other, derived.span)
+        yield _claim(core.ClaimKind.ONE_VALUE, derived, (*index, value, other), [body])
+
+
+def _of_type(
+    program: core.Program, variable: core.Var, wanted: core.ArgumentType, span: Span
+) -> list[core.Body]:
+    """Return the alternatives under which a variable has a type. Kinds are checked beforehand."""
+    if wanted == core.ArgumentType("whole", kinds=("whole",)):
+        return [(core.Comparison("=:=", core.Call("mod", (variable, 1)), 0, span),)]
+    if not wanted.is_finite:
+        return [()]
+    listed = [(core.Member(variable, (wanted.members,), span),)] if wanted.members else []
+    return [*listed, *((key_atom(program, table, variable, span),) for table in wanted.tables)]
+
+
+def _claim(
+    kind: core.ClaimKind, derived: core.Derived, args: tuple[core.Var, ...], bodies: list[core.Body]
+) -> core.Claim:
+    head, names = hidden_atom(core.Role.GOAL, args, derived.span), core.variables(args)
+    rules = tuple(core.Rule(head, with_scopes(body, names), derived.span) for body in bodies)
+    return core.Claim(kind, derived.span, head.predicate, tuple(names), rules, derived)
