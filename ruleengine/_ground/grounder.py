@@ -23,7 +23,7 @@ from .meter import Meter, too_large
 from .missing import missing_value
 from .plan import Step
 from .program import FALSE, TRUE, UNNAMED, Choice, Draft, GroundBody, GroundProgram
-from .question import Question
+from .question import Question, values_predicate
 
 Found = list[tuple[Row, GroundBody]]
 Entries = list[tuple[Row, int]]
@@ -90,6 +90,8 @@ class _Grounder:
 
     def add_inputs(self, question: Question) -> None:
         ground, program, stated = self.ground, self.plan.program, dict(question.facts)
+        if question.values:
+            self._add_facts(values_predicate(len(question.values)), [question.values])
         for name, rows in stated.items():
             predicate = program.facts.get(name) or program.inputs[name].predicate
             self._add_facts(predicate, sorted(rows, key=sort_key))

@@ -119,6 +119,11 @@ def _reaching(query: Query) -> Predicate:
     return Predicate(f"#reach{query.rows.name}", 0, Role.GOAL)
 
 
+def values_predicate(count: int) -> Predicate:
+    """Its one fact is a question's `values`, so that one plan serves all of them."""
+    return Predicate("#values", count, Role.BODY)
+
+
 class Question(NamedTuple):
     """An input with a shape becomes variables, unless `facts` lists its true atoms."""
 
@@ -130,6 +135,7 @@ class Question(NamedTuple):
     keys: tuple[tuple[str, tuple[Row, ...]], ...] = ()  # of each keyed input, in variables' order
     # The one answer is then True, in the worlds that derive these answers and no others.
     exactly: frozenset[Answer] | None = None
+    values: Row = ()  # that the caller gave to the queries' variables; see `values_predicate`
 
     @property
     def variable_shapes(self) -> Shapes:
