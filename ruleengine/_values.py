@@ -285,6 +285,10 @@ def show(value: object) -> str:
 
 def show_decimal(value: object) -> str:
     """As `show`, but 12.5 for 25/2. A fraction with no finite decimal, such as 1/3, stays one."""
+    if isinstance(value, tuple):
+        return f"[{','.join(map(show_decimal, value))}]"
+    if isinstance(value, Term):
+        return f"{show_atom(value.name, ())}({','.join(map(show_decimal, value.arguments))})"
     if not isinstance(value, Fraction):
         return show(value)
     places = value.denominator.bit_length()

@@ -51,6 +51,12 @@ class Table:
     def separator(self) -> str | None:
         return self.grid.separator
 
+    @property
+    def decimal_mark(self) -> str:
+        """The one that the table uses, or else the one that goes with its separator."""
+        marks = self.grid.decimal_marks or {"," if self.separator == ";" else "."}
+        return "," if marks == {","} else "."
+
     def error(self, line: int, cause: object) -> TableError:
         return self.grid.error(line, cause)
 
