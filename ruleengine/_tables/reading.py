@@ -10,9 +10,10 @@ from .columns import Column, Heading, typed_column
 from .files import TableError
 from .frames import is_frame
 from .python_rows import listed_rows, python_columns
-from .store import Facts
+from .store import FEW_ROWS, Facts
 from .stray_rows import may_have_totals, refuse_heading_row, refuse_note, refuse_totals
 from .tables import Table, header_key
+from .vectors import vector_of
 
 
 class Read(NamedTuple):
@@ -29,7 +30,10 @@ def facts_from(source: object, name: str, headings: Sequence[Heading]) -> Facts:
         return source
     found = read(source, name, f"<facts {name}>", headings)
     facts = Facts(found.name, columns=tuple(found.columns))
-    facts.add(list(zip(*found.values, strict=True)), found.lines)
+    if len(found.lines) > FEW_ROWS:
+        facts.add_vectors(list(map(vector_of, found.values)), found.lines)
+    else:
+        facts.add(list(zip(*found.values, strict=True)), found.lines)
     facts.last_line = found.lines[-1] if found.lines else 0
     return facts
 

@@ -6,16 +6,62 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from .._source import Span
-from .._values import Row, from_json, to_json
+from .._values import Missing, Row, from_json, to_json
 from .columns import Column, Heading
+from .vectors import Coded, Integers, Vector, repeated_rows, vector_of
 
 # A line of the table, a place in a rule file, or the place of a row that was added later.
 Where = int | Span | str
+FEW_ROWS = 256  # up to so many are quicker as tuples than as arrays
+
+
+class Block:
+    """Many distinct rows, column by column. The tables that `with_facts` makes share them."""
+
+    def __init__(self, vectors: Sequence[Vector], places: Sequence[Where] | Integers) -> None:
+        self.vectors, self.places, self.count = tuple(vectors), places, len(places)
+        self._sorted: dict[int, tuple[Integers, Integers]] = {}
+
+    def row(self, number: int) -> Row:
+        return tuple(vector.at(number) for vector in self.vectors)
+
+    def rows(self, numbers: Integers) -> list[Row]:
+        if len(numbers) < 16:
+            return list(map(self.row, numbers.tolist()))
+        return list(zip(*(vector.take(numbers).tolist() for vector in self.vectors), strict=True))
+
+    def where(self, number: int) -> Where:
+        place = self.places[number]
+        return int(place) if isinstance(place, np.integer) else place
+
+    def find(self, positions: Sequence[int], key: Row) -> Integers:
+        """Return the numbers of the rows with these values at these positions, in order."""
+        codes: dict[int, int] = {}
+        for position, value in zip(positions, key, strict=True):
+            if (code := self.vectors[position].code_of(value)) is None:
+                return np.empty(0, np.intp)
+            codes[position] = code
+        found = min(map(self._with_code, codes, codes.values()), key=len)
+        for position, code in codes.items() if len(codes) > 1 else ():
+            found = found[self.vectors[position].codes[found] == code]
+        return found
+
+    def _with_code(self, position: int, code: int) -> Integers:
+        if position not in self._sorted:
+            codes = self.vectors[position].codes
+            order = np.argsort(codes, kind="stable")
+            self._sorted[position] = order, codes[order].astype(np.int64)
+        order, ordered = self._sorted[position]
+        return order[ordered.searchsorted(code) : ordered.searchsorted(code + 1)]
 
 
 class Facts:
     """The rows of the table called `name`, or a long run of facts in a rule file.
+
+    The rows are those of `block` whose numbers are not in `gone`, and then those of `extra`.
 
     Attributes:
         columns: What each holds. Facts from a rule file have none, nor do those of older releases.
@@ -26,26 +72,76 @@ class Facts:
     def __init__(
         self, name: str, rows: dict[Row, Where] | None = None, columns: tuple[Column, ...] = ()
     ) -> None:
-        self.name, self.rows, self.columns = name, rows or {}, columns
+        self.name, self.extra, self.columns = name, rows or {}, columns
+        self.block: Block | None = None
+        self.gone = frozenset[int]()
         self.repeats: dict[Row, Where] = {}
         self.last_line = self.added = 0
         self._indexes: dict[tuple[int, ...], dict[Any, list[Row]]] = {}
 
+    @property
+    def count(self) -> int:
+        return len(self.extra) + (self.block.count - len(self.gone) if self.block else 0)
+
+    @cached_property
+    def vectors(self) -> tuple[Vector, ...]:
+        """The rows, column by column."""
+        extra = list(zip(*self.extra, strict=True))
+        if not self.block:
+            return tuple(map(vector_of, extra))
+        vectors = self.block.vectors
+        if self.gone:
+            vectors = tuple(vector.take(self._kept) for vector in vectors)
+        if not extra:
+            return vectors
+        return tuple(vector.extended(own) for vector, own in zip(vectors, extra, strict=True))
+
+    @cached_property
+    def rows(self) -> dict[Row, Where]:
+        """Each row's place. For a large table, this is much slower than `vectors`."""
+        if not self.block:
+            return self.extra
+        return dict(zip(self.block.rows(self._kept), self._places(), strict=False)) | self.extra
+
+    @property
+    def has_gaps(self) -> bool:
+        coded = (vector.values for vector in self.vectors if isinstance(vector, Coded))
+        return any(Missing in map(type, values) for values in coded)
+
+    @cached_property
+    def _kept(self) -> Integers:
+        return np.delete(np.arange(self.block.count if self.block else 0), list(self.gone))
+
+    def _places(self) -> list[Where]:
+        kept = map(self.block.where, self._kept.tolist()) if self.block else ()
+        return [*kept, *self.extra.values()]
+
+    def _found(self, positions: Sequence[int], key: Row) -> Integers:
+        assert self.block
+        found = self.block.find(positions, key)
+        return found[[n not in self.gone for n in found.tolist()]] if self.gone else found
+
     def matching(self, positions: tuple[int, ...], key: Row) -> Collection[Row]:
         """Return the rows with these values at these positions."""
-        if not positions or not self.rows:
+        if not positions:
             return self.rows
+        extra = self._matching_extra(positions, key) if self.extra else ()
+        return [*self.block.rows(self._found(positions, key)), *extra] if self.block else extra
+
+    def _matching_extra(self, positions: tuple[int, ...], key: Row) -> Collection[Row]:
         if positions not in self._indexes:
-            if len(positions) == len(next(iter(self.rows))):
-                return [key] if key in self.rows else []
+            if len(positions) == len(next(iter(self.extra))):
+                return [key] if key in self.extra else []
             index: dict[Any, list[Row]] = {}
-            for own, row in zip(map(itemgetter(*positions), self.rows), self.rows, strict=True):
+            for own, row in zip(map(itemgetter(*positions), self.extra), self.extra, strict=True):
                 index.setdefault(own, []).append(row)
             self._indexes[positions] = index
         return self._indexes[positions].get(key if len(key) > 1 else key[0], ())
 
     def place(self, row: Row) -> str:
-        return self.spelt(self.rows[row])
+        if row in self.extra or not self.block:
+            return self.spelt(self.extra[row])
+        return self.spelt(self.block.where(self._found(range(len(row)), row)[0]))
 
     def spelt(self, where: Where) -> str:
         if isinstance(where, int):
@@ -53,37 +149,47 @@ class Facts:
         return where.place if isinstance(where, Span) else where
 
     def copy(self) -> "Facts":
-        """The copy shares the lists in the indexes, which `add` and `remove` never change."""
-        other = Facts(self.name, self.rows.copy(), self.columns)
-        other.repeats, other.last_line, other.added = (
-            self.repeats.copy(),
-            self.last_line,
-            self.added,
-        )
-        other._indexes = {positions: index.copy() for positions, index in self._indexes.items()}
+        """Only a copy that nothing has read yet may be changed."""
+        other = Facts(self.name, self.extra.copy(), self.columns)
+        other.block, other.gone, other.repeats = self.block, self.gone, self.repeats
+        other.last_line, other.added = self.last_line, self.added
         return other
 
     def add(self, rows: Sequence[Row], places: Sequence[Where]) -> None:
-        if len(rows) > len(self.rows) // 100:
-            self._indexes.clear()  # building them again is then quicker
-        before, first_place = len(self.rows), self.rows.setdefault
-        firsts = list(map(first_place, rows, places))
-        if len(self.rows) == before + len(rows) and not self._indexes:
-            return
-        for row, first, place in zip(rows, firsts, places, strict=True):
-            if first != place:
-                self.repeats.setdefault(row, place)
-                continue
-            for positions, index in self._indexes.items():
-                key = itemgetter(*positions)(row)
-                index[key] = [*index.get(key, ()), row]
+        repeats: dict[Row, Where] = {}
+        for row, place in zip(rows, places, strict=True):
+            if row in self.extra or (self.block and len(self._found(range(len(row)), row))):
+                repeats.setdefault(row, place)
+            else:
+                self.extra[row] = place
+        if repeats:
+            self.repeats = repeats | self.repeats
+        self._indexes.clear()
+
+    def add_vectors(self, vectors: Sequence[Vector], places: Sequence[Where] | Integers) -> None:
+        """Make one block of all the rows."""
+        if self.count:
+            pairs = zip(self.copy().vectors, vectors, strict=True)
+            vectors = [own.extended(more.tolist()) for own, more in pairs]
+            places = [*self.copy()._places(), *map(Block((), places).where, range(len(places)))]
+        block = Block(vectors, places)
+        later, _ = repeated_rows(vectors)
+        if len(later):
+            repeats: dict[Row, Where] = {}
+            for row, number in zip(block.rows(later), later.tolist(), strict=True):
+                repeats.setdefault(row, block.where(number))
+            self.repeats = repeats | self.repeats
+            kept = np.delete(np.arange(block.count), later)
+            places = np.fromiter(places, object if isinstance(places, list) else np.int64)[kept]
+            block = Block([vector.take(kept) for vector in vectors], places)
+        self.block, self.gone, self.extra, self._indexes = block, frozenset(), {}, {}
 
     def remove(self, row: Row) -> None:
-        del self.rows[row]
-        self.repeats.pop(row, None)
-        for positions, index in self._indexes.items():
-            key = itemgetter(*positions)(row)
-            index[key] = [other for other in index[key] if other != row]
+        if self.extra.pop(row, None) is None:
+            self.gone |= {int(self._found(range(len(row)), row)[0])}
+        if row in self.repeats:
+            self.repeats = {other: place for other, place in self.repeats.items() if other != row}
+        self._indexes.clear()
 
     @cached_property
     def digest(self) -> str:
