@@ -1,7 +1,7 @@
 """The checked program: a small core of rules into which all syntax is lowered."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple, TypeGuard
@@ -333,12 +333,16 @@ class Expectation:
 
 @dataclass(frozen=True)
 class Test:
+    """`tables` take the place of the program's own. `sizes` are by input and axis."""
+
     name: str
     span: Span
-    rules: list[Rule]
-    input_facts: list[Atom]
-    evidence: list[Evidence]
-    expectations: list[Expectation]
+    rules: list[Rule] = field(default_factory=list)
+    evidence: list[Evidence] = field(default_factory=list)
+    input_facts: list[Atom] = field(default_factory=list)
+    tables: dict[str, Facts] = field(default_factory=dict)
+    sizes: dict[tuple[str, int], int] = field(default_factory=dict)
+    expectations: list[Expectation] = field(default_factory=list)
 
 
 class Supplied(NamedTuple):
@@ -378,6 +382,12 @@ class Program:
     def key_of(self, table: str) -> tuple[int, ...]:
         """Return the positions of the `key` columns of some declared facts."""
         return tuple(each.position for each in self.headings[table] if each.is_key)
+
+    def with_tables(self, tables: Mapping[str, Facts]) -> "Program":
+        """Return the same rules, with other rows in some of the tables."""
+        new = {self.tables[name]: facts for name, facts in tables.items()}
+        stored = {predicate: new.get(facts, facts) for predicate, facts in self.stored.items()}
+        return replace(self, tables={**self.tables, **tables}, stored=stored) if new else self
 
     @cached_property
     def by_head(self) -> dict[Predicate, list[Rule]]:

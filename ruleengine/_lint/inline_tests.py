@@ -18,9 +18,11 @@ from .registry import Subject, reports
 def failed_tests(subject: Subject) -> Iterator[Diagnostic]:
     """An `expect` in a `test` block does not hold.
 
-    A test's facts are added to the rules. Input atoms that it does not state are false, and an
-    input's size is its largest index plus one. Its keys are those of its atoms, and any that a
-    `key` fact adds. `expect a = 0.25` allows a difference of 1e-6.
+    A test's facts are added to the rules. If it states rows of a table it sees only those, and
+    after `no orders.` it sees none. A `_` in a row is an empty cell. Input atoms that it does not
+    state are false. An input's size is its largest index plus one, or what a `size` fact gives. Its
+    keys are those of its atoms, and any that a `key` fact adds.
+    `expect a = 0.25` allows a difference of 1e-6.
 
     ```rules
     neural digit(0..1) -> 0..9.
@@ -84,6 +86,14 @@ def _instead(question: Question, predicate: Predicate) -> str:
     return f"; the rules give {listed or f'no `{predicate}` at all'}"
 
 
+def _size(test: Test, name: str, axis: int, rows: set[Row]) -> int:
+    least = 1 + max((int(str(row[axis])) for row in rows), default=-1)
+    if (size := test.sizes.get((name, axis), least)) < least:
+        message = f"this test gives `{name}` the size {size}, but states its index {least - 1}"
+        raise mistake("wrong-type", test.span, message)
+    return size
+
+
 def _question(program: Program, test: Test) -> Question:
     perceived = {name: i for name, i in program.inputs.items() if i.kind != "reasoned"}
     rows: dict[str, set[Row]] = {name: set() for name in perceived}
@@ -106,16 +116,16 @@ def _question(program: Program, test: Test) -> Question:
             keys[declared.name][index] = None
     shapes = {
         name: tuple(
-            1 + max((int(str(row[axis])) for row in rows[name]), default=-1)
-            if members is None
-            else len(members)
+            _size(test, name, axis, rows[name]) if members is None else len(members)
             for axis, members in enumerate(declared.axes)
         )
         for name, declared in perceived.items()
         if not declared.key_types
     }
     queries = tuple(Query(each.holds, each.holds, pattern=False) for each in test.expectations)
-    goals = Goals(program, None, queries, tuple(test.rules), tuple(test.evidence))
+    goals = Goals(
+        program.with_tables(test.tables), None, queries, tuple(test.rules), tuple(test.evidence)
+    )
     facts = tuple((name, frozenset(own)) for name, own in rows.items())
     listed = tuple((name, tuple(own)) for name, own in keys.items())
     return Question(goals, tuple(shapes.items()), facts, keys=listed)

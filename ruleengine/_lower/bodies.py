@@ -218,6 +218,8 @@ class Bodies:
         if term.name == "between":
             low, high, item = map(self.scope.bound, term.args)
             return (core.Member(item, (core.Range(low, high),)),)
+        if term.name == "size":
+            return self.flattened(self.size(term))
         args = tuple(map(self.scope.expression, term.args))
         if term.name == "length":
             return (core.Comparison("=", args[1], core.Call(core.LENGTH, args[:1])),)
@@ -227,12 +229,10 @@ class Bodies:
             if not self.names.program.relations:
                 self.names.predicate(term.name, 3, term.name_span)
             return self.flattened(core.Atom(core.COMPOSES, args, term.span))
-        if term.name == "size":
-            return self.flattened(self._size(term, args))
         return () if term.name == "true" else (ALWAYS_FALSE,)
 
-    def _size(self, term: tree.Compound, args: tuple[core.Expression, ...]) -> core.Atom:
-        inputs = self.names.program.inputs
+    def size(self, term: tree.Compound) -> core.Atom:
+        inputs, args = self.names.program.inputs, tuple(map(self.scope.expression, term.args))
         name, axis = args[0], args[1] if len(args) == 3 else 0
         if name not in inputs:
             if self.names.is_doubtful(str(name)):

@@ -21,6 +21,7 @@ from .declarations import declare
 from .derived import value_claims
 from .expressions import constant
 from .gaps import ignore_gaps_in_bundled_rules
+from .inline_tests import lower_test
 from .kinds import infer
 from .misuses import type_errors
 from .names import Names
@@ -38,12 +39,13 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
         program.disjunctions,
         program.queries,
         program.evidence,
-        program.tests,
         program.claims,
     )
     for statement in parsed.statements:
-        if not isinstance(statement, tree.Test) or statement.span.source is parsed.main:
+        if not isinstance(statement, tree.Test):
             lower(names, statement, lowered)
+        elif statement.span.source is parsed.main:
+            program.tests.append(lower_test(names, statement))
     stated = [rule for claim in program.claims for rule in claim.rules]
     for derived in program.derived.values():
         program.claims += value_claims(program, derived)

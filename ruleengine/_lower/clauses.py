@@ -1,8 +1,7 @@
-"""Lowers clauses, queries, evidence and tests to core rules."""
+"""Lowers clauses, queries, evidence and claims to core rules."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 
 from .._analysis.binding import bound_by, bound_in_all, unbound, with_scopes
 from .._core import program as core
@@ -13,9 +12,8 @@ from .._syntax import tree
 from .._syntax.facts import as_clause
 from .._tables.store import Facts
 from .bodies import Bodies, declared_types, hidden_atom
-from .declarations import DIRECTIVES, define_heads
+from .declarations import DIRECTIVES
 from .disjunctions import read_disjunction
-from .expressions import constant
 from .names import Names
 
 
@@ -27,7 +25,6 @@ class Lowered:
     disjunctions: list[core.AnnotatedDisjunction] = field(default_factory=list)
     queries: list[core.Query] = field(default_factory=list)
     evidence: list[core.Evidence] = field(default_factory=list)
-    tests: list[core.Test] = field(default_factory=list)
     claims: list[core.Claim] = field(default_factory=list)
 
 
@@ -46,8 +43,6 @@ def lower(names: Names, statement: tree.Statement, into: Lowered) -> None:
                 into.evidence.append(core.Evidence(broken.predicate, statement.span))
             case tree.Claim():
                 into.claims.append(_lower_claim(names, statement))
-            case tree.Test():
-                into.tests.append(_lower_test(names, statement))
 
 
 def _store(names: Names, run: tree.Facts, into: Lowered) -> None:
@@ -77,7 +72,7 @@ def _lower_claim(names: Names, claim: tree.Claim) -> core.Claim:
     """A claim is violated where its body holds and its condition does not."""
     condition, own = claim.condition, Lowered()
     contrary: tree.Term = tree.Operation(condition.span, "\\+", (condition,))
-    if _is(condition, "\\+"):
+    if tree.is_operation(condition, "\\+"):
         contrary = condition.args[0]
     parts = (contrary,) if claim.body is None else (claim.body, contrary)
     clause = _Clause(names, claim.span, own)
@@ -108,9 +103,9 @@ class _Clause:
                 self._evidence(head, body)
             return
         options = tree.operands(head, ";")
-        weighted = [(o.args[0], o.args[1]) for o in options if _is(o, "::")]
+        weighted = [(o.args[0], o.args[1]) for o in options if tree.is_operation(o, "::")]
         if weighted and len(weighted) < len(options):
-            plain = next(option for option in options if not _is(option, "::"))
+            plain = next(option for option in options if not tree.is_operation(option, "::"))
             advice = "give one to every alternative or none"
             message = f"{plain.span.quote} has no probability; {advice}"
             raise mistake("bad-probability", plain.span, message)
@@ -286,7 +281,7 @@ class _Clause:
                 message = f"evidence is `true` or `false`, not {head.args[1].span.quote}"
                 raise mistake("wrong-type", head.args[1].span, message)
             holds = word == "true"
-        while _is(stated, "\\+"):
+        while tree.is_operation(stated, "\\+"):
             stated, holds = stated.args[0], not holds
         branches = self.bodies.alternatives(body)
         atom = self._stated_atom(stated)
@@ -299,67 +294,14 @@ class _Clause:
         self.into.evidence.append(core.Evidence(broken.predicate, self.span))
 
 
-def _is(term: tree.Term, operator: str) -> bool:
-    return isinstance(term, tree.Operation) and term.operator == operator
-
-
 def _not_a_head(term: tree.Term) -> RulesError:
     advice = "a head is an atom such as `parent(X, Y)`"
-    if _is(term, "<") and term.args[1].span.text.startswith("-"):
+    if tree.is_operation(term, "<") and term.args[1].span.text.startswith("-"):
         advice = "write `:-` for if, not `<-`"
-    elif _is(term, "\\+"):
+    elif tree.is_operation(term, "\\+"):
         advice = "to rule something out, write `never body.`"
-    elif _is(term, "::"):
+    elif tree.is_operation(term, "::"):
         advice = "separate probabilistic alternatives with `;`"
     elif isinstance(term, tree.Variable):
         advice = "a predicate's name begins in lower case"
     return mistake("syntax", term.span, f"{term.span.quote} cannot be a head; {advice}")
-
-
-def _lower_test(names: Names, test: tree.Test) -> core.Test:
-    program, own = names.program, Lowered()
-    input_facts, expectations = [], []
-    stated = [*program.facts, *(n for n, i in program.inputs.items() if i.kind != "reasoned")]
-    for item in test.items:
-        define_heads(item, names.local, names)
-    for name in [*program.inputs, *program.facts]:
-        names.local.pop(name, None)
-    if core.KEY not in program.definitions and any(i.key_types for i in program.inputs.values()):
-        names.local.pop(core.KEY, None)
-        stated.append(core.KEY)
-    for item in test.items:
-        with names.gathering():
-            if isinstance(item, tree.Expectation):
-                expectations.append(_lower_expectation(names, item, own))
-            elif (
-                item.body is None
-                and isinstance(head := item.head, tree.Compound)
-                and head.name in stated
-            ):
-                bodies = Bodies(names, item.span)
-                is_key = head.name == core.KEY and bodies.is_built_in(head)
-                atom = bodies.key(head) if is_key else bodies.atom(head)
-                input_facts.append(replace(atom, args=tuple(map(constant, head.args))))
-            else:
-                lower(names, item, own)
-    names.local.clear()
-    return core.Test(test.name, test.span, own.rules, input_facts, own.evidence, expectations)
-
-
-def _lower_expectation(names: Names, item: tree.Expectation, into: Lowered) -> core.Expectation:
-    claim, tolerance = item.claim, 1e-9
-    probability: int | Fraction = 1
-    if _is(claim, "=") and isinstance(claim.args[0], tree.Compound):
-        claim, stated = claim.args
-        value = constant(stated)
-        if not isinstance(value, int | Fraction) or not 0 <= value <= 1:
-            message = f"a probability is a number from 0 to 1, not {stated.span.quote}"
-            raise mistake("bad-probability", stated.span, message)
-        probability = value
-        if value not in (0, 1):
-            tolerance = 1e-6
-    elif _is(claim, "\\+"):
-        claim, probability = claim.args[0], 0
-    return core.Expectation(
-        goal(names, claim, item.span, into).predicate, probability, tolerance, item.span
-    )

@@ -218,6 +218,9 @@ class Builder(Transformer[Token, tree.Statement]):
     def expectation(self, claim: Term) -> tree.Statement:
         return tree.Expectation(self.statement, claim)
 
+    def no_rows(self, table: Term) -> tree.Statement:
+        return tree.NoRows(self.statement, _named(table))
+
     def test_closing(self, brace: Token) -> tree.Statement:
         return tree.TestEnd(self.statement)
 

@@ -42,10 +42,10 @@ def parse(source: Source) -> tuple[list[tree.Statement], list[Diagnostic]]:
     pieces, errors = parse_flat(source, in_runs=True)
     statements: list[tree.Statement] = []
     test: tree.Test | None = None
-    items: list[tree.Clause | tree.Expectation] = []
+    items: list[tree.TestItem] = []
     complete = True
     for piece in pieces:
-        if test and isinstance(piece, tree.Clause | tree.Expectation):
+        if test and isinstance(piece, tree.TestItem):
             items.append(piece)
         elif test and isinstance(piece, tree.Facts):
             items += [as_clause(*fact) for fact in piece.items]
@@ -65,7 +65,7 @@ def parse(source: Source) -> tuple[list[tree.Statement], list[Diagnostic]]:
                 test, items = piece, []
         elif isinstance(piece, tree.Test):
             test, items, complete = piece, [], True
-        elif isinstance(piece, tree.Expectation | tree.TestEnd):
+        elif isinstance(piece, tree.Expectation | tree.NoRows | tree.TestEnd):
             if complete:
                 message = f'{piece.span.quote} belongs to a test: `test "name" {{ ... }}`'
                 errors.append(diagnose("syntax", piece.span, message))

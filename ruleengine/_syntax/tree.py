@@ -130,10 +130,21 @@ class Expectation:
 
 
 @dataclass(frozen=True, slots=True)
+class NoRows:
+    """`no table.` in a test."""
+
+    span: Span
+    table: Compound
+
+
+TestItem = Clause | Expectation | NoRows
+
+
+@dataclass(frozen=True, slots=True)
 class Test:
     span: Span
     name: str
-    items: tuple[Clause | Expectation, ...] = ()
+    items: tuple[TestItem, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,10 +168,15 @@ Statement = (
     | Facts
     | Import
     | Expectation
+    | NoRows
     | Test
     | TestEnd
     | Unreadable
 )
+
+
+def is_operation(term: Term, operator: str) -> bool:
+    return isinstance(term, Operation) and term.operator == operator
 
 
 def operands(term: Term, operator: str) -> list[Term]:
@@ -178,13 +194,13 @@ class ColumnParts(NamedTuple):
 
 
 def column_parts(column: Term) -> ColumnParts:
-    is_key = isinstance(column, Operation) and column.operator == "key"
+    is_key = is_operation(column, "key")
     if is_key:
         [column] = operands(column, "key")
-    is_optional = isinstance(column, Operation) and column.operator == "?"
+    is_optional = is_operation(column, "?")
     if is_optional:
         [column] = operands(column, "?")
-    if isinstance(column, Operation) and column.operator == ":":
+    if is_operation(column, ":"):
         return ColumnParts(column.args[0], column.args[1], is_optional, is_key)
     return ColumnParts(column, None, is_optional, is_key)
 
