@@ -27,8 +27,8 @@ def main(name: str = "distilbert/distilgpt2", texts: int = 4) -> dict[str, float
         classes[token] = number
     prompt = tokenizer("On Sunday morning", return_tensors="pt")
     reasoner = Reasoner(rules("guided.rules"))
-    end = tokenizer.eos_token_id
-    guide = Guide(reasoner, "word", classes=classes, length=LENGTH, end=end)
+    end, before = tokenizer.eos_token_id, prompt["input_ids"].shape[1]
+    guide = Guide(reasoner, "word", classes=classes, length=LENGTH, end=end, prompt_length=before)
 
     def timed(ids: Tensor, scores: Tensor) -> Tensor:
         started = time.perf_counter()
@@ -43,7 +43,7 @@ def main(name: str = "distilbert/distilgpt2", texts: int = 4) -> dict[str, float
             **prompt,
             **options,
             logits_processor=[timed],
-            max_new_tokens=LENGTH,
+            max_new_tokens=LENGTH + 1,
             num_return_sequences=texts,
             pad_token_id=end,
         )

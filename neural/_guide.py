@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from numbers import Integral
 
 import torch
 from torch import Tensor
@@ -28,8 +29,9 @@ class Guide:
         classes: The class index of each token id. Any ids beyond these are banned.
         length: The most tokens that a text may have, not counting its end token.
         end: The token id or ids that end a text. With `None`, every text has `length` tokens.
-        prompt_length: The number of tokens before the text, with any padding. By default the
-            guide notes it at the start of each `generate`, so threads must not share one guide.
+        prompt_length: The number of ids before the text, with any padding: `input_ids.shape[1]`,
+            or 0 with `inputs_embeds`, or 1 for an encoder-decoder model. It must be given, since
+            `generate` does not tell a processor where the prompt ends.
     """
 
     __module__ = "ruleengine.neural"
@@ -49,10 +51,9 @@ class Guide:
         inputs = reasoner._kb._program.inputs
         require_one_of("name", name, [n for n, each in inputs.items() if each.kind == "neural"])
         require_count("length", length)
-        if prompt_length is not None and (not isinstance(prompt_length, int) or prompt_length < 0):
-            raise Error(
-                f"expected a whole number from 0 up for `prompt_length`, got {prompt_length!r}"
-            )
+        if not isinstance(prompt_length, Integral) or prompt_length < 0:
+            expected = "the number of ids before the text, such as `input_ids.shape[1]`"
+            raise Error(f"expected `prompt_length` as {expected}, got {prompt_length!r}")
         if inputs[name].axes != (None,) and end is not None:
             raise Error(f"a text may end early, so declare its index as in `neural {name}(int)`")
         if len(inputs[name].axes) != 1 or inputs[name].classes is None:
@@ -65,35 +66,35 @@ class Guide:
                 "the rules have no `never` or `evidence`, so any text meets them", stacklevel=2
             )
         self._reasoner, self._name, self._width = reasoner, name, inputs[name].width
-        self._length, self._prompt_length = length, prompt_length
-        self._prompt: Tensor | None = None  # of the text that is being written
-        self._written = 0
+        self._length, self._prompt_length = length, int(prompt_length)
         self._ends = _end_tokens(end)
         self._classes = _token_classes(classes, self._width)
         self._classes[self._ends[self._ends < len(self._classes)]] = _BANNED
         # A class that no token has is impossible everywhere.
-        is_used = torch.isin(torch.arange(self._width), self._classes)
-        self._logits = torch.where(is_used, -1.0, -math.inf)
-        may_follow, may_end = self._next(torch.empty(1, 0, dtype=torch.long))
+        self._logits = torch.full((self._width,), -math.inf, device="cpu")
+        self._logits[self._classes[self._classes != _BANNED]] = -1.0
+        may_follow, may_end = self._next(self._classes.new_empty(1, 0))
         if not (may_follow.any() or may_end.any()):
             raise Error(f"no text of {length} tokens meets the rules; give a longer `length`")
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         """Return the scores `[rows, tokens]` of the next token, with the rules applied."""
         self._check_tokens(scores.shape[-1])
-        texts = self._without_the_prompt(input_ids.cpu())
+        if input_ids.shape[1] < self._prompt_length:
+            raise Error(f"expected a prompt of {self._prompt_length} ids, got {input_ids.shape[1]}")
+        texts = input_ids[:, self._prompt_length :].cpu()
         is_open = ~torch.isin(texts, self._ends).any(1)
         if not len(self._ends) and texts.shape[1] >= self._length:
             return scores
         if not is_open.any():
             return scores
-        allowed = torch.ones(scores.shape, dtype=torch.bool)
+        allowed = is_open.new_ones(scores.shape)
         allowed[is_open] = self._allowed_tokens(texts[is_open], scores.shape[-1])
         # Beam search fills spare beams with banned tokens, so only some rows need a way on.
         has_a_way = allowed.any(1) & is_open
         if is_open.all() and not has_a_way.any():
             raise Error(
-                "the text so far already breaks the rules; check any `prompt_length`, and put "
+                "the text so far already breaks the rules; check `prompt_length`, and put "
                 "the Guide after any logits processor that forces tokens"
             )
         guided = scores.masked_fill(~allowed.to(scores.device), -math.inf)
@@ -109,35 +110,11 @@ class Guide:
         if (self._ends >= tokens).any():
             raise Error(f"the model scores {tokens:,} tokens, but `end` is {self._ends.tolist()}")
 
-    def _without_the_prompt(self, ids: Tensor) -> Tensor:
-        if self._prompt_length is not None:
-            if ids.shape[1] < self._prompt_length:
-                raise Error(
-                    f"expected a prompt of {self._prompt_length} tokens, got {ids.shape[1]}"
-                )
-            return ids[:, self._prompt_length :]
-        if self._prompt is None or not self._goes_on(ids, self._prompt):
-            self._prompt = ids.clone()
-        self._written = ids.shape[1] - self._prompt.shape[1]
-        return ids[:, self._prompt.shape[1] :]
-
-    def _goes_on(self, ids: Tensor, prompt: Tensor) -> bool:
-        """Tell whether these are the last call's texts with one more token, or a new prompt."""
-        if not prompt.shape[1]:
-            return True  # `generate` always has a prompt, so the caller passes the texts alone
-        start, texts = ids[:, : prompt.shape[1]], ids[:, prompt.shape[1] :]
-        if texts.shape[1] != self._written + 1 or not torch.equal(start, prompt):
-            return False
-        # A finished text may come back as the next prompt.
-        if not len(self._ends):
-            return texts.shape[1] < self._length
-        return not torch.isin(texts, self._ends).any(1).all()
-
     def _allowed_tokens(self, texts: Tensor, tokens: int) -> Tensor:
         """Return which tokens may follow each text, `[rows, tokens]`."""
-        classes = torch.full((tokens,), _BANNED)
+        classes = self._classes.new_full((tokens,), _BANNED)
         classes[: len(self._classes)] = self._classes
-        so_far, rows = classes[texts], torch.zeros(len(texts), dtype=torch.long)
+        so_far, rows = classes[texts], classes.new_zeros(len(texts))
         if texts.shape[1]:
             so_far, rows = so_far.unique(dim=0, return_inverse=True)
         may_follow, may_end = self._next(so_far)
@@ -150,7 +127,7 @@ class Guide:
         count, written = so_far.shape
         is_sound = (so_far != _BANNED).all(1)
         so_far = so_far.clamp(min=0)
-        may_follow = torch.zeros(count, self._width, dtype=torch.bool)
+        may_follow = is_sound.new_zeros(count, self._width)
         shortest = written + 1 if len(self._ends) else self._length
         untried = list(range(self._length, shortest - 1, -1))
         # The longest text leaves the most room, so it alone settles most classes.
@@ -170,7 +147,7 @@ class Guide:
     @torch.no_grad()
     def _can_complete(self, starts: Tensor, lengths: list[int]) -> Tensor:
         """Tell for each row of classes whether it begins a valid text of one of these lengths."""
-        observed = torch.full((len(starts), len(lengths), max(lengths)), UNKNOWN)
+        observed = starts.new_full((len(starts), len(lengths), max(lengths)), UNKNOWN)
         observed[..., : starts.shape[1]] = starts[:, None]
         observed = observed.flatten(0, 1)
         answers = self._reasoner(
@@ -184,7 +161,7 @@ class Guide:
 
 def _whole_numbers(stated: object) -> Tensor | None:
     try:
-        numbers = torch.as_tensor(stated).cpu()
+        numbers = torch.as_tensor(stated, device="cpu")
     except (TypeError, ValueError, RuntimeError):
         return None
     return None if numbers.is_floating_point() else numbers.to(torch.long, copy=True)
@@ -200,7 +177,7 @@ def _token_classes(stated: object, width: int) -> Tensor:
 
 def _end_tokens(stated: object) -> Tensor:
     if stated is None:
-        return torch.empty(0, dtype=torch.long)
+        return torch.empty(0, dtype=torch.long, device="cpu")
     ends = _whole_numbers(stated)
     if ends is None or ends.dim() > 1 or (ends < 0).any():
         expected = "a token id such as `tokenizer.eos_token_id`, a list of them, or None"

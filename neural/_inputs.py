@@ -55,7 +55,7 @@ def checked_observations(
 
 def as_indices(what: str, stated: Any) -> Tensor:
     try:
-        tensor = torch.as_tensor(stated)
+        tensor = stated if isinstance(stated, Tensor) else torch.as_tensor(stated, device="cpu")
     except (TypeError, ValueError, RuntimeError):
         raise Error(f"{what}: expected a tensor of class indices or booleans") from None
     if tensor.is_floating_point() and tensor.numel():

@@ -24,7 +24,7 @@ END, KEY = 1, 7
 
 def guide_to_key(**options):
     classes = [0] * KEY + [1]
-    options = {"classes": classes, "length": 5, "end": END} | options
+    options = {"classes": classes, "length": 5, "end": END, "prompt_length": 1} | options
     return Guide(Reasoner(loads(HAS_KEY)), "w", **options)
 
 
@@ -52,7 +52,7 @@ def test_without_an_end_token_every_text_has_the_whole_length():
     found = guide(torch.tensor([[0], [1]]), torch.zeros(2, 2))
     assert found.isfinite().tolist() == [[False, True], [True, True]]
     with pytest.raises(Error, match="no text of 2 tokens"):
-        Guide(reasoner, "w", classes=[0, 1], length=2, end=None)
+        Guide(reasoner, "w", classes=[0, 1], length=2, end=None, prompt_length=0)
 
 
 def tiny(kind):
@@ -95,28 +95,41 @@ def test_a_conflict_with_another_processor_is_an_error(kind, options, way):
         )
 
 
-@pytest.mark.parametrize("options", WAYS)
-def test_one_guide_serves_prompts_of_any_width_and_content(options):
-    model, guide = tiny("gpt2"), guide_to_key()
-    prompts = torch.tensor([[END, END, 3], [4, KEY, 5]])  # padded with the end token
-    for turn in range(4):
-        ids = model.generate(
-            prompts,
-            attention_mask=torch.ones_like(prompts),
-            logits_processor=[guide],
-            max_new_tokens=6,
-            **options,
-        )
-        assert all(KEY in row[: row.index(END)] for row in ids[:, prompts.shape[1] :].tolist())
-        prompts = [ids, prompts[:, :1], ids[:1, :2], None][turn]
+def is_valid(text):
+    return END in text and KEY in text[: text.index(END)] and text.index(END) <= 5
+
+
+@pytest.mark.parametrize("way", ["plain", "assistant", "lookup", "embeddings"])
+def test_the_text_begins_where_the_caller_says(way):
+    model, prompt = tiny("gpt2"), torch.tensor([[3, 4, KEY, 5, 3, 4]])
+    for _ in range(3):  # each output is the next prompt
+        options = {"input_ids": prompt, "attention_mask": torch.ones_like(prompt)}
+        if way == "embeddings":
+            options["inputs_embeds"] = model.get_input_embeddings()(options.pop("input_ids"))
+        options |= {"assistant_model": tiny("gpt2")} if way == "assistant" else {}
+        options |= {"prompt_lookup_num_tokens": 3} if way == "lookup" else {}
+        before = 0 if way == "embeddings" else prompt.shape[1]
+        guide = guide_to_key(prompt_length=before)
+        ids = model.generate(**options, logits_processor=[guide], max_new_tokens=6)
+        assert is_valid(ids[0, before:].tolist())
+        prompt = ids[:, :-1]
+
+
+def test_the_default_device_does_not_matter():
+    ids, scores = torch.tensor([[3, 2, 2, 2, 2]]), torch.zeros(1, 10)
+    with torch.device("meta"):
+        found = guide_to_key()(ids, scores)
+    assert found.isfinite().nonzero().tolist() == [[0, KEY]]
 
 
 def test_mistakes_are_named():
+    with pytest.raises(Error, match="expected `prompt_length` as the number of ids"):
+        Guide(Reasoner(loads(HAS_KEY)), "w", classes=[0, 1], length=2, end=2)
     with pytest.raises(Error, match="`prompt_length`"):
         guide_to_key(prompt_length=0)(torch.tensor([[3] * 6]), torch.zeros(1, 10))
     with pytest.raises(Error, match="expected `end` as"):
         guide_to_key(end="</s>")
-    options = {"classes": [0, 1], "length": 2, "end": 2}
+    options = {"classes": [0, 1], "length": 2, "end": 2, "prompt_length": 0}
     with pytest.raises(Error, match="also need `k`"):
         Guide(Reasoner(loads(HAS_KEY + " given k. never k, w(0, key).")), "w", **options)
     with pytest.warns(UserWarning, match="any text meets them"):
