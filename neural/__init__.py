@@ -7,7 +7,8 @@ if _find_spec("torch") is None:
         "ruleengine.neural needs PyTorch; install the `neural` extra", name="torch"
     )
 
-from .._plugin.values import Keyed
+from .._calls.keyed import Keyed
+from .._verify.shortcuts.readings import Assessment
 from ._adapter import Adapter
 from ._answers import Answers
 from ._guide import Guide
@@ -21,6 +22,7 @@ from ._posterior import Posterior
 from ._reasoner import Reasoner
 from ._runs.evaluation import Evaluation
 from ._runs.run import TrainedRun, load_run
+from ._shortcut_check import ShortcutCheck
 from ._training.learners import Learner, Reading
 from ._training.task import Example, Task
 
@@ -29,6 +31,7 @@ __all__ = [
     "NGS",
     "Adapter",
     "Answers",
+    "Assessment",
     "BackSearch",
     "Decoder",
     "Evaluation",
@@ -40,6 +43,7 @@ __all__ = [
     "Posterior",
     "Reading",
     "Reasoner",
+    "ShortcutCheck",
     "Task",
     "TrainedRun",
     "WSNeSyL",

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from .. import Error, KnowledgeBase
-from .._plugin.messages import did_you_mean, require_one_of
-from .._plugin.programs import Input
-from .._plugin.values import Keyed, Row, arrays, show_some
+from .._calls import batch as arrays
+from .._calls.keyed import Keyed
+from .._core.program import Input
+from .._diagnostics import did_you_mean, require_one_of
+from .._values import Row, show_some
 from ._backends.host import is_readable
 from ._reasoner import require_knowledge_base
 from ._structure import by_sample

@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._plugin.evaluation import Numbers
-from .._plugin.questions import UNDERIVABLE, Gives, Part, sole_answers
-from .._plugin.values import Answer, Ints, ints, sort_key, to_python
+from .._calls.parts import Part
+from .._ground.arrays import Ints, ints
+from .._inference.exact import sole_answers
+from .._inference.protocol import UNDERIVABLE, Gives, Numbers
+from .._values import Answer, sort_key, to_python
 from ._backends.host import like, read
 from ._batch import Batch
 from ._eager import eager
@@ -119,6 +121,36 @@ class Answers:
             part.python_answers[place] if place >= 0 else None
             for part, place in zip(parts, places.tolist(), strict=True)
         ]
+
+    @eager
+    @torch.no_grad()
+    def may_derive(self, y: Any) -> list[bool]:
+        """Return False for each sample in which no world has its label. This is quick.
+
+        Without an exact circuit, only the labels that no rule reaches are known to be impossible.
+        """
+        if not all(each.is_grounded for each in self._batch.inferences):
+            return [True] * len(y)
+        batch = self._batch.sized_for(y)
+        numbers = batch.numbers(y)
+        if batch.circuits:
+            return list(Posterior(batch, numbers).feasible.tolist())
+        # No rule reaches "false", which is the first answer of a true/false output.
+        unreached = (0, 1) if batch.goals.is_yes_or_no else (0,)
+        return [
+            number != UNDERIVABLE
+            and (number in unreached or batch.part_of(row).inference.is_reached(number))
+            for row, number in enumerate(numbers.tolist())
+        ]
+
+    def require_grounded(self) -> None:
+        """Raise `too-large` if `sample` or `auto` did without the ground program of some sample.
+
+        The losses that search for worlds need it.
+        """
+        for inference in self._batch.inferences:
+            if overrun := getattr(inference, "overrun", None):
+                raise overrun.error()
 
     @eager
     def given(self, y: Any = None) -> Posterior:

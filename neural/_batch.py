@@ -11,20 +11,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .._plugin.evaluation import Circuits, Mixture, Numbers
-from .._plugin.programs import TESTS
-from .._plugin.questions import (
-    SETS,
-    UNDERIVABLE,
-    Gives,
-    Goals,
-    Inference,
-    InferenceCache,
-    Part,
-    parts_for,
-    rows_by_part,
-)
-from .._plugin.values import UNKNOWN, arrays, labels
+from .._calls import batch as arrays
+from .._calls import labels
+from .._calls.batch import UNKNOWN
+from .._calls.cache import InferenceCache
+from .._calls.parts import Circuits, Mixture, Part, rows_by_part
+from .._calls.set_labels import SETS, parts_for
+from .._core.program import TESTS
+from .._ground.question import Goals
+from .._inference.protocol import UNDERIVABLE, Gives, Inference, Numbers
 from ._backends.host import is_readable, is_transformed, read, recording, upload
 from ._backends.matrix import Matrix
 from ._backends.protocol import MISTAKEN, Backend

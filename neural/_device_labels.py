@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._plugin.questions import UNDERIVABLE, Inference
-from .._plugin.values import UNKNOWN, labels
+from .._calls import labels
+from .._calls.batch import UNKNOWN
+from .._inference.protocol import UNDERIVABLE, Inference
 from ._backends.protocol import MISTAKEN
 
 

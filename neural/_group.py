@@ -10,8 +10,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .._plugin.evaluation import Evaluation, Numbers, Placed, evaluator, exact_circuit, side_by_side
-from .._plugin.questions import UNDERIVABLE, Ability, Gives, Inference, Part, WithCircuit, require
+from .._calls.parts import Part, exact_circuit
+from .._circuit.circuit import side_by_side
+from .._inference.protocol import (
+    UNDERIVABLE,
+    Ability,
+    Evaluation,
+    Gives,
+    Inference,
+    Numbers,
+    WithCircuit,
+)
+from .._inference.table import require
+from .._kernels import evaluator
+from .._kernels.placed import Placed
 from ._backends.kernels import through
 from ._backends.matrix import Matrix
 from ._backends.numba import NumbaBackend

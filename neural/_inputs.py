@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._plugin.programs import Input, Program
-from .._plugin.values import Keyed, arrays
+from .._calls import batch as arrays
+from .._calls.keyed import Keyed
+from .._core.program import Input, Program
 from ._backends.host import is_readable, read
 
 

@@ -11,10 +11,12 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._plugin.evaluation import Columns
-from .._plugin.programs import Input, Program
-from .._plugin.questions import Question
-from .._plugin.values import UNKNOWN, Floats, Ints, arrays, ints
+from .._calls import batch as arrays
+from .._calls.batch import UNKNOWN
+from .._core.program import Input, Program
+from .._ground.arrays import Floats, Ints, ints
+from .._ground.question import Question
+from .._inference.protocol import Columns
 from ._backends.host import is_in_forward_mode, is_transformed, kept_on, read
 from ._backends.matrix import Matrix
 

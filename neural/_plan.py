@@ -10,8 +10,12 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._plugin.questions import Ability, InferenceCache, Part, Questions, prepared, require
-from .._plugin.values import arrays
+from .._calls import batch as arrays
+from .._calls.cache import InferenceCache
+from .._calls.parts import Part
+from .._calls.structure import Questions, prepared
+from .._inference.protocol import Ability
+from .._inference.table import require
 from ._backends.host import is_transformed
 from ._backends.numba import NumbaBackend, while_numba_loads
 from ._backends.protocol import Backend

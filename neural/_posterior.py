@@ -9,11 +9,14 @@ import torch
 from torch import Tensor
 
 from .. import Error, Proof
-from .._plugin.evaluation import Circuits, Numbers, worlds
-from .._plugin.messages import require_count
-from .._plugin.programs import TESTS
-from .._plugin.questions import Ability, Note, explain, require
-from .._plugin.values import Row, to_python
+from .._calls.parts import Circuits
+from .._core.program import TESTS
+from .._diagnostics import require_count
+from .._inference.explain import Note, explain
+from .._inference.protocol import Ability, Numbers
+from .._inference.table import require
+from .._kernels import worlds
+from .._values import Row, to_python
 from ._backends.numba import NumbaBackend
 from ._backends.torch.backend import TorchBackend
 from ._batch import Batch

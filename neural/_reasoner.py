@@ -1,7 +1,8 @@
 """The module that puts rules inside a PyTorch model."""
 
+import copy
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from .. import Error, KnowledgeBase, Limits
-from .._plugin.messages import require_count, require_one_of
-from .._plugin.programs import learned_text, supplied
-from .._plugin.questions import InferenceCache, Settings, or_default, saved
-from .._plugin.values import Answer
+from .._calls.cache import InferenceCache
+from .._calls.queries import QueryOptions
+from .._diagnostics import require_count, require_one_of
+from .._inference.protocol import Settings
+from .._interop.learned import learned_text
+from .._knowledge import supplied
+from .._limits import or_default
+from .._storage import saved
+from .._values import Answer
 from ._answers import Answers
 from ._backends.host import is_transformed
-from ._decoding import decoded
+from ._decoding import decoded, reasons_against
 from ._eager import eager
 from ._inputs import warn_of_probabilities, with_tensors
 from ._plan import BACKENDS, Plan, StructuredPlan, signature
@@ -41,6 +47,9 @@ class Reasoner(nn.Module):
         backend: `"numba"`, `"torch"`, or `"auto"`: Numba on the CPU and torch elsewhere.
         limits: Where grounding and compiling stop.
         cache: A folder in which to keep compiled circuits. Processes may share it.
+        check_logits: Warn if an input's first logits look like probabilities.
+
+    A `copy.deepcopy` has its own weights, and shares the compiled circuits.
     """
 
     __module__ = "ruleengine.neural"
@@ -56,6 +65,7 @@ class Reasoner(nn.Module):
         backend: str = "auto",
         limits: Limits | None = None,
         cache: str | os.PathLike[str] | None = None,
+        check_logits: bool = True,
     ) -> None:
         super().__init__()
         require_knowledge_base(kb)
@@ -70,19 +80,21 @@ class Reasoner(nn.Module):
         self._backend, self._limits, self._draws = backend, limits, int(draws)
         self._cache = None if cache is None else Path(cache)
         self._start()
-        self._unexamined = {n for n, each in kb._program.inputs.items() if each.kind != "learned"}
+        passed = {name for name, each in kb._program.inputs.items() if each.kind != "learned"}
+        self._unexamined = passed if check_logits else set()
         # Follows `.to()`, for programs whose inputs give neither a type nor a device.
         self._anchor: Tensor
         self.register_buffer("_anchor", torch.zeros(()), persistent=False)
 
     def _start(self) -> None:
         """Make what is not pickled."""
-        program = self._kb._program
+        self._questions, self._weights = self._new_questions(), Weights(self._kb._program)
+
+    def _new_questions(self) -> InferenceCache:
         settings = Settings(self._limits, self._k, self._draws, is_chosen=True)
-        self._questions = InferenceCache.for_output(
-            program, self._output, self._inference, settings, self._cache
+        return InferenceCache.for_output(
+            self._kb._program, self._output, self._inference, settings, self._cache
         )
-        self._weights = Weights(program)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "_questions"}
@@ -97,6 +109,42 @@ class Reasoner(nn.Module):
         learnt: Any = self._weights
         self._start()
         self._weights.adopt([*learnt.logits, *getattr(learnt, "tables", ())])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Reasoner":
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        memo[id(self._questions)] = self._questions
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin._questions.plans.clear()
+        return twin
+
+    @property
+    def kb(self) -> KnowledgeBase:
+        """The rules that it reasons with."""
+        return self._kb
+
+    @property
+    def device(self) -> torch.device:
+        """Where `.to()` has put it."""
+        return self._anchor.device
+
+    @property
+    def quantity(self) -> str:
+        """What its inference gives: `"probability"`, `"score"` or `"lower_bound"`."""
+        return QueryOptions(self._inference).quantity
+
+    def with_inference(self, inference: str) -> "Reasoner":
+        """Return a reasoner with another inference, which shares this one's learnable weights."""
+        other = copy.deepcopy(self)
+        other._inference = inference
+        other._questions = other._new_questions()
+        other._weights = self._weights
+        return other
+
+    def reset_parameters(self) -> None:
+        """Give the learnable weights their first values, and draw the `learned` tables anew."""
+        first = Weights(self._kb._program).in_order
+        for logits, values in zip(self._weights.in_order, first, strict=True):
+            logits.detach().copy_(values.detach())
 
     def extra_repr(self) -> str:
         return f"{self._kb._program.parsed.main.name}, inference={self._inference!r}"
@@ -179,6 +227,25 @@ class Reasoner(nn.Module):
         """
         plan, inputs = self._plan(unnamed, inputs, lengths, shares_circuits=False)
         return decoded(plan, inputs, lengths, observed, self._weights)
+
+    @eager
+    def why_not(
+        self,
+        labels: Sequence[Any],
+        /,
+        *,
+        lengths: Mapping[str, Any] | None = None,
+        observed: Mapping[str, Any] | None = None,
+        **inputs: Any,
+    ) -> list[str]:
+        """Say in one line, for each sample, why no world has its label, whatever the logits.
+
+        The `given` inputs count as known, and so does an input that is `observed` at every index.
+        The line is empty if some world has the label, or if five seconds do not find the reason.
+        It takes the arguments of `forward`.
+        """
+        plan, inputs = self._plan((), inputs, lengths, shares_circuits=False)
+        return reasons_against(labels, plan, inputs, lengths, observed, self._weights)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the rules, the settings, the learnt weights and every circuit compiled so far."""

@@ -8,18 +8,14 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._plugin.programs import TESTS, Input
-from .._plugin.questions import InferenceCache, Structure
-from .._plugin.values import (
-    HOW_TO_WEIGH,
-    UNKNOWN,
-    Keyed,
-    Keys,
-    arrays,
-    as_numbers,
-    read_keys,
-    to_python,
-)
+from .._calls import batch as arrays
+from .._calls.batch import UNKNOWN
+from .._calls.cache import InferenceCache
+from .._calls.keyed import Keyed, Keys, read_keys
+from .._calls.numbers import as_numbers
+from .._calls.structure import Structure
+from .._core.program import TESTS, Input
+from .._values import HOW_TO_WEIGH, to_python
 from ._backends.host import read, upload
 from ._inputs import as_indices, check_type, with_tensors
 from ._weights import Weights

@@ -1,5 +1,6 @@
 """What a `Reasoner` learns: the weights of probabilistic clauses, and `learned` tables."""
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
@@ -11,9 +12,12 @@ import torch
 from torch import Tensor, nn
 
 from .. import Error
-from .._plugin.programs import AnnotatedDisjunction, Input, Program, distribution
-from .._plugin.questions import Inference, Part
-from .._plugin.values import Ints, Row, show_atom
+from .._calls.parts import Part
+from .._core.program import AnnotatedDisjunction, Input, Program
+from .._ground.arrays import Ints
+from .._inference.protocol import Inference
+from .._lower.disjunctions import distribution
+from .._values import Row, show_atom
 from ._backends.host import kept_on, upload
 from ._layout import Layout
 from ._weight_keys import NO_HEAD, Key, clause_names, match_keys, table_key
@@ -59,6 +63,13 @@ class Weights(nn.Module):
         clauses = [torch.tensor([c.first_logs[i] for i in c.moving]) for c in self.clauses]
         tables = [_FIRST_SPREAD * torch.randn(list(map(len, key.axes))) for key in table_keys]
         self.adopt([nn.Parameter(first) for first in [*clauses, *tables]])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Weights":
+        """The declarations belong to the rules, which a copy shares."""
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        memo[id(self.learned)] = self.learned
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
     def adopt(self, parameters: Sequence[nn.Parameter]) -> None:
         """Take these as the clauses' logits and then the tables'."""

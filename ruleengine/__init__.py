@@ -2,6 +2,7 @@
 
 from pathlib import Path as _Path
 
+from ._declared import DeclaredInput, DeclaredOutput
 from ._diagnostics import Diagnostic, Error, RulesError
 from ._knowledge import KnowledgeBase, load, loads
 from ._knowledge import from_state as _from_state
@@ -21,6 +22,8 @@ if (_clone / "grammars" / "rules.lark").is_file():
 _alias_pickled_names(_from_state)
 
 __all__ = [
+    "DeclaredInput",
+    "DeclaredOutput",
     "Diagnostic",
     "Error",
     "KnowledgeBase",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ._calls.queries import QueryOptions, Result, require_possible_evidence, results
 from ._calls.rows import Answers, answers_of, python_rows
 from ._core.program import NOTHING, Supplied
+from ._declared import DeclaredInput, DeclaredOutput, declared_inputs, declared_output
 from ._diagnostics import Error, RulesError, did_you_mean, require_one_of
 from ._ground.grounder import collector_paused, ground
 from ._ground.program import GroundProgram
@@ -162,6 +163,35 @@ class KnowledgeBase:
         from ._calls.numpy_backend import answer_probabilities
 
         return answer_probabilities(self._cache, inputs, lengths)
+
+    @property
+    def name(self) -> str:
+        """The main file's name, as messages give it."""
+        return self._program.parsed.main.name
+
+    @property
+    def inputs(self) -> dict[str, DeclaredInput]:
+        """The declared inputs by name, and then the `facts` that each sample brings."""
+        return dict(self._inputs)
+
+    @property
+    def output(self) -> DeclaredOutput | None:
+        """The declared output, if there is one."""
+        return declared_output(self._program)
+
+    @property
+    def functions(self) -> tuple[str, ...]:
+        """The names of the declared Python functions."""
+        return tuple(self._program.functions)
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether `evidence` or a `never` rules some worlds out."""
+        return bool(self._program.evidence)
+
+    @cached_property
+    def _inputs(self) -> dict[str, DeclaredInput]:
+        return declared_inputs(self._program)
 
     def classes(self, name: str) -> list[Value | bool]:
         """Return an input's classes, in the order of its logits."""

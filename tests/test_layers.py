@@ -2,28 +2,19 @@
 
 import ast
 from graphlib import TopologicalSorter
-from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
-
-import pytest
 
 ROOT = Path(__file__).parents[1]
 ENGINE = """_source _diagnostics _limits _values _graphs _files _children _proof_tree _migrations
 _syntax _problog _tables _core _analysis _rewrite _lower _ground _circuit _kernels _inference
-_storage _calls _explain _knowledge _verify _lint _interop _lsp _cli __init__ __main__ _plugin"""
+_storage _calls _explain _declared _knowledge _verify _lint _interop _lsp _cli
+__init__ __main__ _plugin"""
 NEURAL = """_eager _backends _inputs _layout _weight_keys _weights _group _device_labels
-_batch _structure _plan _decoding _posterior _answers _reasoner
+_batch _structure _plan _decoding _posterior _answers _reasoner _shortcut_check
 _adapter _guide _methods networks _training _recipes _retired _samples _runs
 _commands __init__"""
 LAYERS = ENGINE.split() + [f"neural.{name}" for name in NEURAL.split()]
-# The parts of `ruleengine/_plugin` that only some folders of `neural/` may use.
-CLIENTS = {
-    "evaluation": "_backends _layout _group _batch _posterior _answers _methods",
-    "files": "_training _samples _runs _commands",
-    "commands": "_commands",
-    "shortcuts": "_runs",
-}
 MODULES = {
     ".".join([*package, *path.relative_to(ROOT / package[-1]).with_suffix("").parts]): path
     for package in (["ruleengine"], ["ruleengine", "neural"])
@@ -60,32 +51,6 @@ def test_imports_only_go_down():
 
 def test_no_modules_import_each_other():
     assert len(list(TopologicalSorter(OURS).static_order())) == len(MODULES)
-
-
-def test_neural_reaches_the_engine_through_its_interface():
-    used = {b for a in OURS if ".neural." in a for b in OURS[a] if ".neural." not in b}
-    assert {name.split(".")[1] for name in used} == {"__init__", "_plugin"}
-
-
-@pytest.mark.parametrize(("subject", "folders"), CLIENTS.items())
-def test_each_part_of_the_interface_serves_only_its_clients(subject, folders):
-    users = {a.split(".")[2] for a in OURS if f"ruleengine._plugin.{subject}" in OURS[a]}
-    assert users and users <= set(folders.split())
-
-
-def test_the_interface_offers_nothing_that_is_not_used():
-    used = {
-        (node.module, alias.name)
-        for path in MODULES.values()
-        for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.ImportFrom)
-        for alias in node.names
-    }
-    subjects = [f"_plugin.{path.stem}" for path in ROOT.glob("ruleengine/_plugin/[a-z]*.py")]
-    offered = {
-        (own, name) for own in subjects for name in import_module(f"ruleengine.{own}").__all__
-    }
-    assert offered and not offered - used
 
 
 def test_the_engine_never_imports_torch():

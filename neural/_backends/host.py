@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ... import Error
-from ..._plugin.values import Floats
+from ..._ground.arrays import Floats
 
 CPU = torch.device("cpu")
 

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from ... import Error
-from ..._plugin.evaluation import Kernel, scalar
-from ..._plugin.values import Floats, Ints
+from ..._ground.arrays import Floats, Ints
+from ..._inference.protocol import Kernel
+from ..._kernels import scalar
 from .host import doubles, has_tangent, like
 from .matrix import Matrix, Spread
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ... import Error
-from ..._plugin.values import Floats
+from ..._ground.arrays import Floats
 from .host import read
 
 # Turns the matrix's gradient into one for each source. It takes an array or a tensor.

@@ -7,17 +7,11 @@ from functools import partial
 import torch
 from torch import Generator, Tensor
 
-from ..._plugin.evaluation import (
-    Circuits,
-    Evaluation,
-    Kernel,
-    Numbers,
-    evaluator,
-    first_compile,
-    scalar,
-    worlds,
-)
-from ..._plugin.values import Floats, Ints
+from ..._calls.parts import Circuits
+from ..._ground.arrays import Floats, Ints
+from ..._inference.protocol import Evaluation, Kernel, Numbers
+from ..._kernels import evaluator, scalar, worlds
+from ..._kernels.first_compile import first_compile
 from .host import doubles, like, recording
 from .kernels import refuse_forward_mode, through
 from .matrix import Matrix

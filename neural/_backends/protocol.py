@@ -10,18 +10,11 @@ import torch
 from torch import Generator, Tensor
 
 from ... import Error
-from ..._plugin.evaluation import (
-    LEAST_COMPLEMENT,
-    Circuits,
-    Columns,
-    Evaluation,
-    Flags,
-    Kernel,
-    Numbers,
-    evaluator,
-    scalar,
-)
-from ..._plugin.values import Floats, Ints, ints
+from ..._calls.parts import Circuits
+from ..._ground.arrays import Floats, Ints, ints
+from ..._inference.protocol import LEAST_COMPLEMENT, Columns, Evaluation, Kernel, Numbers
+from ..._kernels import evaluator, scalar
+from ..._kernels.jit import Flags
 from .host import doubles, is_readable, read, upload
 from .kernels import through
 from .matrix import Matrix

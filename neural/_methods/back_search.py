@@ -8,8 +8,8 @@ import torch
 from torch import Generator, Tensor
 
 from ... import Error
-from ..._plugin.messages import require_count, require_one_of
-from ..._plugin.values import Ints
+from ..._diagnostics import require_count, require_one_of
+from ..._ground.arrays import Ints
 from .._answers import Answers
 from .._backends.host import doubles
 from .._batch import Batch

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from torch import Generator
 
-from ..._plugin.evaluation import ZERO, evaluator, exact_circuit, search, worlds
-from ..._plugin.questions import UNDERIVABLE
-from ..._plugin.values import UNKNOWN, Floats, Ints
+from ..._calls.batch import UNKNOWN
+from ..._calls.parts import exact_circuit
+from ..._circuit.circuit import ZERO
+from ..._ground.arrays import Floats, Ints
+from ..._inference.protocol import UNDERIVABLE
+from ..._kernels import evaluator, search, worlds
 from .._backends.protocol import uniform
 from .cohorts import Cohort
 from .start import Start

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._plugin.evaluation import Flags, Numbers, evaluator, scalar
-from ..._plugin.questions import Inference
-from ..._plugin.values import UNKNOWN, Floats, Ints
+from ..._calls.batch import UNKNOWN
+from ..._ground.arrays import Floats, Ints
+from ..._inference.protocol import Inference, Numbers
+from ..._kernels import evaluator, scalar
+from ..._kernels.jit import Flags
 from .._backends.host import read
 from .._batch import Batch
 from .decoder import World

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Generator, Tensor
 
-from ..._plugin.messages import require_count
+from ..._diagnostics import require_count
 from .._answers import Answers
 from .._eager import eager
 from .back_search import BackSearch, searched

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Generator, Tensor
 
-from ..._plugin.evaluation import TRUE, Worlds
-from ..._plugin.messages import require_count
-from ..._plugin.questions import Inference
-from ..._plugin.values import UNKNOWN, Floats, Ints
+from ..._calls.batch import UNKNOWN
+from ..._diagnostics import require_count
+from ..._ground.arrays import Floats, Ints
+from ..._ground.program import TRUE
+from ..._inference.protocol import Inference
+from ..._inference.worlds import Worlds
 from .._answers import Answers
 from .._backends.protocol import uniform
 from .._eager import eager

@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 
 from ... import Error
-from ..._plugin.evaluation import evaluation_for
-from ..._plugin.programs import Role
-from ..._plugin.questions import Inference
-from ..._plugin.values import ints
+from ..._core.program import Role
+from ..._ground.arrays import ints
+from ..._inference.auto import evaluation_for
+from ..._inference.protocol import Inference
 from .._backends.matrix import Matrix
 from .pseudo_labels import PseudoLabels
 

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._plugin.evaluation import Columns, search
-from ..._plugin.values import Ints
+from ..._ground.arrays import Ints
+from ..._inference.protocol import Columns
+from ..._kernels import search
 from .._backends.host import upload
 from .._backends.torch.backend import TorchBackend
 from .._batch import Batch

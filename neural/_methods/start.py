@@ -8,8 +8,11 @@ import numpy as np
 from torch import Generator, Tensor
 
 from ... import Error
-from ..._plugin.evaluation import Flags, top_classes
-from ..._plugin.values import UNKNOWN, Floats, Ints, arrays
+from ..._calls import batch as arrays
+from ..._calls.batch import UNKNOWN
+from ..._ground.arrays import Floats, Ints
+from ..._inference.worlds import top_classes
+from ..._kernels.jit import Flags
 from .._backends.host import read
 from .._backends.protocol import uniform
 from .._batch import Batch

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from ... import Error
-from ..._plugin.evaluation import FALSE, Numbers
-from ..._plugin.messages import require_one_of
-from ..._plugin.questions import Gives
+from ..._diagnostics import require_one_of
+from ..._ground.program import FALSE
+from ..._inference.protocol import Gives, Numbers
 from .._answers import Answers
 from .._backends.host import is_readable
 from .._batch import Batch

@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._plugin.programs import TESTS, Input, Role, components
-from ..._plugin.questions import Inference, Part
-from ..._plugin.values import Ints, Row, to_python
+from ..._calls.parts import Part
+from ..._core.program import TESTS, Input, Role
+from ..._graphs import components
+from ..._ground.arrays import Ints
+from ..._inference.protocol import Inference
+from ..._values import Row, to_python
 from .._batch import Batch
 from .._structure import Structured
 

@@ -11,8 +11,10 @@ import torch
 from torch import Generator, Tensor, nn
 
 from ... import Error
-from ..._plugin.programs import Input
-from ..._plugin.values import UNKNOWN, Ints, Keyed
+from ..._calls.batch import UNKNOWN
+from ..._calls.keyed import Keyed
+from ..._core.program import Input
+from ..._ground.arrays import Ints
 from .._backends.host import upload
 from .._methods.decoder import Decoder, World
 

@@ -9,10 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from ... import Error, KnowledgeBase
-from ..._plugin.messages import did_you_mean, require_count
-from ..._plugin.programs import Input, Program
-from ..._plugin.questions import Goals
-from ..._plugin.values import Ints, Keyed, arrays
+from ..._calls import batch as arrays
+from ..._calls.keyed import Keyed
+from ..._core.program import Input, Program
+from ..._diagnostics import did_you_mean, require_count
+from ..._ground.arrays import Ints
+from ..._ground.question import Goals
 from .._adapter import joined_rows
 from .._methods.decoder import World
 from .._reasoner import require_knowledge_base

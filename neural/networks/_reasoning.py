@@ -8,9 +8,10 @@ import torch
 from torch import Generator, Tensor, nn
 
 from ... import Error, KnowledgeBase
-from ..._plugin.messages import require_count
-from ..._plugin.programs import TESTS
-from ..._plugin.values import Keyed, to_python
+from ..._calls.keyed import Keyed
+from ..._core.program import TESTS
+from ..._diagnostics import require_count
+from ..._values import to_python
 from .._backends.host import upload
 from .._batch import Batch
 from .._methods.decoder import Decoder, World, by_networks

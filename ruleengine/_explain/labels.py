@@ -36,7 +36,12 @@ def why_no_label(sample: Question, label: Any, limits: Limits) -> str:
         grounded = ground(sample, limits)
         answer = label if label is None or sample.goals.is_yes_or_no else from_python(label)
         literal = TRUE if label is None else grounded.answers.get(answer, FALSE)
-        if log_weights_of(grounded, [literal], limits) != [-math.inf]:
+        draft = grounded.draft()
+        with_evidence = FALSE if literal == FALSE else draft.define([(literal, grounded.evidence)])
+        alone, together = log_weights_of(draft, [literal, with_evidence], limits)
+        if together > -math.inf:
+            return ""
+        if alone > -math.inf:
             return "; ".join(
                 f"{item.span.quote} ({item.span.place}) is broken {instance}".rstrip()
                 for item, instance in conflict(grounded, program.evidence, limits, literal)

@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from ...._plugin.evaluation import Circuits, Evaluation, Mixture, Numbers, Semiring
-from ...._plugin.values import UNKNOWN
+from ...._calls.batch import UNKNOWN
+from ...._calls.parts import Circuits, Mixture
+from ...._circuit.circuit import Semiring
+from ...._inference.protocol import Evaluation, Numbers
 from ..host import has_tangent, is_transformed, recording, upload
 from ..protocol import Backend, flags
 from .draws import Walk

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from ...._plugin.evaluation import FIRST_LEAF, Circuit, Evaluation
-from ...._plugin.values import UNKNOWN
+from ...._calls.batch import UNKNOWN
+from ...._circuit.circuit import FIRST_LEAF, Circuit
+from ...._inference.protocol import Evaluation
 from ..host import kept_on
 from .operations import OPERATIONS
 from .passes import Route, Step

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...._plugin.evaluation import FIRST_LEAF, scalar
-from ...._plugin.values import Ints
+from ...._circuit.circuit import FIRST_LEAF
+from ...._ground.arrays import Ints
+from ...._kernels import scalar
 from ..host import kept_on
 from .operations import MAXIMUM, Operations
 

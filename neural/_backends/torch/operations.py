@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...._plugin.evaluation import Semiring
+from ...._circuit.circuit import Semiring
 
 
 class Addition(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ...._plugin.values import Ints
+from ...._ground.arrays import Ints
 from ..host import kept_on
 from .operations import Operations
 

@@ -6,17 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...._plugin.evaluation import (
-    ZERO,
-    Circuits,
-    Evaluation,
-    Mixture,
-    Numbers,
-    cones,
-    evaluator,
-    placed,
-)
-from ...._plugin.values import Ints, ints
+from ...._calls.parts import Circuits, Mixture
+from ...._circuit.circuit import ZERO
+from ...._ground.arrays import Ints, ints
+from ...._inference.protocol import Evaluation, Numbers
+from ...._kernels import cones, evaluator, placed
 from ..host import CPU, kept_on, upload
 from .folding import folded
 from .graph import Cycle, Graph

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._plugin.evaluation import FIRST_LEAF, ONE, ZERO, Circuit
-from ...._plugin.values import Ints, ints
+from ...._circuit.circuit import FIRST_LEAF, ONE, ZERO, Circuit
+from ...._ground.arrays import Ints, ints
 
 
 class Schedule(NamedTuple):

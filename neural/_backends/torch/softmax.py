@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...._plugin.evaluation import Columns
+from ...._inference.protocol import Columns
 from ..host import kept_on
 
 
