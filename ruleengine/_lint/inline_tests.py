@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from .._calls.queries import results
-from .._core.program import Atom, Predicate, Program, Query, Role, Test
-from .._diagnostics import CUT_SHORT, Diagnostic, RulesError, diagnose, mistake
+from .._calls.stated import question_of
+from .._core.program import Atom, Predicate, Program, Test
+from .._diagnostics import CUT_SHORT, Diagnostic, RulesError, diagnose
 from .._ground.grounder import ground
-from .._ground.question import Goals, Question
+from .._ground.question import Question
 from .._limits import Limits
-from .._values import Row, show_atom
+from .._values import show_atom
 from .registry import Subject, reports
 
 
@@ -21,8 +22,8 @@ def failed_tests(subject: Subject) -> Iterator[Diagnostic]:
     A test's facts are added to the rules. If it states rows of a table it sees only those, and
     after `no orders.` it sees none. A `_` in a row is an empty cell. Input atoms that it does not
     state are false. An input's size is its largest index plus one, or what a `size` fact gives. Its
-    keys are those of its atoms, and any that a `key` fact adds.
-    `expect a = 0.25` allows a difference of 1e-6.
+    keys are those of its atoms, and any that a `key` fact adds. `expect a = 0.25` allows a
+    difference of 1e-6.
 
     ```rules
     neural digit(0..1) -> 0..9.
@@ -49,7 +50,7 @@ def failed_tests(subject: Subject) -> Iterator[Diagnostic]:
 
 
 def _run(program: Program, test: Test, limits: Limits) -> Iterator[Diagnostic]:
-    question = _question(program, test)
+    question = question_of(program, test)
     if missing := [n for n in question.goals.plan().functions if not program.functions[n].code]:
         message = f'test "{test.name}" was not run, since it calls `{missing[0]}`; add --functions'
         yield diagnose(CUT_SHORT, test.span, message)
@@ -84,48 +85,3 @@ def _instead(question: Question, predicate: Predicate) -> str:
         len(rows) > 5
     )
     return f"; the rules give {listed or f'no `{predicate}` at all'}"
-
-
-def _size(test: Test, name: str, axis: int, rows: set[Row]) -> int:
-    least = 1 + max((int(str(row[axis])) for row in rows), default=-1)
-    if (size := test.sizes.get((name, axis), least)) < least:
-        message = f"this test gives `{name}` the size {size}, but states its index {least - 1}"
-        raise mistake("wrong-type", test.span, message)
-    return size
-
-
-def _question(program: Program, test: Test) -> Question:
-    perceived = {name: i for name, i in program.inputs.items() if i.kind != "reasoned"}
-    rows: dict[str, set[Row]] = {name: set() for name in perceived}
-    stated: dict[tuple[str, Row], Atom] = {}
-    keys: dict[str, dict[Row, None]] = {n: {} for n, i in perceived.items() if i.key_types}
-    for atom in test.input_facts:
-        row: Row = atom.args  # type: ignore[assignment]
-        if atom.predicate.role is Role.BUILT_IN:
-            keys.setdefault(str(row[0]), {})[row[1:]] = None
-            continue
-        rows.setdefault(atom.predicate.name, set()).add(row)
-        if not (declared := perceived.get(atom.predicate.name)):
-            continue
-        index = row[: len(declared.indices)]
-        if (first := stated.setdefault((declared.name, index), atom)) != atom:
-            what = "number" if declared.is_number else "class"
-            message = f"an index has one {what}, but {first.span.quote} already gives it another"
-            raise mistake("wrong-type", atom.span, message, [(first.span, "stated here")])
-        if declared.key_types:
-            keys[declared.name][index] = None
-    shapes = {
-        name: tuple(
-            _size(test, name, axis, rows[name]) if members is None else len(members)
-            for axis, members in enumerate(declared.axes)
-        )
-        for name, declared in perceived.items()
-        if not declared.key_types
-    }
-    queries = tuple(Query(each.holds, each.holds, pattern=False) for each in test.expectations)
-    goals = Goals(
-        program.with_tables(test.tables), None, queries, tuple(test.rules), tuple(test.evidence)
-    )
-    facts = tuple((name, frozenset(own)) for name, own in rows.items())
-    listed = tuple((name, tuple(own)) for name, own in keys.items())
-    return Question(goals, tuple(shapes.items()), facts, keys=listed)

@@ -6,7 +6,7 @@ from functools import partial
 
 from .._analysis.modes import open_calls
 from .._analysis.strata import negative_cycles
-from .._core.program import NOTHING, Output, Predicate, Program, Supplied, by_head, used_by
+from .._core.program import NOTHING, Output, Predicate, Program, Supplied, Test, by_head, used_by
 from .._diagnostics import Diagnostic, Error, RulesError, did_you_mean
 from .._graphs import components
 from .._rewrite.solving import solved_rules
@@ -94,6 +94,16 @@ def check_queries(program: Program, texts: Iterable[str]) -> Lowered:
     if names.errors:
         raise RulesError(names.errors)
     return lowered
+
+
+def check_test(program: Program, text: str) -> Test:
+    """Lower one `test` block that is given as text."""
+    names, ([written], errors) = Names(program), parse(Source("<test>", text))
+    assert isinstance(written, tree.Test) and not errors
+    test = lower_test(names, written)
+    if names.errors:
+        raise RulesError(names.errors)
+    return test
 
 
 def check_output(program: Program, text: str | None) -> Output | None:
