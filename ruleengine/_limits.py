@@ -1,5 +1,7 @@
-"""Budgets for grounding and compiling, and the fixed limits of the language."""
+"""Budgets for grounding and compiling, the clock for them, and the limits of the language."""
 
+import threading
+import time
 from dataclasses import dataclass, fields
 
 from ._diagnostics import Error
@@ -25,7 +27,7 @@ class Limits:
         atoms: Ground atoms, for one combination of input sizes.
         rules: Ground rule instances.
         nodes: SDD nodes built while compiling, and nodes of the circuit.
-        seconds: Time for grounding, and again for compiling.
+        seconds: Processor time for grounding, and again for compiling.
         cache_bytes: About how much memory a `Reasoner` keeps compiled questions in. Past it, those
             that were used longest ago are forgotten.
     """
@@ -49,3 +51,23 @@ def or_default(limits: object) -> Limits:
     if not isinstance(limits, Limits | None):
         raise Error(f"expected `limits` as a ruleengine.Limits, got {limits!r}")
     return limits or Limits()
+
+
+class _Delegated(threading.local):
+    seconds = 0.0
+
+
+_delegated = _Delegated()
+
+
+def work_seconds() -> float:
+    """Return the processor time of this thread, and of the work that was done for it elsewhere.
+
+    Time limits are on this clock, so that they do not depend on what else the machine does.
+    """
+    return time.thread_time() + _delegated.seconds
+
+
+def count_delegated(seconds: float) -> None:
+    """Count the processor time of a child process or a thread that this thread waited for."""
+    _delegated.seconds += seconds

@@ -1,7 +1,6 @@
 """Answers a question's queries from the probabilities in the rules."""
 
 import math
-import time
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -13,7 +12,7 @@ from .._diagnostics import Error, RulesError, mistake, require_count, require_on
 from .._ground.instances import describe
 from .._ground.program import FALSE, TRUE, Draft, GroundProgram
 from .._ground.question import Question
-from .._limits import Limits
+from .._limits import Limits, work_seconds
 from .._proof_tree import Proof
 from . import forks  # noqa: F401
 
@@ -151,14 +150,14 @@ def _draw_enough(inference: "Inference", backend: "NumPyBackend") -> None:
 
     settings = inference.settings
     enough = min(_ENOUGH_WORLDS, settings.draws / 2)
-    deadline = time.monotonic() + settings.limits.seconds
+    deadline = work_seconds() + settings.limits.seconds
     for redraws in range(_MAX_REDRAWS + 1):
-        started, draws = time.monotonic(), settings.draws * _MORE_DRAWS**redraws
+        started, draws = work_seconds(), settings.draws * _MORE_DRAWS**redraws
         inference.settings = settings._replace(draws=draws)
         kept = round(draws * math.exp(inference.log_values(backend, ints([[0]]))[0, 0]))
         if kept >= enough:
             return
-        now = time.monotonic()
+        now = work_seconds()
         if now + (now - started) * _MORE_DRAWS > deadline:
             break
     cause = f"{kept:,} of {draws:,} drawn worlds met the evidence, which is too few for an estimate"

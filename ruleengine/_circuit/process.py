@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,13 +15,17 @@ from typing import Any
 
 from .._children import start_child
 from .._diagnostics import Error
+from .._limits import count_delegated, work_seconds
 
 Rivals = Callable[[], list[list[int]]]
-_STALLED = -signal.SIGVTALRM if hasattr(signal, "SIGVTALRM") else None
+# Where the system has timers of processor time, these are how they end the compiler.
+_HAS_TIMERS = hasattr(signal, "setitimer")
+_STALLED, _OUT_OF_TIME = (-signal.SIGVTALRM, -signal.SIGPROF) if _HAS_TIMERS else (None, None)
 
 # Under a limit this small, an operation that stalls is past it. And a compiler that gave up by
 # itself holds little memory, so it need not start again.
 _FEW_NODES = 200_000
+_EARLY = 0.001  # seconds; the least time that a job gets
 
 
 class OverBudgetError(Exception):
@@ -61,10 +64,10 @@ class _Compiler:
 
     def run(self, job: dict[str, Any], rivals: Rivals) -> Any:
         """An order that stalls takes the process with it, and sits out some turns of the next."""
-        deadline, progress = time.monotonic() + job["seconds"], _Progress()
+        deadline, progress = work_seconds() + job["seconds"], _Progress()
         job = job | {"benched": {}, "is_small": job["max_nodes"] <= _FEW_NODES}
         while True:
-            kind, content = self._attempt(job, rivals, deadline - time.monotonic(), progress)
+            kind, content = self._attempt(job, rivals, deadline - work_seconds(), progress)
             if kind == "done":
                 return content
             if kind == "over-budget" and job["is_small"]:
@@ -75,7 +78,9 @@ class _Compiler:
                 raise Error(f"the SDD compiler failed: {content}")
             has_turns_left = job["races"] and progress.turn[1] < job["max_nodes"]
             if process is None or process.returncode != _STALLED or not has_turns_left:
-                limit = "seconds" if time.monotonic() >= deadline else "nodes"
+                if process is not None and process.returncode == _OUT_OF_TIME:
+                    count_delegated(max(0.0, deadline - work_seconds()))
+                limit = "seconds" if work_seconds() >= deadline - _EARLY else "nodes"
                 raise OverBudgetError(limit, progress.furthest[1])
             job["benched"] |= [progress.turn]
 
@@ -84,12 +89,16 @@ class _Compiler:
     ) -> tuple[str, Any]:
         process = self.start()
         assert process.stdout is not None
-        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), process.kill)
-        timer.start()
+        seconds = min(max(seconds, _EARLY), 10**6)
+        timer = threading.Timer(seconds, process.kill)
+        if not _HAS_TIMERS:
+            timer.start()
         try:
-            _send(process, job)
+            _send(process, job | {"seconds": seconds})
             while True:
-                match pickle.load(process.stdout):
+                message, spent = pickle.load(process.stdout)
+                count_delegated(spent)
+                match message:
                     case "at", place:
                         progress.furthest = max(progress.furthest, place)
                     case "turn", turn:
@@ -99,6 +108,8 @@ class _Compiler:
                     case kind, content:
                         return kind, content
         except (EOFError, OSError, pickle.UnpicklingError):
+            if timer.finished.is_set():
+                count_delegated(seconds)
             return "too-large", None
         except BaseException:
             self.stop()

@@ -191,10 +191,10 @@ class _Formulas(dict[int, Sdd]):
             _end_after(self.patience)
 
 
-def _end_after(seconds: float) -> None:
+def _end_after(seconds: float, timer: str = "ITIMER_VIRTUAL") -> None:
     """End this process after so much processor time, since one operation cannot be stopped."""
     if hasattr(signal, "setitimer"):
-        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+        signal.setitimer(getattr(signal, timer), seconds)
 
 
 def _race(job: dict[str, Any], send: Send) -> _Formulas:
@@ -341,9 +341,13 @@ def _serve() -> None:
     # The SDD library prints its complaints to standard output, so replies get a copy of it.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    reported = 0.0
 
     def send(message: tuple[str, Any]) -> None:
-        pickle.dump(message, replies)
+        """Each message comes with the processor time that was used since the last."""
+        nonlocal reported
+        before, reported = reported, time.process_time()
+        pickle.dump((message, reported - before), replies)
         replies.flush()
 
     while True:
@@ -351,9 +355,8 @@ def _serve() -> None:
             job = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
-        # The alarm ends this process even if the parent is killed before it can stop it.
-        if hasattr(signal, "alarm"):
-            signal.alarm(int(min(job["seconds"], 10**8)) + 5)
+        reported = time.process_time()
+        _end_after(job["seconds"], "ITIMER_PROF")
         try:
             _compile(job, send)
         except _TooManyNodesError:
@@ -362,8 +365,7 @@ def _serve() -> None:
             send(("too-large", None))
         except Exception as error:
             send(("failed", repr(error)))
-        if hasattr(signal, "alarm"):
-            signal.alarm(0)
+        _end_after(0, "ITIMER_PROF")
         gc.collect()
 
 

@@ -5,7 +5,6 @@ out the other reasons. A line is made at once, and what lies under it is filled 
 """
 
 import math
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -14,7 +13,7 @@ from .._calls.queries import conflict
 from .._core import program as core
 from .._diagnostics import Error, RulesError
 from .._ground.program import GroundProgram
-from .._limits import Limits
+from .._limits import Limits, work_seconds
 from .._lower.bodies import Bodies
 from .._lower.gaps import bundled_sources
 from .._lower.own_terms import own_terms
@@ -61,7 +60,7 @@ class _Agenda:
 
     def fill_next(self, deadline: float) -> None:
         line, children = self.waiting.popleft()
-        if self.lines > _MAX_LINES or (self.lines and time.monotonic() > deadline):
+        if self.lines > _MAX_LINES or (self.lines and work_seconds() > deadline):
             line.children.append(Proof("...", None, _note="ask about this line for more"))
             return
         try:
@@ -91,7 +90,7 @@ class _Explainer:
         if log == 0 and trial.given_evidence([~any_instance]) == [-math.inf]:
             raise Error(f"{asked.span.quote} holds in every world; `explain` gives its proof")
         root = self._failure(condition, {}, [], math.exp(log) or None)
-        deadline = time.monotonic() + self.prober.limits.seconds
+        deadline = work_seconds() + self.prober.limits.seconds
         while self.failing.waiting or self.holding.waiting:
             (self.failing if self.failing.waiting else self.holding).fill_next(deadline)
         return Proof(root.atom, math.exp(log), None, root.children, root._note)

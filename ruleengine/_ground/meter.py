@@ -1,13 +1,12 @@
 """Counts grounding's work against the limits, and names the rule that passes one."""
 
 import math
-import time
 from collections.abc import Collection, Sequence
 from itertools import chain
 
 from .._core.program import Rule
 from .._diagnostics import Overrun, RulesError
-from .._limits import Limits
+from .._limits import Limits, work_seconds
 from .._source import Span
 from .._values import Number, Row, Value
 from .program import Draft, GroundBody
@@ -26,7 +25,7 @@ class Meter:
         self.most_instances = limits.rules + 2 * table_rows
         self.atoms, self.certain = ground.rows, ground.certain
         self.sift_at = _LEAST_SIFTED
-        self.deadline = time.monotonic() + limits.seconds
+        self.deadline = work_seconds() + limits.seconds
         self.instances = 0
         self.made = ground.instances
         self.rule: Rule
@@ -56,7 +55,7 @@ class Meter:
             raise self._passed("atoms", "atoms", pending)
         if self.instances + pending > self.most_instances:
             raise self._passed("rules", "rule instances", pending)
-        if time.monotonic() > self.deadline:
+        if work_seconds() > self.deadline:
             raise self._passed("seconds", "seconds", pending)
         return _STEPS_BETWEEN_CHECKS
 

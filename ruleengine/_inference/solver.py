@@ -12,7 +12,7 @@ import numpy as np
 from .._diagnostics import Error
 from .._ground.arrays import Floats
 from .._ground.program import GroundProgram
-from .._limits import Limits
+from .._limits import Limits, count_delegated, work_seconds
 from .clauses import Clauses
 
 # The solver takes whole numbers of so many bits. Costs count in billionths of a nat.
@@ -67,10 +67,9 @@ class Solver:
         """Return the value of each of the model's variables, or None if nothing satisfies it."""
         from ortools.sat.python import cp_model
 
-        deadline, taken = time.monotonic() + self.seconds, None
+        deadline, taken = work_seconds() + self.seconds, None
         while True:
-            solver.parameters.max_time_in_seconds = max(0.0, deadline - time.monotonic())
-            status = _solve(solver, model)
+            status = _solve(solver, model, deadline - work_seconds())
             if status == cp_model.INFEASIBLE:
                 return None
             if status in (cp_model.OPTIMAL, cp_model.FEASIBLE):
@@ -86,16 +85,23 @@ class Solver:
         return taken
 
 
-def _solve(solver: Any, model: Any) -> Any:
-    """The solver runs on another thread, since this one could not see Ctrl-C from inside it."""
+def _solve(solver: Any, model: Any, seconds: float) -> Any:
+    """The solver runs on another thread, since this one could not see Ctrl-C from inside it.
+
+    It is stopped from here, because its own limit is on the time of day.
+    """
+    started = time.process_time()
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(solver.solve, model)
         try:
-            return running.result()
+            while not running.done() and time.process_time() - started < seconds:
+                wait([running], timeout=0.01)
         finally:
             while not running.done():
                 solver.stop_search()
                 wait([running], timeout=0.01)
+    count_delegated(time.process_time() - started)
+    return running.result()
 
 
 class _Objective:

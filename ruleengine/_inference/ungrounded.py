@@ -2,7 +2,6 @@
 
 import copy
 import random
-import time
 from dataclasses import replace
 from itertools import pairwise
 from typing import NoReturn
@@ -15,7 +14,7 @@ from .._ground.grounder import collector_paused
 from .._ground.program import Choice, GroundProgram
 from .._ground.question import Question
 from .._ground.world import run_world
-from .._limits import Limits
+from .._limits import Limits, work_seconds
 from .._lower.disjunctions import distribution
 from .._values import Answer, sort_key, to_python
 from .protocol import Ability, Array, Backend, Compiled, Gives, Inference, Numbers, Settings
@@ -88,11 +87,11 @@ class Ungrounded(Inference):
     ) -> list[list[list[Answer | None]]]:
         """Draw each sample's worlds. All of them together get the time of one grounding."""
         limits, found = self.settings.limits, list[list[list[Answer | None]]]()
-        deadline = time.monotonic() + limits.seconds
+        deadline = work_seconds() + limits.seconds
         for own, own_counts in zip(map(np.ndarray.tolist, chances), counts, strict=True):
             found.append([])
             for world_counts in own_counts:
-                if (left := deadline - time.monotonic()) <= 0:
+                if (left := deadline - work_seconds()) <= 0:
                     raise self._out_of_time(sum(map(len, found)), len(chances))
                 try:
                     world = self._draw(own, dice, world_counts, replace(limits, seconds=left))

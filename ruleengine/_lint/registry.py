@@ -2,13 +2,12 @@
 
 import inspect
 import re
-import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from .._core.program import Program
 from .._diagnostics import Diagnostic
-from .._limits import Limits
+from .._limits import Limits, work_seconds
 from .._source import Span
 
 BUDGET_SECONDS = 3.0
@@ -34,13 +33,13 @@ class Subject:
         self.restart_clock()
 
     def restart_clock(self) -> None:
-        self.deadline = time.monotonic() + self.seconds
+        self.deadline = work_seconds() + self.seconds
 
     def is_own(self, span: Span) -> bool:
         return span.source is self.program.parsed.main
 
     def time_left(self) -> float:
-        left = self.deadline - time.monotonic()
+        left = self.deadline - work_seconds()
         if left <= 0:
             raise OutOfTimeError
         return left

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -87,19 +88,23 @@ class ProbLogFile(NamedTuple):
         }
         asked = {"goal": goal, "queries": queries, "allow_python": self.allow_python}
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        seconds = min(limits.seconds, 10**6)
+        cause = f"ProbLog passed the limit of {limits.seconds:g} seconds"
+        overrun = Overrun(start, "grounding", "seconds", cause, "bound the recursion")
+        # With a timer of processor time, the child ends itself.
+        out_of_time = -signal.SIGPROF if hasattr(signal, "setitimer") else None
         with start_child(
             [sys.executable, "-P", "-m", f"{__package__}.worker"], env=environment
         ) as child:
             try:
-                sent = json.dumps(
-                    job | asked | {"seconds": (seconds := min(limits.seconds, 10**6))}
-                )
-                reply: dict[str, Any] = json.loads(child.communicate(sent.encode(), seconds)[0])
+                sent = json.dumps(job | asked | {"seconds": seconds}).encode()
+                text, _ = child.communicate(sent, None if out_of_time else seconds)
+                reply: dict[str, Any] = json.loads(text)
             except subprocess.TimeoutExpired:
-                cause = f"ProbLog passed the limit of {limits.seconds:g} seconds"
-                overrun = Overrun(start, "grounding", "seconds", cause, "bound the recursion")
                 raise overrun.error() from None
             except ValueError:
+                if child.returncode == out_of_time:
+                    raise overrun.error() from None
                 message = "ProbLog stopped while grounding, most likely out of memory"
                 raise mistake("too-large", start, message) from None
             finally:

@@ -346,6 +346,6 @@ def _limit_memory() -> None:
 if __name__ == "__main__":
     _limit_memory()
     replies, sys.stdout, sent = sys.stdout, sys.stderr, json.load(sys.stdin)
-    if hasattr(signal, "alarm"):
-        signal.alarm(int(sent["seconds"]) + 5)  # in case the parent is no longer there to stop us
+    if hasattr(signal, "setitimer"):
+        signal.setitimer(signal.ITIMER_PROF, max(sent["seconds"], 0.001))
     json.dump(_reply(sent), replies, default=str)

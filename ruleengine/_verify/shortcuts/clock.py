@@ -1,12 +1,11 @@
 """The time that an analysis has left."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from ..._diagnostics import Error, RulesError
-from ..._limits import Limits
+from ..._limits import Limits, work_seconds
 
 
 class TooMuchWorkError(Error):
@@ -17,11 +16,11 @@ class Clock:
     """All steps share `limits.seconds`. The other limits hold for each step."""
 
     def __init__(self, limits: Limits) -> None:
-        self._limits, self._deadline = limits, time.monotonic() + limits.seconds
+        self._limits, self._deadline = limits, work_seconds() + limits.seconds
 
     def check(self) -> float:
         """Return the seconds that are left, or raise an error if there are none."""
-        left = self._deadline - time.monotonic()
+        left = self._deadline - work_seconds()
         if left <= 0:
             raise TooMuchWorkError(
                 f"the search for shortcuts passed the limit of {self._limits.seconds:g} seconds; "
@@ -37,7 +36,7 @@ class Clock:
     def share(self, share: float) -> Iterator[None]:
         """Let some steps take only this share of the time that is left."""
         deadline = self._deadline
-        self._deadline -= (1 - share) * max(deadline - time.monotonic(), 0)
+        self._deadline -= (1 - share) * max(deadline - work_seconds(), 0)
         try:
             yield
         finally:
