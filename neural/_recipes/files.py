@@ -48,7 +48,8 @@ def fetched(url: str, sha256: str) -> Path:
     try:
         with urllib.request.urlopen(url, timeout=30) as response:
             size = int(response.headers.get("Content-Length", 0)) or None
-            with tqdm.wrapattr(response, "read", size, desc=f"downloading {path.name}") as source:
+            label = f"downloading {path.name}"
+            with tqdm.wrapattr(response, "read", size, desc=label, disable=None) as source:
                 shutil.copyfileobj(source, content)
     except (OSError, http.client.HTTPException) as error:
         raise Error(f"cannot download {url}: {error}; {by_hand}") from None

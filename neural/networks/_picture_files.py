@@ -15,12 +15,14 @@ from ... import Error
 # The kinds of picture with more than 8 bits. Of the last, Pillow reads only the upper 8.
 INTEGERS, FLOATS, DEEP_COLOUR = "16 or 32 bits", "floating-point values", "16 bits for each colour"
 _LEAST_COLOUR_LEVELS = 15
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF")
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     try:
-        with Image.open(path, formats=("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF")) as file:
+        # Given a path, Pillow maps an uncompressed TIFF to memory, and scrambles a turned one.
+        with path.open("rb") as stream, Image.open(stream, formats=_FORMATS) as file:
             yield file
     except FileNotFoundError:
         raise Error(f"{path}: no such file") from None

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ Words = tuple[str, ...]
 _PLACEHOLDERS = ("Alex", "Sam", "Jordan", "Taylor", "Morgan", "Casey", "Jamie", "Robin", "Lee")
 # A model's last layers serve its pretraining task, and syntax is clearest below them.
 _DEPTH = 2 / 3
-_SENTENCES_AT_ONCE = 32
+_SENTENCES_AT_ONCE, _PIECES_TO_ONE_SHARED = 32, 8
 
 
 def with_placeholders(sentence: Sentence) -> Words:
@@ -61,23 +62,38 @@ class Tuned(nn.Module):
         return [found[words] for words in sentences]
 
     def _features(self, sentences: Sequence[Words]) -> Iterable[Tensor]:
+        """A sentence that is too long for the model is read in windows, which overlap."""
         pieces = self.tokenizer(
-            list(map(list, sentences)), is_split_into_words=True, padding=True, return_tensors="pt"
+            list(map(list, sentences)),
+            is_split_into_words=True,
+            padding=True,
+            truncation=True,
+            max_length=self._most_pieces,
+            stride=self._most_pieces // _PIECES_TO_ONE_SHARED,
+            return_overflowing_tokens=True,
+            return_tensors="pt",
         )
+        device = next(self.model.parameters()).device
+        ids, mask = pieces.input_ids.to(device), pieces.attention_mask.to(device)
+        batches = zip(ids.split(_SENTENCES_AT_ONCE), mask.split(_SENTENCES_AT_ONCE), strict=True)
+        states = torch.cat([self.model(input_ids=i, attention_mask=m)[0] for i, m in batches])
+        for number, words in enumerate(sentences):
+            windows = (pieces.overflow_to_sample_mapping == number).nonzero()[:, 0].tolist()
+            # The pieces that belong to no word go to one more row, which is dropped.
+            found = (word for window in windows for word in pieces.word_ids(window))
+            owners = torch.tensor([len(words) if word is None else word for word in found])
+            counts = owners.bincount(minlength=len(words) + 1).clamp(min=1)
+            own = states[windows[0] : windows[-1] + 1].flatten(0, 1)
+            sums = own.new_zeros(len(counts), self.width).index_add(0, owners.to(device), own)
+            yield (sums / counts.to(device)[:, None])[:-1]
+
+    @cached_property
+    def _most_pieces(self) -> int:
         # XLNet's -1 means no limit. RoBERTa's kind keep the first positions for padding.
-        limit = max(getattr(self.model.config, "max_position_embeddings", 512), 0) or 2**31
+        positions = max(getattr(self.model.config, "max_position_embeddings", 512), 0) or 2**31
         padding = getattr(getattr(self.model, "embeddings", None), "padding_idx", None)
-        limit = min(
-            limit - (0 if padding is None else padding + 1), self.tokenizer.model_max_length
-        )
-        if pieces.input_ids.shape[1] > limit:
-            start = " ".join(sentences[-1][:8])
-            raise Error(f'the encoder reads {limit} tokens at most; split the sentence "{start}…"')
-        states = self.model(input_ids=pieces.input_ids, attention_mask=pieces.attention_mask)[0]
-        for row, words in enumerate(sentences):
-            owners = torch.tensor([-1 if word is None else word for word in pieces.word_ids(row)])
-            shares = (owners == torch.arange(len(words))[:, None]).float()
-            yield shares / shares.sum(1, keepdim=True).clamp(min=1) @ states[row]
+        positions -= 0 if padding is None else padding + 1
+        return int(min(positions, self.tokenizer.model_max_length))
 
 
 class Frozen:
@@ -106,7 +122,7 @@ class Frozen:
         self._recall(new)
         new = sorted((words for words in new if words not in self._known), key=len)
         step = 8 * _SENTENCES_AT_ONCE
-        for low in tqdm(range(0, len(new), step), "encoding", leave=False, delay=2, mininterval=5):
+        for low in tqdm(range(0, len(new), step), "encoding", leave=False, delay=2, disable=None):
             some = new[low : low + step]
             self._known.update(zip(some, (f.half() for f in self._reader(some)), strict=True))
             self._store(some)

@@ -113,7 +113,7 @@ class _FrozenModel:
         found = _feature_cache.recalled(keys.values())
         new = list({key: file for file, key in keys.items() if key not in found}.items())
         starts = range(0, len(new), _PICTURES_AT_ONCE)
-        for low in tqdm(starts, "encoding pictures", leave=False, delay=2, mininterval=5):
+        for low in tqdm(starts, "encoding pictures", leave=False, delay=2, disable=None):
             some = dict(new[low : low + _PICTURES_AT_ONCE])
             features = self._computed([file.opened() for file in some.values()], device)
             _feature_cache.store(computed := dict(zip(some, features, strict=True)))
@@ -134,7 +134,7 @@ class _FrozenModel:
         ]
         uncut = {"do_center_crop": False} if getattr(self.processor, "do_center_crop", 0) else {}
         pixels = self.processor(whole, do_resize=False, return_tensors="pt", **uncut).pixel_values
-        if self.model.device != device:
+        if next(self.model.parameters()).device != device:
             self.model.to(device)
         states: Tensor = self.model(pixel_values=pixels.to(device)).last_hidden_state
         if states.dim() == 4:  # maps, from convolutions

@@ -1,8 +1,8 @@
 """A story's keys: its [names], or each two of them that are mentioned together."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-from itertools import combinations
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 from ... import Error
@@ -14,6 +14,7 @@ from ._text import NO_ENTITY, Text
 Pair = tuple[int, int]
 Key = tuple[Any, ...]
 FIRST, SECOND = "<first>", "<second>"
+_LONGEST_SENTENCE, _NEAR = 150, 5  # words
 _FORMS = "(any), (any, any), (int, any) or (int, any, any)"
 
 
@@ -85,12 +86,30 @@ class Story:
         """Return the words of a key's sentences, with marks in place of its names."""
         first, second = (self.mentions[number][0] for number in pairs[0])
         marks = {second: SECOND, first: FIRST}
-        sentences = (self.text.sentences[number] for number in self._sentences(pairs))
-        return " ".join(
-            marks.get(entity, word)
-            for sentence in sentences
-            for word, entity in zip(sentence.words, sentence.entities, strict=True)
-        )
+        words = []
+        for number in self._sentences(pairs):
+            sentence = self.text.sentences[number]
+            for place in self._places_to_read(number, marks):
+                words.append(marks.get(sentence.entities[place], sentence.words[place]))
+        return " ".join(words)
+
+    def _places_to_read(self, sentence: int, entities: Iterable[int]) -> Sequence[int]:
+        """Of a very long sentence, such as a list, each key gets just the words near its names."""
+        length = len(self.text.sentences[sentence].words)
+        if length <= _LONGEST_SENTENCE:
+            return range(length)
+        named = [place for each in entities for place in self._places.get((each, sentence), ())]
+        near = (range(max(place - _NEAR, 0), min(place + _NEAR + 1, length)) for place in named)
+        return sorted(set(chain.from_iterable(near)))
+
+    @cached_property
+    def _places(self) -> dict[tuple[int, int], list[int]]:
+        """Where the words of each entity stand in each sentence."""
+        found: dict[tuple[int, int], list[int]] = {}
+        for number, sentence in enumerate(self.text.sentences):
+            for place, entity in enumerate(sentence.entities):
+                found.setdefault((entity, number), []).append(place)
+        return found
 
 
 @lru_cache(maxsize=1_024)

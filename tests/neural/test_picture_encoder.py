@@ -12,7 +12,7 @@ from second_device import second_device
 
 from ruleengine import Error
 from ruleengine.neural import load_run
-from ruleengine.neural.networks import PretrainedPictureReader
+from ruleengine.neural.networks import PretrainedPictureReader, open_grey
 
 MEAN, SPREAD = [0.2, 0.4, 0.6], [0.5, 0.25, 0.125]
 TRAIN = ("train", "hue.rules", "--data", "table.csv", "--out", "run")
@@ -26,6 +26,7 @@ def saved_model(kind, seed=0):
     config = {
         "vit": lambda: transformers.ViTConfig(**sizes),
         "resnet": lambda: transformers.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1]),
+        "clip": lambda: transformers.CLIPConfig(text_config=sizes, vision_config=sizes),
         "mae": lambda: transformers.ViTMAEConfig(**sizes | {"patch_size": 2}),
     }[kind]()
     (model := transformers.AutoModel.from_config(config)).save_pretrained(kind)
@@ -49,12 +50,12 @@ def hues(write, monkeypatch, tmp_path):
     write("\n".join(lines), "table.csv")
 
 
-@pytest.mark.parametrize("kind", ["vit", "resnet"])
+@pytest.mark.parametrize("kind", ["vit", "resnet", "clip"])
 def test_the_model_sees_the_whole_picture_at_its_own_size_and_scale(kind):
     model = saved_model(kind)
     small = np.asarray(Image.open("0.png").resize((16, 16), Image.Resampling.BICUBIC)) / 255
     pixels = torch.tensor((small - MEAN) / SPREAD).permute(2, 0, 1)[None].float()
-    states = model(pixels).last_hidden_state[0]
+    states = getattr(model, "vision_model", model)(pixels).last_hidden_state[0]
     expected = states.mean((1, 2)) if kind == "resnet" else torch.cat([states[0], states.mean(0)])
     found = PretrainedPictureReader(kind, 3)._features(["0.png"])[0]
     torch.testing.assert_close(found, expected, rtol=2e-3, atol=2e-3)
@@ -115,3 +116,11 @@ def test_a_network_asks_for_its_size(cli, write, monkeypatch, size, pixels):
     write(code, "net.py")
     status, _, errors = cli(*TRAIN, "--network", "net.py:Net", "--epochs", 1)
     assert status == 0 if pixels else "expected the network's `picture_size`" in errors
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "I;16"])
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, -1), (8, 1)])
+def test_a_turned_tiff_is_read_upright(mode, orientation, turns):
+    pixels = np.arange(0, 256, 17, np.uint8).reshape(2, 8)
+    Image.fromarray(pixels).convert(mode).save("turned.tif", tiffinfo={274: orientation})
+    assert np.array_equal(open_grey(Path("turned.tif")), np.rot90(pixels, turns))

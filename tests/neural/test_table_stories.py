@@ -16,6 +16,7 @@ from ruleengine.neural import Exact, Example, Keyed, Reasoner, Task
 from ruleengine.neural._samples.learners import _ProofsLearner
 from ruleengine.neural._samples.task import TableTask
 from ruleengine.neural.networks import NameReader
+from ruleengine.neural.networks._stories import KeyForm, story_in
 
 RULES = """\
 neural says(any, any) -> {taller, shorter} from story.
@@ -221,3 +222,14 @@ def test_the_method_proofs_asks_for_no_link_beyond_a_right_chain():
         [loss], _ = learner([Example(inputs, answer)])
         # A certain answer pays only for its three links, and for the score of "no answer".
         assert loss.item() == pytest.approx(3 * 0.08 + math.log(1.1), abs=1e-3)
+
+
+def test_a_key_of_a_very_long_sentence_is_read_from_the_words_near_its_names():
+    def passages(count):
+        story = story_in(" and ".join(f"[N{number}]" for number in range(count)) + " met.")
+        return list(map(story.passage, story.mentions_by_key(KeyForm(2, False, 0)).values()))
+
+    assert {len(each.split()) for each in passages(20)} == {41}
+    long = passages(100)
+    assert max(len(each.split()) for each in long) == 22
+    assert all("<first>" in each and "<second>" in each for each in long)

@@ -6,6 +6,7 @@ import re
 import pytest
 import torch
 import transformers
+from second_device import second_device
 from stories import write_clutrr, write_timebank
 
 from ruleengine import Error
@@ -172,6 +173,25 @@ def test_frozen_features_are_computed_once(bert, monkeypatch):
     torch.testing.assert_close(Frozen(str(bert))(sentences), alone, atol=2e-3, rtol=2e-3)
     monkeypatch.delattr(Tuned, "forward")
     torch.testing.assert_close(Frozen(str(bert))(sentences), alone, atol=2e-3, rtol=2e-3)
+
+
+def test_a_long_text_is_read_in_windows(bert):
+    reader, start = Tuned(str(bert)).eval(), ("a",) * 510
+    long, short = reader([(*start, *["word"] * 400, "x"), ("rain",)])
+    assert long.shape == (911, 16) and long.any(1).all()
+    torch.testing.assert_close(long[:400], reader([start])[0][:400], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(short, reader([("rain",)])[0], atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(long[-1], reader([(*start, *["word"] * 400, "y")])[0][-1])
+
+
+def test_an_encoder_is_tuned_on_a_second_device(bert):
+    reader, sentences = Tuned(str(bert)).eval(), [("they", "slept", "."), ("rain",)]
+    expected = reader(sentences)
+    with second_device() as fake:
+        found = reader.to(fake.device)(sentences)
+        torch.testing.assert_close([each.cpu() for each in found], expected, atol=1e-4, rtol=1e-4)
+        torch.cat(found).square().sum().backward()
+        assert reader.model.embeddings.word_embeddings.weight.grad.cpu().any()
 
 
 def test_other_architectures_work_or_are_refused_by_name(bert):
