@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from .. import Error, KnowledgeBase, Limits
 from .._calls.cache import InferenceCache
-from .._calls.queries import QueryOptions
 from .._diagnostics import require_count, require_one_of
 from .._inference.protocol import Settings
 from .._interop.learned import learned_text
 from .._knowledge import supplied
 from .._limits import or_default
+from .._queries.results import QueryOptions
 from .._storage import saved
 from .._values import Answer
 from ._answers import Answers

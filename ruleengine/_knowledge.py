@@ -6,20 +6,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._calls.queries import QueryOptions, Result, require_possible_evidence, results
-from ._calls.rows import Answers, answers_of, python_rows
 from ._core.program import NOTHING, Supplied
 from ._declared import DeclaredInput, DeclaredOutput, declared_inputs, declared_output
 from ._diagnostics import Error, RulesError, did_you_mean, require_one_of
 from ._ground.grounder import collector_paused, ground
-from ._ground.program import GroundProgram
+from ._ground.program import FALSE, GroundProgram
 from ._ground.question import Goals, Question
 from ._limits import Limits, or_default
-from ._lower.checker import check_program, check_queries
+from ._lower.checker import check_program
 from ._problog.reader import ProbLogFile, is_problog
 from ._proof_tree import Proof
+from ._queries.asking import Asking, parsed_atom, variables_in
+from ._queries.results import QueryOptions, Result, require_possible_evidence, results, settled
+from ._queries.rows import QueryRows, python_rows, rows_of
 from ._source import Source
-from ._syntax import tree
 from ._syntax.imports import (
     Parsed,
     from_texts,
@@ -28,7 +28,6 @@ from ._syntax.imports import (
     refuse_oversized,
     to_texts,
 )
-from ._syntax.parser import parse
 from ._tables.changes import changed
 from ._tables.store import Facts
 from ._values import Answer, Value, show_atom, to_python
@@ -64,6 +63,7 @@ class KnowledgeBase:
         inference: str = "exact",
         draws: int = 1024,
         seed: int = 0,
+        **values: Any,
     ) -> dict[str, float]:
         """Return the probability of each atom given the evidence; with none, of the file's queries.
 
@@ -75,8 +75,11 @@ class KnowledgeBase:
             draws: The number of worlds that `"sample"` and `"auto"` draw. They draw more if few
                 meet the evidence.
             seed: Decides those worlds.
+            values: A value for a variable, by its name, as in `query("can(User, A)", User=name)`.
+                It is never read as rules, so any text is safe here.
         """
-        found = self._results(atoms, limits, options=QueryOptions(inference, draws, seed))
+        options = QueryOptions(inference, draws, seed)
+        found = self._results(Asking.of(atoms, values), limits, options=options)
         return {result.atom: result.value for result in found}
 
     def rows(
@@ -87,30 +90,48 @@ class KnowledgeBase:
         inference: str = "exact",
         draws: int = 1024,
         seed: int = 0,
+        **values: Any,
     ) -> list[Any]:
-        """Return an atom's instances as sorted named tuples, which `pandas.DataFrame` takes.
+        """Return the instances that can hold, as sorted named tuples that `pandas.DataFrame` takes.
 
         The fields are the atom's variables, and then `probability`, or else `score` or
         `lower_bound` if the inference gives that. Instances that differ only at a `_` make one row.
         The other arguments are those of `query`.
         """
         options = QueryOptions(inference, draws, seed)
-        [answers] = self._rows([atom], limits, options)
-        return python_rows(answers, options.quantity)
+        [found] = self._rows(Asking.of([atom], values), limits, options)
+        return python_rows(found, options.quantity)
+
+    def holds(self, atom: str, *, limits: Limits | None = None, **values: Any) -> bool:
+        """Tell whether an atom is true. Each variable needs a value, and `_` stands for any.
+
+        Raises `Error` if the atom is left to chance.
+        """
+        asking = Asking.of([atom], values)
+        for name in variables_in(atom):
+            if name not in values:
+                advice = f"pass `{name}=...`, or write `_` to ask whether any value will do"
+                raise Error(f"`holds` needs a value for `{name}` in `{atom}`; {advice}")
+        question, grounded = self._grounded(asking, limits := or_default(limits))
+        if (verdict := settled(question, grounded, limits)) is None:
+            raise Error(
+                f"`{asking.spelt_out()[0]}` is left to chance; `query` gives its probability"
+            )
+        return verdict
 
     def explain(
-        self, atom: str, *, limits: Limits | None = None, inference: str = "exact"
+        self, atom: str, *, limits: Limits | None = None, inference: str = "exact", **values: Any
     ) -> Proof:
         """Return an atom's proof in its most probable world; of a pattern, the likeliest."""
-        options = QueryOptions(inference, shows_values=False)
-        found = self._results([atom], limits, explain=True, options=options)
+        asking, options = Asking.of([atom], values), QueryOptions(inference, shows_values=False)
+        found = self._results(asking, limits, explain=True, options=options)
         proved = [result for result in found if result.proofs]
         if not proved:
             advice = "" if self._problog else "; `why_not` gives the reasons"
-            raise Error(f"`{atom}` has no proof: no world derives it{advice}")
+            raise Error(f"`{asking.spelt_out()[0]}` has no proof: no world derives it{advice}")
         return max(proved, key=lambda result: result.log_probability).proofs[0]
 
-    def why_not(self, atom: str, *, limits: Limits | None = None) -> Proof:
+    def why_not(self, atom: str, *, limits: Limits | None = None, **values: Any) -> Proof:
         """Return why an atom is false: for each rule, the first condition that fails, its values
         and their source. Of an atom that holds in some worlds, return what it leaves to chance.
 
@@ -120,10 +141,11 @@ class KnowledgeBase:
 
         if self._problog:
             raise Error(f"{self._problog.source.name}: `why_not` applies to .rules files")
-        question, grounded = self._grounded([atom], limits := or_default(limits))
+        asking = Asking.of([atom], values)
+        question, grounded = self._grounded(asking, limits := or_default(limits))
         require_possible_evidence(question, grounded, limits)
         with collector_paused():
-            return why_not(self._program, _parsed_atom(atom), grounded, limits)
+            return why_not(self._program, parsed_atom(atom), dict(asking.values), grounded, limits)
 
     def with_facts(
         self, *, add: Mapping[str, Any] | None = None, remove: Mapping[str, Any] | None = None
@@ -207,56 +229,64 @@ class KnowledgeBase:
             raise Error(f"{self._program.parsed.main.name} has no `output`, so it has no answers")
         return InferenceCache(Goals(self._program, self._program.output), "exact", Settings())
 
+    def _question(self, asking: Asking, limits: Limits | None = None) -> Question:
+        if self._problog:
+            rules = self._problog.with_queries(asking.spelt_out(), or_default(limits))
+            return KnowledgeBase(parse_with_imports(rules))._question(Asking())
+        return asking.question(self._program)
+
     def _goals(self, atoms: Sequence[str], limits: Limits | None = None) -> Goals:
         """Return the goals that ask about these atoms or, with none, the file's queries."""
-        if self._problog:
-            rules = self._problog.with_queries(atoms, or_default(limits))
-            return KnowledgeBase(parse_with_imports(rules))._goals(())
-        asked = check_queries(self._program, atoms)
-        queries = tuple(asked.queries or self._program.queries)
-        return Goals(self._program, queries=queries, extra_rules=tuple(asked.rules))
+        return self._question(Asking.of(atoms), limits).goals
 
-    def _grounded(self, atoms: Sequence[str], limits: Limits) -> tuple[Question, GroundProgram]:
-        question = Question(self._goals(atoms, limits))
+    def _grounded(self, asking: Asking, limits: Limits) -> tuple[Question, GroundProgram]:
+        question = self._question(asking, limits)
         if inputs := question.goals.plan().inputs:
             advice = "" if self._problog else ", or state its atoms in a `test`"
             raise Error(
                 f"{self._program.parsed.main.name}: the answer depends on the input `{inputs[0]}`; "
                 f"pass it to a `Reasoner`{advice}"
             )
-        return question, ground(question, limits)
+        grounded = ground(question, limits)
+        # A value of the wrong type matches nothing, so the check waits until nothing is found.
+        if question.values and all(literal == FALSE for literal in grounded.asked.values()):
+            asking.check_types(question.goals)
+        return question, grounded
 
     def _rows(
-        self, atoms: Sequence[str], limits: Limits | None, options: QueryOptions
-    ) -> list[Answers]:
+        self, asking: Asking, limits: Limits | None, options: QueryOptions
+    ) -> list[QueryRows]:
         options.check()
         limits = or_default(limits)
-        if self._problog and not atoms:
+        if self._problog and not asking.atoms:
             raise Error(f"{self._problog.source.name}: for rows, give an atom such as 'path(a, X)'")
         if self._problog:
-            return [self._problog_rows(atom, limits, options) for atom in atoms]
+            return [self._problog_rows(asking.about(a), limits, options) for a in asking.atoms]
         with collector_paused():
-            return answers_of(*self._grounded(atoms, limits), limits, options)
+            return rows_of(*self._grounded(asking, limits), limits, options)
 
-    def _problog_rows(self, atom: str, limits: Limits, options: QueryOptions) -> Answers:
+    def _problog_rows(self, asking: Asking, limits: Limits, options: QueryOptions) -> QueryRows:
         """ProbLog grounds the atom as it would an output, whose arguments are its variables."""
-        rules, _ = self._for_output(atom, limits)
+        [atom], [spelt] = asking.atoms, asking.spelt_out()
+        rules, _ = self._for_output(spelt, limits)
         assert rules._program.output
-        terms = tree.walk([_parsed_atom(atom)])
-        names = dict.fromkeys(term.name for term in terms if isinstance(term, tree.Variable))
-        asked, args = rules._program.output.predicate.name, [name for name in names if name != "_"]
-        [found] = rules._rows([f"{asked}({','.join(args)})" if args else asked], limits, options)
-        return found._replace(asked=atom)
+        name, free = rules._program.output.predicate.name, variables_in(spelt)
+        output = Asking((f"{name}({','.join(free)})" if free else name,))
+        [found] = rules._rows(output, limits, options)
+        columns = dict(zip(found.variables, found.columns, strict=True))
+        columns |= {name: [value] * len(found.numbers) for name, value in asking.values.items()}
+        shown = tuple(name for name in variables_in(atom) if not name.startswith("_"))
+        return QueryRows(atom, shown, [columns[name] for name in shown], found.numbers)
 
     def _results(
         self,
-        atoms: Sequence[str],
+        asking: Asking,
         limits: Limits | None = None,
         explain: bool = False,
         options: QueryOptions | None = None,
     ) -> list[Result]:
         (options or QueryOptions()).check()
-        question, grounded = self._grounded(atoms, limits := or_default(limits))
+        question, grounded = self._grounded(asking, limits := or_default(limits))
         with collector_paused():
             found = results(question, grounded, limits, explain, options)
         if not self._problog:
@@ -293,13 +323,6 @@ class KnowledgeBase:
 
     def __repr__(self) -> str:
         return f"<KnowledgeBase {self._program.parsed.main.name}>"
-
-
-def _parsed_atom(text: str) -> tree.Term:
-    statements, errors = parse(Source("<query>", text.strip().removesuffix(".") + "."))
-    if errors:
-        raise RulesError(errors)
-    return tree.terms_of(statements[0])[0]
 
 
 def from_state(state: dict[str, Any]) -> KnowledgeBase:

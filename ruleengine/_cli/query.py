@@ -4,13 +4,18 @@ import argparse
 import json
 import math
 import sys
+from datetime import date
+from fractions import Fraction
 
-from .._calls.queries import PROBABILITY, QueryOptions, Result
 from .._diagnostics import Error, printable
 from .._knowledge import KnowledgeBase
 from .._limits import Limits
 from .._lint.quick import print_warnings
+from .._lower.checker import value_in
 from .._proof_tree import Proof
+from .._queries.asking import Asking
+from .._queries.results import PROBABILITY, QueryOptions, Result
+from .._values import Value, show_decimal
 from .main import UsageError, new_parser
 from .options import add_limit_options, limits_of
 from .paths import add_loading_options, loaded
@@ -21,18 +26,19 @@ def run(arguments: list[str]) -> int:
     given, options = _parsed(arguments)
     kb, limits = loaded(given), limits_of(given)
     print_warnings(kb)
+    asking = Asking.of(given.atoms, dict(given.value))
     if given.format == "csv":
-        if not (found := kb._rows(given.atoms, limits, options)):
+        if not (found := kb._rows(asking, limits, options)):
             raise _nothing_asked(given.file)
         text = csv_text(found, options.quantity)
         # A file gets the names exactly, in UTF-8 whatever the locale.
         sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode())
         return 0
-    results = kb._results(given.atoms, limits, given.explain, options)
+    results = kb._results(asking, limits, given.explain, options)
     if given.verify and results:
         from .._interop.verify import verify
 
-        verify(kb, given.atoms, results, limits)
+        verify(kb, asking.spelt_out(), results, limits)
         caveat = " It was given our ground program, so the grounding is not checked."
         agreed = f"ProbLog agrees on all {len(results):,}."
         print(agreed if kb._problog else agreed + caveat, file=sys.stderr)
@@ -54,7 +60,8 @@ def run(arguments: list[str]) -> int:
     else:
         raise _nothing_asked(given.file)
     if explains_failures and given.format == "text":
-        for atom in _unanswered(kb, given.atoms, limits, options) if results else given.atoms:
+        atoms = asking.spelt_out()
+        for atom in _unanswered(kb, atoms, limits, options) if results else atoms:
             if results:
                 print(printable(f"{atom}: no answers"))
             _print_trees([kb.why_not(atom, limits=limits)])
@@ -65,6 +72,10 @@ def _parsed(arguments: list[str]) -> tuple[argparse.Namespace, QueryOptions]:
     parser = new_parser("query")
     parser.add_argument("file", metavar="FILE", help="a path or a bundled name")
     parser.add_argument("atoms", nargs="*", metavar="ATOM", help="default: the file's own queries")
+    text = "a variable's value: a name as it is, a number or a date; repeat it for several"
+    parser.add_argument(
+        "--value", action="append", default=[], type=_named_value, metavar="VAR=TEXT", help=text
+    )
     parser.add_argument("--format", choices=("text", "json", "csv"), default="text")
     text = "show a proof in the most probable world, or why there is none"
     parser.add_argument("--explain", action="store_true", help=text)
@@ -90,6 +101,17 @@ def _parsed(arguments: list[str]) -> tuple[argparse.Namespace, QueryOptions]:
     return given, options
 
 
+def _named_value(argument: str) -> tuple[str, Value]:
+    """The text is a name, unless it is just how a number, a date or a quoted name prints."""
+    name, equals, text = argument.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"expected VAR=TEXT, such as User=ann, got {argument}")
+    value = value_in(text)
+    if isinstance(value, int | Fraction | date | str) and show_decimal(value) == text:
+        return name, value
+    return name, text
+
+
 def _nothing_asked(file: str) -> UsageError:
     return UsageError(f"{file} has no `query`; add one, or give an atom such as 'path(a, X)'")
 
@@ -100,7 +122,7 @@ def _unanswered(
     """Return the patterns with no answers, given that some atom has one."""
     if len(atoms) < 2:
         return []
-    return [atom for atom in atoms if not kb._results([atom], limits, options=options)]
+    return [atom for atom in atoms if not kb._results(Asking((atom,)), limits, options=options)]
 
 
 def _reasons(kb: KnowledgeBase, results: list[Result], limits: Limits) -> dict[str, Proof]:

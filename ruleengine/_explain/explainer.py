@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from .._calls.queries import conflict
 from .._core import program as core
 from .._diagnostics import Error, RulesError
 from .._ground.program import GroundProgram
@@ -18,6 +17,7 @@ from .._lower.bodies import Bodies
 from .._lower.gaps import bundled_sources
 from .._lower.own_terms import own_terms
 from .._proof_tree import Proof
+from .._queries.results import conflict
 from .._syntax import tree
 from .near import Neighbours
 from .premises import Derivation, proofs_of
@@ -40,11 +40,15 @@ Lines = Callable[[], Iterable[Proof]]
 
 
 def why_not(
-    program: core.Program, asked: tree.Term, grounded: GroundProgram, limits: Limits
+    program: core.Program,
+    asked: tree.Term,
+    values: Bindings,
+    grounded: GroundProgram,
+    limits: Limits,
 ) -> Proof:
     """`grounded` is the atom's own ground program, whose evidence some world meets."""
     prober = Prober(program, limits, minds_evidence=grounded.evidence not in grounded.certain)
-    return _Explainer(Rulebook(program), prober).explain(asked)
+    return _Explainer(Rulebook(program), prober).explain(asked, values)
 
 
 class _Agenda:
@@ -81,15 +85,16 @@ class _Explainer:
         self.proved: set[str] = set()
         self.derivations: dict[Proof, Derivation] = {}
 
-    def explain(self, asked: tree.Term) -> Proof:
+    def explain(self, asked: tree.Term, values: Bindings) -> Proof:
         self.rulebook.names.own_terms |= own_terms([tree.Clause(asked.span, asked, None)])
         [condition] = conditions_of(Bodies(self.rulebook.names, asked.span), asked)
-        [trial] = self.prober.trials([condition], {})
+        [trial] = self.prober.trials([condition], values)
         any_instance = trial.ground.define((trial.literal(each),) for each in trial.attempts(1))
         [log] = trial.given_evidence([any_instance])
         if log == 0 and trial.given_evidence([~any_instance]) == [-math.inf]:
-            raise Error(f"{asked.span.quote} holds in every world; `explain` gives its proof")
-        root = self._failure(condition, {}, [], math.exp(log) or None)
+            spelt = condition.with_values(values)
+            raise Error(f"`{spelt}` holds in every world; `explain` gives its proof")
+        root = self._failure(condition, values, [], math.exp(log) or None)
         deadline = work_seconds() + self.prober.limits.seconds
         while self.failing.waiting or self.holding.waiting:
             (self.failing if self.failing.waiting else self.holding).fill_next(deadline)

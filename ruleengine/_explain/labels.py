@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from .._calls.queries import conflict, log_weights_of
 from .._core import program as core
 from .._ground.grounder import collector_paused, ground
 from .._ground.instances import describe
@@ -15,6 +14,7 @@ from .._limits import Limits
 from .._lower.bodies import Bodies
 from .._lower.own_terms import own_terms
 from .._proof_tree import Proof
+from .._queries.results import conflict, log_weights_of
 from .._source import Source
 from .._syntax import tree
 from .._syntax.parser import parse

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from .._analysis.binding import schedule, with_scopes
 from .._analysis.dependencies import dependencies
 from .._analysis.modes import Modes
-from .._calls.queries import log_weights_of
 from .._core import program as core
 from .._core.operations import ORDERINGS
 from .._diagnostics import RulesError
@@ -20,6 +19,7 @@ from .._ground.program import Draft, GroundProgram
 from .._ground.question import Goals, Question
 from .._limits import Limits
 from .._lower.bodies import hidden_atom
+from .._queries.results import log_weights_of
 from .._rewrite.solving import solved_rules, with_solutions
 from .._source import Span
 from .._values import FALSE_VALUE, Row, sort_key

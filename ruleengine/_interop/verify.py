@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from .._calls.queries import Result
 from .._diagnostics import Error
 from .._knowledge import KnowledgeBase
 from .._limits import Limits
 from .._problog.reader import ProbLogFile
+from .._queries.results import Result
 from .._source import Source
 from .writers import exported, problog_text
 

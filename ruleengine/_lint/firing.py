@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 
 from .._analysis.dependencies import dependencies
 from .._analysis.modes import open_predicates
-from .._calls.queries import log_weights_of
 from .._core.program import SIZE, Atom, Predicate, Role, Rule, atoms_of
 from .._diagnostics import Diagnostic, diagnose
 from .._ground.program import GroundBody, GroundProgram
 from .._lower.bodies import ALWAYS_FALSE
+from .._queries.results import log_weights_of
 from .._source import Span
 from .registry import Subject, reports
 from .trials import trials_of

@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from .._analysis.modes import open_predicates
-from .._calls.queries import results
 from .._core.program import Program
 from .._core.sizes import describe
 from .._core.trial_sizes import small_shapes
@@ -15,6 +14,7 @@ from .._ground.grounder import ground
 from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question, Shapes
 from .._limits import Limits
+from .._queries.results import results
 from .registry import OutOfTimeError, Subject
 
 if TYPE_CHECKING:

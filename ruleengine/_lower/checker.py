@@ -6,7 +6,19 @@ from functools import partial
 
 from .._analysis.modes import open_calls
 from .._analysis.strata import negative_cycles
-from .._core.program import NOTHING, Output, Predicate, Program, Supplied, Test, by_head, used_by
+from .._core.program import (
+    NOTHING,
+    Body,
+    Output,
+    Predicate,
+    Program,
+    Query,
+    Rule,
+    Supplied,
+    Test,
+    by_head,
+    used_by,
+)
 from .._diagnostics import Diagnostic, Error, RulesError, did_you_mean
 from .._graphs import components
 from .._rewrite.solving import solved_rules
@@ -77,23 +89,30 @@ def in_reading_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return sorted(dict.fromkeys(diagnostics), key=lambda d: (d.file, d.line, d.column))
 
 
-def check_queries(program: Program, texts: Iterable[str]) -> Lowered:
-    """Lower queries given as text, such as `path(a, X)`."""
+def parse_query(text: str) -> tree.Clause:
+    """Parse a query given as text, such as `path(a, X)`."""
+    statement = _one_statement("<query>", text)
+    if not isinstance(statement, tree.Clause) or statement.body is not None:
+        raise Error(f'expected one atom, such as "path(a, X)", got {text!r}')
+    return statement
+
+
+def check_queries(program: Program, queries: Iterable[tree.Clause], given: Body = ()) -> Lowered:
+    """`given` binds the variables whose values the caller supplies."""
     names, lowered = Names(program), Lowered()
-    for text in texts:
-        if not isinstance(text, str):
-            raise Error(f'expected an atom as text, such as "path(a, X)", got {text!r}')
-        statement = _one_statement("<query>", text)
-        if not isinstance(statement, tree.Clause) or statement.body is not None:
-            raise Error(f'expected one atom, such as "path(a, X)", got {text!r}')
+    for statement in queries:
         names.own_terms |= own_terms([statement])
         with names.gathering():
-            ask(names, statement.head, statement.span, lowered)
-    if program.tables and not names.errors:
-        names.errors += type_errors(names, lowered.rules, lowered.queries)
+            ask(names, statement.head, statement.span, lowered, given)
     if names.errors:
         raise RulesError(names.errors)
+    check_query_types(program, lowered.rules, lowered.queries)
     return lowered
+
+
+def check_query_types(program: Program, rules: list[Rule], queries: Iterable[Query]) -> None:
+    if program.tables and (errors := list(type_errors(Names(program), rules, queries))):
+        raise RulesError(errors)
 
 
 def check_test(program: Program, text: str) -> Test:

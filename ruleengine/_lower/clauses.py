@@ -85,8 +85,9 @@ def _lower_claim(names: Names, claim: tree.Claim) -> core.Claim:
     return core.Claim(kind, claim.span, head.predicate, shown, tuple(own.rules))
 
 
-def ask(names: Names, asked: tree.Term, span: Span, into: Lowered) -> None:
-    _Clause(names, span, into).query(asked, None)
+def ask(names: Names, asked: tree.Term, span: Span, into: Lowered, given: core.Body = ()) -> None:
+    """`given` binds the variables whose values the caller supplies."""
+    _Clause(names, span, into).query(asked, None, given)
 
 
 class _Clause:
@@ -240,8 +241,8 @@ class _Clause:
             raise mistake("syntax", term.span, message)
         return self.bodies.atom(term)
 
-    def query(self, asked: tree.Term, body: tree.Term | None) -> None:
-        branches = self.bodies.alternatives(body)
+    def query(self, asked: tree.Term, body: tree.Term | None, given: core.Body = ()) -> None:
+        branches = [given + branch for branch in self.bodies.alternatives(body)]
         if isinstance(asked, tree.Compound) and self.bodies.is_built_in(asked):
             self._query_built_in(asked, branches)
             return

@@ -3,7 +3,6 @@
 from .._calls.cache import InferenceCache
 from .._calls.decoding import decoded_answers
 from .._calls.parts import Part, rows_by_part
-from .._calls.queries import QueryOptions
 from .._calls.set_labels import SETS, parts_for
 from .._calls.structure import Questions, Structure, prepared
 from .._explain.labels import why_no_label
@@ -13,6 +12,7 @@ from .._inference.explain import Note, explain
 from .._inference.protocol import UNDERIVABLE, Ability, Gives, Inference, Settings, WithCircuit
 from .._inference.table import UnableError, require
 from .._limits import or_default
+from .._queries.results import QueryOptions
 from .._storage import saved
 
 __all__ = [

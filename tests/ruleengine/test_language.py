@@ -5,6 +5,7 @@ import pytest
 
 import ruleengine
 from ruleengine import Limits, RulesError
+from ruleengine._queries.asking import Asking
 
 CASES = {
     "contradiction in a body": (r"0.2::a. 0.6::c. q :- (\+ c, c), a. query(q).", {"q": 0}),
@@ -125,12 +126,12 @@ def test_meaning(text, expected):
 def test_two_thousand_facts_do_not_underflow():
     facts = "".join(f"0.5::f{i}. " for i in range(2000))
     kb = ruleengine.loads(facts + "q :- " + ", ".join(f"f{i}" for i in range(2000)) + ".")
-    assert kb._results(["q"])[0].log_probability == pytest.approx(-2000 * math.log(2))
+    assert kb._results(Asking(("q",)))[0].log_probability == pytest.approx(-2000 * math.log(2))
 
 
 def test_deep_recursion_is_grounded_compiled_and_explained():
     kb = ruleengine.loads("0.999::e(I) :- I in 0..2999. r(0). r(I + 1) :- r(I), e(I).")
-    [result] = kb._results(["r(3000)"], explain=True)
+    [result] = kb._results(Asking(("r(3000)",)), explain=True)
     assert result.log_probability == pytest.approx(3000 * math.log(0.999))
     assert str(result.proofs[0]).count("e(") == 3000
 

@@ -10,7 +10,7 @@ from programs import RandomProgram, text_of
 from pysdd.sdd import SddManager, Vtree
 
 import ruleengine
-from ruleengine._calls.queries import Result
+from ruleengine._queries.results import Result
 from ruleengine._values import show_atom
 
 LISTS = """:- use_module(library(lists)).

@@ -36,7 +36,7 @@ def test_rows_are_sorted_named_tuples_that_pandas_takes():
         ("e(X, _)", [{"X": "a", "probability": 0.75}, {"X": "b", "probability": 0.5}]),
         ("e(a, _Any)", [{"probability": 0.75}]),
         ("e(X, X)", [{"X": "b", "probability": 0.5}]),
-        ("e(c, c)", [{"probability": 0}]),
+        ("e(c, c)", []),
         ("e(c, X)", []),
         ("t(f(A, [B | C]))", [{"A": Term("g", (1,)), "B": 2, "C": (3,), "probability": 1}]),
         ("between(1, 2, N)", [{"N": 1, "probability": 1}, {"N": 2, "probability": 1}]),

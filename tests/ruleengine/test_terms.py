@@ -14,9 +14,9 @@ from programs import RandomProgram, text_of
 
 import ruleengine
 from ruleengine import Limits, RulesError, Term, loads
-from ruleengine._calls.queries import results
 from ruleengine._ground.grounder import ground
 from ruleengine._ground.question import Question
+from ruleengine._queries.results import results
 from ruleengine._values import from_json, show, show_atom, sort_key, to_json
 
 FIB = "fib(0, 0). fib(1, 1). fib(N, A + B) :- N > 1, fib(N - 1, A), fib(N - 2, B)."

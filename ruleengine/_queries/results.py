@@ -7,18 +7,18 @@ from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
 
+from .._calls import forks  # noqa: F401
 from .._core.program import Evidence
 from .._diagnostics import Error, RulesError, mistake, require_count, require_one_of
 from .._ground.instances import describe
-from .._ground.program import FALSE, TRUE, Draft, GroundProgram
+from .._ground.program import FALSE, TRUE, Draft, GroundProgram, atom_of
 from .._ground.question import Question
 from .._limits import Limits, work_seconds
 from .._proof_tree import Proof
-from . import forks  # noqa: F401
 
 if TYPE_CHECKING:
+    from .._calls.numpy_backend import NumPyBackend
     from .._inference.protocol import Inference
-    from .numpy_backend import NumPyBackend
 
 PROBABILITY = "probability"
 # An estimate rests on this many worlds that meet the evidence, or on half the draws asked for.
@@ -102,11 +102,11 @@ def _inferred(
     chosen: QueryOptions | None,
 ) -> list[Result]:
     # Imported here, so that plain Datalog starts without NumPy.
+    from .._calls.numpy_backend import NumPyBackend
     from .._ground.arrays import ints, prior_log_weights
     from .._inference.explain import explain
     from .._inference.protocol import Gives, Settings
     from .._inference.table import inference_named, prepare
-    from .numpy_backend import NumPyBackend
 
     options = chosen or QueryOptions()
     is_probability = options.quantity == PROBABILITY
@@ -164,6 +164,19 @@ def _draw_enough(inference: "Inference", backend: "NumPyBackend") -> None:
     raise Error(f'{cause}; use more `draws`, or inference="exact"')
 
 
+def settled(question: Question, ground: GroundProgram, limits: Limits) -> bool | None:
+    """Tell whether some asked atom holds given the evidence, or None if that is left to chance."""
+    literals = [literal for literal in ground.asked.values() if literal != FALSE]
+    if ground.evidence in ground.certain and ground.certain.issuperset(literals):
+        return bool(literals)
+    draft = ground.draft()
+    some = draft.define((literal,) for literal in literals)
+    holding, failing = log_weights_of(*draft.with_evidence([some, ~some]), limits)
+    if holding == failing == -math.inf:
+        raise _impossible_evidence(ground, question.goals.evidence, limits)
+    return holding > failing if -math.inf in (holding, failing) else None
+
+
 def require_possible_evidence(question: Question, ground: GroundProgram, limits: Limits) -> None:
     if log_weights_of(ground, [ground.evidence], limits) == [-math.inf]:
         raise _impossible_evidence(ground, question.goals.evidence, limits)
@@ -171,8 +184,8 @@ def require_possible_evidence(question: Question, ground: GroundProgram, limits:
 
 def log_weights_of(ground: GroundProgram, literals: Sequence[int], limits: Limits) -> list[float]:
     """Return the weight of each literal's worlds, ignoring the evidence."""
-    open_literals = [x for x in literals if x != FALSE and x not in ground.certain]
-    found = {FALSE: -math.inf}
+    open_literals = [x for x in literals if atom_of(x) not in ground.certain]
+    found = {x: -math.inf for x in literals if x < 0}
     if open_literals:
         from .._circuit.exact import compile_exact
         from .._circuit.walk import slot_values

@@ -1,12 +1,13 @@
 """Gives the answers of queries as rows: the value of each variable, and then the probability."""
 
 import keyword
+import math
 from collections import namedtuple
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date, datetime
-from functools import cache
-from itertools import starmap
+from fractions import Fraction
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from .._core import program as core
@@ -16,30 +17,32 @@ from .._ground.question import Question
 from .._limits import Limits
 from .._source import Span
 from .._values import Row, Term, Value, moment, sort_key, to_python
-from .queries import QueryOptions, results
+from .results import QueryOptions, results
+
+_AS_THEY_ARE = {int, str, Fraction, date, datetime}
 
 
-class Answers(NamedTuple):
-    """The rows of one query."""
+class QueryRows(NamedTuple):
+    """The rows of one query, by column."""
 
     asked: str
     variables: tuple[str, ...]
-    rows: list[tuple[Row, float]]
+    columns: list[Sequence[Value]]  # by variable
+    numbers: Sequence[float]  # the probability of each row
 
 
-def answers_of(
+def rows_of(
     question: Question, ground: GroundProgram, limits: Limits, options: QueryOptions
-) -> list[Answers]:
+) -> list[QueryRows]:
     """Instances that differ only where a query has `_` make one row, which holds if any does."""
     goals, draft = question.goals, ground.draft()
     extra = core.by_head(goals.extra_rules)
-    found, literals, matched = list[Answers](), dict[str, int](), set[str]()
-    places: dict[str, tuple[Answers, Row]] = {}
+    keys: list[list[Row]] = []
+    heads, literals = list[core.Atom](), dict[str, int]()
     for query in goals.queries:
-        head = (extra.get(query.rows) or goals.program.by_head[query.rows])[0].head
-        names = tuple(name for name in core.variables(head.args) if not name.startswith("_"))
-        found.append(answers := Answers(_asked(head.span), names, []))
-        instances: dict[Row, list[tuple[int]]] = {} if names else {(): []}
+        heads.append(head := (extra.get(query.rows) or goals.program.by_head[query.rows])[0].head)
+        names = _named(head)
+        instances: dict[Row, list[tuple[int]]] = {}
         for row in ground.tables.get(query.rows, ()):
             values = dict(_matches(head.args, row))
             if len(values.keys() & names) < len(names):
@@ -47,28 +50,39 @@ def answers_of(
                 raise Error(f"{head.span.place}: {cause}; compute it in the body instead")
             key = tuple(values[name] for name in names)
             instances.setdefault(key, []).append((ground.find(query.predicate, row),))
-        for key in sorted(instances, key=sort_key):
-            places[label := str(len(places))] = answers, key
-            bodies = instances[key]
-            literals[label] = bodies[0][0] if len(bodies) == 1 else draft.define(bodies)
-            if query.pattern and names:
-                matched.add(label)
-    projected = replace(draft, asked=literals, matched=frozenset(matched))
-    for result in results(question, projected, limits, chosen=options):
-        answers, key = places[result.atom]
-        answers.rows.append((key, result.value))
+        keys.append(sorted(instances, key=sort_key))
+        for bodies in map(instances.__getitem__, keys[-1]):
+            literals[str(len(literals))] = (
+                bodies[0][0] if len(bodies) == 1 else draft.define(bodies)
+            )
+    projected = replace(draft, asked=literals, matched=frozenset())
+    answered, found = iter(results(question, projected, limits, chosen=options)), []
+    for query, head, own in zip(goals.queries, heads, keys, strict=True):
+        # Only a `query` in the file that names its instances asks for the false ones too.
+        keeps_all = not query.pattern and query.rows not in extra
+        pairs = zip(own, answered, strict=False)
+        kept = [(key, r.value) for key, r in pairs if keeps_all or r.log_probability > -math.inf]
+        names = _named(head)
+        columns: list[Sequence[Value]] = [[key[n] for key, _ in kept] for n in range(len(names))]
+        found.append(QueryRows(_asked(head.span), names, columns, [number for _, number in kept]))
     return found
 
 
-def python_rows(answers: Answers, quantity: str) -> list[Any]:
+def python_rows(found: QueryRows, quantity: str) -> list[Any]:
+    make = partial(tuple.__new__, row_type((*found.variables, quantity)))
+    return list(map(make, zip(*map(_in_python, found.columns), found.numbers, strict=True)))
+
+
+def _in_python(column: Sequence[Value]) -> Sequence[object]:
     """In a column that has times of day, a date is its midnight, so the column has one type."""
-    make = row_type((*answers.variables, quantity))
-    timed = {n for row, _ in answers.rows for n, value in enumerate(row) if type(value) is datetime}
+    types = set(map(type, column))
+    if datetime in types:
+        column = [moment(value) if isinstance(value, date) else value for value in column]
+    return column if types <= _AS_THEY_ARE else list(map(to_python, column))
 
-    def converted(position: int, value: Value) -> object:
-        return moment(value) if position in timed and isinstance(value, date) else to_python(value)
 
-    return [make(*starmap(converted, enumerate(row)), number) for row, number in answers.rows]
+def _named(head: core.Atom) -> tuple[str, ...]:
+    return tuple(name for name in core.variables(head.args) if not name.startswith("_"))
 
 
 def _asked(span: Span) -> str:

@@ -1,0 +1,1 @@
+"""Answers queries from the probabilities in the rules, with no tensor."""
