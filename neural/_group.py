@@ -51,7 +51,7 @@ class Group(NamedTuple):
             return self, 0.0
         fixed = self.backend.with_logits(self.backend.logits.where(allowed, -math.inf), None)
         softmax = TorchBackend.like(self.backend).softmax
-        ruled_out = softmax.by_variable((~allowed).T.long())
+        ruled_out = softmax.by_variable((~allowed).T.float())
         is_observed = (ruled_out[softmax.variable] > 0).T & allowed
         log_observed = self.log_weights().where(is_observed, 0.0).sum(1, keepdim=True)
         return self._replace(backend=fixed), log_observed

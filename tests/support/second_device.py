@@ -24,6 +24,7 @@ _MAY_MIX = {*_INDEXING, "copy_", "_has_compatible_shallow_copy_type"}
 # Their results, or the shapes of those, depend on the values.
 _READING = {"_local_scalar_dense", "item", "is_nonzero", "equal", "nonzero", "masked_select"}
 _READING |= {"_unique2", "unique_dim", "unique_consecutive", "bincount"}
+_ADDING = {"index_add", "index_add_", "scatter_add", "scatter_add_"}
 _RESHAPING_IN_PLACE = {"squeeze_", "unsqueeze_", "transpose_", "t_", "as_strided_"}
 
 
@@ -96,6 +97,10 @@ class FakeDevice(TorchDispatchMode):
         self.operations[name] += 1
         if starts_here:
             _refuse_mixing(name, tensors)
+            if name in _ADDING and tensors[0].dtype == torch.int64 and not self.has_float64:
+                raise RuntimeError(
+                    f"this device has no {name} of int64, which {_caller()} asks for"
+                )
             if name in _READING or not ends_here or _is_masked(name, args):
                 self.reads[_caller()] += 1
         run = _ONLY_ON_ACCELERATORS.get(name, operation)

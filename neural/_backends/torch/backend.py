@@ -93,8 +93,8 @@ class TorchBackend(Backend):
             flows = backend._flows_in_the_graph(circuits, numbers, BEST_WORLD)
         else:
             flows = backend._flows(route, BEST_WORLD)
-        ranks = flows[: softmax.width].long() * (softmax.classes[:, None] + 1)
-        classes = softmax.by_variable(ranks).T - 1
+        ranks = flows[: softmax.width] * (softmax.classes[:, None] + 1)
+        classes = softmax.by_variable(ranks).T.long() - 1
         return classes.masked_fill(classes < 0, UNKNOWN)
 
     @torch.no_grad()
@@ -156,7 +156,9 @@ def _slopes(function: Callable[[Tensor], Tensor], point: Tensor, upstream: Tenso
     is_recorded = point.requires_grad and torch.is_grad_enabled()
     with recording():
         start = point.clone() if is_recorded else point.detach().clone().requires_grad_()
-        [slopes] = torch.autograd.grad(function(start), start, upstream, create_graph=is_recorded)
+        if not (result := function(start)).requires_grad:  # no world has these roots
+            return torch.zeros_like(point)
+        [slopes] = torch.autograd.grad(result, start, upstream, create_graph=is_recorded)
     return slopes
 
 
@@ -175,7 +177,9 @@ class _LogValues(torch.autograd.Function):
             values, shares = route.upward(observed(weights, backend.allowed), operations, keep=True)
             ctx.save_for_backward(weights, values.isneginf(), *shares)
             # Neither is a view, which users could not change in place.
-            return values.t_() if numbers.ndim == 2 else values.squeeze_(0)
+            if numbers.ndim == 2:
+                return values.t_()
+            return values.squeeze_(0) if values.dim() == 2 else values
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:

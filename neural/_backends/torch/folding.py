@@ -31,7 +31,7 @@ def folded(circuit: Circuit, numbers: Ints, step_cost: int) -> Schedule:
     """Schedule what lies under the roots with these numbers."""
     builder, levels = Builder(circuit, step_cost), _levels_under(circuit, circuit.roots[numbers])
     if not levels:
-        return Schedule([], circuit.roots)
+        return Schedule([], ints(np.where(circuit.roots == ONE, ONE, ZERO)))
     is_used = np.zeros(circuit.first_node, np.bool_)
     is_used[np.concatenate([level.rows for level in levels])] = True
     leaves = builder.leaves(is_used[FIRST_LEAF:])

@@ -38,6 +38,7 @@ class Softmax:
         return self._by_width(_log_softmax_backward, flows, log_weights).T
 
     def by_variable(self, rows: Tensor) -> Tensor:
+        """Add up each variable's rows. They must be floats, since MPS cannot add int64 so."""
         return rows.new_zeros(self.count, rows.shape[1]).index_add_(0, self.variable, rows)
 
     def _by_width(self, function: Callable[..., Tensor], *matrices: Tensor) -> Tensor:
