@@ -1,5 +1,6 @@
 """`Keyed`, and the reading of its keys."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,7 +53,7 @@ def read_keys(declared: Input, samples: Any) -> list[Keys]:
             _check_column(f"`{name}`, sample {sample}", index, column)
         found.append(keys := tuple(zip(*columns, strict=True)))
         if len(set(keys)) < len(keys):
-            again = next(key for place, key in enumerate(keys) if key in keys[:place])
+            again = next(key for key, count in Counter(keys).items() if count > 1)
             advice = "give it one row of logits, or add an `int` index that tells the two apart"
             raise Error(f"`{name}`: sample {sample} has the key {to_python(again)} twice; {advice}")
     return found

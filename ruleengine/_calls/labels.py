@@ -40,7 +40,10 @@ def read_labels(inference: Inference, y: Any, size: int) -> Sequence[Any]:
     if goals.output is None and any(label is not None for label in y):
         name = goals.program.parsed.main.name
         raise Error(f"expected no labels, since {name} has no `output`; use `log_evidence`")
-    if (_PLAIN_OR_BOOL if goals.is_yes_or_no else _PLAIN).issuperset(map(type, y)):
+    kinds = set(map(type, y))
+    if kinds <= (_PLAIN_OR_BOOL if goals.is_yes_or_no else _PLAIN) and (
+        str not in kinds or all(label.isascii() for label in y if type(label) is str)
+    ):
         return y
     found = list(map(_plain, y))
     return list(map(_yes_or_no, found)) if goals.is_yes_or_no else found
@@ -99,7 +102,7 @@ def _plain(label: Any) -> Any:
         return None if is_missing(label) else from_python(label)
     if hasattr(label, "tolist"):
         label = label.tolist()
-    if isinstance(label, bool):
+    if isinstance(label, bool | str):
         return from_python(label)
     if isinstance(label, list | tuple):
         return tuple(map(_plain, label))
@@ -111,7 +114,7 @@ def _plain(label: Any) -> Any:
         return Term(label.name, _plain(label.arguments))
     if isinstance(label, float) and math.isnan(label):
         raise Error("expected an answer in `y`, got NaN; use None for an unlabelled sample")
-    if label is None or isinstance(label, int | float | str | Fraction):
+    if label is None or isinstance(label, int | float | Fraction):
         return label
     expected = "an int, Fraction, float, str, tuple, Term, bool, date, set or None"
     raise Error(f"expected {expected} in `y`, got {label!r}")
