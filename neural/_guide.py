@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Sequence
-from numbers import Integral
 
 import torch
 from torch import Tensor
@@ -51,7 +50,7 @@ class Guide:
         inputs = reasoner._kb._program.inputs
         require_one_of("name", name, [n for n, each in inputs.items() if each.kind == "neural"])
         require_count("length", length)
-        if not isinstance(prompt_length, Integral) or prompt_length < 0:
+        if not isinstance(prompt_length, int) or prompt_length < 0:
             expected = "the number of ids before the text, such as `input_ids.shape[1]`"
             raise Error(f"expected `prompt_length` as {expected}, got {prompt_length!r}")
         if inputs[name].axes != (None,) and end is not None:
@@ -66,7 +65,7 @@ class Guide:
                 "the rules have no `never` or `evidence`, so any text meets them", stacklevel=2
             )
         self._reasoner, self._name, self._width = reasoner, name, inputs[name].width
-        self._length, self._prompt_length = length, int(prompt_length)
+        self._length, self._prompt_length = length, prompt_length
         self._ends = _end_tokens(end)
         self._classes = _token_classes(classes, self._width)
         self._classes[self._ends[self._ends < len(self._classes)]] = _BANNED
