@@ -14,7 +14,7 @@ from ruleengine._inference.table import INFERENCES
 ROOT = Path(__file__).parents[1]
 GENERATED = ("api.md", "diagnostics.md")
 PAGES = [
-    ROOT / "README.md",
+    *(ROOT / folder / "README.md" for folder in (".", "benchmarks", "examples")),
     *(p for p in sorted(ROOT.glob("docs/*.md")) if p.name not in GENERATED),
 ]
 BLOCK = re.compile(

@@ -27,7 +27,7 @@ def test_neovim_shows_a_mistake_and_formats_the_repair(write, tmp_path):
     is_recent = [*command, "+if !has('nvim-0.11') | cquit | endif", "+quit"]
     if not shutil.which("nvim") or subprocess.call(is_recent):
         pytest.skip("needs Neovim 0.11 or later")
-    settings = re.search(r"```lua\n(.*?)```", (ROOT / "docs/editors.md").read_text(), re.S)[1]
+    settings = re.search(r"```lua\n(.*?)```", (ROOT / "docs/tools.md").read_text(), re.S)[1]
     path = write("parent(a).\nb(X) :- parnet(X).\n", "typo.rules")
     search = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = os.environ | {"PATH": search, "XDG_STATE_HOME": str(tmp_path)}
