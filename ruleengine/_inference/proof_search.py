@@ -5,19 +5,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._circuit.circuit import ZERO
-from .._circuit.exact import compile_smooth
 from .._diagnostics import Error
 from .._ground.arrays import Floats, Ints, ints
 from .._ground.program import UNNAMED, Draft
 from .protocol import WithCircuit
-from .solver import has_solver
-from .worlds import CircuitWorlds, Worlds
 
 if TYPE_CHECKING:
     from .._kernels.proofs import Index
 
 # The search is made wider while that is cheap, until its result is sure to be the best.
 _CHEAP_STEPS, _WIDENING = 100_000, 4
+_STEPS_FOR_ANY_PROOF = 4_000_000  # what it may take while some root has no proof at all
 _STEPS_PER_RULE = 20  # turns `Limits.rules` into steps of the search
 
 
@@ -35,14 +33,17 @@ def proofs_of(
             f"the search for {count:,} proofs passed the limit of {limit:,} steps; "
             "use a smaller `k` or smaller inputs, or raise `Limits(rules=...)`"
         )
-    while not is_sure and steps * _WIDENING <= _CHEAP_STEPS:
+    while not is_sure:
+        lacks_some = any(root != ZERO and not own for root, own in zip(roots, found, strict=True))
+        if steps * _WIDENING > (budget := _STEPS_FOR_ANY_PROOF if lacks_some else _CHEAP_STEPS):
+            break
         width *= _WIDENING
-        wider, is_sure, steps = best_proofs(index, weights, roots, count, width, _CHEAP_STEPS)
-        found = wider if steps <= _CHEAP_STEPS else found
+        wider, is_sure, steps = best_proofs(index, weights, roots, count, width, budget)
+        found = wider if steps <= budget else found
     for place, number in enumerate([] if is_sure else numbers.tolist()):
         if not found[place] and roots[place] != ZERO:
             # The proofs that were kept all clash. Within one world, no two proofs can.
-            [world], [exists] = inference.derived(_worlds_of, number).best(weights[None], ints([0]))
+            [world], [exists] = inference.worlds.best(weights[None], ints([number]))
             if exists:
                 within, own = np.full(len(weights), -np.inf), world + inference.column_starts[:-1]
                 within[own] = weights[own]
@@ -54,13 +55,6 @@ def _index(inference: WithCircuit) -> "Index":
     from .._kernels.proofs import index_of
 
     return index_of(inference.circuit)
-
-
-def _worlds_of(inference: WithCircuit, number: int) -> Worlds:
-    literal, limits = int(inference.literals[number]), inference.settings.limits
-    if has_solver():
-        return inference.worlds_under(inference.ground, literal)
-    return CircuitWorlds(compile_smooth(inference.ground, [literal], limits))
 
 
 def world_of(inference: WithCircuit, weights: Floats, proof: Ints) -> list[int]:

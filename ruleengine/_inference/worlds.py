@@ -1,6 +1,7 @@
 """Tests worlds, and finds the most probable one, under each of some roots."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -9,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._circuit.circuit import ZERO, SmoothCircuit
+from .._circuit.exact import TooLargeError, compile_smooth
 from .._circuit.walk import best_world
+from .._diagnostics import RulesError
 from .._ground.arrays import Floats, Ints, RuleArrays, feedback_of, ints
 from .._ground.program import FALSE, GroundProgram
 from .._limits import Limits
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
     from .._kernels.words import Program
 
 NO_CLASS = -100
+_SMALL_CIRCUIT_NODES = 100_000
 
 
 class Worlds(ABC):
@@ -61,14 +65,24 @@ class CircuitWorlds(Worlds):
 
 
 class RuleWorlds(Worlds):
-    """Needs no circuit: it runs the rules, and searches with a solver."""
+    """Needs no circuit: it runs the rules, and searches with a solver unless a circuit is small."""
 
     def __init__(
         self, ground: GroundProgram, rules: RuleArrays, literals: Ints, limits: Limits
     ) -> None:
         self.ground, self.rules, self.literals = ground, rules, np.append(literals, np.int32(FALSE))
         self.column_starts = ints(np.cumsum([0, *ground.widths]))
-        self.solver = Solver(ground, limits)
+        self.limits, self.solver = limits, Solver(ground, limits)
+
+    @cached_property
+    def _in_a_circuit(self) -> CircuitWorlds | None:
+        """The solver can take minutes over cycles or sums that compile in a moment."""
+        roots = self.ground.with_evidence(self.literals[:-1].tolist())
+        limits = replace(self.limits, nodes=min(self.limits.nodes, _SMALL_CIRCUIT_NODES))
+        try:
+            return CircuitWorlds(compile_smooth(*roots, limits))
+        except (RulesError, TooLargeError):
+            return None
 
     @cached_property
     def program(self) -> "Program":
@@ -88,11 +102,17 @@ class RuleWorlds(Worlds):
         chosen = np.take_along_axis(log_weights, tops + self.column_starts[:-1], 1)
         possible = (chosen > -np.inf).all(1) & (self.literals[numbers] != FALSE)
         settled = self.hold(tops[None], numbers)[0]
-        found: list[list[int] | None] = [None] * len(numbers)
-        for row in np.flatnonzero(possible):
-            literal = int(self.literals[numbers[row]])
-            found[row] = tops[row] if settled[row] else self.solver.best(log_weights[row], literal)
-        return _stacked(found, tops.shape[1])
+        exists, rows = possible & settled, np.flatnonzero(possible & ~settled)
+        if len(rows):
+            tops[rows], exists[rows] = self._search(log_weights[rows], numbers[rows])
+        tops[~exists] = NO_CLASS
+        return tops, exists
+
+    def _search(self, log_weights: Floats, numbers: Ints) -> tuple[Ints, NDArray[np.bool_]]:
+        if self._in_a_circuit:
+            return self._in_a_circuit.best(log_weights, numbers)
+        found = list(map(self.solver.best, log_weights, self.literals[numbers].tolist()))
+        return _stacked(found, len(self.column_starts) - 1)
 
 
 def top_classes(column_starts: Ints, log_weights: Floats) -> Ints:

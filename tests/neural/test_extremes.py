@@ -17,7 +17,9 @@ APART = "neural d(0..2) -> 0..2. never d(0, X), d(1, X)."
 
 
 def mode(rules, logits):
-    return Reasoner(loads(rules), inference="fuzzy")(d=logits[None]).given().mode()["d"][0].tolist()
+    """With room for no circuit, the solver must answer."""
+    reasoner = Reasoner(loads(rules), inference="fuzzy", limits=Limits(nodes=1))
+    return reasoner(d=logits[None]).given().mode()["d"][0].tolist()
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

@@ -12,7 +12,7 @@ from enumeration import log_total, logits, problem
 
 import ruleengine
 from ruleengine import Limits, loads
-from ruleengine.neural import BackSearch, Exact, Reasoner, WSNeSyL
+from ruleengine.neural import BackSearch, Exact, Keyed, Reasoner, WSNeSyL
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PATHS, SCENE = (ruleengine.load(EXAMPLES / f"{name}.rules") for name in ("paths", "scene"))
@@ -204,7 +204,9 @@ def test_the_mode_of_a_grid_opens_the_cheapest_path():
     from scipy.sparse.csgraph import dijkstra
 
     inputs, side = {name: x.detach() - 1 for name, x in grid(7, 1).items()}, 7
-    mode = Reasoner(PATHS, inference="sample")(**inputs).given([True]).mode()
+    mode = (
+        Reasoner(PATHS, inference="sample", limits=Limits(nodes=1))(**inputs).given([True]).mode()
+    )
     costs, cells = torch.zeros(side**2, side**2).double(), torch.arange(side**2).view(side, side)
     costs[cells[:, :-1], cells[:, 1:]] = (-inputs["across"][0]).clamp(min=1e-7)
     costs[cells[:-1], cells[1:]] = (-inputs["down"][0]).clamp(min=1e-7)
@@ -232,7 +234,29 @@ def test_the_solver_stops_at_its_time_with_its_best_so_far():
 def test_without_the_solver_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "ortools", None)
     inputs = {name: x.detach().abs() for name, x in grid(3, 1).items()}
-    answers = Reasoner(PATHS, inference="sample")(**inputs)
+    answers = Reasoner(PATHS, inference="sample", limits=Limits(nodes=1))(**inputs)
     assert answers.given([True]).mode()["down"].all()
     with pytest.raises(ruleengine.Error, match="install the `solve` extra"):
         answers.given([False]).mode()
+
+
+@pytest.mark.parametrize("pairs", ["ab bc cd ac", "ab ba bc cd"])
+def test_the_fallbacks_answer_on_a_cycle_that_the_solver_finds_hard(pairs):
+    words = "son daughter father mother brother sister husband wife grandson uncle aunt nephew"
+    rules = "".join(
+        f"{w}(X, Y) :- says(X, Y, {w}). answer({w}) :- {w}(a, d).\n" for w in words.split()
+    )
+    classes = ", ".join(words.split())
+    kb = loads(
+        f'import "kinship/certain". neural says(any, any) -> {{{classes}}}.output answer/1. {rules}'
+    )
+    says = Keyed([list(map(tuple, pairs.split()))], normal(1, 4, 12))
+    exact, *others = (
+        Reasoner(kb, inference=name, limits=Limits(seconds=5))(says=says)
+        for name in ("exact", "best", "top-k", "fuzzy")
+    )
+    for bound in others[:2]:
+        logs = torch.cat([bound.log_prob([y]) for y in exact.values])
+        assert logs.isfinite().all() and (logs <= exact.log_probs[0] + 1e-9).all()
+    for y in exact.values:
+        assert others[2].given([y]).mode()["says"].equal(exact.given([y]).mode()["says"])
