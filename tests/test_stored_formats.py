@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import surface
 import torch
+from stored_cases import CASES
 
 import ruleengine
 from ruleengine.neural import Exact, Reasoner
@@ -29,7 +30,8 @@ def test_circuits_version_1(monkeypatch):
 
 
 def test_checkpoint_version_1(cli):
-    assert "answer: 7" in cli("predict", STORED / "version1.pt", 3, 4, "--task", "toy_task:Toy")[1]
+    shown = cli("predict", STORED / "version1.pt", 3, 4, "--task", "toy_task:Toy")[1]
+    assert shown.splitlines()[:2] == ["answer: 7", "probability: 0.8859"]
 
 
 @pytest.fixture
@@ -96,9 +98,10 @@ def test_the_heads_of_a_grounded_pl_file_keep_their_labels():
         assert list(Reasoner(each).probabilities()) == ["it's(X)", "b"]
 
 
+@pytest.mark.parametrize("release", ["0.1", "0.3"])
 def test_the_public_surface_only_grows(release):
     signatures, flags = surface.signatures(), surface.flags()
-    for name, released in json.loads(Path("surface.json").read_text()).items():
+    for name, released in json.loads((STORED / release / "surface.json").read_text()).items():
         if name.startswith("ruleengine "):
             assert set(released) <= set(flags[name]), name
         elif name.rpartition(".")[2] not in ("Answers", "Posterior"):  # only we construct these
@@ -139,3 +142,68 @@ def test_saved_questions_for_sampling(monkeypatch):
     answers = reasoner(digit=torch.arange(12.0).sin().view(2, 2, 3), facing=[0, 1])
     errors = answers.log_prob([2, 3]).exp() - torch.tensor(expected).exp()
     assert (errors.abs() < 4 * answers.standard_error([2, 3])).all()
+
+
+@pytest.fixture
+def third(tmp_path, monkeypatch):
+    """Work in a copy of what `stored/freeze.py` wrote with release 0.3, and return its results."""
+    monkeypatch.chdir(shutil.copytree(STORED / "0.3/reasoners", tmp_path / "copy"))
+    return json.loads(Path("expected.json").read_text())
+
+
+def assert_as_stored(name, reasoner, expected):
+    tolerance = {"abs": 0.06} if name == "sample" else {"rel": 1e-5}
+    found, results = CASES[name].results(reasoner), expected[name]["results"]
+    if name == "sample":  # a rare answer may not be drawn
+        found, results = (dict.fromkeys([*found, *results], 0) | own for own in (found, results))
+    assert found == pytest.approx(results, **tolerance)
+    assert reasoner.probabilities() == pytest.approx(expected[name]["weights"], rel=1e-5)
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("form", ["circuits", "pickle"])
+def test_a_reasoner_of_0_3_and_what_it_stores_in_turn(third, name, form):
+    functions = CASES[name].functions
+    if form == "pickle":
+        reasoner = pickle.loads(Path(f"{name}.pickle").read_bytes())
+    else:
+        reasoner = Reasoner.load(f"{name}.circuits", functions=functions)
+    assert_as_stored(name, reasoner, third)
+    if form == "pickle":
+        reasoner = pickle.loads(pickle.dumps(reasoner))
+    else:
+        reasoner.save("again.circuits")
+        reasoner = Reasoner.load("again.circuits", functions=functions)
+    assert_as_stored(name, reasoner, third)
+
+
+@pytest.mark.parametrize("name", ["exact", "facts", "keys", "numbers"])
+def test_circuits_of_0_3_fit_their_unchanged_rules_and_are_not_compiled_again(
+    third, name, monkeypatch
+):
+    case = CASES[name]
+    kb = ruleengine.load(case.file, functions=case.functions)
+    monkeypatch.setattr("ruleengine._circuit.exact.run_job", None)
+    assert_as_stored(name, Reasoner.load(f"{name}.circuits", kb), third)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", [name for name in CASES if name != "floors"])
+def test_a_cache_folder_of_0_3_changes_no_answer(third, name):
+    case = CASES[name]
+    cached, fresh = (case.results(case.trained(cache=cache)) for cache in ("cache", None))
+    assert cached == pytest.approx(fresh, rel=1e-5)
+
+
+@pytest.mark.parametrize("name", ["exact", "problog"])
+def test_a_state_dict_of_0_3(third, name):
+    reasoner = CASES[name].reasoner()
+    reasoner.load_state_dict(torch.load(f"{name}.state_dict.pt"))
+    assert_as_stored(name, reasoner, third)
+
+
+def test_a_pickled_pl_file_of_0_3(third):
+    kb = pickle.loads(Path("problog-kb.pickle").read_bytes())
+    reasoner = Reasoner(kb, **CASES["problog"].options)
+    reasoner.load_state_dict(torch.load("problog.state_dict.pt"))
+    assert_as_stored("problog", reasoner, third)

@@ -10,77 +10,117 @@ import pytest
 import tiny_data
 import torch
 
-import ruleengine
-from ruleengine.neural import Posterior
-
 STORED = Path(__file__).parent / "stored"
-RUNS = json.loads((STORED / "0.2/runs/expected.json").read_text())
+RUNS = {
+    f"{release}/runs/{name}": run
+    for release in ("0.2", "0.3")
+    for name, run in json.loads((STORED / release / "runs/expected.json").read_text()).items()
+}
 TEXT_RUNS = json.loads((STORED / "0.1/text_runs.json").read_text())
 CHECKPOINT = Path("run/checkpoint.pt")
+NUMBER = r"(\d+\.\d+(?:e-\d+)?)"
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    return tiny_data.write_all(tmp_path_factory.mktemp("data"))
+    folder = tiny_data.write_all(tmp_path_factory.mktemp("data"))
+    shutil.copytree(STORED / "0.3/tables", folder / "tables")
+    return folder
 
 
 @pytest.fixture
 def unpack(data, tmp_path, monkeypatch):
+    def unpack(name):
+        if "encoder" in name:
+            tiny_data.write_encoders(Path())
+        CHECKPOINT.parent.mkdir()
+        CHECKPOINT.write_bytes(lzma.decompress((STORED / f"{name}.pt.xz").read_bytes()))
+
     monkeypatch.chdir(shutil.copytree(data, tmp_path / "copy"))
     monkeypatch.syspath_prepend(".")
-    CHECKPOINT.parent.mkdir()
-    return lambda name: CHECKPOINT.write_bytes(lzma.decompress((STORED / name).read_bytes()))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return unpack
+
+
+def readings(proof):
+    """Return the uncertain leaves. The rules above them may move, and be shown in other ways."""
+    leaves = re.findall(r"─ (\S+  p=0\.\S+)(?:  \S+:\d+)?(.*)", proof)
+    is_read = re.compile(r"(digit|left|right|symbol|hop|link|gender)\(").match
+    return sorted({atom + quote for atom, quote in leaves if is_read(atom)})
 
 
 def assert_same_answers(shown, expected):
-    """Compare the words and, nearly, the numbers. A proof's rules may move to other lines."""
+    """Compare the words and, nearly, the numbers. A decimal comma counts as a point."""
     if expected.startswith("answer:"):
-        shown, expected = ("\n".join(text.splitlines()[:2]) for text in (shown, expected))
-    shown, expected = (re.split(r"(\d+\.\d+(?:e-\d+)?)", text) for text in (shown, expected))
+        shown, expected = ("\n".join(t.splitlines()[:2] + readings(t)) for t in (shown, expected))
+    if ";predicted;" in expected:
+        shown, expected = (text.replace(",", ".") for text in (shown, expected))
+    shown, expected = (re.split(NUMBER, text) for text in (shown, expected))
     assert shown[::2] == expected[::2]
     numbers = list(map(float, expected[1::2]))
-    assert list(map(float, shown[1::2])) == pytest.approx(numbers, rel=2e-3)
+    assert list(map(float, shown[1::2])) == pytest.approx(numbers, rel=2e-3, abs=1.1e-4)
 
 
-def skip_proofs(monkeypatch):
-    """With weights that have learnt nothing, the solver takes long to choose a story's proof."""
-    proof = ruleengine.loads("a.").explain("a")
-    monkeypatch.setattr(Posterior, "explain", lambda *arguments, **options: proof)
+def assert_predicts_as_stored(cli, name):
+    inputs, expected = RUNS[name]["predict"], RUNS[name]["shown"]
+    if name == "0.2/runs/story-learned":
+        # Its proofs nearly tie, so the search ends at the limit, with the best one so far.
+        shown = cli("predict", "run", *inputs, "--max-seconds", 1)[1]
+        assert any("[Bo] called his mother [Ann]." in each for each in readings(shown))
+        shown, expected = (text.partition("answer(")[0] for text in (shown, expected))
+    else:
+        _, out, errors = cli("predict", "run", *inputs)
+        shown = out or errors
+    assert_same_answers(shown, expected)
+
+
+@pytest.fixture
+def resume(cli, monkeypatch):
+    """Train a stored run to its end, and return the status and what was printed."""
+
+    def resume(name):
+        train = re.sub(r" --(aid|rules) \S+", "", " ".join(RUNS[name]["train"])).split()
+        status, out, errors = cli(*train, "--out", "run", "--resume")
+        return status, out + errors
+
+    monkeypatch.setattr("ruleengine.neural._commands.train.finish", lambda *arguments: None)
+    return resume
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_run_of_0_2_predicts_and_resumes(unpack, cli, monkeypatch, name):
-    def stop_before_the_report(*arguments):
-        raise KeyboardInterrupt
-
-    expected = RUNS[name]
-    unpack(f"0.2/runs/{name}.pt.xz")
-    if name.startswith("story"):
-        skip_proofs(monkeypatch)
-    if expected["predict"]:
-        _, out, errors = cli("predict", "run", *expected["predict"])
-        assert_same_answers(out or errors, expected["shown"])
-    monkeypatch.setattr("ruleengine.neural._commands.train.finish", stop_before_the_report)
-    train = re.sub(r" --(aid|rules) \S+", "", " ".join(expected["train"])).split()
-    status, out, errors = cli(*train, "--out", "run", "--resume")
-    assert status == 130 and "epoch 1:" not in out, errors
+def test_a_stored_run_predicts_and_resumes(unpack, cli, resume, name):
+    unpack(name)
+    if RUNS[name]["predict"]:
+        assert_predicts_as_stored(cli, name)
+    if name.endswith("events-encoder"):
+        return  # it resumes only with its model at the same absolute path
+    status, shown = resume(name)
+    assert status == 0 and "epoch 1:" not in shown, shown
     history = torch.load(CHECKPOINT)["progress"]["history"]
-    assert history == [pytest.approx(epoch, rel=0.05, abs=1e-3) for epoch in expected["history"]]
+    expected = RUNS[name]["history"]
+    assert history == [pytest.approx(epoch, rel=0.05, abs=1e-3) for epoch in expected]
 
 
-@pytest.mark.parametrize("name", ["own-task", "table-learned"])
-def test_a_resumed_run_still_has_the_bundled_rules_that_it_began_with(unpack, cli, name):
-    """What they predict was possible under the papers' tables, and is not certain."""
-    unpack(f"0.2/runs/{name}.pt.xz")
-    for _ in range(2):
-        assert cli(*RUNS[name]["train"], "--out", "run", "--resume")[0] == 0
+def test_a_resumed_task_still_has_the_bundled_rules_that_it_began_with(unpack, cli, resume):
+    """What it predicts was possible under the papers' tables, and is not certain."""
+    unpack(name := "0.2/runs/own-task")
+    assert [resume(name)[0], resume(name)[0]] == [0, 0]
     shown = cli("predict", "run", *RUNS[name]["predict"])[1]
-    assert "answer: True" in shown or "gran,kid,pibling,parent,0." in shown
+    assert_same_answers(shown, RUNS[name]["shown"])  # the first epoch stays the best
+
+
+def test_a_resumed_table_still_has_the_bundled_rules_that_it_began_with(unpack, cli, resume):
+    unpack(name := "0.2/runs/table-learned")
+    assert [resume(name)[0], resume(name)[0]] == [0, 0]
+    rows = cli("predict", "run", *RUNS[name]["predict"])[1].splitlines()
+    assert_same_answers(rows[1], "gran,kid,pibling,parent,0.3794")
 
 
 def test_a_run_of_0_1_predicts_and_resumes(cli, tmp_path):
     run = shutil.copytree(STORED / "0.1/run", tmp_path / "run")
-    assert "answer: " in cli("predict", run, 3, 4, "--task", "toy_task:Toy")[1]
+    shown = cli("predict", run, 3, 4, "--task", "toy_task:Toy")[1]
+    read = "─ digit(0,3)  p=0.4151\n─ digit(1,4)  p=0.2973"
+    assert_same_answers(shown, f"answer: 7\nprobability: 0.2662\n{read}")
     status, out, _ = cli("train", "toy_task:Toy", "--out", run, "--resume")
     assert status == 0 and "epoch 2:" not in out
     history = json.loads((run / "metrics.json").read_text())["history"]
@@ -99,21 +139,18 @@ def rewrite(version, method=None, **options):
 @pytest.mark.parametrize(("method", "went_on"), [("ws-nesyl", 0), ("gsm", 0), ("gsm", 1)])
 def test_a_text_run_of_0_1_predicts_and_trains_no_further(unpack, cli, method, went_on):
     expected = TEXT_RUNS[method]
-    unpack(f"0.1/{method}.pt.xz")
+    unpack(f"0.1/{method}")
     if went_on:  # as 0.2 stored it after a further epoch
         rewrite(2, release="0.1")
     shown = cli("predict", "run", expected["story"], "--query", "Bo", "Cy")[1]
     assert_same_answers(shown, expected["shown"])
-    assert re.findall(r"hop\(\d,.*", shown) == re.findall(r"hop\(\d,.*", expected["shown"])
     before = CHECKPOINT.read_bytes()
     train = f"train kinship --data stories --method {method} --epochs 2 --out run --resume"
     status, _, errors = cli(*train.split())
     assert status == 1 and "start a new run" in errors and CHECKPOINT.read_bytes() == before
 
 
-def test_a_story_run_that_recorded_the_method_exact_predicts(unpack, cli, monkeypatch):
-    unpack("0.2/runs/story.pt.xz")
+def test_a_story_run_that_recorded_the_method_exact_predicts(unpack, cli):
+    unpack("0.2/runs/story")
     rewrite(1, "exact")
-    skip_proofs(monkeypatch)
-    _, out, errors = cli("predict", "run", *RUNS["story"]["predict"])
-    assert_same_answers(out or errors, RUNS["story"]["shown"])
+    assert_predicts_as_stored(cli, "0.2/runs/story")

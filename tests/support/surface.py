@@ -10,7 +10,8 @@ import ruleengine.neural
 import ruleengine.neural.networks
 from ruleengine._cli.main import main
 
-COMMANDS = ["check", "query", "compile", "export", "fmt", "explain", "lsp", "train", "predict"]
+COMMANDS = ["check", "query", "compile", "export", "fmt", "explain", "lsp"]
+COMMANDS += ["train", "evaluate", "predict", "init"]
 
 
 def _parameters(function):

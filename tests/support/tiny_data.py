@@ -1,6 +1,6 @@
 """Writes a few samples for every kind of task: enough to run it, and too few to learn it.
 
-The runs in `stored/0.2/runs` were trained on exactly these, so add to them and change nothing.
+The runs in `stored/` were trained on exactly these, so add to them and change nothing.
 """
 
 import json
@@ -124,3 +124,26 @@ def write_tables(folder):
     rows = "gran,kid,pibling\nkid,kid,grandchild\n" * 4
     (folder / "relatives.csv").write_text("first,second,answer\n" + rows)
     (folder / "relatives.rules").write_text(RELATIVES)
+
+
+def write_encoders(folder):
+    """Write Hugging Face models for text and pictures, whose weights follow from their shapes."""
+    import torch
+    import transformers
+
+    letters = list("abcdefghijklmnopqrstuvwxyz.")
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters)]
+    sizes = {"hidden_size": 16, "intermediate_size": 8, "num_attention_heads": 2}
+    configs = {
+        "bert": transformers.BertConfig(vocab_size=len(tokens), num_hidden_layers=3, **sizes),
+        "vit": transformers.ViTConfig(image_size=16, patch_size=8, num_hidden_layers=1, **sizes),
+    }
+    for name, config in configs.items():
+        model = transformers.AutoModel.from_config(config)
+        for weights in model.parameters():
+            places = torch.arange(weights.numel(), dtype=torch.float64).view(weights.shape)
+            weights.data.copy_((places**2 % 101).cos() / 2)
+        model.save_pretrained(folder / name)
+    (folder / "bert/vocab.txt").write_text("\n".join(tokens))
+    processor = {"image_processor_type": "ViTImageProcessor", "size": {"height": 16, "width": 16}}
+    (folder / "vit/preprocessor_config.json").write_text(json.dumps(processor))
