@@ -8,6 +8,7 @@ from datetime import date
 from fractions import Fraction
 
 from .._diagnostics import Error, printable
+from .._ground.spelling import in_decimals
 from .._knowledge import KnowledgeBase
 from .._limits import Limits
 from .._lint.quick import print_warnings
@@ -53,7 +54,8 @@ def run(arguments: list[str]) -> int:
         print(json.dumps(entries, indent=2))
     elif results:
         for result in results:
-            print(printable(f"{result.atom}: {_as_text(result, options.quantity)}"))
+            atom = in_decimals(result.atom) if given.explain else result.atom
+            print(printable(f"{atom}: {_as_text(result, options.quantity)}"))
             _print_trees([reasons[result.atom]] if result.atom in reasons else [*result.proofs])
     elif given.atoms or kb._program.queries:
         print("no answers")

@@ -12,6 +12,7 @@ from functools import partial
 from .._core import program as core
 from .._diagnostics import Error, RulesError
 from .._ground.program import GroundProgram
+from .._ground.spelling import as_written
 from .._limits import Limits, work_seconds
 from .._lower.bodies import Bodies
 from .._lower.gaps import bundled_sources
@@ -29,7 +30,6 @@ from .written import (
     Condition,
     Kind,
     Rulebook,
-    as_written,
     conditions_of,
 )
 
@@ -218,7 +218,7 @@ class _Explainer:
         self, condition: Condition, bindings: Bindings, call: Call
     ) -> Iterable[Proof]:
         assert condition.atom
-        args = condition.atom.args
+        args = condition.atom.args[: len(call.args)]  # `kin(X, Y, R)` is called as its member R
         free = [arg for arg, value in zip(args, call.args, strict=True) if value is None]
         if len(set(free)) < len(free) or any(isinstance(arg, core.Call) for arg in free):
             # The call is wider than the condition, as `p(_, _)` is than `p(X, X)`.

@@ -10,6 +10,7 @@ from .._ground.grounder import collector_paused, ground
 from .._ground.instances import describe
 from .._ground.program import FALSE, TRUE, GroundProgram
 from .._ground.question import Goals, Question
+from .._ground.spelling import as_written
 from .._limits import Limits
 from .._lower.bodies import Bodies
 from .._lower.own_terms import own_terms
@@ -21,7 +22,7 @@ from .._syntax.parser import parse
 from .._values import from_python, show_atom
 from .explainer import _Explainer
 from .trial import Prober
-from .written import Rulebook, as_written, conditions_of
+from .written import Rulebook, conditions_of
 
 _MOST_RULES, _DEEPEST = 3, 6
 _FAILING = ("fails", "is ruled out", "cannot hold")

@@ -6,10 +6,10 @@ from functools import cached_property
 from heapq import nsmallest
 
 from .._core import program as core
-from .._ground.spelling import atom_in_decimals, show_in_decimals
+from .._ground.spelling import atom_in_decimals
 from .._proof_tree import Proof
 from .._tables.store import Facts
-from .._values import Row, Value, show
+from .._values import Row, Value, show, show_decimal
 from .written import Call
 
 _NEAR_ROWS = 3
@@ -83,8 +83,8 @@ def _near_rows(call: Call, sources: Sequence[Facts], key: int) -> list[Proof]:
     rows = ((facts, row) for facts in sources for row in facts.matching((key,), (given[key],)))
     lines = []
     for facts, row in nsmallest(_NEAR_ROWS, rows, key=lambda each: len(differences(each[1]))):
-        has = ", ".join(show_in_decimals(row[place]) for place in differences(row))
-        wanted = ", ".join(show_in_decimals(given[place]) for place in differences(row))
+        has = ", ".join(show_decimal(row[place]) for place in differences(row))
+        wanted = ", ".join(show_decimal(given[place]) for place in differences(row))
         label = atom_in_decimals(call.predicate.name, row)
         lines.append(Proof(label, None, facts.place(row), _note=f"has {has} in place of {wanted}"))
     return lines

@@ -11,7 +11,6 @@ from .._ground.arrays import ints, prior_log_weights, rule_arrays
 from .._ground.instances import bindings_of
 from .._ground.program import GroundBody
 from .._ground.proof import prove
-from .._ground.spelling import atom_in_decimals
 from .._proof_tree import Proof
 from .._values import Row
 from .trial import Attempt, Trial
@@ -44,4 +43,4 @@ def proofs_of(trial: Trial, attempt: Attempt, derivations: dict[Proof, Derivatio
             )
 
     rules = rule_arrays(ground, ground.needed([literal]))
-    return prove(ground, rules, world, literal, chances, lambda _: "", atom_in_decimals, note)
+    return prove(ground, rules, world, literal, chances, lambda _: "", note)

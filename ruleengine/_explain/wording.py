@@ -4,12 +4,12 @@ from itertools import islice
 
 from .._core import program as core
 from .._ground.instances import with_bindings
-from .._ground.spelling import atom_in_decimals, show_in_decimals
+from .._ground.spelling import as_written, atom_in_decimals
 from .._source import Span
 from .._syntax import tree
-from .._values import Value
+from .._values import Value, show_decimal
 from .trial import Prober
-from .written import Bindings, Call, Condition, Kind, as_written
+from .written import Bindings, Call, Condition, Kind
 
 _MAX_VALUES = 8
 
@@ -47,7 +47,7 @@ class Wording:
         if None not in call.args:
             return atom_in_decimals(call.predicate.name, call.args)
         args = [
-            term.span.text if value is None else show_in_decimals(value)
+            term.span.text if value is None else show_decimal(value)
             for term, value in zip(condition.term.args, call.args, strict=True)
         ]
         return f"{atom_in_decimals(call.predicate.name, ())}({','.join(args)})"
@@ -76,7 +76,7 @@ class Wording:
         self, text: str, side: core.Expression, body: core.Body, bindings: Bindings, span: Span
     ) -> str:
         values = self.prober.values(side, bindings, span, body)
-        listed = " or ".join(map(show_in_decimals, islice(values, _MAX_VALUES)))
+        listed = " or ".join(map(show_decimal, islice(values, _MAX_VALUES)))
         if len(values) > _MAX_VALUES:
             listed += " or ..."
         return f"{text} is {listed}" if values else f"{text} has no value"

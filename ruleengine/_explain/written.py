@@ -1,26 +1,21 @@
 """The rules as they were written: each a head and a list of conditions that keep their text."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 from .._core import program as core
-from .._ground.spelling import show_in_decimals
+from .._ground.spelling import as_written, filled_in
 from .._lower.bodies import Bodies
 from .._lower.names import Names
 from .._source import Span
 from .._syntax import tree
-from .._values import Value
+from .._values import Value, show_decimal
 
 Bindings = dict[str, Value]
 Argument = TypeVar("Argument")
-_QUOTED_OR_GAP = re.compile(
-    r"""(?P<quoted>'(?:[^'\\]|\\.)*'|"[^"]*")|(?:\s|%[^\n]*|/\*.*?\*/)+""", re.DOTALL
-)
 
 
 class Kind(Enum):
@@ -59,14 +54,7 @@ class Condition:
 
     def with_values(self, bindings: Bindings) -> str:
         """Return the text with each bound variable replaced by its value."""
-        span, pieces = self.term.span, list[str]()
-        done = span.start
-        for each in tree.walk([self.term]):
-            if isinstance(each, tree.Variable) and each.name in bindings:
-                before = span.source.text[done : each.span.start]
-                pieces += [before, show_in_decimals(bindings[each.name])]
-                done = each.span.end
-        return as_written("".join([*pieces, span.source.text[done : span.end]]))
+        return filled_in(self.term.span.text, bindings)
 
 
 class Call(NamedTuple):
@@ -123,7 +111,7 @@ class WrittenRule:
                 continue
             if isinstance(pattern, core.Call):
                 term = self.term.args[place]
-                text = f"{_text(term)} = {show_in_decimals(value)}"
+                text = f"{_text(term)} = {show_decimal(value)}"
                 test = core.Comparison("=", pattern, value)
                 matches.append(Condition(Kind.ARGUMENT, term, text, ((test,),)))
             elif isinstance(pattern, core.Var):
@@ -213,11 +201,3 @@ def _is(term: tree.Term, operator: str) -> bool:
 
 def _text(term: tree.Term) -> str:
     return as_written(term.span.text)
-
-
-def as_written(text: str) -> str:
-    """Put a span's text on one line, with the brackets at its ends that a span leaves out."""
-    text = _QUOTED_OR_GAP.sub(lambda found: found["quoted"] or " ", text)
-    steps = (1 if c == "(" else -1 for c in _QUOTED_OR_GAP.sub("", text) if c in "()")
-    depths = list(accumulate(steps, initial=0))
-    return "(" * -min(depths) + text + ")" * (depths[-1] - min(depths))

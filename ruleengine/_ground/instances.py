@@ -2,22 +2,30 @@
 
 from collections.abc import Mapping
 
-from .._core.program import Atom, Role, Rule, Var
-from .._values import Value
+from .._core.program import Atom, Role, Rule, Var, expressions_of
+from .._values import Value, show_decimal
 from .program import GroundBody, GroundProgram
-from .spelling import atom_in_decimals, show_in_decimals
+from .spelling import atom_in_decimals
 
 _MAX_ROWS = 4
+
+
+def premises_of(ground: GroundProgram, rule: Rule, body: GroundBody) -> dict[int, int]:
+    """Return the ground atom behind each atom of a rule's body, by its position there."""
+    found, premises = {}, (literal for literal in body if literal >= 0)
+    for position, atom in enumerate(rule.body):
+        if isinstance(atom, Atom):
+            own = next((x for x in premises if ground.predicates[x] == atom.predicate), None)
+            if own is not None:
+                found[position] = own
+    return found
 
 
 def bindings_of(ground: GroundProgram, head: int, rule: Rule, body: GroundBody) -> dict[str, Value]:
     """Return the written variables that are plain arguments of the head or of a premise."""
     pairs = list(zip(rule.head.args, ground.rows[head], strict=True))
-    premises = (literal for literal in body if literal >= 0)
-    for atom in (literal for literal in rule.body if isinstance(literal, Atom)):
-        own = next((x for x in premises if ground.predicates[x] == atom.predicate), None)
-        if own is not None:
-            pairs += zip(atom.args, ground.rows[own], strict=True)
+    for position, premise in premises_of(ground, rule, body).items():
+        pairs += zip(expressions_of(rule.body[position]), ground.rows[premise], strict=True)
     return {
         arg.name: value
         for arg, value in pairs
@@ -26,7 +34,7 @@ def bindings_of(ground: GroundProgram, head: int, rule: Rule, body: GroundBody) 
 
 
 def with_bindings(bindings: Mapping[str, Value]) -> str:
-    listed = ", ".join(f"{name} = {show_in_decimals(value)}" for name, value in bindings.items())
+    listed = ", ".join(f"{name} = {show_decimal(value)}" for name, value in bindings.items())
     return f"with {listed}" if listed else ""
 
 

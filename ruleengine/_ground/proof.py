@@ -4,11 +4,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._core.program import Role, Rule
+from .._core.program import Negation, Role, Rule
 from .._proof_tree import Proof
-from .._values import Row, show_atom
 from .arrays import Floats, RuleArrays, derive, ints
-from .program import TRUE, GroundBody, GroundProgram
+from .instances import bindings_of, premises_of
+from .negations import spelt, with_computed
+from .program import FALSE, TRUE, GroundBody, GroundProgram
+from .spelling import atom_in_decimals
+
+Premises = list[tuple[int, list[Proof]]]  # each literal of a body, and its lines
+_ABSENT = "no proof in this world"
 
 
 def prove(
@@ -18,7 +23,6 @@ def prove(
     goal: int,
     chosen: Floats,
     note: Callable[[int], str],
-    spell: Callable[[str, Row], str] = show_atom,
     on_rule: Callable[[Proof, int, Rule, GroundBody], None] | None = None,
 ) -> list[Proof]:
     """Return the proofs of a literal that holds in the world; a hidden one gives its premises.
@@ -39,7 +43,7 @@ def prove(
             done[literal] = _absence(ground, ~literal), 0
         elif literal in ground.leaves:
             variable = ground.leaves[literal][0]
-            leaf = Proof(ground.label(literal), float(chosen[variable]), _note=note(variable))
+            leaf = Proof(label_of(ground, literal), float(chosen[variable]), _note=note(variable))
             done[literal] = [leaf] * (ground.predicates[literal].role is Role.PLAIN), 1 << variable
         else:
             number = reason[literal] - rules.rule_starts[literal]
@@ -48,7 +52,10 @@ def prove(
             if missing := [premise for premise in body if premise not in done]:
                 pending += missing
                 continue
-            children = [proof for premise in body for proof in done[premise][0]]
+            shown = [(premise, done[premise][0]) for premise in body]
+            if origin and origin.head.predicate == ground.predicates[literal]:
+                shown = _with_negations(ground, literal, origin, body, shown)
+            children = [proof for _, proofs in shown for proof in proofs]
             under = 0
             for premise in body:
                 under |= done[premise][1]
@@ -57,10 +64,10 @@ def prove(
             if is_hidden or (origin and origin.silent):
                 done[literal] = children, under
                 continue
-            label = spell(ground.predicates[literal].name, ground.rows[literal])
+            label = label_of(ground, literal)
             if role is Role.STATED:
                 *pair, member = ground.rows[literal]
-                label = spell(str(member), tuple(pair))
+                label = atom_in_decimals(str(member), pair)
             place = origin.span.place if origin else None
             if facts := ground.stored.get(ground.predicates[literal]):
                 place = facts.place(ground.rows[literal])
@@ -69,6 +76,32 @@ def prove(
             if on_rule and origin:
                 on_rule(proof, literal, origin, body)
     return done[goal][0]
+
+
+def label_of(ground: GroundProgram, atom: int) -> str:
+    return atom_in_decimals(ground.predicates[atom].name, ground.rows[atom])
+
+
+def _with_negations(
+    ground: GroundProgram, head: int, rule: Rule, body: GroundBody, shown: Premises
+) -> Premises:
+    """Give each negation of the rule a line, after the atoms that are written before it."""
+    negations = {n: x for n, x in enumerate(rule.body) if isinstance(x, Negation) and x.span}
+    if not negations:
+        return shown
+    bindings = with_computed(rule.body, bindings_of(ground, head, rule, body))
+    lost = {n: sorted(set(x.shared) - bindings.keys()) for n, x in negations.items()}
+    is_by_chance = min(body, default=0) < 0
+    if is_by_chance and any(lost.values()):
+        return shown  # the ground atoms say more
+    shown, premises = [each for each in shown if each[0] >= 0], premises_of(ground, rule, body)
+    for position, negation in reversed(negations.items()):
+        before = {atom for own, atom in premises.items() if own < position}
+        place = max((n + 1 for n, (atom, _) in enumerate(shown) if atom in before), default=0)
+        note = _ABSENT if is_by_chance else "no proof"
+        note += f", for some {' and '.join(lost[position])}" if lost[position] else ""
+        shown.insert(place, (FALSE, [Proof(spelt(negation, bindings), None, _note=note)]))
+    return shown
 
 
 def _product(probabilities: Floats, variables: int) -> float:
@@ -87,6 +120,6 @@ def _absence(ground: GroundProgram, atom: int) -> list[Proof]:
             fresh = sorted(ground.children(current) - seen - ground.certain)
             seen.update(fresh)
             queue += fresh
-    labels = ", ".join(map(ground.label, named[:4])) + ", ..." * (len(named) > 4)
+    labels = ", ".join(label_of(ground, each) for each in named[:4]) + ", ..." * (len(named) > 4)
     text = labels if named == [atom] else f"(a body over {labels})"
-    return [Proof(f"\\+ {text}", None, _note="no proof in this world")] if named else []
+    return [Proof(f"\\+ {text}", None, _note=_ABSENT)] if named else []

@@ -1,19 +1,40 @@
-"""Spells values as a table would have them: 12.5, where a rule's answer prints as 25/2."""
+"""Spells atoms and conditions for people: 12.5, where a rule's answer prints as 25/2."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
+from fractions import Fraction
+from itertools import accumulate
 
-from .._values import Term, show_atom, show_decimal
+from .._values import Value, show_atom, show_decimal
 
-
-def show_in_decimals(value: object) -> str:
-    """A fraction with no finite decimal, such as 1/3, stays as it is."""
-    if isinstance(value, tuple):
-        return f"[{','.join(map(show_in_decimals, value))}]"
-    if isinstance(value, Term):
-        return atom_in_decimals(value.name, value.arguments)
-    return show_decimal(value)
+_QUOTED = r"""(?P<quoted>'(?:[^'\\]|\\.)*'|"[^"]*")"""
+_QUOTED_OR_GAP = re.compile(rf"{_QUOTED}|(?:\s|%[^\n]*|/\*.*?\*/)+", re.DOTALL)
+_QUOTED_OR_WORD = re.compile(rf"{_QUOTED}|\w+", re.DOTALL)
+_QUOTED_OR_FRACTION = re.compile(rf"{_QUOTED}|\d+/\d+", re.DOTALL)
 
 
 def atom_in_decimals(name: str, args: Iterable[object]) -> str:
-    inside, spelt = ",".join(map(show_in_decimals, args)), show_atom(name, ())
+    inside, spelt = ",".join(map(show_decimal, args)), show_atom(name, ())
     return f"{spelt}({inside})" if inside else spelt
+
+
+def in_decimals(atom: str) -> str:
+    """Respell what `show_atom` gave."""
+    return _QUOTED_OR_FRACTION.sub(lambda m: m["quoted"] or show_decimal(Fraction(m[0])), atom)
+
+
+def as_written(text: str) -> str:
+    """Put a span's text on one line, with the brackets at its ends that a span leaves out."""
+    text = _QUOTED_OR_GAP.sub(lambda found: found["quoted"] or " ", text)
+    steps = (1 if c == "(" else -1 for c in _QUOTED_OR_GAP.sub("", text) if c in "()")
+    depths = list(accumulate(steps, initial=0))
+    return "(" * -min(depths) + text + ")" * (depths[-1] - min(depths))
+
+
+def filled_in(
+    text: str, values: Mapping[str, Value], spell: Callable[[Value], str] = show_decimal
+) -> str:
+    """As `as_written`, with each of these variables replaced by its value."""
+    return _QUOTED_OR_WORD.sub(
+        lambda word: spell(values[word[0]]) if word[0] in values else word[0], as_written(text)
+    )

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.program import Role
 from .._ground.arrays import NO_RULE, Floats, derive, ints
-from .._ground.proof import prove
+from .._ground.proof import label_of, prove
 from .._proof_tree import Proof
 from .._values import Row
 from .protocol import UNDERIVABLE, Inference
@@ -33,9 +33,7 @@ def explain(
         return None
     ground, literal = inference.ground, int(inference.literals[number])
     if spelling:
-        pairs = zip(ground.predicates, ground.rows, strict=True)
-        rows = [row if predicate.name[0] == "#" else spelling(row) for predicate, row in pairs]
-        ground = replace(ground, rows=rows)
+        ground = replace(ground, rows=list(map(spelling, ground.rows)))
     chances = np.exp(log_weights[inference.column_starts[:-1] + ints(world)])
 
     def remark(variable: int) -> str:
@@ -47,7 +45,7 @@ def explain(
 
     if number == 0 and not (derived := answers_in(inference, world)):
         leaves = [
-            Proof(ground.label(atom), float(chances[variable]), _note=remark(variable))
+            Proof(label_of(ground, atom), float(chances[variable]), _note=remark(variable))
             for atom, variable in inputs_in(inference, world).items()
         ]
         return [Proof("evidence", math.prod(chances.tolist()), None, leaves)]

@@ -9,6 +9,7 @@ from .._analysis.memo import once_per_program
 from .._core import program as core
 from .._diagnostics import Error, did_you_mean
 from .._ground.question import Goals, Question, values_predicate
+from .._ground.spelling import filled_in
 from .._lower.checker import check_queries, check_query_types, parse_query
 from .._syntax import tree
 from .._values import Value, from_python, show
@@ -46,7 +47,7 @@ class Asking(NamedTuple):
 
     def spelt_out(self) -> list[str]:
         """Return the atoms with each value in place of its variable."""
-        return [_with_values(text, self.values) if self.values else text for text in self.atoms]
+        return [filled_in(text, self.values, show) if self.values else text for text in self.atoms]
 
     def question(self, program: core.Program) -> Question:
         """Questions that differ only in their values share their goals, and so their plan."""
@@ -74,13 +75,9 @@ def parsed_atom(text: str) -> tree.Term:
 
 @lru_cache(_KEPT_QUERIES)
 def variables_in(text: str) -> tuple[str, ...]:
-    names = (each.name for each in _variables(parsed_atom(text)))
+    terms = sorted(tree.walk([parsed_atom(text)]), key=lambda term: term.span.start)
+    names = (term.name for term in terms if isinstance(term, tree.Variable))
     return tuple(name for name in dict.fromkeys(names) if name != "_")
-
-
-def _variables(atom: tree.Term) -> list[tree.Variable]:
-    found = (each for each in tree.walk([atom]) if isinstance(each, tree.Variable))
-    return sorted(found, key=lambda variable: variable.span.start)
 
 
 def _as_value(name: str, item: object) -> Value:
@@ -89,16 +86,6 @@ def _as_value(name: str, item: object) -> Value:
     except (ValueError, OverflowError):
         expected = "a name, a number, a date, a list or a term"
         raise Error(f"expected {expected} for `{name}`, got {item!r:.60}") from None
-
-
-def _with_values(text: str, values: Mapping[str, Value]) -> str:
-    atom = parsed_atom(text)
-    text = atom.span.source.text
-    for variable in reversed(_variables(atom)):
-        if variable.name in values:
-            span = variable.span
-            text = text[: span.start] + show(values[variable.name]) + text[span.end :]
-    return text.removesuffix(".")
 
 
 @once_per_program
