@@ -86,6 +86,9 @@ class Comparison:
     span: Span | None = field(default=None, compare=False)
 
 
+EQUALITIES = ("=", "\\=", "==", "\\==")
+
+
 @dataclass(frozen=True, slots=True)
 class Range:
     low: Expression

@@ -16,7 +16,6 @@ from .expressions import AGGREGATES, OF_NAMES, Scope
 from .gaps import apart_from_missing
 from .names import Names, not_a_type
 
-_EQUALITIES = ("=", "\\=", "==", "\\==")
 _BUILT_INS = {"between": (3,), "size": (2, 3), "composes": (3,), "true": (0,)}
 _BUILT_INS |= {"fail": (0,), "false": (0,), "length": (2,), "append": (3,)}
 _TESTS = {"missing": (1,), "contains": (2,), "starts_with": (2,)}
@@ -122,7 +121,7 @@ class Bodies:
                 if operator == "is" or operator in ORDERINGS:
                     side = scope.number if operator in ("is", "=:=", "=\\=") else scope.ordered
                     return (core.Comparison(operator, side(left), side(right)),)
-                if operator in _EQUALITIES:
+                if operator in core.EQUALITIES:
                     sides = scope.expression(left), scope.expression(right)
                     return (core.Comparison(operator, *sides),)
                 if operator == "in" and (table := self._keyed_table(right)):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 
+from .._analysis.dependencies import Dependencies
 from .._analysis.modes import open_calls
 from .._analysis.strata import negative_cycles
 from .._core.program import (
@@ -17,10 +17,8 @@ from .._core.program import (
     Supplied,
     Test,
     by_head,
-    used_by,
 )
 from .._diagnostics import Diagnostic, Error, RulesError, did_you_mean
-from .._graphs import components
 from .._rewrite.solving import solved_rules
 from .._source import Source
 from .._syntax import tree
@@ -35,6 +33,7 @@ from .expressions import constant
 from .gaps import ignore_gaps_in_bundled_rules
 from .inline_tests import lower_test
 from .kinds import infer
+from .mistyped import constant_errors, declared_type_errors
 from .misuses import type_errors
 from .names import Names
 from .own_terms import own_terms
@@ -69,6 +68,9 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
         # A rule lost to an error would make the inferred kinds too narrow.
         program.kinds = infer(names)
         errors += type_errors(names, program.rules + stated, program.queries)
+        reported = {(error.file, error.line) for error in errors}
+        mistyped = declared_type_errors(program, program.rules + stated)
+        errors += [error for error in mistyped if (error.file, error.line) not in reported]
         errors += _unbound_in_calls(program)
     for test in program.tests:
         if any(rule.body and rule.head.predicate.name[0] != "#" for rule in test.rules):
@@ -78,10 +80,12 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
 
 def _unbound_in_calls(program: Program) -> list[Diagnostic]:
     every_rule = [*program.rules, *(rule for test in program.tests for rule in test.rules)]
+    stated = (claim for claim in program.claims if claim.derived is None)
+    every_rule += [rule for claim in stated for rule in claim.rules]
     if not any(rule.if_open for rule in every_rule):
         return []
     rules = by_head(every_rule)
-    groups = components(rules, partial(used_by, rules))
+    groups = Dependencies(rules).groups
     return open_calls(program, rules | solved_rules(rules, groups, is_needed=True), groups)
 
 
@@ -111,7 +115,8 @@ def check_queries(program: Program, queries: Iterable[tree.Clause], given: Body 
 
 
 def check_query_types(program: Program, rules: list[Rule], queries: Iterable[Query]) -> None:
-    if program.tables and (errors := list(type_errors(Names(program), rules, queries))):
+    errors = list(type_errors(Names(program), rules, queries)) if program.tables else []
+    if errors := errors or list(constant_errors(program, rules, queries)):
         raise RulesError(errors)
 
 

@@ -52,7 +52,8 @@ def _store(names: Names, run: tree.Facts, into: Lowered) -> None:
         if (key := (name, len(row))) not in tables:
             predicate = core.Predicate(*key)
             is_declared = name in program.inputs or name in program.facts or name in program.tables
-            is_plain = not (is_declared or declared_types(names, predicate))
+            is_typed = predicate in program.derived or declared_types(names, predicate)
+            is_plain = not (is_declared or is_typed)
             tables[key] = program.stored.setdefault(predicate, Facts(name)) if is_plain else None
         if facts := tables[key]:
             facts.rows.setdefault(row, span)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
 
 from .._core import program as core
 from .._core.operations import BUILT_INS, ORDERINGS
@@ -15,8 +14,7 @@ from .._tables.files import TableError
 from .._tables.grid import Grid
 from .._tables.numbers import NumberReader
 from .._tables.store import Facts
-from .._values import FUNCTIONS, Boolean, Missing, Row, show, show_atom, show_decimal, show_some
-from .bodies import declared_types
+from .._values import FUNCTIONS, Boolean, Missing, Row, show, show_atom, show_decimal
 from .cells import cell_errors
 from .kinds import (
     DATE,
@@ -40,40 +38,21 @@ def type_errors(
     names: Names, rules: list[core.Rule], queries: Iterable[core.Query]
 ) -> Iterator[Diagnostic]:
     """Rules that an earlier release stored were checked by that release."""
-    asked = {query.rows: query.predicate for query in queries if not query.pattern}
-    types = cache(partial(declared_types, names))
     yield from cell_errors(names.program, rules)
+    for rule in with_asked_atoms(rules, queries):
+        computes = rule.body or any(isinstance(arg, core.Call) for arg in rule.head.args)
+        if computes and rule.span.source.has_typed_values:
+            yield from _Body(names.program, rule.span, rule.body, {}).errors(rule.head.args)
+
+
+def with_asked_atoms(rules: list[core.Rule], queries: Iterable[core.Query]) -> Iterator[core.Rule]:
+    """Yield the rules, with the atom that a query asks about as a condition of its own rule."""
+    asked = {query.rows: query.predicate for query in queries if not query.pattern}
     for rule in rules:
         if rule.head.predicate in asked:
             atom = replace(rule.head, predicate=asked[rule.head.predicate])
             rule = replace(rule, body=(*rule.body, atom))
-        computes = rule.body or any(isinstance(arg, core.Call) for arg in rule.head.args)
-        if computes and rule.span.source.has_typed_values:
-            yield from _Body(names.program, rule.span, rule.body, {}).errors(rule.head.args)
-            yield from _disjoint_types(rule, {a: types(a.predicate) for a in _written_atoms(rule)})
-
-
-def _written_atoms(rule: core.Rule) -> list[core.Atom]:
-    atoms = (atom for atom in [*rule.body, rule.head] if isinstance(atom, core.Atom))
-    return [atom for atom in atoms if atom.predicate.role in (core.Role.PLAIN, core.Role.STATED)]
-
-
-def _disjoint_types(
-    rule: core.Rule, types: dict[core.Atom, dict[int, Row | None]]
-) -> Iterator[Diagnostic]:
-    seen: dict[str, tuple[Row, core.Atom]] = {}
-    for atom, own in types.items():
-        for position, allowed in own.items():
-            arg = atom.args[position]
-            if not isinstance(arg, core.Var) or allowed is None:
-                continue
-            earlier, other = seen.setdefault(arg.name, (allowed, atom))
-            if set(earlier).isdisjoint(allowed):
-                message = (
-                    f"`{arg.name}` must be one of {show_some(allowed, 4)} here, but one of "
-                    f"{show_some(earlier, 4)} in {other.span.quote}; is an argument misplaced?"
-                )
-                yield diagnose("wrong-type", atom.span, message, [(other.span, "also used here")])
+        yield rule
 
 
 class _Body:
