@@ -253,7 +253,6 @@ def learned_rules() -> Table:
     return of_examples(
         [
             ("`composition.py`, with hop labels given", "composition", "test rows right", ""),
-            ("`story_rules.py`, from the stories", "story-rules", "test rows right", "about 61"),
             *(
                 (f"`countries.py`, S{n}", f"countries-s{n}", "AUC-PR", theirs)
                 for n, theirs in enumerate(published, 1)
@@ -295,7 +294,7 @@ TABLES: dict[Callable[[], Table], str] = {
     visual_questions: "clevr",
     hierarchies: "hierarchies",
     shortest_paths: "shortest-paths",
-    learned_rules: "composition|countries|story-rules",
+    learned_rules: "composition|countries",
 }
 
 if __name__ == "__main__":

@@ -1,11 +1,9 @@
 import importlib
-import random
 import re
 from pathlib import Path
 
 import pytest
 import torch
-from stories import SENTENCES, write_clutrr
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SELF_CONTAINED = "coin counting hierarchy lightning_module maze paths scene sudoku sudoku9 tags"
@@ -33,7 +31,6 @@ def test_every_example_is_listed_run_and_free_of_warnings(cli):
         *WITH_DATA,
         "clevr",
         "guided",
-        "story_rules",
         "vocabulary",
     }
     assert names == set(re.findall(r"python (\w+)\.py", (EXAMPLES / "README.md").read_text()))
@@ -54,14 +51,6 @@ def test_each_example_on_a_data_set_learns(example, name, shared):
     (folder, *arguments), least = WITH_DATA[name]
     figures = example(name).main(shared / "data" / folder, *arguments)
     assert all(got >= bar for got, bar in zip(figures.values(), least, strict=True)), figures
-
-
-def test_compositions_are_learnt_with_the_stories(example, tmp_path, monkeypatch):
-    """One wording makes it quick. The commonest answer is right for one story in seven."""
-    monkeypatch.setattr("stories.SENTENCES", SENTENCES[:1])
-    random.seed(0)
-    figures = example("story_rules").main(write_clutrr(tmp_path, 160, is_easy=True), 20, 4)
-    assert figures["test rows right"] >= 2 / 7
 
 
 def test_an_untrained_language_model_is_guided(example, tmp_path):
