@@ -128,6 +128,7 @@ class Aggregate:
     branches: tuple["Body", ...]
     shared: tuple[str, ...] = ()
     span: Span | None = field(default=None, compare=False)
+    caps: tuple[Number, Number] | None = None  # a result beyond one may be given as that one
 
 
 @dataclass(frozen=True, eq=False)

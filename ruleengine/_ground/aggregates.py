@@ -16,6 +16,8 @@ from .missing import missing_value
 from .program import FALSE, TRUE, Draft, GroundBody, atom_of
 
 Found = list[tuple[Row, GroundBody]]
+Step = list[tuple[int, list[Value]]]
+Caps = tuple[Number, Number]
 
 
 def _add(total: Number, amount: Number) -> Number:
@@ -72,7 +74,9 @@ def present(aggregate: Aggregate, found: Found, span: Span) -> Found:
     return [(row, body) for row, body in found if kind_of(row[0]) == "number"]
 
 
-def expand(ground: Draft, meter: Meter, function: str, found: Found) -> list[tuple[Value, int]]:
+def expand(
+    ground: Draft, meter: Meter, function: str, found: Found, caps: Caps | None = None
+) -> list[tuple[Value, int]]:
     """Return each possible result with the literal that holds when it is the result."""
     (fold, first), rule = _FOLDS[function], meter.rule
     # The elements that are there in every world make one first step.
@@ -81,13 +85,14 @@ def expand(ground: Draft, meter: Meter, function: str, found: Found) -> list[tup
     premises = tuple(chain.from_iterable(reversed(sure.values())))
     states: dict[Value | None, int] = {start: ground.define([premises], rule) if premises else TRUE}
     unsure = [] if len(sure) == len(found) else [each for each in found if each[0] not in sure]
-    for step in _steps(ground, rule, function, unsure):
+    steps = list(_steps(ground, rule, function, unsure))
+    for step, clamp in zip(steps, _clamps(steps, caps), strict=True):
         ways: dict[Value | None, list[GroundBody]] = {}
         for total, reached in states.items():
-            following = [_folded(fold, total, amounts) for _, amounts in step]
-            if set(following) == {total} and step[-1][0] not in ground.certain:
+            following = [clamp(_folded(fold, total, amounts)) for _, amounts in step]
+            if set(following) == {clamp(total)} and step[-1][0] not in ground.certain:
                 # With TRUE beside it, the state gets an atom of its own in this step's partition.
-                ways.setdefault(total, []).append((reached, TRUE))
+                ways.setdefault(following[0], []).append((reached, TRUE))
                 continue
             for (present, _), result in zip(step, following, strict=True):
                 ways.setdefault(result, []).append((reached, present))
@@ -98,6 +103,22 @@ def expand(ground: Draft, meter: Meter, function: str, found: Found) -> list[tup
     if function == "avg":
         return _averages(ground, rule, states)
     return [(total, literal) for total, literal in states.items() if total is not None]
+
+
+def _clamps(steps: list[Step], caps: Caps | None) -> list[Callable[[Any], Any]]:
+    """Return for each step what merges the totals that must end at or beyond a cap."""
+    if caps is None:
+        return [lambda total: total] * len(steps)
+    (low, high), clamps = caps, list[Callable[[Any], Any]]()
+    for step in reversed(steps):
+        clamps.append(partial(_clamp, low, high))
+        gains = [_folded(_add, 0, amounts) for _, amounts in step]
+        low, high = exact(low - max(gains)), exact(high - min(gains))
+    return clamps[::-1]
+
+
+def _clamp(low: Number, high: Number, total: Number) -> Number:
+    return low if total < low else high if total > high else total
 
 
 def _averages(ground: Draft, rule: Rule, states: dict[Any, int]) -> list[tuple[Value, int]]:
@@ -117,7 +138,7 @@ def _folded(fold: Callable[[Any, Any], Any], total: Value | None, amounts: list[
 
 def _steps(
     ground: Draft, rule: Rule, function: str, found: list[tuple[Row, GroundBody]]
-) -> Iterator[list[tuple[int, list[Value]]]]:
+) -> Iterator[Step]:
     """Yield literals of which exactly one holds, each with the amounts that it brings.
 
     Elements that are classes of one variable share a step. Any other has a step to itself.

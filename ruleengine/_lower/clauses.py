@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from .._analysis.binding import bound_by, bound_in_all, unbound, with_scopes
 from .._core import program as core
 from .._diagnostics import Diagnostic, RulesError, diagnose, mistake
+from .._rewrite.caps import with_caps
 from .._rewrite.solving import with_solutions
 from .._source import Span
 from .._syntax import tree
@@ -135,6 +136,7 @@ class _Clause:
     def _rule(self, head: core.Atom, body: core.Body, silent: bool = False) -> core.Rule:
         names = unbound(body, head.args) if self.if_open else []
         if_open = {name: self.if_open.get(name) or self._unbound(name, [body]) for name in names}
+        body = with_caps(body, head.args)
         return core.Rule(head, body, self.span, silent, if_open, self.bodies.has_alternatives)
 
     def _as_instances(
