@@ -86,6 +86,7 @@ _TOO_BIG = 10**MAX_DIGITS
 _TOO_BIG_BITS = _TOO_BIG.bit_length()
 _WORD = re.compile(r"[^\W\d][\w\u0300-\u167f\u1681-\u1dff\u3099\u309a]*")
 ESCAPES = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
+TOO_FINE = "is finer than a microsecond; round the times to microseconds"
 HOW_TO_WEIGH = (
     "pass weights as the logits of a `neural` input, with `Keyed(keys, logits)` for one such as "
     "`neural edge(any, any).`, or, if they are fixed numbers, as one more column, with a rule such "
@@ -95,6 +96,10 @@ HOW_TO_WEIGH = (
 
 class WrongKindError(ValueError):
     """A function or a comparison was given a value that it cannot take."""
+
+
+class UnfitDateError(ValueError):
+    """A date that Python's cannot hold. The message goes on from the date."""
 
 
 class NameTooLongError(OverflowError):
@@ -201,12 +206,17 @@ def from_python(item: Any, depth: int = 0) -> Value:
         return unicodedata.normalize("NFC", str(item))
     if isinstance(item, bool):
         return boolean(item)
+    if type(item) is float and math.isfinite(item):
+        return exact(Fraction(*Decimal(repr(item)).as_integer_ratio()))
     if isinstance(item, int | Fraction):
         return exact(item + 0)
     if isinstance(item, date) and not is_missing(item):
+        if getattr(item, "nanosecond", 0):
+            raise UnfitDateError(TOO_FINE)
         return plain_date(item)
-    if getattr(getattr(item, "dtype", None), "kind", None) == "M":
-        item = item.astype("datetime64[us]")  # at a finer unit, NumPy gives Python a count
+    kind = getattr(getattr(item, "dtype", None), "kind", None)
+    if kind == "M" and not item.ndim:
+        return _numpy_date(item)
     if getattr(item, "requires_grad", False):
         raise Error(f"a tensor that needs a gradient would lose it as a value; {HOW_TO_WEIGH}")
     if depth >= MAX_NESTING:
@@ -215,12 +225,34 @@ def from_python(item: Any, depth: int = 0) -> Value:
         return bounded(tuple(from_python(part, depth + 1) for part in item))
     if isinstance(item, Term):
         return Term(item.name, bounded(tuple(from_python(a, depth + 1) for a in item.arguments)))
-    if hasattr(item, "tolist") and not isinstance(plain := item.tolist(), float):
-        return from_python(plain, depth + 1)
+    is_float = kind == "f" or (hasattr(item, "is_floating_point") and item.is_floating_point())
+    if getattr(item, "ndim", 0) and (is_float or kind == "M"):
+        return from_python(list(item), depth)
+    if hasattr(item, "tolist") and not is_float:
+        return from_python(item.tolist(), depth + 1)
     if not hasattr(item, "__float__") or not math.isfinite(item):
         raise ValueError
     # NumPy prints the shortest decimal at its own precision; a tensor does not print a number.
-    return exact(Fraction(str(item.item() if hasattr(item, "detach") else item)))
+    return exact(Fraction(_shortest_decimal(item) if hasattr(item, "detach") else str(item)))
+
+
+def _numpy_date(item: Any) -> date:
+    year = item.astype("datetime64[Y]").item()
+    if not isinstance(year, date):
+        raise UnfitDateError("is not in the years 1 to 9999")
+    if (coarse := item.astype("datetime64[us]")) != item:
+        raise UnfitDateError(TOO_FINE)
+    return plain_date(coarse.item())
+
+
+def _shortest_decimal(tensor: Any) -> str:
+    own = tensor.cpu()
+    if own.element_size() == 8:
+        return repr(own.item())
+    if str(own.dtype) in ("torch.float32", "torch.float16"):
+        return str(own.numpy()[()])
+    decimals = (f"{own.item():.{digits}g}" for digits in range(1, 10))
+    return next(text for text in decimals if own.new_tensor(float(text)).item() == own.item())
 
 
 def _divide(left: Number, right: Number) -> Number:

@@ -4,32 +4,33 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from .._values import Missing, Row, Value, show_atom
-from .columns import Column, Heading
 from .files import TableError
-from .reading import read
+from .headings import Column, Heading
+from .reading import Read, read
 from .store import Facts
+from .vectors import FEW_ROWS
 
 
 def changed(facts: Facts, name: str, arity: int, add: object = (), remove: object = ()) -> Facts:
     """Return new facts. The cells of `add` and `remove` are read as the table's own were."""
-    new = facts.copy()
-    headings = [replace(c.heading, type=c.type, habit=c.habit) for c in facts.columns]
-    headings = headings or [Heading(position=position) for position in range(arity)]
-    unwanted = read(remove, name, f"<removed {name}>", headings)
-    for row in zip(*unwanted.values, strict=True):
-        new.remove(_row_like(new, name, row, unwanted.columns))
+    new, positions = facts.copy(), range(arity)
+    headings = [column.for_more_rows for column in facts.columns]
+    headings = headings or [Heading(position=position) for position in positions]
+    if type(remove) is not tuple or remove:
+        unwanted = read(remove, name, f"<removed {name}>", headings, 1)
+        stated = list(unwanted.found)
+        for row in zip(*map(unwanted.values, positions), strict=True):
+            new.remove(_row_like(new, name, row, stated))
     added = read(add, name, f"<added {name}>", headings, facts.added + 1)
     count = len(added.lines)
-    next_lines = range(facts.last_line + 1, facts.last_line + count + 1)
-    numbers = range(facts.added + 1, facts.added + count + 1)
-    places = [f"<added {name}>:{number}" for number in numbers]
-    values = [
-        next_lines if column.is_line else _placed(own, places)
-        for column, own in zip(added.columns, added.values, strict=True)
-    ]
-    new.add(list(zip(*values, strict=True)), places)
+    added = added._replace(lines=range(facts.last_line + 1, facts.last_line + count + 1))
+    places = [f"<added {name}>:{n}" for n in range(facts.added + 1, facts.added + count + 1)]
+    rows = list(zip(*(_placed(added.values(n), places) for n in positions), strict=True))
+    new.add(rows, places)
+    if len(new.extra) + len(new.gone) > FEW_ROWS + new.count // 100:
+        new.pack()
     new.added, new.last_line = facts.added + count, facts.last_line + count
-    new.columns = tuple(map(_widened, facts.columns, added.columns))
+    new.columns = tuple(_widened(column, added) for column in facts.columns)
     return new
 
 
@@ -39,19 +40,20 @@ def _placed(values: Iterable[Value], places: list[str]) -> list[Value]:
     return [replace(v, place=place) if isinstance(v, Missing) else v for v, place in pairs]
 
 
-def _row_like(facts: Facts, name: str, row: Row, columns: Sequence[Column]) -> Row:
+def _row_like(facts: Facts, name: str, row: Row, stated: Sequence[int]) -> Row:
     """Return the first row with these values. Its line may have been left out."""
     gaps = [position for position, value in enumerate(row) if isinstance(value, Missing)]
-    stated = [position for position, column in enumerate(columns) if not column.is_line]
     known = tuple(position for position in stated if position not in gaps)
-    for found in facts.matching(known, tuple(row[position] for position in known)):
+    alike = facts.matching(known, tuple(row[n] for n in known)) if known else facts.copy().rows
+    for found in alike:
         if all(isinstance(found[position], Missing) for position in gaps):
             return found
     atom = show_atom(name, [row[position] for position in stated])
     raise TableError(f"cannot remove {atom[:200]}, since {facts.name} has no such row")
 
 
-def _widened(column: Column, added: Column) -> Column:
+def _widened(column: Column, more: Read) -> Column:
+    added = more.column(column.for_more_rows)
     if added.kinds <= column.kinds:
         return column
     kinds, stray = column.kinds | added.kinds, column.stray or added.stray

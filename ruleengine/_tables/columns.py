@@ -1,178 +1,209 @@
 """Gives a column one type, declared or taken from all its cells, and its cells their values."""
 
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain, filterfalse, islice
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
 
 from .._diagnostics import did_you_mean
-from .._values import FALSE_VALUE, TRUE_VALUE, Missing, Row, Unread, Value, kind_of, show, show_some
-from .dates import date_habit, read_dates, readings
+from .._values import Unread, Value, kind_of, show_some
+from .cells import Cell, RawColumn, UnfitDate, as_text
+from .dates import date_habit, read_dates
 from .grid import Grid
-from .numbers import MisfitError, NumberReader, number_habit, read_numbers
-from .tables import Table, header_key
+from .headings import TYPES as TYPES
+from .headings import Column as Column
+from .headings import ColumnType, header_key
+from .headings import Heading as Heading
+from .numbers import MisfitError, number_habit, read_numbers
+from .numerals import read_numerals
+from .resemblance import SURVEYED_CELLS, first_stray, resembled_type
+from .tables import Table
+from .vectors import FEW_ROWS, Coded, Vector, interned
+from .words import as_name, filled, read_booleans
+from .words import is_missing_mark as is_missing_mark
 
-TYPES = ("name", "number", "date", "boolean")
-ColumnType = str | Row  # one of those, or the members of a type of the program's own
-_MISSING_MARKS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null"})
-_MISSING_MARKS |= {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}  # as in a workbook
-_PLAIN_BOOLEANS = {"true": TRUE_VALUE, "false": FALSE_VALUE}
-_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), TRUE_VALUE)
-_BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), FALSE_VALUE)
-_SURVEYED_CELLS = 100
+Values = list[Value | None]  # one for each cell; None if it is missing
 _WHOLE_FLOAT = re.compile(r"-?(?:0|[1-9][0-9]*)\.0")
-_MONTH = (
-    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|"
-    "sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
-)
-_WEEKDAY = "(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
-_TIME = re.compile(
-    rf"\d\d?(?::\d\d){{1,2}}(?:\.\d+)?|\d\d?(?::\d\d){{0,2}} ?[ap]\.?m\.?|{_WEEKDAY}|"
-    rf"(?:\d{{1,4}}[-/ ])?(?:{_MONTH})\.?(?:[-/ ,']{{1,2}}\d{{1,4}})?|"
-    r"(?:[qhw]?\d\d?[-/ ]\d{4}|[qh]\d[-/ ']\d\d)|\d{4}[-/]w?\d\d?",
-    re.IGNORECASE,
-)
-_TIME_IN_ORDER = re.compile(r"\d\d(?::\d\d){1,2}(?:\.\d+)?|\d{4}[-/][Ww]?\d\d")
+_PADDED = re.compile(r"[.,][0-9]*[1-9]0+$|[eE]")
+_MOST_LOOKALIKES = 10_000
 
 
-@dataclass(frozen=True)
-class Heading:
-    """A column as it is declared. One with no header is known by its position.
-
-    Attributes:
-        listed: The names that its type lists, which are data even if they look like a total's.
-        habit: For rows that are added to a table: that of the table's column.
-        is_key: No two rows agree on all such columns.
-        references: The table whose keys its cells are. Its type is the one that the key declares.
-        is_whole: Its type is "number", and each cell is a whole one.
-    """
-
-    header: str = ""
-    type: ColumnType | None = None
-    is_optional: bool = False
-    position: int = 0
-    listed: Row = ()
-    habit: str = ""
-    is_key: bool = False
-    references: str = ""
-    is_whole: bool = False
-
-    @property
-    def label(self) -> str:
-        return f"the column `{self.header}`" if self.header else f"column {self.position + 1}"
-
-    def declared_as(self, type_name: str) -> str:
-        return f"`{show(self.header) if self.header else '_'}: {type_name}`"
-
-    def missing(self, place: str) -> Missing:
-        return Missing(place, self.header or str(self.position + 1), self.is_optional)
+def typed_vector(
+    grid: Grid, heading: Heading, raw: RawColumn, lines: Sequence[int]
+) -> tuple[Column, Vector]:
+    """Raises `TableError` at a cell that does not fit, or that can be read in two ways."""
+    if len(raw) > FEW_ROWS and (numbers := _machine_numbers(grid, heading, raw, lines)):
+        return numbers
+    codes, cells = raw.cells.codes, raw.cells.values
+    column, values = _described(grid, heading, cells, lambda n: lines[int(np.argmax(codes == n))])
+    if len(distinct := set(values)) == len(values) and None not in distinct:
+        return column, Coded(codes, values).compact()  # type: ignore[arg-type]
+    merged, found = interned([None, *values])
+    return column, _with_gaps(grid, heading, Coded(merged[1:][codes] - 1, found[1:]), lines)  # type: ignore[arg-type]
 
 
-@dataclass(frozen=True)
-class Column:
-    """What a column came to hold.
+def _machine_numbers(
+    grid: Grid, heading: Heading, raw: RawColumn, lines: Sequence[int]
+) -> tuple[Column, Vector] | None:
+    """Read a column of plain numbers without a look at each distinct cell."""
+    if heading.type not in (None, "number") or heading.is_fixed:
+        return None
+    is_filled = ~raw.is_empty()
+    array = raw.take(is_filled).array
+    if not (found := read_numerals(array)):
+        return None
+    numbers, mark, padded = found
+    if heading.is_whole and (numbers.numerators % numbers.denominator).any():
+        return None
+    if mark == "," and "." in grid.decimal_marks:
+        return None
+    lookalikes = None
+    if heading.type is None and len(padded) <= _MOST_LOOKALIKES:
+        lookalikes = _padded(array[padded].astype(str).tolist(), numbers.take(padded).tolist())
+    habit = mark or ("." if numbers.denominator > 1 else "")
+    column = Column(heading, "number", frozenset(["number"]), habit=habit, lookalikes=lookalikes)
+    if len(numbers) == len(raw):
+        return column, numbers
+    coded, codes = numbers.coded(), np.full(len(raw), -1)
+    codes[is_filled] = coded.codes
+    return column, _with_gaps(grid, heading, Coded(codes, coded.values), lines)
 
-    Attributes:
-        type: None if no cell is filled, or if Python gave the values.
-        kinds: Those of its values, as `kind_of` names them.
-        stray: In a column with names: the first cell that kept it from another type, and its place.
-        resembles: "number", "date" or "boolean", if most of its names could be read as that, or
-            "time" if they are times, such as `9:30` and `Mar 2024`, whose spelling misorders them.
-        is_line: It holds each row's line.
-        habit: Its decimal mark, or whether its dates begin with the day, if its cells show that.
-    """
 
-    heading: Heading
-    type: ColumnType | None
-    kinds: frozenset[str]
-    stray: tuple[str, str] | None = None
-    resembles: str | None = None
-    is_line: bool = False
-    habit: str = ""
-
-
-def is_missing_mark(cell: str) -> bool:
-    return len(cell) < 8 and cell.lower() in _MISSING_MARKS
+def _with_gaps(grid: Grid, heading: Heading, coded: Coded, lines: Sequence[int]) -> Vector:
+    """Give each row whose code is -1 a missing value of its own."""
+    rows = np.flatnonzero(coded.codes < 0)
+    coded.codes[rows] = len(coded.values) + np.arange(len(rows))
+    gaps = [heading.missing(f"{grid.name}:{lines[row]}") for row in rows.tolist()]
+    return Coded(coded.codes, [*coded.values, *gaps]).compact()
 
 
 def typed_column(
-    table: Table | Grid, heading: Heading, cells: Sequence[str], lines: Sequence[int]
+    table: Table | Grid, heading: Heading, cells: Sequence[Cell], lines: Sequence[int]
 ) -> tuple[Column, list[Value]]:
-    """Raises `TableError` at a cell that does not fit, or that can be read in two ways."""
-    grid = table.grid if isinstance(table, Table) else table
-    distinct = dict.fromkeys(cells)
-    try:
-        column_type, values = _typed(heading, distinct, grid)
-    except MisfitError as misfit:
-        cause = misfit.doubt or _expected(heading, misfit.cell)
-        raise grid.error(lines[cells.index(misfit.cell)], cause) from None
-    stray = resembles = None
-    if column_type == "name" and heading.type is None:
-        resembles = _resembled_type(values)
-        cell = _first_stray(values, resembles)
-        stray = cell, f"{grid.name}:{lines[cells.index(cell)]}"
-    if resembles in ("number", "date"):
-        values = {cell: Unread(name) for cell, name in values.items()}
-    has_one_kind = isinstance(column_type, str) and values
-    kinds = frozenset([str(column_type)] if has_one_kind else map(kind_of, values.values()))
-    column = Column(heading, column_type, kinds, stray, resembles, habit=_habit(kinds, values))
-    if len(values) == len(distinct):
-        return column, list(map(values.__getitem__, cells))
+    """As `typed_vector`, for a list of cells."""
+    grid, distinct = _grid_of(table), list(dict.fromkeys(cells))
+    column, values = _described(grid, heading, distinct, lambda n: lines[cells.index(distinct[n])])
+    found = map(dict(zip(distinct, values, strict=True)).__getitem__, cells)
     return column, [
-        values[cell] if cell in values else heading.missing(f"{grid.name}:{line}")
-        for cell, line in zip(cells, lines, strict=True)
+        heading.missing(f"{grid.name}:{line}") if value is None else value
+        for value, line in zip(found, lines, strict=True)
     ]
 
 
-def _habit(kinds: frozenset[str], values: Mapping[str, Value]) -> str:
+def _grid_of(table: Table | Grid) -> Grid:
+    return table.grid if isinstance(table, Table) else table
+
+
+def _described(
+    grid: Grid, heading: Heading, cells: Sequence[Cell], line_of: Callable[[int], int]
+) -> tuple[Column, Values]:
+    """`line_of` gives the first line of each of the distinct cells."""
+    types = set(map(type, cells))
+    if UnfitDate in types and heading.type != "name":
+        place, unfit = next((n, c) for n, c in enumerate(cells) if isinstance(c, UnfitDate))
+        raise grid.error(line_of(place), f"`{unfit}` in {heading.label} {unfit.cause}")
+    if types != {str} and (as_typed := _as_typed(heading, cells)):
+        return as_typed
+    texts: Sequence[str] = cells if types == {str} else [as_text(c, grid.native) for c in cells]  # type: ignore[assignment]
+
+    def written(cell: str) -> tuple[str, str]:
+        return cell, f"{grid.name}:{line_of(texts.index(cell))}"
+
+    try:
+        column_type, values = _typed(heading, texts, grid)
+    except MisfitError as misfit:
+        raise grid.error(line_of(texts.index(misfit.cell)), _cause(heading, misfit)) from None
+    has_one_kind = isinstance(column_type, str) and any(each is not None for each in values)
+    kinds = {column_type} if has_one_kind else {kind_of(v) for v in values if v is not None}
+    column = Column(heading, column_type, frozenset(kinds), habit=_habit(kinds, texts, values))  # type: ignore[arg-type]
+    if heading.type == "name" and all(map(_WHOLE_FLOAT.fullmatch, filter(None, texts))):
+        column = replace(column, lookalikes={cell[:-2]: cell for cell in filter(None, texts)})
+    elif heading.type is None and column_type == "number":
+        twins = _twins(texts, values)
+        column = replace(column, lookalikes=_padded(texts, values))
+        column = replace(column, twins=(written(twins[0]), written(twins[1])) if twins else None)
+    elif heading.type is None and column_type == "name":
+        resembles = resembled_type(texts)
+        column = replace(column, resembles=resembles, stray=written(first_stray(texts, resembles)))
+        if resembles in ("number", "date"):
+            values = [name and Unread(name) for name in values]
+    return column, values
+
+
+def _as_typed(heading: Heading, cells: Sequence[Cell]) -> tuple[Column, Values] | None:
+    """Numbers or dates stay what they are, unless there is text among them or another type."""
+    values = [None if type(cell) is str and not cell else cell for cell in cells]
+    kinds = frozenset(kind_of(value) for value in values if value is not None)
+    if kinds not in ({"number"}, {"date"}) or heading.type not in (None, *kinds):
+        return None
+    if heading.is_whole and not all(isinstance(value, int | None) for value in values):
+        return None
+    return Column(heading, min(kinds), kinds, lookalikes=None if heading.type else {}), values
+
+
+def _twins(cells: Sequence[str], values: Values) -> tuple[str, str] | None:
+    """Return two cells that are one number, but have other digits."""
+    first: dict[Value, str] = {}
+    for cell, value in zip(cells, values, strict=True):
+        other = cell if value is None else first.setdefault(value, cell)
+        if other != cell and len({re.sub(r"\D", "", c).lstrip("0") for c in (cell, other)}) > 1:
+            return other, cell
+    return None
+
+
+def _padded(cells: Sequence[str], values: Sequence[Value | None]) -> dict[Value, str]:
+    pairs = zip(cells, values, strict=True)
+    return {value: cell for cell, value in pairs if value is not None and _PADDED.search(cell)}
+
+
+def _habit(kinds: Iterable[object], cells: Sequence[str], values: Values) -> str:
+    pairs = ((cell, value) for cell, value in zip(cells, values, strict=True) if value is not None)
     if kinds == {"number"}:
-        return number_habit(values)
-    return date_habit(values) if kinds == {"date"} else ""
+        return number_habit(pairs)
+    return date_habit(pairs) if kinds == {"date"} else ""
 
 
-def _typed(
-    heading: Heading, cells: Iterable[str], grid: Grid
-) -> tuple[ColumnType | None, Mapping[str, Value]]:
-    """Return the column's type, and the value of each cell that is not missing."""
+def _typed(heading: Heading, cells: Sequence[str], grid: Grid) -> tuple[ColumnType | None, Values]:
     declared = heading.type
     if isinstance(declared, tuple):
-        return declared, _members(declared, cells, grid)
-    if declared == "name":
-        return declared, _identifiers(cells) or _names(cells)
-    if not declared and not grid.native and _are_surely_names(cells, grid):
-        return "name", _names(cells)
-    filled = list(_filled(cells))
-    if declared:
-        return declared, _read(declared, filled, grid, is_declared=True, habit=heading.habit)
-    if not filled:
-        return None, {}
-    if found := plain_type(filled, grid):
-        return found
-    if grid.native and any(kind_of(grid.native.get(cell, 0)) == "term" for cell in filled):
-        reader = NumberReader(is_declared=False)
-        numbers = {cell: n for cell in filled if (n := reader.read(cell)) is not None}
-        return None, {cell: grid.native.get(cell, numbers.get(cell, cell)) for cell in filled}
-    return "name", _names(cells)
+        return declared, list(map(_members(heading, cells, grid).get, cells))
+    if declared and declared != "name":
+        return declared, list(map(_read(declared, list(filled(cells)), grid, heading).get, cells))
+    if not declared and any(kind_of(grid.native.get(cell, 0)) == "term" for cell in cells[:1000]):
+        return None, [grid.native.get(cell) or _alone(cell, grid) for cell in cells]
+    if not declared and not _are_surely_names(cells, grid):
+        if not (own := list(filled(cells))):
+            return None, [None] * len(cells)
+        if found := plain_type(own, grid):
+            return found[0], list(map(found[1].get, cells))
+    if all(cells) and all(map(str.isascii, cells)):
+        return "name", list(cells)
+    return "name", [as_name(cell) or None for cell in cells]
 
 
-def _filled(cells: Iterable[str]) -> Iterator[str]:
-    return filterfalse(is_missing_mark, cells)
+def _alone(cell: str, grid: Grid) -> Value | None:
+    """Read a cell of a column that has lists or terms too."""
+    with suppress(MisfitError):
+        return read_numbers([cell], grid, is_declared=False)[cell]
+    return None if is_missing_mark(cell) else cell
 
 
 def _are_surely_names(cells: Iterable[str], grid: Grid) -> bool:
     """The first cells of most columns of names show it."""
     try:
-        return plain_type(list(islice(_filled(cells), _SURVEYED_CELLS)), grid) is None
+        return plain_type(list(islice(filled(cells), SURVEYED_CELLS)), grid) is None
     except MisfitError:
         return False
 
 
 def plain_type(cells: Sequence[str], grid: Grid) -> tuple[str, Mapping[str, Value]] | None:
     """Return the type other than `name` that all the cells plainly have, and their values."""
-    for name in ("number", "date", "boolean"):
+    for name in TYPES[1:]:
         try:
-            return name, _read(name, cells, grid, is_declared=False)
+            return name, _read(name, cells, grid)
         except MisfitError as misfit:
             if misfit.doubt:
                 raise
@@ -180,56 +211,32 @@ def plain_type(cells: Sequence[str], grid: Grid) -> tuple[str, Mapping[str, Valu
 
 
 def _read(
-    name: str, cells: Sequence[str], grid: Grid, is_declared: bool, habit: str = ""
+    name: str, cells: Sequence[str], grid: Grid, declared: Heading | None = None
 ) -> Mapping[str, Value]:
-    if name == "number":
-        return read_numbers(cells, grid, is_declared, habit)
+    habit, is_fixed = (declared.habit, declared.is_fixed) if declared else ("", False)
+    if name == "boolean":
+        return read_booleans(cells, bool(declared))
     if name == "date":
-        return read_dates(cells, is_declared, habit)
-    words = _BOOLEANS if is_declared else _PLAIN_BOOLEANS
-    for cell in cells:
-        if cell.lower() not in words:
+        return read_dates(cells, bool(declared), habit, is_fixed)
+    numbers = read_numbers(cells, grid, bool(declared), habit, is_fixed)
+    for cell, number in numbers.items() if declared and declared.is_whole else ():
+        if not isinstance(number, int):
             raise MisfitError(cell)
-    return {cell: words[cell.lower()] for cell in cells}
+    return numbers
 
 
-def _names(cells: Iterable[str]) -> dict[str, str]:
-    return {cell: cell if cell.isascii() else _as_typed(cell) for cell in cells if cell}
-
-
-def _identifiers(cells: Iterable[str]) -> dict[str, str] | None:
-    """In a column with a gap, pandas writes 1001 as `1001.0`. A short `2.0` may be a version."""
-    if not all(map(_WHOLE_FLOAT.fullmatch, filter(None, cells))):
-        return None
-    if all(0 < len(cell) <= len("99.0") for cell in cells):
-        return None
-    return {cell: cell.removesuffix(".0") for cell in cells if cell}
-
-
-def _as_typed(cell: str) -> str:
-    """Return the spelling that a keyboard gives to text that looks like this."""
-    return unicodedata.normalize("NFC", cell).replace("\u00a0", " ").replace("\u202f", " ")
-
-
-def _members(members: Row, cells: Iterable[str], grid: Grid) -> dict[str, Value]:
+def _members(heading: Heading, cells: Iterable[str], grid: Grid) -> dict[str, Value]:
     """Letter case, and spaces for underscores, do not matter unless two members differ by them."""
-    known = {member: member for member in members}
-    alike: dict[str, list[Value]] = {}
-    for member in members:
-        alike.setdefault(
-            header_key(member if isinstance(member, str) else show(member)), []
-        ).append(member)
-    kinds = [kind for kind in TYPES[1:] if kind in set(map(kind_of, members))]
-    values: dict[str, Value] = {}
-    others = []
-    for cell, name in _names(cells).items():
-        if name in known:
+    known, values, others = heading.members, dict[str, Value](), []
+    for cell in filter(None, cells):
+        if (name := grid.native.get(cell, as_name(cell))) in known:
             values[cell] = known[name]
-        elif len(alike.get(header_key(cell), ())) == 1 and cell[0] != "-":
-            values[cell] = alike[header_key(cell)][0]
+        elif len(alike := heading.members_by_key.get(header_key(cell), [])) == 1 and cell[0] != "-":
+            values[cell] = alike[0]
         elif not is_missing_mark(cell):
             others.append(cell)
-    read = _read(kinds[0], others, grid, is_declared=True) if kinds else {}
+    kinds = [kind for kind in TYPES[1:] if others and kind in map(kind_of, known)]
+    read = _read(kinds[0], others, grid, heading) if kinds else {}
     for cell in others:
         if cell not in read or read[cell] not in known:
             raise MisfitError(cell)
@@ -237,37 +244,64 @@ def _members(members: Row, cells: Iterable[str], grid: Grid) -> dict[str, Value]
     return values
 
 
-def _expected(heading: Heading, cell: str) -> str:
-    found = f"in {heading.label}, got `{cell[:60]}`"
+def _cause(heading: Heading, misfit: MisfitError) -> str:
+    if misfit.doubt:
+        return misfit.doubt
+    found = f"in {heading.label}, got `{misfit.cell[:60]}`"
     if isinstance(heading.type, tuple):
-        advice = did_you_mean(cell, [member for member in heading.type if isinstance(member, str)])
+        advice = did_you_mean(misfit.cell, [each for each in heading.type if isinstance(each, str)])
         return f"expected one of {show_some(heading.type)} {found}{advice}"
     wanted = {"date": "a date such as 2024-03-15", "boolean": "true or false"}
-    return f"expected {wanted.get(str(heading.type), 'a number')} {found}"
+    number = "a whole number" if heading.is_whole else "a number"
+    return f"expected {wanted.get(str(heading.type), number)} {found}"
 
 
-def _resembled_type(cells: Iterable[str]) -> str | None:
-    first = list(islice(_filled(cells), _SURVEYED_CELLS))
-    reader = NumberReader(is_declared=True)
-    if 2 * sum(reader.read(cell) is not None for cell in first) >= len(first):
-        return "number"
-    if 2 * sum(any(readings(cell, is_declared=True)) for cell in first) >= len(first):
-        return "date"
-    # A column of `true`, `false` and `unknown` already matches those names.
-    if 2 * sum(c.lower() in _BOOLEANS and c not in _PLAIN_BOOLEANS for c in first) >= len(first):
-        return "boolean"
-    times = list(filter(_TIME.fullmatch, first))
-    if 2 * len(times) > len(first) and not all(map(_TIME_IN_ORDER.fullmatch, times)):
-        return "time"
-    return None
+def read_cells(
+    table: Table | Grid, heading: Heading, cells: Iterable[str]
+) -> tuple[dict[str, Value], dict[str, str]]:
+    """Return the value of each cell that fits, and what is wrong with each that does not.
+
+    A missing cell is in neither. If the heading has a habit, no cell changes how another is read.
+    """
+    grid, distinct = _grid_of(table), list(dict.fromkeys(cells))
+    if heading.habit or heading.is_fixed:
+        grid, heading = Grid(grid.name, native=grid.native), replace(heading, is_fixed=True)
+
+    def together(some: list[str]) -> dict[str, Value]:
+        pairs = zip(some, _typed(heading, some, grid)[1], strict=True)
+        return {cell: value for cell, value in pairs if value is not None}
+
+    settle_each_other = bool(heading.habit) or not heading.is_fixed
+    with suppress(MisfitError):
+        if settle_each_other:
+            return together(distinct), {}
+    values, misfits = dict[str, Value](), dict[str, MisfitError]()
+    for cell in distinct:
+        try:
+            values |= together([cell])
+        except MisfitError as misfit:
+            misfits[cell] = misfit
+    if not heading.is_fixed:
+        # A cell that has two readings alone, such as 1,234, may be settled by the others.
+        unfit = {cell: misfit for cell, misfit in misfits.items() if not misfit.doubt}
+        try:
+            values, misfits = together([cell for cell in distinct if cell not in unfit]), unfit
+        except MisfitError as misfit:
+            misfits[misfit.cell] = misfit
+            values.pop(misfit.cell, None)
+    return values, {cell: _cause(heading, misfit) for cell, misfit in misfits.items()}
 
 
-def _first_stray(cells: Iterable[str], resembles: str | None) -> str:
-    reader, filled = NumberReader(is_declared=False), _filled(cells)
-    if resembles == "date":
-        strays = (cell for cell in filled if not any(readings(cell, is_declared=False)))
-    elif resembles == "boolean":
-        strays = (cell for cell in filled if cell.lower() not in _PLAIN_BOOLEANS)
-    else:
-        strays = (cell for cell in filled if reader.read(cell) is None)
-    return next(chain(strays, _filled(cells)))
+def habit_of(table: Table | Grid, column_type: str, cells: Iterable[str]) -> str:
+    """Return the decimal mark or the order of day and month that the cells show, if any."""
+    values, _ = read_cells(table, Heading(type=column_type), cells)
+    return _habit({column_type}, list(values), list(values.values()))
+
+
+def fits(cell: str, column_type: str) -> bool:
+    """A cell that has two readings fits."""
+    try:
+        _typed(Heading(type=column_type), [cell], Grid(""))
+    except MisfitError as misfit:
+        return bool(misfit.doubt)
+    return True

@@ -1,10 +1,11 @@
 """Reads a column of dates, whose cells together settle whether the day or the month comes first."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 
-from .._values import plain_date
+from .._values import TOO_FINE, plain_date
 from .numbers import MisfitError
 
 _MONTH_NAMES = (
@@ -34,18 +35,34 @@ _DAY_FIRST, _MONTH_FIRST = "day first", "month first"
 # Spreadsheets and POSIX agree on the century of every other two-digit year.
 _DOUBTFUL_YEARS = range(2030, 2069)
 _FULL_YEAR = re.compile(r"(?<!\d)20[2-6]\d")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
+_FINER_THAN_MICROSECONDS = re.compile(r":\d\d[.,]\d{6}0*[1-9]")
+_MIDNIGHT = datetime.min.time()
 _LONGEST = 60
 Parts = tuple[str, str, str]  # year, month, day
 
 
-def read_dates(cells: Iterable[str], is_declared: bool, habit: str = "") -> dict[str, date]:
-    """Return the date of each cell, or raise `MisfitError`. `habit` settles what they do not."""
+def read_dates(
+    cells: Sequence[str], is_declared: bool, habit: str = "", is_fixed: bool = False
+) -> dict[str, date]:
+    """Return the date of each cell, or raise `MisfitError`.
+
+    `habit` is a known order of day and month. Unless it `is_fixed`, the cells may show another.
+    """
+    if all(map(_ISO.fullmatch, cells)):
+        with suppress(ValueError):
+            times = zip(cells, map(datetime.fromisoformat, cells), strict=True)
+            return {cell: each.date() if each.time() == _MIDNIGHT else each for cell, each in times}
     day_first, month_first = dict[str, date](), dict[str, date]()
-    only_day_first = only_month_first = either_way = either_century = ""
+    only_day_first = only_month_first = either_way = either_century = too_fine = ""
     for cell in cells:
         one, other = readings(cell, is_declared)
         if not (one or other):
             raise MisfitError(cell)
+        if is_fixed and habit and not (other if habit == _MONTH_FIRST else one):
+            raise MisfitError(cell, f"`{cell}` does not have its {habit}, as the other dates do")
+        if _FINER_THAN_MICROSECONDS.search(cell):
+            too_fine = too_fine or cell
         if _has_doubtful_century(cell, one or other):
             either_century = either_century or cell
         if one:
@@ -58,6 +75,8 @@ def read_dates(cells: Iterable[str], is_declared: bool, habit: str = "") -> dict
             only_month_first = only_month_first or cell
         elif one != other and not re.match(r"\d+\.", cell):  # with points, the day comes first
             either_way = either_way or cell
+    if too_fine:
+        raise MisfitError(too_fine, f"`{too_fine}` {TOO_FINE}, or declare the column as `name`")
     if either_century:
         year = (day_first.get(either_century) or month_first[either_century]).year
         doubt = f"`{either_century}` may be in {year - 100} or {year}"
@@ -75,12 +94,12 @@ def read_dates(cells: Iterable[str], is_declared: bool, habit: str = "") -> dict
     return month_first if only_month_first else day_first
 
 
-def date_habit(values: Mapping[str, object]) -> str:
+def date_habit(values: Iterable[tuple[str, object]]) -> str:
     """Say whether a column that has been read puts the day or the month first, if it shows."""
-    for cell in filter(_DAY_AND_MONTH.search, values):
+    for cell, value in (pair for pair in values if _DAY_AND_MONTH.search(pair[0])):
         day_first, month_first = readings(cell, is_declared=True)
         if day_first != month_first:
-            return _DAY_FIRST if values[cell] == day_first else _MONTH_FIRST
+            return _DAY_FIRST if value == day_first else _MONTH_FIRST
     return ""
 
 

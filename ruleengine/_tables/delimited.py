@@ -1,22 +1,28 @@
 """Splits a CSV or TSV file into cells."""
 
+import codecs
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, islice
 from pathlib import Path
 
+import numpy as np
+
 from .._limits import MAX_TABLE_BYTES
+from .cells import RawColumn
 from .files import read_utf8
-from .grid import BLOCK_ROWS, Block, Cells, Grid
+from .grid import BLOCK_ROWS, Cells, Columns, Grid, Rows
+from .splitting import split_columns
 
 _SAMPLE_BYTES, _SAMPLE_LINES = 1 << 16, 50
+_RULER = re.compile(rb"^[ |:+-]*---[ |:+-]*(?=\r?$)", re.MULTILINE)  # as in Markdown, and from psql
 
 
-def text_grids(path: Path) -> list[Grid]:
+def text_grids(path: Path, width: int | None) -> list[Grid]:
     """Return a grid for each possible separator. Where several fit, the first is the likeliest."""
     data = read_utf8(path)
     start = data[:_SAMPLE_BYTES].decode("utf-8-sig", "ignore")
@@ -25,8 +31,15 @@ def text_grids(path: Path) -> list[Grid]:
         return [_Text(path, data, stated[1], skipped=len(stated[0].splitlines()))]
     # A comma between digits or before a space is often part of a cell. Any other seldom is.
     has_parting_comma = re.search(r"(?<!\d),(?! )|,(?![\d ])", start)
-    separators = "\t,;" if has_parting_comma else "\t;,"
-    return [_Text(path, data, separator) for separator in separators]
+    separators = "\t,;|" if has_parting_comma else "\t;|,"
+    if width == 1 or "|" not in start:
+        separators = separators.replace("|", "")
+    return [
+        _Text(
+            path, _RULER.sub(b"", data) if separator == "|" and "---" in start else data, separator
+        )
+        for separator in separators
+    ]
 
 
 class _Text(Grid):
@@ -62,13 +75,31 @@ class _Text(Grid):
         except csv.Error:
             return True
 
-    def blocks(self) -> Iterator[Block]:
+    def whole_columns(self, places: Sequence[int], skipped: int, width: int) -> Columns | None:
+        start = len(codecs.BOM_UTF8) if self.data.startswith(codecs.BOM_UTF8) else 0
+        skipped = max(skipped, self.skipped)
+        for _ in range(skipped):
+            start = self.data.find(b"\n", start) + 1 or len(self.data)
+        above = self.data[:start]
+        if above.count(b"\r") != above.count(b"\r\n") or not self.separator.isascii():
+            return None
+        has_quotes = not self._has_plain_quotes
+        columns = split_columns(self.data, start, self.separator, has_quotes, width, places)
+        if not columns or np.logical_and.reduce([column == b"" for column in columns]).any():
+            return None
+        # Files that were joined repeat their header.
+        header = dict(self.sample()).get(skipped)
+        if header and (columns[0] == header[places[0]].encode()).any():
+            return None
+        return range(skipped + 1, skipped + 1 + len(columns[0])), list(map(RawColumn, columns))
+
+    def blocks(self) -> Iterator[Rows]:
         return self._blocks(is_exact=False)
 
-    def blocks_as_written(self) -> Iterator[Block]:
+    def blocks_as_written(self) -> Iterator[Rows]:
         return self._blocks(is_exact=True)
 
-    def _blocks(self, is_exact: bool) -> Iterator[Block]:
+    def _blocks(self, is_exact: bool) -> Iterator[Rows]:
         reader = csv.reader(
             self._lines(),
             delimiter=self.separator,

@@ -2,7 +2,9 @@
 
 import gzip
 import zlib
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from .._diagnostics import Error
 from .._limits import MAX_TABLE_BYTES, MAX_TABLE_ROWS
@@ -22,6 +24,14 @@ class TableError(Error):
 
 def unreadable(path: Path, error: Exception) -> TableError:
     return TableError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}")
+
+
+def library(module: str, path: Path) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        advice = "install it" if module == "pandas" else "install the `tables` extra"
+        raise TableError(f"reading {path} needs `{module}`; {advice}") from None
 
 
 def refuse_many_rows(name: object, count: int) -> None:
@@ -46,6 +56,10 @@ def read_utf8(path: Path) -> bytes:
         refuse_many_bytes(path, own_size, own_size)
         with opener(path, "rb") as file:
             while part := file.read(_PART_BYTES):
+                if not parts and part.startswith(b"SQLite format 3\0"):
+                    example = 'sqlite3.connect(path).execute("select ...")'
+                    advice = f"in Python, pass a cursor in `facts=`, such as `{example}`"
+                    raise TableError(f"{path} is a SQLite database; {advice}")
                 parts.append(part)
                 size, lines = size + len(part), lines + part.count(b"\n")
                 refuse_many_rows(path, lines - 1)

@@ -1,4 +1,4 @@
-"""What every format gives the reader of tables: rows of text, with their lines."""
+"""What every format gives the reader of tables: rows of text with their lines, or whole columns."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,10 +7,12 @@ from functools import cached_property
 from itertools import islice
 
 from .._values import Value
+from .cells import RawColumn
 from .files import TableError
 
 Cells = list[str]
-Block = tuple[Sequence[int], Sequence[Sequence[str]]]  # some lines, and the row that begins on each
+Rows = tuple[Sequence[int], Sequence[Sequence[str]]]  # some lines, and the row that begins on each
+Columns = tuple[Sequence[int], list[RawColumn]]  # each row's line, and some columns
 BLOCK_ROWS = 256  # few enough to stay in the processor's cache
 _SAMPLE_ROWS = 50
 _SURVEYED_ROWS = 1000
@@ -29,13 +31,20 @@ class Grid:
     native: dict[str, Value] = field(default_factory=dict)
     separator: str | None = None
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Rows]:
         for start in range(0, len(self.rows), BLOCK_ROWS):
             rows = self.rows[start : start + BLOCK_ROWS]
             yield range(start + 1, start + len(rows) + 1), rows
 
-    def blocks_as_written(self) -> Iterator[Block]:
+    def blocks_as_written(self) -> Iterator[Rows]:
         return self.blocks()
+
+    def whole_columns(self, places: Sequence[int], skipped: int, width: int) -> Columns | None:
+        """Return these columns below line `skipped`, unless the rows need a look one by one."""
+        return None
+
+    def restrict_to(self, places: Sequence[int]) -> None:
+        """Let the other columns stay unread, if the format allows that."""
 
     def filled_rows(self) -> Iterator[tuple[int, Cells]]:
         for lines, rows in self.blocks():
@@ -43,15 +52,14 @@ class Grid:
                 if any(cells := list(map(str.strip, row))):
                     yield line, cells
 
-    def sample(self, size: int = _SAMPLE_ROWS) -> list[tuple[int, Cells]]:
-        """Return the first filled rows, as far as they can be read."""
-        rows = []
+    def sample(self, size: int = _SAMPLE_ROWS) -> Iterator[tuple[int, Cells]]:
+        """Yield the first filled rows, as far as they can be read."""
         try:
-            for row in islice(self.filled_rows(), size):
-                rows.append(row)
-        except TableError:
-            pass  # reading the whole table reports it, if this is the grid that is chosen
-        return rows
+            yield from islice(self.filled_rows(), size)
+        except TableError as error:
+            # Reading the whole table reports a bad row, if this is the grid that is chosen.
+            if error.code != "bad-table":
+                raise
 
     @cached_property
     def decimal_marks(self) -> set[str]:

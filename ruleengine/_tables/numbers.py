@@ -1,7 +1,7 @@
 """Reads a column of numbers, whose cells together settle what a point or a comma means."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from fractions import Fraction
 
 from .._limits import MAX_DIGITS
@@ -17,6 +17,7 @@ _GROUPED = re.compile(
     r"(?P<whole>[1-9][0-9]{0,2}(?P<mark>[., \u00a0\u202f'’])(?:(?<=,)[0-9]{2},){0,9}[0-9]{3}"
     r"(?:(?P=mark)[0-9]{3}){0,99})(?:(?!(?P=mark))(?P<point>[.,])(?P<rest>[0-9]{1,400}))?"
 )
+_PLAIN_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]{0,30})\.([0-9]{1,2}|[0-9]{4,30})")
 _EITHER_WAY = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _ADDRESS = re.compile(r"(?:(?:1[0-9]{2}|2[0-4][0-9]|25[0-5]|[0-9]{1,2})(?:\.|$)){4}")
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[£¥€₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)"
@@ -43,15 +44,22 @@ class MisfitError(Exception):
 
 
 def read_numbers(
-    cells: Iterable[str], grid: Grid, is_declared: bool, habit: str = ""
+    cells: Iterable[str], grid: Grid, is_declared: bool, habit: str = "", is_fixed: bool = False
 ) -> dict[str, Number]:
-    """Return the number of each cell, or raise `MisfitError`. `habit` is a known decimal mark."""
+    """Return the number of each cell, or raise `MisfitError`.
+
+    `habit` is a known decimal mark. Unless it `is_fixed`, the cells may show another.
+    """
     reader, numbers = NumberReader(is_declared), {}
     for cell in cells:
         number = grid.native[cell] if cell in grid.native else reader.read(cell)
         if not isinstance(number, int | Fraction):
             raise MisfitError(cell)
         numbers[cell] = number
+        if is_fixed and habit and (reader.points - {habit} or habit in reader.groups):
+            raise MisfitError(cell, f"`{cell}` does not have `{habit}` as its decimal mark")
+    if not is_declared and "," in reader.points and "." in reader.points | grid.decimal_marks:
+        raise MisfitError(next(cell for cell in numbers if not cell.isdigit()))  # `1,4` is a list
     if len(reader.currencies) > 1:
         first, second, *_ = reader.currencies.values()
         raise MisfitError(second, f"`{second}` and `{first}` are in different currencies")
@@ -66,13 +74,13 @@ def read_numbers(
     return numbers
 
 
-def number_habit(values: Mapping[str, object]) -> str:
+def number_habit(values: Iterable[tuple[str, object]]) -> str:
     """Return the decimal mark of a column that has been read, if a cell shows it."""
-    for cell in values:
+    for cell, value in values:
         if not cell.isdigit() and (found := _LAST_MARK.fullmatch(cell)):
             whole, mark = int(re.sub("[.,]", "", found[1])), found[2]
             if whole:
-                return ".,".replace(mark, "") if values[cell] in (whole, -whole) else mark
+                return ".,".replace(mark, "") if value in (whole, -whole) else mark
     return ""
 
 
@@ -91,6 +99,9 @@ class NumberReader:
             return None
         if cell.isascii() and cell.isdigit() and cell[0] != "0":
             return int(cell)
+        if found := _PLAIN_DECIMAL.fullmatch(cell):
+            self.points.add(".")
+            return exact(Fraction(int(cell.replace(".", "")), 10 ** len(found[1])))
         text = cell if cell.isascii() else cell.translate(_TYPESET)
         if " day" in text:
             return self._days(text)

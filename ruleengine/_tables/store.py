@@ -10,12 +10,11 @@ import numpy as np
 
 from .._source import Span
 from .._values import Missing, Row, from_json, to_json
-from .columns import Column, Heading
+from .headings import Column, Heading
 from .vectors import Coded, Integers, Vector, repeated_rows, vector_of
 
 # A line of the table, a place in a rule file, or the place of a row that was added later.
 Where = int | Span | str
-FEW_ROWS = 256  # up to so many are quicker as tuples than as arrays
 
 
 class Block:
@@ -44,7 +43,7 @@ class Block:
             if (code := self.vectors[position].code_of(value)) is None:
                 return np.empty(0, np.intp)
             codes[position] = code
-        found = min(map(self._with_code, codes, codes.values()), key=len)
+        found: Integers = min(map(self._with_code, codes, codes.values()), key=len)
         for position, code in codes.items() if len(codes) > 1 else ():
             found = found[self.vectors[position].codes[found] == code]
         return found
@@ -166,23 +165,22 @@ class Facts:
             self.repeats = repeats | self.repeats
         self._indexes.clear()
 
-    def add_vectors(self, vectors: Sequence[Vector], places: Sequence[Where] | Integers) -> None:
+    def pack(self) -> None:
         """Make one block of all the rows."""
-        if self.count:
-            pairs = zip(self.copy().vectors, vectors, strict=True)
-            vectors = [own.extended(more.tolist()) for own, more in pairs]
-            places = [*self.copy()._places(), *map(Block((), places).where, range(len(places)))]
-        block = Block(vectors, places)
+        whole = self.copy()  # so that no view of the rows is kept while they may still change
+        self.block = Block(whole.vectors, whole._places()) if whole.count else None
+        self.gone, self.extra, self._indexes = frozenset(), {}, {}
+
+    def fill(self, vectors: Sequence[Vector], lines: Sequence[int]) -> None:
+        """Give an empty table its rows."""
+        self.block = block = Block(vectors, lines)
         later, _ = repeated_rows(vectors)
         if len(later):
-            repeats: dict[Row, Where] = {}
             for row, number in zip(block.rows(later), later.tolist(), strict=True):
-                repeats.setdefault(row, block.where(number))
-            self.repeats = repeats | self.repeats
+                self.repeats.setdefault(row, lines[number])
             kept = np.delete(np.arange(block.count), later)
-            places = np.fromiter(places, object if isinstance(places, list) else np.int64)[kept]
-            block = Block([vector.take(kept) for vector in vectors], places)
-        self.block, self.gone, self.extra, self._indexes = block, frozenset(), {}, {}
+            own_lines = np.fromiter(lines, np.int64)[kept]
+            self.block = Block([vector.take(kept) for vector in vectors], own_lines)
 
     def remove(self, row: Row) -> None:
         if self.extra.pop(row, None) is None:

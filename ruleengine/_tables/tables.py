@@ -2,46 +2,43 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from .._diagnostics import did_you_mean
 from .._values import show
+from .cells import RawColumn
 from .delimited import text_grids
 from .files import TableError
-from .files import read_text as read_text
-from .frames import frame_grid, is_frame
-from .grid import Cells, Grid
-from .workbooks import PARQUET_ENDINGS, WORKBOOK_ENDINGS, parquet_frame, sheet_grids
+from .frames import FrameGrid, frame_grid, is_frame
+from .grid import Cells, Columns, Grid
+from .headings import header_key as header_key
+from .named_rows import as_frame
+from .parquet import PARQUET_ENDINGS, ParquetGrid
+from .workbooks import WORKBOOK_ENDINGS, sheet_grids
 
 _MANY_CELLS = 50_000
 
 
-def header_key(header: object) -> str:
-    """Letter case, and spaces or hyphens for underscores, do not matter in a header."""
-    words = re.split(r"[\s_-]+", unicodedata.normalize("NFC", str(header)).casefold().strip())
-    return "_".join(words)
-
-
 class Table:
-    """A path or a data frame. Call `with_header` or `without_header` first.
+    """A path, a data frame, or rows that have names. Call `with_header` or `without_header` first.
 
     Iterating gives each filled row below the header: its first line, and its stripped cells.
+
+    Attributes:
+        faults: If it is patient: by line, why each row of another width was left out.
     """
 
     grid: Grid
 
     def __init__(self, source: object, name: str = "") -> None:
         self.path = Path(source) if isinstance(source, str | os.PathLike) else None
-        self._frame, self._name = source, str(self.path or name or "<data frame>")
-        if self.path is None and not is_frame(source):
-            raise TableError(
-                f"expected a table's path or a data frame, got {type(source).__name__}"
-            )
+        self._name = str(self.path or name or "<data frame>")
+        self._frame = source if self.path or is_frame(source) else as_frame(source, self._name)
         self.header: Cells = []
-        self.last_skipped, self.width, self.pads = 0, 0, False
+        self.faults: dict[int, str] = {}
+        self.last_skipped, self.width, self.pads, self.is_patient = 0, 0, False, False
 
     @property
     def name(self) -> str:
@@ -60,34 +57,37 @@ class Table:
     def error(self, line: int, cause: object) -> TableError:
         return self.grid.error(line, cause)
 
-    def _grids(self, with_header: bool) -> list[Grid]:
+    def _grids(self, width: int | None) -> list[Grid]:
+        """`width` is that of a table with no header."""
         if self.path is None:
-            return [frame_grid(self._frame, self._name, with_header)]
+            return [frame_grid(self._frame, self._name, width)]
         file, _, sheet = self.path.name.rpartition("#")
         if file.lower().endswith(WORKBOOK_ENDINGS):
             return sheet_grids(self.path.with_name(file), sheet)
         if self.path.suffix.lower() in WORKBOOK_ENDINGS:
             return sheet_grids(self.path, None)
         if self.path.suffix.lower() in PARQUET_ENDINGS:
-            return [frame_grid(parquet_frame(self.path), self._name, with_header)]
-        return text_grids(self.path)
+            return [ParquetGrid(self.path, width)]
+        return text_grids(self.path, width)
 
     def with_header(
         self,
         missing: Callable[[Cells], Sequence[str]],
         pads: bool = False,
         hints: Mapping[str, str] = {},
+        is_patient: bool = False,
     ) -> "Table":
         """Find the header: the first row of which `missing` names no column.
 
         With `pads`, a row may leave out its last cells. `hints` has advice for some absent columns.
         """
-        grids = self._grids(with_header=True)
-        rows = [
-            (len(missing(list(map(header_key, cells)))), line, -len(cells), place, cells)
-            for place, grid in enumerate(grids)
-            for line, cells in grid.sample()
-        ]
+        grids, rows = self._grids(None), []
+        for place, grid in enumerate(grids):
+            for line, cells in grid.sample():
+                lacking = len(missing(list(map(header_key, cells))))
+                rows.append((lacking, line, -len(cells), place, cells))
+                if not lacking or isinstance(grid, ParquetGrid):
+                    break
         if not rows:
             next(grids[-1].filled_rows(), None)  # raises, if the first row cannot be read
             wanted = "".join(f"; expected the column `{name}`" for name in missing([])[:1])
@@ -104,7 +104,7 @@ class Table:
             hint = f" ({hints[name]})" if name in hints else ""
             raise self.error(self.last_skipped, f"no column `{name}`{advice}{hint}")
         _refuse_several_sheets([grids[place] for lacking, _, _, place, _ in rows if not lacking])
-        self.header, self.width, self.pads = cells, len(cells), pads
+        self.header, self.width, self.pads, self.is_patient = cells, len(cells), pads, is_patient
         return self
 
     def without_header(self, width: int) -> "Table":
@@ -115,12 +115,15 @@ class Table:
             # For one column, splitting nothing would fit best, and would hide a second column.
             return (split, exactly) if width == 1 else (exactly, split)
 
-        _refuse_several_sheets(grids := self._grids(with_header=False))
-        self.grid, self.width = max(grids, key=fitting), width
-        rows = self.grid.sample()
+        grids = self._grids(width)
+        self.grid, self.width = grids[0], width
+        if isinstance(self.grid, FrameGrid):
+            return self
+        _refuse_several_sheets([grid for grid in grids if width == 1 or fitting(grid)[0]])
+        self.grid = max(grids, key=fitting)
+        rows = list(self.grid.sample())
         alone = [(line, cells) for line, cells in rows if not any(cells[1:])]
-        is_typed = self.path is None or self.path.suffix.lower() in PARQUET_ENDINGS
-        if width > 1 and rows and alone == rows[:1] and not is_typed:
+        if width > 1 and rows and alone == rows[:1]:
             raise self.error(
                 rows[0][0], "only the first cell is filled; if it is a title, remove it"
             )
@@ -136,8 +139,15 @@ class Table:
         for lines, rows in self.grid.blocks():
             yield from self._fitted(lines, rows)
 
+    def raw_columns(self, places: Sequence[int]) -> Columns:
+        """Return the line of each row, and these columns."""
+        if whole := self.grid.whole_columns(places, self.last_skipped, self.width):
+            return whole
+        lines, columns = self.columns(places)
+        return lines, list(map(RawColumn.of, columns))
+
     def columns(self, places: Sequence[int]) -> tuple[list[int], list[Cells]]:
-        """Return the line of each row, and the cells of these columns."""
+        """Return the line of each row, and the text of these columns."""
         all_lines: list[int] = []
         found: dict[int, Cells] = {place: [] for place in places}
         known: dict[int, dict[str, str]] = {place: {} for place in places}
@@ -184,7 +194,10 @@ class Table:
                 if any(cells[width:]) or (len(cells) < width and not self.pads):
                     columns = "1 column" if width == 1 else f"{width} columns"
                     advice = "; if it is a title or a note, remove it" if len(cells) == 1 else ""
-                    raise self.error(line, f"expected {columns}, got {len(cells)}{advice}")
+                    self.faults[line] = f"expected {columns}, got {len(cells)}{advice}"
+                    if self.is_patient:
+                        continue
+                    raise self.error(line, self.faults[line])
                 cells = [*cells, *[""] * width][:width]
             if cells != self.header or not self._header_is_no_row:
                 yield line, cells
@@ -204,6 +217,6 @@ class Table:
 
 
 def _refuse_several_sheets(grids: list[Grid]) -> None:
-    first, *others = dict.fromkeys(grid.name for grid in grids)
-    if others:
-        raise TableError(f"the table may be on several sheets; name one: {first} or {others[0]}")
+    names = list(dict.fromkeys(grid.name for grid in grids))
+    if len(names) > 1:
+        raise TableError(f"the table may be on several sheets; name one: {names[0]} or {names[1]}")

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from .._values import Number, Value
 
 Integers = NDArray[np.integer[Any]]
+FEW_ROWS = 256  # up to so many are quicker as tuples than as arrays
 MOST_DIGITS = 18  # that a machine integer always holds
 _Item = TypeVar("_Item", bound=Hashable)
 

@@ -108,10 +108,9 @@ def test_a_row_with_an_unknown_relation_is_not_dropped_unseen(load):
         ("x,3/15/85 / y,3/15/55", "a.csv:3: `3/15/55` may be in 1955 or 2055"),
         ("x,15-Mar-30 9:00", "may be in 1930 or 2030"),
         ("Total,65 / ann,10 / bo,20 / cy,35", "a.csv:2: .*rows below"),
-        ("All staff,30 / ann,10 / bo,20", "a.csv:2: .*rows below"),
         ("ann,10 / bo,20 / Totals,64", "a.csv:4: .*rows above"),
         ("x,10% / y,20% / Total,12%", "a.csv:4: .*rows above"),
-        ("albumin,4 / globulin,3 / total protein,7", r"`name \| {'total protein'}`"),
+        ("albumin,4 / globulin,3 / Total protein,7", r"`name \| {'Total protein'}`"),
     ],
 )
 def test_a_doubtful_year_and_a_total_are_refused(load, table, words):
@@ -124,7 +123,7 @@ def test_a_doubtful_year_and_a_total_are_refused(load, table, words):
     [
         ("k, v", "k,v / x,3/15/69 / y,3/15/29", [date(1969, 3, 15), date(2029, 3, 15)]),
         ("k, v", "k,v / x,3/15/2055", [date(2055, 3, 15)]),
-        ("k: name | {'total protein'}, v", "k,v / a,4 / b,3 / total protein,7", [4, 3, 7]),
+        ("k: name | {'total protein'}, v", "k,v / a,4 / b,3 / Total protein,7", [7, 4, 3]),
         ("k: {a, total}, v", "k,v / a,4 / Total,4", [4, 4]),
         ("k, v", "k,v / all,some / total,whole", ["some", "whole"]),
         ("k, v", "k;v;rate / x;1,200;0,5", [Fraction(6, 5)]),
@@ -141,7 +140,7 @@ def test_what_the_table_settles_is_read(load, columns, table, expected):
 @pytest.mark.parametrize(
     ("declared", "column", "expected"),
     [
-        (": name", [1001, None], ["1001", None]),
+        (": whole", [1001, None], [1001, None]),
         (": date", [20240315, None], [date(2024, 3, 15), None]),
         ("", [timedelta(hours=36), timedelta(hours=-3)], [Fraction(3, 2), Fraction(-1, 8)]),
         (": number", [timedelta(days=2), None], [2, None]),

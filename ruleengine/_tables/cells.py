@@ -1,0 +1,152 @@
+"""Cells before their column has a type: text that is yet to be read, or a value that was typed."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._values import Boolean, UnfitDateError, Value, exact, from_python, is_missing, show_decimal
+from .vectors import Coded, interned
+
+Cell = Value  # an empty one is ""
+_NANOSECONDS_A_DAY = 24 * 60 * 60 * 10**9
+
+
+class UnfitDate(str):
+    """The text of a typed date that no value can hold."""
+
+    cause: str
+
+
+def cell_of(item: Any) -> Cell:
+    """What is no value, such as a time of day, is taken as its text."""
+    if type(item) is str:
+        return item
+    if is_missing(item):
+        return ""
+    if isinstance(item, timedelta | np.timedelta64):
+        return _days(item)
+    try:
+        value = from_python(item)
+    except UnfitDateError as error:
+        unfit = UnfitDate(item)
+        unfit.cause = str(error)
+        return unfit
+    except (ValueError, OverflowError):
+        return str(item)
+    return str(value) if isinstance(value, Boolean) else value
+
+
+def _days(duration: Any) -> Cell:
+    """A duration is a number of days, as the difference of two dates is."""
+    if isinstance(duration, np.timedelta64):
+        unit = np.ones((), duration.dtype).astype("m8[ns]")
+        nanoseconds = int(duration.astype(np.int64)) * int(unit.astype(np.int64))
+    else:
+        nanoseconds = duration // timedelta(microseconds=1) * 1000
+        nanoseconds += getattr(duration, "nanoseconds", 0)
+    return exact(Fraction(nanoseconds, _NANOSECONDS_A_DAY))
+
+
+def as_text(cell: Cell, native: dict[str, Value]) -> str:
+    """Spell a cell. `native` is given each value that its text might not give back."""
+    if isinstance(cell, str):
+        return str(cell)
+    text = show_decimal(cell)
+    if not isinstance(cell, int) and not hasattr(cell, "isoformat"):
+        native[text] = cell
+    return text
+
+
+def items_of(array: NDArray[Any]) -> Iterable[Any]:
+    """As Python's, a narrow float would show more digits, and a date might be a count."""
+    if array.dtype.kind == "M":
+        coarse = array.astype("datetime64[us]")
+        items = coarse.tolist()
+        is_whole = (coarse.astype(array.dtype) == array).all() and array.ndim == 1
+        return items if is_whole and int not in map(type, items) else array
+    is_narrow = array.dtype.kind == "f" and array.itemsize != 8
+    return array if is_narrow or array.dtype.kind == "m" else array.tolist()
+
+
+class RawColumn:
+    """One column of a source. `array` holds UTF-8 bytes, machine numbers, or Python's objects.
+
+    It has an entry for each row, except those where `is_null`.
+    """
+
+    def __init__(self, array: NDArray[Any], is_null: NDArray[np.bool_] | None = None) -> None:
+        self.array, self.is_null = array, is_null
+
+    @classmethod
+    def of(cls, items: Iterable[Any]) -> "RawColumn":
+        return cls(np.fromiter(items, object))
+
+    def __len__(self) -> int:
+        return len(self.array if self.is_null is None else self.is_null)
+
+    @cached_property
+    def cells(self) -> Coded:
+        """Each distinct item becomes a cell once. Two of the cells may then be equal."""
+        distinct: list[Any]
+        if self.array.dtype.kind == "S":
+            codes, distinct = interned(self.array.tolist())
+            distinct = list(map(str.strip, map(bytes.decode, distinct)))
+        elif self.array.dtype.kind != "O":
+            items, firsts, codes = np.unique(self.array, return_index=True, return_inverse=True)
+            order = np.argsort(firsts)
+            codes, distinct = np.argsort(order)[codes], list(map(cell_of, items_of(items[order])))
+        elif {str}.issuperset(map(type, self.array)):
+            codes, distinct = interned(self.array)
+        else:
+            codes, distinct = interned(map(cell_of, self.array))
+        if self.array.dtype.kind in "OU":
+            distinct = [cell.strip() if type(cell) is str else cell for cell in distinct]
+        if self.is_null is None:
+            return Coded(codes, distinct)
+        with_nulls = np.full(len(self), len(distinct))
+        with_nulls[~self.is_null] = codes
+        return Coded(with_nulls, [*distinct, ""])
+
+    def text_at(self, row: int) -> str:
+        if self.array.dtype.kind == "S":
+            return str(self.array[row].decode().strip())
+        if self.array.dtype.kind in "iuf" and self.is_null is None:
+            return as_text(cell_of(self.array[row]), {})
+        return as_text(self.cells.at(row), {})
+
+    def words(self) -> str:
+        """Return the distinct cells that are text, one on each line. Numerals may be left out."""
+        kind = self.array.dtype.kind
+        if kind in "biufmM" or (kind == "S" and self.array.view(np.uint8).max() <= ord("9")):
+            return ""
+        return "\n".join(cell for cell in self.cells.values if isinstance(cell, str))
+
+    def is_empty(self) -> NDArray[np.bool_]:
+        array = self.array
+        is_empty: NDArray[np.bool_]
+        if array.dtype.kind in "iuf":
+            is_empty = np.isnan(array)
+        elif array.dtype.kind == "S":
+            is_empty = array == b""
+        else:
+            cells = self.cells
+            return np.isin(
+                cells.codes, [n for n, c in enumerate(cells.values) if type(c) is str and not c]
+            )
+        if self.is_null is None:
+            return is_empty
+        with_nulls = self.is_null.copy()
+        with_nulls[~self.is_null] = is_empty
+        return with_nulls
+
+    def take(self, is_kept: NDArray[np.bool_]) -> "RawColumn":
+        if is_kept.all():
+            return self
+        if self.is_null is None:
+            return RawColumn(self.array[is_kept])
+        return RawColumn(self.array[is_kept[~self.is_null]], self.is_null[is_kept])
