@@ -22,8 +22,12 @@ _STEP = 12_288
 _TERM_IN_A_CONE = 3
 _EDGE_IN_A_CONE = 6  # with its share of the padding
 _FEW_ROOTS = 4
-# An estimate: an accelerator takes as long to start an operation, and far less time for a term.
-_TERMS_ON_A_DEVICE = 16
+# An H100 takes as long to start an operation, but does this many terms in the time of one.
+_TERMS_ON_A_DEVICE = 256
+
+
+def _terms_at_once(device: torch.device) -> int:
+    return 1 if device == CPU else _TERMS_ON_A_DEVICE
 
 
 class Shared:
@@ -48,7 +52,7 @@ class Shared:
         self._rows = ints(np.append(rows, [ZERO, ZERO]))
 
     def cost(self, samples: int) -> int:
-        return self._terms * samples + len(self._steps) * _STEP
+        return self._terms * samples // _terms_at_once(self._device) + len(self._steps) * _STEP
 
     @cached_property
     def _terms(self) -> int:
@@ -76,9 +80,7 @@ class Shared:
 
 def shared(evaluation: Evaluation, numbers: Numbers, device: torch.device) -> Shared:
     """The steps suit a range of batch sizes, and leave out the roots that are seldom asked for."""
-    count, terms = len(evaluation.circuit.roots), _STEP
-    if device != CPU:
-        terms *= _TERMS_ON_A_DEVICE
+    count, terms = len(evaluation.circuit.roots), _STEP * _terms_at_once(device)
     step_cost = min(_STEP, terms >> (len(numbers).bit_length() & ~1))
     wanted: range | tuple[int, ...] = range(count)
     if evaluation.is_smooth and not isinstance(numbers, Tensor):
@@ -100,7 +102,8 @@ def route_for(circuits: Circuits, numbers: Numbers, logits: Tensor) -> Route | N
         own = [(evaluation.circuit, len(rows)) for evaluation, _, rows in circuits.members]
         depth = max(len(circuit.level_starts) for circuit, _ in own) - 1
         limit = sum(
-            len(circuit.left) * samples + 2 * _STEP * len(circuit.level_starts).bit_length()
+            len(circuit.left) * samples // _terms_at_once(logits.device)
+            + 2 * _STEP * len(circuit.level_starts).bit_length()
             for circuit, samples in own
         )
         return _in_cones(circuits.evaluator, numbers, logits, depth, 2 * limit)
