@@ -28,7 +28,7 @@ from ._syntax.imports import (
     refuse_oversized,
     to_texts,
 )
-from ._tables.changes import changed
+from ._tables.changes import changed_tables
 from ._tables.store import Facts
 from ._values import Answer, Value, show_atom, to_python
 
@@ -163,15 +163,13 @@ class KnowledgeBase:
             raise Error(f"{self._problog.source.name}: `with_facts` applies to .rules files")
         tables: dict[str, Any] = dict(program.tables)
         for name in dict.fromkeys([*remove, *add]):
-            if name in program.tables:
-                arity, rows = len(program.headings[name]), (add.get(name, ()), remove.get(name, ()))
-                tables[name] = changed(program.tables[name], name, arity, *rows)
-            elif name in program.facts and name not in remove:
+            if name in program.facts and name not in remove:
                 tables[name] = add[name]
-            else:
+            elif name not in program.tables:
                 declare = f"declare it, as in `facts {name}/2.`, and give `load` its rows"
                 advice = did_you_mean(str(name), program.tables, declare)
                 raise Error(f"{program.parsed.main.name} has no table called `{name}`{advice}")
+        tables |= changed_tables(program.tables, program.headings, add, remove)
         functions = {name: each.code for name, each in program.functions.items() if each.code}
         return KnowledgeBase(program.parsed, None, Supplied(tables, functions))
 

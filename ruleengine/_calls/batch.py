@@ -8,11 +8,11 @@ import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .._core.program import Input, Program
+from .._core.program import Input
 from .._diagnostics import Error, did_you_mean
 from .._ground.question import Goals, Question
-from .._tables.python_rows import sample_facts
 from .._values import Row
+from .sample_facts import facts_of_samples
 
 Array = Any
 UNKNOWN = -100
@@ -83,7 +83,7 @@ def split(
     program = goals.program
     with_arrays = (declared for name, declared in program.inputs.items() if name in inputs)
     shapes = {each.name: index_shape(each, inputs[each.name].shape) for each in with_arrays}
-    facts = {n: _fact_sets(program, n, inputs[n]) for n in program.facts if n in inputs}
+    facts = facts_of_samples(program, {n: inputs[n] for n in program.facts if n in inputs})
     sizes = {name: len(inputs[name]) for name in shapes} | {n: len(f) for n, f in facts.items()}
     size = next(iter(sizes.values()), 1)
     if any(other != size for other in sizes.values()):
@@ -162,14 +162,6 @@ def _own_shapes(
             known[key] = tuple(shape)
         shapes.append(known[key])
     return shapes
-
-
-def _fact_sets(program: Program, name: str, samples: object) -> list[frozenset[Row]]:
-    headings = program.headings[name]
-    if not isinstance(samples, list | tuple):
-        expected = f"expected a list of {len(headings)}-tuples for each sample"
-        raise Error(f"`{name}`: {expected}, got {type(samples).__name__}")
-    return [sample_facts(sample, name, headings) for sample in samples]
 
 
 def cropped(array: Array, rows: Array | None, shape: tuple[int, ...]) -> Array:

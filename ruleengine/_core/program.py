@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeGuard
 from .._diagnostics import Diagnostic
 from .._source import Span
 from .._syntax.imports import Parsed
-from .._tables.columns import Heading
+from .._tables.headings import Heading
+from .._tables.keys import Summed
 from .._tables.store import Facts
 from .._values import Number, Row, Value
 from .functions import Function
@@ -369,6 +370,7 @@ class Program:
     tables: dict[str, Facts] = field(default_factory=dict)  # the other declared facts
     stored: dict[Predicate, Facts] = field(default_factory=dict)  # those, and long runs of facts
     headings: dict[str, tuple[Heading, ...]] = field(default_factory=dict)  # of all declared facts
+    sums: list[Summed] = field(default_factory=list)  # they cannot take a row that is there twice
     functions: dict[str, Function] = field(default_factory=dict)
     own_terms: set[str] = field(default_factory=set)  # names of built-in functions that are terms
     kinds: dict[Predicate, list[Any]] = field(default_factory=dict)  # see `kinds.py`

@@ -50,7 +50,7 @@ def rules_that_never_fire(subject: Subject) -> Iterator[Diagnostic]:
     if not waiting:
         return
     filled = {p for trial in trials.done for p, table in trial.ground.tables.items() if table}
-    filled |= {predicate for predicate, facts in program.stored.items() if facts.rows}
+    filled |= {predicate for predicate, facts in program.stored.items() if facts.count}
     excused = _excuses(subject, filled)
     for span in waiting:
         rules = clauses[span]

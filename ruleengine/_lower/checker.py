@@ -27,6 +27,7 @@ from .._syntax.parser import parse
 from .._syntax.stored import has_dates
 from .._values import Value
 from .clauses import Lowered, ask, lower
+from .codes import code_errors
 from .declarations import declare
 from .derived import value_claims
 from .expressions import constant
@@ -38,6 +39,7 @@ from .misuses import type_errors
 from .names import Names
 from .own_terms import own_terms
 from .relations import relation_rules
+from .tables import check_rows
 
 
 def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program, list[Diagnostic]]:
@@ -72,6 +74,9 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
         mistyped = declared_type_errors(program, program.rules + stated)
         errors += [error for error in mistyped if (error.file, error.line) not in reported]
         errors += _unbound_in_calls(program)
+        check_rows(names)
+        errors += names.errors
+        errors += () if errors else code_errors(program, program.rules + stated)
     for test in program.tests:
         if any(rule.body and rule.head.predicate.name[0] != "#" for rule in test.rules):
             errors += negative_cycles(program.rules + test.rules)

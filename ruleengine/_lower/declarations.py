@@ -15,7 +15,7 @@ from .._tables.columns import Heading
 from .._values import Row
 from .names import Names, duplicate
 from .own_terms import own_terms
-from .tables import table_of
+from .tables import check_keys, table_of
 from .written_types import WrittenTypes
 
 DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
@@ -42,6 +42,7 @@ def declare(names: Names, supplied: Supplied) -> None:
                 _declare_input(names, declaration)
         if name not in program.definitions:
             names.doubtful.add(name.lower())
+    check_keys(names, inputs, supplied.facts)
     for name, declaration in _unique(names, declarations, "function").items():
         if not declaration.arity:
             message = "a function takes one argument or more; for a constant, state a fact"

@@ -7,7 +7,7 @@ from itertools import chain
 from .._core import program as core
 from .._source import Source
 from .._syntax.imports import bundled
-from .._values import FALSE_VALUE, TRUE_VALUE, Missing
+from .._values import FALSE_VALUE, TRUE_VALUE
 
 
 def tested_for_missing(literal: core.Literal) -> core.Expression:
@@ -56,8 +56,7 @@ def ignore_gaps_in_bundled_rules(program: core.Program) -> None:
 
 
 def _may_have_gaps(program: core.Program) -> bool:
-    rows = chain.from_iterable(facts.rows for facts in program.tables.values())
-    return bool(program.facts) or Missing in map(type, chain.from_iterable(rows))
+    return bool(program.facts) or any(facts.has_gaps for facts in program.tables.values())
 
 
 def _guarded(body: core.Body, stated: Collection[core.Predicate]) -> core.Body:

@@ -78,7 +78,7 @@ def _state_row(
         lower(names, fact, own)  # another predicate of that name
         return
     Bodies(names, fact.span).atom(row)
-    test.tables[row.name].rows.setdefault(_values(names.program, row), fact.span)
+    test.tables[row.name].add([_values(names.program, row)], [fact.span])
 
 
 def _state_input(names: Names, test: core.Test, fact: tree.Compound) -> None:

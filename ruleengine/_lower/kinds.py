@@ -19,12 +19,11 @@ _BITS = {"number": NUMBER, "name": NAME, "boolean": NAME, "term": TERM, "date": 
 
 
 class Kind(NamedTuple):
-    """`column` is one that the values may come from, and `repeating` a table that they may come
-    from and that has a row twice."""
+    """`column` is one that the values may come from, and `tables` are all that they may."""
 
     bits: int
     column: Column | None = None
-    repeating: Facts | None = None
+    tables: frozenset[str] = frozenset()
 
     def either(self, other: "Kind") -> "Kind":
         return self._joined(other, self.bits | other.bits)
@@ -35,9 +34,7 @@ class Kind(NamedTuple):
     def _joined(self, other: "Kind", bits: int) -> "Kind":
         """Of two columns, one of names is kept, since that is what arithmetic cannot use."""
         is_other = not self.column or (other.has_cell_names and not self.has_cell_names)
-        return Kind(
-            bits, other.column if is_other else self.column, self.repeating or other.repeating
-        )
+        return Kind(bits, other.column if is_other else self.column, self.tables | other.tables)
 
     @property
     def has_cell_names(self) -> bool:
@@ -79,7 +76,7 @@ def kind_of_expression(expression: core.Expression, variables: Variables) -> Kin
         bits = NAME
     elif function in ("+", "-") and len(args) == 2:
         bits = _of_a_sum(function, operands[0].bits, operands[1].bits)
-    return Kind(bits, None, whole.repeating)
+    return Kind(bits, None, whole.tables)
 
 
 def _of_a_sum(sign: str, left: int, right: int) -> int:
@@ -144,7 +141,7 @@ def _of_aggregate(aggregate: core.Aggregate, kinds: Kinds, variables: Variables)
     outer = shared_kinds(aggregate, variables)
     inner = (variable_kinds(branch, kinds, outer) for branch in aggregate.branches)
     kind = reduce(Kind.either, (kind_of_expression(aggregate.terms[0], own) for own in inner))
-    return kind._replace(repeating=None)
+    return kind._replace(tables=frozenset())
 
 
 def _of_heading(heading: Heading) -> Kind:
@@ -157,9 +154,11 @@ def _of_heading(heading: Heading) -> Kind:
 
 
 def _of_table(predicate: core.Predicate, facts: Facts) -> list[Kind]:
-    repeating = facts if facts.repeats else None
     if facts.columns:
-        return [Kind(_bits(column.kinds), column, repeating) for column in facts.columns]
+        return [
+            Kind(_bits(column.kinds), column, frozenset([predicate.name]))
+            for column in facts.columns
+        ]
     columns = (list(map(itemgetter(n), facts.rows)) for n in range(predicate.arity))
     of_each_type = (dict(zip(map(type, own), own, strict=True)).values() for own in columns)
     return [Kind(_bits(map(kind_of, values))) for values in of_each_type]
@@ -176,7 +175,9 @@ def infer(names: Names) -> Kinds:
         if declared.is_number:
             own_kinds[-1] = Kind(NUMBER)
     for name, predicate in program.facts.items():
-        kinds[predicate] = list(map(_of_heading, program.headings[name]))
+        kinds[predicate] = [
+            _of_heading(each)._replace(tables=frozenset([name])) for each in program.headings[name]
+        ]
     for predicate, facts in program.stored.items():
         kinds[predicate] = _of_table(predicate, facts)
     for component in graph.groups:

@@ -12,9 +12,9 @@ from .._source import Span
 from .._tables.columns import Column, typed_column
 from .._tables.files import TableError
 from .._tables.grid import Grid
+from .._tables.keys import Summed
 from .._tables.numbers import NumberReader
-from .._tables.store import Facts
-from .._values import FUNCTIONS, Boolean, Missing, Row, show, show_atom, show_decimal
+from .._values import FUNCTIONS, Boolean, Missing, show, show_decimal
 from .cells import cell_errors
 from .kinds import (
     DATE,
@@ -95,7 +95,7 @@ class _Body:
                 yield from inner._ordered(literal.terms[0], literal.terms[0])
             elif literal.function != "count":
                 yield from inner._quantity(literal.terms[0], NUMBER)
-                yield from inner._repeats(literal)
+                inner._note_sum(literal)
 
     def _calls(self, expressions: Iterable[core.Expression]) -> Iterator[Diagnostic]:
         for call in core.calls_in(expressions):
@@ -238,6 +238,13 @@ class _Body:
             yield diagnose("wrong-type", span, message)
             return
         is_constant_name = isinstance(value, str)
+        if isinstance(value, str) and (cell := (column.lookalikes or {}).get(value)):
+            holds = f"{column.heading.label} holds names such as `{cell}`"
+            advice = f"write that, or declare it as {column.heading.declared_as('whole')}"
+            yield diagnose(
+                "wrong-type", span, f"this matches `{show(value)}`, but {holds}; {advice}"
+            )
+            return
         if column.type == "boolean" and is_constant_name and kind.bits == NAME:
             never_matches = value not in ("true", "false")
         elif kind.bits == NUMBER and other.bits == NAME:
@@ -269,36 +276,26 @@ class _Body:
                 return f"{column.heading.label} of `{name}`"
         return column.heading.label
 
-    def _repeats(self, aggregate: core.Aggregate) -> Iterator[Diagnostic]:
-        """Equal rows are one fact, so a sum over them would come out too small."""
+    def _note_sum(self, aggregate: core.Aggregate) -> None:
+        """Note the tables whose equal rows, which are one fact, would make a sum too small."""
         counted = set(core.variables(aggregate.terms))
         amount = set(core.variables(aggregate.terms[:1]))
-        tables = [self.kind(aggregate.terms[0]).repeating]
-        found: list[tuple[Facts, Row]] = []
+        program, span = self.program, aggregate.span or self.span
+        through_rules = set(self.kind(aggregate.terms[0]).tables)
         for atom in (literal for literal in self.body if isinstance(literal, core.Atom)):
-            facts, own = self.program.stored.get(atom.predicate), set(core.variables(atom.args))
-            tables = [other for other in tables if other is not facts]
+            name, own = atom.predicate.name, set(core.variables(atom.args))
+            if name not in program.headings or len(program.headings[name]) != len(atom.args):
+                continue
+            through_rules.discard(name)
             is_filter = not own & amount and (
                 len(atom.args) == 1 or not own <= counted | {*self.outer}
             )
-            if facts and own & counted and not is_filter:
-                found += [(facts, row) for row in facts.repeats if _fits(atom, row)][:1]
-        found += [(facts, next(iter(facts.repeats))) for facts in tables if facts]
-        for facts, row in found[:1]:
-            name = next(name for name, own in self.program.tables.items() if own is facts)
-            headers = ", ".join(
-                show(c.heading.header) if c.heading.header else "_" for c in facts.columns
-            )
-            message = (
-                f"`{aggregate.function}` would take {show_atom(name, row)[:100]} once, but it is "
-                f"at {facts.place(row)} and again at {facts.spelt(facts.repeats[row])}; tell the "
-                f"rows apart by the column `line`, as in `facts {show(name)}(line, {headers})`"
-            )
-            yield diagnose("bad-table", aggregate.span or self.span, message)
-
-
-def _fits(atom: core.Atom, row: Row) -> bool:
-    return all(isinstance(a, core.Var) or a == v for a, v in zip(atom.args, row, strict=True))
+            if own & counted and not is_filter:
+                fixed = tuple(
+                    pair for pair in enumerate(atom.args) if not isinstance(pair[1], core.Var)
+                )
+                program.sums.append(Summed(name, aggregate.function, span, fixed))  # type: ignore[arg-type]
+        program.sums += (Summed(name, aggregate.function, span) for name in sorted(through_rules))
 
 
 def _as_set(member: core.Member) -> core.Member:

@@ -1,13 +1,30 @@
-"""Reads the table that fills a `facts` declaration."""
+"""Reads the tables that fill `facts` declarations, and holds all rows to their declarations."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 
+from .._core.program import Program, Test
 from .._diagnostics import mistake
+from .._source import Span
 from .._syntax import tree
-from .._tables.columns import Heading
+from .._tables import keys
 from .._tables.files import TableError
-from .._tables.reading import facts_from
+from .._tables.headings import Heading
+from .._tables.reading import facts_from, is_table
 from .._tables.store import Facts
+from .._values import show_decimal
+from .names import Names
+
+
+@contextmanager
+def _reported_at(span: Span) -> Iterator[None]:
+    try:
+        yield
+    except TableError as error:
+        raise mistake(error.code, span, str(error)) from None
 
 
 def table_of(declaration: tree.Declaration, headings: tuple[Heading, ...], source: object) -> Facts:
@@ -20,7 +37,77 @@ def table_of(declaration: tree.Declaration, headings: tuple[Heading, ...], sourc
         source = folder / str(declaration.table).replace("\\", "/")
     if not headings:
         raise mistake("wrong-arity", declaration.span, "a table has one column or more")
-    try:
+    with _reported_at(declaration.span):
         return facts_from(source, declaration.name.name, headings)
-    except TableError as error:
-        raise mistake(error.code, declaration.span, str(error)) from None
+
+
+def check_keys(
+    names: Names, declarations: Mapping[str, tree.Declaration], sources: Mapping[str, object]
+) -> None:
+    """Tables that were made before have passed these checks."""
+    program = names.program
+    new = [name for name in program.tables if not isinstance(sources.get(name), Facts)]
+    for name in new:
+        with names.gathering(), _reported_at(declarations[name].span):
+            _read_as_keys(program, declarations[name], sources.get(name))
+            keys.refuse_repeated_keys(program.tables[name], program.headings[name])
+    for name, facts in program.tables.items() if new else ():
+        for heading in (
+            each for each in program.headings[name] if each.references in program.tables
+        ):
+            if name in new or heading.references in new:
+                with names.gathering(), _reported_at(declarations[name].span):
+                    target = program.tables[heading.references]
+                    keys.refuse_dangling(facts, heading, target, program.headings)
+
+
+def _read_as_keys(program: Program, declaration: tree.Declaration, source: object) -> None:
+    """Beside the key `A7`, the key `12` is a name, and so it is in a column that refers to it."""
+    name = declaration.name.name
+    facts, headings = program.tables[name], []
+    for column in facts.columns:
+        heading = root = column.heading
+        while root.references in program.tables and heading.type is None:
+            key = keys.key_of(program.headings[root.references])
+            target = program.tables[root.references].columns[key.position :][:1]
+            if not key.references and target and target[0].type not in (None, column.type):
+                heading = replace(heading, type=target[0].type)
+            root = key
+        headings.append(heading)
+    is_other = headings != [column.heading for column in facts.columns]
+    if is_other and (source is None or is_table(source)):
+        program.tables[name] = again = table_of(declaration, tuple(headings), source)
+        program.stored |= {each: again for each, own in program.stored.items() if own is facts}
+
+
+def check_rows(names: Names) -> None:
+    """Check the rows that the rules sum up, and those that the tests state."""
+    program = names.program
+    for summed in program.sums:
+        if summed.table in program.tables:
+            with names.gathering(), _reported_at(summed.span):
+                facts = program.tables[summed.table]
+                keys.refuse_merged_rows(summed, facts, program.headings[summed.table])
+    for test in program.tests:
+        with names.gathering(), _reported_at(test.span):
+            _check_test(program, test)
+
+
+def _check_test(program: Program, test: Test) -> None:
+    """The rows of a table that the test leaves as it is may refer to rows that it hides."""
+    stated = {name: Facts(name) for name in program.facts} | test.tables
+    for atom in test.input_facts:
+        if atom.predicate.name in program.facts:
+            stated[atom.predicate.name].add([atom.args], [atom.span])  # type: ignore[list-item]
+    for name, facts in stated.items():
+        keys.refuse_repeated_keys(facts, program.headings[name])
+        for heading in program.headings[name]:
+            if heading.references:
+                target = stated.get(heading.references) or program.tables[heading.references]
+                keys.refuse_dangling(facts, heading, target, program.headings)
+            for row in facts.rows if heading.is_whole else ():
+                if isinstance(cell := row[heading.position], Fraction):
+                    found = f"in {heading.label}, got `{show_decimal(cell)}`"
+                    raise TableError(f"{facts.place(row)}: expected a whole number {found}")
+    for summed in (summed for summed in program.sums if summed.table in stated):
+        keys.refuse_merged_rows(summed, stated[summed.table], program.headings[summed.table])

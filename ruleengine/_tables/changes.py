@@ -1,27 +1,65 @@
 """Makes a table with a few rows more or fewer, without walking the rows that stay."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from .._values import Missing, Row, Value, show_atom
 from .files import TableError
 from .headings import Column, Heading
+from .keys import Headings, key_of, refuse_dangling, refuse_repeated_keys
 from .reading import Read, read
 from .store import Facts
 from .vectors import FEW_ROWS
 
 
-def changed(facts: Facts, name: str, arity: int, add: object = (), remove: object = ()) -> Facts:
-    """Return new facts. The cells of `add` and `remove` are read as the table's own were."""
-    new, positions = facts.copy(), range(arity)
+class _Change(NamedTuple):
+    facts: Facts
+    added: list[Row]
+    removed: list[Row]
+
+
+def changed_tables(
+    tables: Mapping[str, Facts],
+    headings: Headings,
+    add: Mapping[str, object],
+    remove: Mapping[str, object],
+) -> dict[str, Facts]:
+    """Return those of the tables that gain or lose rows. Their keys and references still hold."""
+    changes = {
+        name: _changed(facts, name, len(headings[name]), add.get(name), remove.get(name))
+        for name, facts in tables.items()
+        if name in add or name in remove
+    }
+    new = {name: change.facts for name, change in changes.items()}
+    for name, change in changes.items():
+        refuse_repeated_keys(change.facts, headings[name], change.added)
+    for name in tables:
+        for heading in headings[name]:
+            if heading.references in tables:
+                facts, target = (new.get(each, tables[each]) for each in (name, heading.references))
+                rows = list(changes[name].added) if name in changes else []
+                key = key_of(headings[heading.references]).position
+                for gone in (
+                    changes[heading.references].removed if heading.references in new else ()
+                ):
+                    rows += facts.matching((heading.position,), (gone[key],))
+                refuse_dangling(facts, heading, target, headings, rows)
+    return new
+
+
+def _changed(facts: Facts, name: str, arity: int, add: object, remove: object) -> _Change:
+    """The cells of `add` and `remove` are read as the table's own were."""
+    new, positions, removed = facts.copy(), range(arity), []
     headings = [column.for_more_rows for column in facts.columns]
     headings = headings or [Heading(position=position) for position in positions]
-    if type(remove) is not tuple or remove:
+    if remove is not None:
         unwanted = read(remove, name, f"<removed {name}>", headings, 1)
         stated = list(unwanted.found)
         for row in zip(*map(unwanted.values, positions), strict=True):
-            new.remove(_row_like(new, name, row, stated))
-    added = read(add, name, f"<added {name}>", headings, facts.added + 1)
+            removed.append(_row_like(new, name, row, stated))
+            new.remove(removed[-1])
+    added = read(() if add is None else add, name, f"<added {name}>", headings, facts.added + 1)
     count = len(added.lines)
     added = added._replace(lines=range(facts.last_line + 1, facts.last_line + count + 1))
     places = [f"<added {name}>:{n}" for n in range(facts.added + 1, facts.added + count + 1)]
@@ -31,7 +69,7 @@ def changed(facts: Facts, name: str, arity: int, add: object = (), remove: objec
         new.pack()
     new.added, new.last_line = facts.added + count, facts.last_line + count
     new.columns = tuple(_widened(column, added) for column in facts.columns)
-    return new
+    return _Change(new, rows, removed)
 
 
 def _placed(values: Iterable[Value], places: list[str]) -> list[Value]:

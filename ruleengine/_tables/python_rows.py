@@ -28,7 +28,7 @@ def listed_rows(rows: Any, name: str) -> list[Sequence[Any]]:
     return named_rows(rows, name)[1]
 
 
-def sample_facts(sample: Any, name: str, headings: Sequence[Heading]) -> frozenset[Row]:
+def sample_rows(sample: Any, name: str, headings: Sequence[Heading]) -> list[Row]:
     """Return the facts of one sample, given as a list, a set, an array or a tensor."""
     if not isinstance(sample, list | tuple | set | frozenset) and not getattr(sample, "ndim", 0):
         expected = f"expected a list of {len(headings)}-tuples for each sample"
@@ -38,7 +38,7 @@ def sample_facts(sample: Any, name: str, headings: Sequence[Heading]) -> frozens
     for heading in headings if len(given) < len(headings) else ():
         if heading.asks_for_line:
             columns.insert(heading.position, range(1, len(rows) + 1))
-    return frozenset(zip(*columns, strict=True)) if headings else frozenset([()][: len(sample)])
+    return list(zip(*columns, strict=True)) if headings else [()][: len(sample)]
 
 
 def arranged(

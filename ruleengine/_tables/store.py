@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
+from dataclasses import fields
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -73,7 +74,7 @@ class Facts:
     ) -> None:
         self.name, self.extra, self.columns = name, rows or {}, columns
         self.block: Block | None = None
-        self.gone = frozenset[int]()
+        self.gone = set[int]()
         self.repeats: dict[Row, Where] = {}
         self.last_line = self.added = 0
         self._indexes: dict[tuple[int, ...], dict[Any, list[Row]]] = {}
@@ -150,26 +151,23 @@ class Facts:
     def copy(self) -> "Facts":
         """Only a copy that nothing has read yet may be changed."""
         other = Facts(self.name, self.extra.copy(), self.columns)
-        other.block, other.gone, other.repeats = self.block, self.gone, self.repeats
+        other.block, other.gone, other.repeats = self.block, set(self.gone), dict(self.repeats)
         other.last_line, other.added = self.last_line, self.added
         return other
 
     def add(self, rows: Sequence[Row], places: Sequence[Where]) -> None:
-        repeats: dict[Row, Where] = {}
         for row, place in zip(rows, places, strict=True):
             if row in self.extra or (self.block and len(self._found(range(len(row)), row))):
-                repeats.setdefault(row, place)
+                self.repeats.setdefault(row, place)
             else:
                 self.extra[row] = place
-        if repeats:
-            self.repeats = repeats | self.repeats
         self._indexes.clear()
 
     def pack(self) -> None:
         """Make one block of all the rows."""
         whole = self.copy()  # so that no view of the rows is kept while they may still change
         self.block = Block(whole.vectors, whole._places()) if whole.count else None
-        self.gone, self.extra, self._indexes = frozenset(), {}, {}
+        self.gone, self.extra, self._indexes = set(), {}, {}
 
     def fill(self, vectors: Sequence[Vector], lines: Sequence[int]) -> None:
         """Give an empty table its rows."""
@@ -184,10 +182,11 @@ class Facts:
 
     def remove(self, row: Row) -> None:
         if self.extra.pop(row, None) is None:
-            self.gone |= {int(self._found(range(len(row)), row)[0])}
-        if row in self.repeats:
-            self.repeats = {other: place for other, place in self.repeats.items() if other != row}
-        self._indexes.clear()
+            self.gone.add(int(self._found(range(len(row)), row)[0]))
+        else:
+            for positions, index in self._indexes.items():
+                index[itemgetter(*positions)(row)].remove(row)
+        self.repeats.pop(row, None)
 
     @cached_property
     def digest(self) -> str:
@@ -218,9 +217,8 @@ class Facts:
 
 def _fields(column: Column) -> tuple[Any, ...]:
     heading = column.heading
-    declared = heading.header, heading.type, heading.is_optional, heading.position, heading.listed
     return (
-        declared,
+        tuple(getattr(heading, field.name) for field in fields(heading)),
         column.type,
         sorted(column.kinds),
         column.stray,
