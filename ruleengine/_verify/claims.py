@@ -1,0 +1,227 @@
+"""Judges each `assert`, `assume` and `derived` value on today's tables and on all inputs."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from .._core import program as core
+from .._core.program import Claim, ClaimKind
+from .._diagnostics import Diagnostic, RulesError, diagnose
+from .._ground.instances import describe
+from .._lower.gaps import bundled_sources
+from .._source import Span
+from .._syntax import tree
+from .._values import Missing, Row, show_decimal
+from .examples import replayed, spelt, stated_input, test_block
+from .search import Scope, Search, Sought, Verdict, has_no_input, seconds_for
+from .symbolic.budget import Budget, UndecidedError
+from .symbolic.prover import Assignment
+
+_CODES = {ClaimKind.HAS_VALUE: "no-value", ClaimKind.ONE_VALUE: "several-values"}
+
+
+class Breach(NamedTuple):
+    """An input on which the engine broke a claim."""
+
+    what: str
+    lines: list[str]  # of a test that fails for as long as the claim does
+    origin: str = ""  # the rows behind it, if those are today's
+    error: Diagnostic | None = None  # the rules gave no answer at all
+
+
+@dataclass
+class Judgement:
+    """`proved` has the statements of which every claim was proved, within the `limitations`."""
+
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    proved: set[Span] = field(default_factory=set)
+    limitations: list[str] = field(default_factory=list)
+
+
+def judged(search: Search) -> Judgement:
+    """The claims of bundled rules are proved with the package, and not again for each user."""
+    program = search.versions[0].program
+    library = bundled_sources(program) - {program.parsed.main}
+    claims = [claim for claim in program.claims if claim.span.source not in library]
+    judgement, failed = Judgement(), set[Span]()
+    if not claims:
+        return judgement
+    _run_on_todays_tables(search, claims)
+    is_vacuous = False
+    with suppress(UndecidedError, RulesError):
+        is_vacuous = has_no_input(search.scope(), Budget(seconds_for(search.limits)))
+    for claim in claims:
+        try:
+            found = list(_judge(search, claim, is_vacuous))
+        except RulesError as error:
+            found = error.diagnostics
+        judgement.diagnostics += found
+        if found:
+            failed.add(claim.span)
+    judgement.proved = {c.span for c in claims if c.kind is not ClaimKind.ASSUME} - failed
+    judgement.limitations = search.scope().limitations
+    return judgement
+
+
+def _run_on_todays_tables(search: Search, claims: list[Claim]) -> None:
+    """One run of the engine serves all the claims that need nothing but the tables."""
+    evaluator = search.scope(keeps_tables=search.has_tables).evaluator
+    evaluator.budget = Budget(search.limits.seconds)
+    with suppress(UndecidedError, RulesError):
+        evaluator.work_out(c.violated for c in claims if c.violated not in evaluator.varying)
+
+
+def _judge(search: Search, claim: Claim, is_vacuous: bool) -> Iterator[Diagnostic]:
+    def verdict(scopes: Iterator[Scope]) -> Verdict[Breach]:
+        budget = Budget(seconds_for(search.limits))
+        return search.find(scopes, partial(_sought, claim), partial(_confirmed, claim), budget)
+
+    as_they_are = search.scope(keeps_tables=search.has_tables)
+    if claim.kind is ClaimKind.ASSUME:
+        if claim.violated not in as_they_are.evaluator.varying:
+            yield from _broken_assumption(claim, as_they_are)
+        return
+    today = verdict(iter([as_they_are])) if search.has_tables else Verdict[Breach]()
+    always = verdict(search.growing())
+    if breach := always.shown or today.shown:
+        yield _refutation(claim, breach, today.shown)
+    elif reason := always.reason or (today.reason and f"on today's tables, {today.reason}"):
+        yield diagnose("not-proved", claim.span, f"{_subject(claim)} is not proved: {reason}")
+    elif is_vacuous:
+        reason = "no input within the bound meets all that is assumed"
+        yield diagnose("not-proved", claim.span, f"{_subject(claim)} is not proved: {reason}")
+
+
+def _subject(claim: Claim) -> str:
+    if claim.derived is None:
+        return "this assertion"
+    many = "a value" if claim.kind is ClaimKind.HAS_VALUE else "only one value"
+    return f"that `{claim.derived.predicate.name}` has {many}"
+
+
+def _broken_assumption(claim: Claim, scope: Scope) -> Iterator[Diagnostic]:
+    evaluator = scope.evaluator
+    evaluator.budget = Budget(evaluator.limits.seconds)
+    try:
+        count = len(evaluator.relation(claim.violated).rows)
+    except UndecidedError as error:
+        yield diagnose("not-proved", claim.span, f"this was not tried on today's rows: {error}")
+        return
+    if count:
+        run = replayed(evaluator.program, [], claim.rules, [claim.violated], [], evaluator.limits)
+        first = next(iter(run.ground.tables[claim.violated].values()))
+        others = f", and in {count - 1:,} more case{'s' * (count > 2)}" * (count > 1)
+        message = f"today's rows break this assumption {describe(run.ground, first, 0)}"
+        yield diagnose("failed-assert", claim.span, message.rstrip() + others)
+
+
+def _sought(claim: Claim, scope: Scope) -> Sought:
+    evaluator = scope.evaluator
+    if claim.derived and claim.kind is ClaimKind.ONE_VALUE and claim.violated in evaluator.varying:
+        # The claim's own rule would try every pair of values.
+        relation = evaluator.relation(claim.derived.predicate)
+        return Sought(relation.has_two_values(), relation.caveats)
+    relation = evaluator.relation(claim.violated)
+    return Sought(relation.has_a_row, relation.caveats)
+
+
+def _confirmed(claim: Claim, scope: Scope, assignment: Assignment, is_exact: bool) -> Breach | None:
+    evaluator = scope.evaluator
+    program, assumptions = evaluator.program, scope.assumptions(evaluator)
+    lines = stated_input(program, scope.unknowns, assignment)
+    predicates = [claim.violated, *([claim.derived.predicate] if claim.derived else [])]
+    try:
+        run = replayed(program, lines, claim.rules, predicates, assumptions, scope.replay_limits)
+    except RulesError as error:
+        [problem, *_] = error.diagnostics
+        if not is_exact or problem.code == "too-large" or problem.file == "<test>":
+            raise
+        expectation = _expectation(program, claim, (None,) * claim.violated.arity)
+        return Breach("the rules stop with an error", [*lines, expectation], error=problem)
+    rows = run.rows(claim.violated)
+    if not rows:
+        return None
+    row, probability = next(iter(rows.items()))
+    what = _what(claim, row, run.rows(claim.derived.predicate) if claim.derived else {})
+    if probability < 1:
+        what += f", with probability {probability:.3g}"
+    origin = ""
+    if scope.bound.keeps_tables:
+        origin = describe(run.ground, run.ground.tables[claim.violated][row], 0)
+    return Breach(what, [*lines, _expectation(program, claim, row)], origin)
+
+
+def _what(claim: Claim, row: Row, held: dict[Row, float]) -> str:
+    if claim.derived is None:
+        values = (
+            f"{name} = {'an empty cell' if isinstance(value, Missing) else show_decimal(value)}"
+            for name, value in zip(claim.variables, row, strict=True)
+        )
+        return f"this does not hold{' for ' * bool(row)}{', '.join(values)}"
+    name, index = claim.derived.predicate.name, row[: len(claim.derived.indices)]
+    if claim.kind is ClaimKind.ONE_VALUE:
+        one, other = map(show_decimal, row[-2:])
+        return f"`{spelt(name, index)}` is both `{one}` and `{other}`"
+    if mistyped := [
+        own[-1] for own, probability in held.items() if own[:-1] == index and probability == 1
+    ]:
+        wanted = claim.derived.types[-1].text
+        return (
+            f"`{spelt(name, index)}` is `{show_decimal(mistyped[0])}`, which is not in `{wanted}`"
+        )
+    return f"`{spelt(name, index)}` has no value"
+
+
+def _expectation(program: core.Program, claim: Claim, row: tuple[object, ...]) -> str:
+    """Return a line that fails on this input, and passes once the claim holds of it."""
+    if claim.derived is None:
+        written = next(each for each in program.parsed.statements if each.span == claim.span)
+        assert isinstance(written, tree.Claim)
+        condition = _on_one_line(written.condition)
+        if written.body is None:
+            return f"expect {condition}."
+        contrary = f"\\+ {_bracketed(written.condition, ',;')}"
+        if tree.is_operation(written.condition, "\\+"):
+            contrary = _bracketed(written.condition.args[0], ";")
+        return f"expect \\+ ({_bracketed(written.body, ';')}, {contrary})."
+    name, index = claim.derived.predicate.name, row[: len(claim.derived.indices)]
+    if claim.kind is ClaimKind.ONE_VALUE:
+        return f"expect \\+ ({spelt(name, (*index, row[-2]))}, {spelt(name, (*index, row[-1]))})."
+    wanted, atom = claim.derived.types[-1], spelt(name, (*index, None))
+    test = "Value mod 1 =:= 0" if wanted.kinds == ("whole",) else f"Value in {wanted.text}"
+    if not wanted.is_finite and wanted.kinds != ("whole",):
+        return f"expect {atom}."
+    atom = f"{atom[:-2]}Value)"
+    if claim.derived.is_optional or not all(each.is_finite for each in claim.derived.indices):
+        return f"expect \\+ ({atom}, \\+ {test})."
+    return f"expect {atom}, {test}."
+
+
+def _on_one_line(term: tree.Term) -> str:
+    text = term.span.text
+    return text if "%" in text else re.sub(r"\s*\n\s*", " ", text)
+
+
+def _bracketed(term: tree.Term, looser: str) -> str:
+    is_loose = any(tree.is_operation(term, operator) for operator in looser)
+    return f"({_on_one_line(term)})" if is_loose else _on_one_line(term)
+
+
+def _refutation(claim: Claim, breach: Breach, today: Breach | None) -> Diagnostic:
+    where = "on today's tables" if breach is today else "on this input"
+    message = f"{breach.what} {where}"
+    if breach.error:
+        message += f" ({breach.error.message})"
+    if today and breach is not today:
+        message += f"; on today's tables too, {today.what}"
+    if today and today.origin:
+        message += f" ({today.origin})"
+    title = f"line {claim.span.line} holds"
+    if claim.derived:
+        title = f"{claim.derived.predicate.name} has one value"
+    related = [(breach.error._span, "the error is here")] if breach.error else []
+    code = _CODES.get(claim.kind, "failed-assert")
+    return diagnose(code, claim.span, f"{message}\n{test_block(title, breach.lines)}", related)

@@ -1,0 +1,48 @@
+"""Finds the rules that a program's tests fire."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from .._analysis.modes import open_predicates
+from .._core import program as core
+from .._limits import Limits
+from .._lower.gaps import bundled_sources
+from .._source import Span
+from .examples import replayed
+from .symbolic.evaluator import without_picks
+
+_FIRED = core.Predicate("#fired", 1, core.Role.GOAL)
+
+
+def is_written(rule: core.Rule) -> bool:
+    """Whether the user wrote this as a rule with a body. A choice alone is no body."""
+    has_body = any(not isinstance(literal, core.Outcome) for literal in rule.body)
+    is_plain = rule.head.predicate.role in (core.Role.PLAIN, core.Role.STATED)
+    return has_body and is_plain and not rule.silent
+
+
+def own_rules(program: core.Program) -> list[core.Rule]:
+    """Return the rules of a file and of its imports, but not those that come with the package."""
+    library = bundled_sources(program) - {program.parsed.main}
+    return [rule for rule in program.rules if is_written(rule) and rule.span.source not in library]
+
+
+def fired_by(
+    program: core.Program, test: core.Test, rules: Iterable[core.Rule], limits: Limits
+) -> set[Span]:
+    """Return the clauses whose body holds, in some world, on the input that a test states.
+
+    Raises `RulesError` if the rules stop with an error there.
+    """
+    listed, on_demand = list(rules), open_predicates(program)
+    called = {rule.span for rule in listed if rule.head.predicate in on_demand}
+    probes = [
+        replace(without_picks(rule), head=core.Atom(_FIRED, (number,), rule.span), silent=True)
+        for number, rule in enumerate(listed)
+        if rule.span not in called
+    ]
+    run = replayed(program, test, probes, [_FIRED], [], limits)
+    fired = {listed[int(str(number))].span for [number] in run.rows(_FIRED)}
+    # A rule that needs values from its callers fires only where they call it.
+    ran = (rule for rule, count in run.ground.instances.items() if count and not rule.silent)
+    return fired | {rule.span for rule in ran if rule.span in called}

@@ -1,0 +1,1 @@
+"""Runs rules on unknown inputs, which gives formulas, and asks Z3 about those."""
