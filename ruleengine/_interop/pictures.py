@@ -18,11 +18,18 @@ th { background: #eef1f5 }
 
 
 def dependency_graph(program: Program) -> str:
-    """An arrow leads from each premise to its conclusion, dashed under negation or aggregation."""
-    defined = by_head(program.rules)
+    """An arrow leads from each premise to its conclusion, dashed under negation or aggregation.
+
+    A dotted one leads from a table to another whose keys it refers to.
+    """
+    claims = [claim for claim in program.claims if claim.derived is None]
+    defined = by_head([*program.rules, *(rule for claim in claims for rule in claim.rules)])
     names = {item.broken: "evidence" for item in program.evidence}
     edges: dict[tuple[str, str, bool], None] = {}
     nodes = dict.fromkeys(names.values(), "shape=octagon")
+    for claim in claims:
+        names[claim.violated] = claim.text
+        nodes[claim.text] = "shape=note"
     for head in defined:
         if head.role not in _WRITTEN and head not in names:
             continue
@@ -47,6 +54,9 @@ def dependency_graph(program: Program) -> str:
         nodes[str(predicate)] = 'shape=box, style=filled, fillcolor="#dbe9fb"'
     for predicate in (p for p in program.stored if p.name in program.tables):
         nodes[str(predicate)] = "shape=cylinder"
+    for predicate, derived in program.derived.items():
+        signature = " ".join(derived.span.text.split())
+        nodes[str(predicate)] = f"style=bold, tooltip={_quoted(signature)}"
     if program.output:
         nodes[str(program.output.predicate)] = 'peripheries=2, style=filled, fillcolor="#dff3dc"'
     lines = ["digraph rules {", "  rankdir=LR;", '  node [fontname="Helvetica"];']
@@ -61,6 +71,11 @@ def dependency_graph(program: Program) -> str:
             if f"{name}/3" in nodes and member in nodes:
                 style = '[style=dotted, color="#909090", dir=none]'
                 lines.append(f"  {_quoted(member)} -> {_quoted(f'{name}/3')} {style};")
+    labels = {name: _quoted(f"{name}/{len(own)}") for name, own in program.headings.items()}
+    for name, headings in program.headings.items():
+        for heading in (each for each in headings if each.references):
+            style = f'[style=dotted, color="#909090", label={_quoted(heading.header)}]'
+            lines.append(f"  {labels[name]} -> {labels[heading.references]} {style};")
     return "\n".join([*lines, "}", ""])
 
 

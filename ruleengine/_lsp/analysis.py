@@ -25,6 +25,7 @@ _KEYWORDS = (
     *TYPES,
     *("query", "evidence", "not", "is", "in", "mod", "between", "size", "composes", "int"),
     *("from", "length", "append", "missing", "contains", "starts_with", "true", "false", "line"),
+    *("key", "whole", "any", "no"),
 )
 
 

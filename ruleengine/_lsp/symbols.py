@@ -49,6 +49,8 @@ class _Finder:
         if isinstance(statement, tree.Declaration):
             yield from self._declaration(statement)
             return
+        if isinstance(statement, tree.NoRows) and statement.table.name in self.program.headings:
+            yield Mention(self._table(statement.table.name), statement.table.span, False)
         if isinstance(statement, tree.Facts):
             for name, row, span in statement.items:
                 of_name = span._replace(end=span.start + len(name))
@@ -70,20 +72,27 @@ class _Finder:
         domains = tree.terms_of(declaration)[1:]
         if keyword == "facts":
             written = (tree.column_parts(column).type for column in declaration.axes)
-            built_in = set(TYPES) - set(self.program.types)
-            domains = [each for each in written if each and each.span.text not in built_in]
+            domains = [each for each in written if each]
         for domain in domains:
             yield from self._domain(domain, keyword == "relations")
 
     def _type(self, name: str) -> Symbol:
-        """A `relations` type and its three-place predicate share their name."""
-        is_relations = name in self.program.relations
-        return Symbol("predicate", name, 3) if is_relations else Symbol("type", name)
+        """A `relations` type, or a table with a key, shares its name with a predicate."""
+        program = self.program
+        if name in program.relations:
+            return Symbol("predicate", name, 3)
+        if name in program.headings and name not in (*TYPES, *program.types) and program.key_of(name):
+            return self._table(name)
+        return Symbol("type", name)
+
+    def _table(self, name: str) -> Symbol:
+        return Symbol("predicate", name, len(self.program.headings[name]))
 
     def _domain(self, domain: tree.Term, defines: bool = False) -> Iterator[Mention]:
         for part in tree.operands(domain, "|"):
             if isinstance(part, tree.Compound) and not part.args:
-                yield Mention(self._type(part.name), part.name_span, False)
+                if part.name in self.program.types or part.name not in TYPES:
+                    yield Mention(self._type(part.name), part.name_span, False)
             else:
                 yield from self._value(part, defines)
 

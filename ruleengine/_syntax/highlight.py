@@ -23,6 +23,7 @@ from .habits import KEYWORDS
 from .parser import COMMENT
 
 _DECLARING = "|".join([*KEYWORDS, "from"])
+_TYPES = "name|number|whole|date|boolean"
 
 
 def _word(lexer: RegexLexer, found: re.Match[str]) -> Iterator[tuple[int, Any, str]]:
@@ -41,11 +42,13 @@ class RulesLexer(RegexLexer):
             (COMMENT, Comment),
             (r"'(?:[^'\\\n]|\\.)*'|\"[^\"\n]*\"", String),
             (rf"\b({_DECLARING})(?=\s+[\w'\"\\])", Keyword),
-            (r"\bfrom(?=\s+\()", Keyword),
-            (r"\bany(?=\s*[,)])|(?<=-> )number(?=\s*[?.]|\s+from\b)", Keyword.Type),
+            (r"\b(from|never|expect|assert|assume)(?=\s+[(\[-])", Keyword),
+            (r"\b(key|no)(?=\s+(?!is\b|in\b|mod\b)[\w'])", Keyword),
+            (r"\b(any|whole)(?=\s*[,)])", Keyword.Type),
+            (rf"(?<=-> )({_TYPES}|min|max)(?=\s*[?.|]|\s+from\b)", Keyword.Type),
             (r"\b(is|in|mod|not)\b", Operator.Word),
             (r"\b(true|false)\b", Keyword.Constant),
-            (r"(?<=: )(name|number|date|boolean)(?=\s*[?,)])", Keyword.Type),
+            (rf"(?<=: )({_TYPES})(?=\s*[?,)])", Keyword.Type),
             (DATE, Literal.Date),
             (r"[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?", Number),
             (r"[^\W\d][\w\u0300-\u167f\u1681-\u1dff\u3099\u309a]*", _word),

@@ -2,7 +2,12 @@
 
 import pytest
 
-from ruleengine import RulesError, loads
+from ruleengine import RulesError, check, loads
+from ruleengine._interop.pictures import dependency_graph
+from ruleengine._lsp.analysis import Analysis
+from ruleengine._source import Source
+from ruleengine._syntax.formatter import formatted
+from ruleengine._syntax.highlight import RulesLexer
 from ruleengine._ground.grounder import ground
 from ruleengine._ground.question import Goals, Question
 from ruleengine._limits import Limits
@@ -89,3 +94,53 @@ def test_a_faulty_declaration_is_one_error(text, code, words):
         loads(ORDERS + text, facts=ROWS)
     [error] = caught.value.diagnostics
     assert error.code == code and words in error.message
+
+
+TIDY = """facts order(key id: whole, total: number?).
+facts line(key 'line no', order: order).
+derived fee(order, any) -> number | {none}?.
+derived cost(any) -> min.
+fee(O, a, 1) :- O in order.
+cost(a, 1).
+assert (F > -1 ; F = none) :- fee(_, _, F).
+assume \\+ order(_, 0).
+test "t" {
+    no line.
+    order(1, _).
+}
+"""
+
+
+def test_fmt_spaces_the_new_forms():
+    cramped = TIDY.replace(", ", ",").replace(" -> ", "->").replace(": ", " : ")
+    assert formatted(Source("", cramped.replace("key ", "key   "))) == TIDY
+
+
+def test_the_new_words_are_highlighted_only_where_they_are_keywords():
+    def keywords(text):
+        return {word for kind, word in RulesLexer().get_tokens(text) if "Keyword" in str(kind)}
+
+    assert keywords(TIDY) >= {"key", "whole", "derived", "min", "assert", "assume", "no"}
+    assert not keywords("assert(key). derived(no) :- assume, key in t, X is min(1, 2).")
+
+
+def test_the_editor_finds_a_table_wherever_it_is_a_type():
+    analysis = Analysis(Source("a.rules", TIDY), {})
+    lines = {
+        name: [each.span.line for each in analysis.of(analysis.at(TIDY.index(f"{name}(")).symbol)]
+        for name in ("order", "line", "fee")
+    }
+    assert lines == {"order": [1, 2, 3, 5, 8, 11], "line": [2, 10], "fee": [3, 5, 7]}
+    assert "derived fee(" in analysis.description(analysis.at(TIDY.index("fee(O")).symbol)
+
+
+def test_the_graph_shows_claims_and_references():
+    graph = dependency_graph(loads(TIDY)._program)
+    assert '"fee/3" -> "assert (F > -1 ; F = none) :- fee(_, _, F).";' in graph
+    assert '"line/2" -> "order/2" [style=dotted' in graph
+
+
+def test_a_lone_variable_is_reported_only_in_a_claims_condition(write):
+    text = "p(1, 2). assert \\+ p(X, 3). assert B > 0 :- p(A, B). assert p(Itme, _) :- p(Item, _)."
+    [warning] = [each for each in check(write(text)) if each.code == "singleton-variable"]
+    assert "`Itme`" in warning.message
