@@ -1,19 +1,20 @@
 """Follows each argument's values back through the rules, to the places that they come from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeGuard
 
 from .._core import program as core
 from .._source import Span
-from .._values import Value
+from .._tables.vectors import Coded, Vector
+from .._values import Missing, Value
 from .argument_types import Place, argument_types, place_of_type, places_of, union
 from .dependencies import dependencies
 from .memo import once_per_program
 
 # It stands for what is computed, left to a caller, or comes from too many places to follow.
 ANYWHERE = Place(core.Predicate("", 0), 0)
-_MOST_ORIGINS = 50
+_MOST_ORIGINS, _MOST_VALUES = 50, 100_000
 
 
 class Use(NamedTuple):
@@ -121,6 +122,9 @@ class Origins:
     def __init__(self, program: core.Program) -> None:
         self.program, self.types = program, argument_types(program)
         self.constants: dict[Place, dict[Value, Span]] = {}  # those that heads put at a place
+        self._types_at: dict[Place, core.ArgumentType | None] = {**self.types}
+        self._values: dict[Place, frozenset[Value]] = {}
+        self._own_values: dict[Place, frozenset[Value]] = {}
         self._found: dict[Place, frozenset[Place]] = {p: frozenset([p]) for p in self.types}
         for predicate in [*program.stored, *program.facts.values()]:
             self._found |= {place: frozenset([place]) for place in places_of(predicate)}
@@ -133,12 +137,33 @@ class Origins:
     def of(self, place: Place) -> frozenset[Place]:
         return self._found.get(place, frozenset([ANYWHERE]))
 
+    def values(self, place: Place) -> frozenset[Value]:
+        """Return the values that the declarations, the heads and today's rows offer a place."""
+        if place not in self._values:
+            own = [self._values_at(origin) for origin in self.of(place)]
+            self._values[place] = own[0] if len(own) == 1 else frozenset().union(*own)
+        return self._values[place]
+
+    def _values_at(self, origin: Place) -> frozenset[Value]:
+        if origin not in self._own_values:
+            declared, program = self.types.get(origin), self.program
+            found = {*self.constants.get(origin, ()), *(declared.members if declared else ())}
+            columns = [origin]
+            for table in declared.tables if declared else ():
+                arity, [key] = len(program.headings[table]), program.key_of(table)
+                columns.append(Place(core.Predicate(table, arity), key))
+            for predicate, position in columns:
+                if (facts := program.stored.get(predicate)) and facts.count:
+                    found.update(_distinct(facts.vectors[position]))
+            self._own_values[origin] = frozenset(found)
+        return self._own_values[origin]
+
     def type_at(self, place: Place) -> core.ArgumentType | None:
         """Return the type of a place whose values all come from declared ones."""
-        if place in self.types:
-            return self.types[place]
-        types = [self.types.get(origin) for origin in sorted(self.of(place))]
-        return union(filter(None, types)) if types and all(types) else None
+        if place not in self._types_at:
+            types = [self.types.get(origin) for origin in sorted(self.of(place))]
+            self._types_at[place] = union(filter(None, types)) if types and all(types) else None
+        return self._types_at[place]
 
     def _flows(self, rule: core.Rule) -> Iterator[tuple[Place, list[Place]]]:
         """Yield each place in the head, with places of which each one bounds its values."""
@@ -187,6 +212,15 @@ class Origins:
             place in self.types or (place in self.constants and not self.is_column(place))
             for place in places
         )
+
+
+def _distinct(cells: Vector) -> Iterable[Value]:
+    """Of a column with very many values, give none: they say little, and take long to list."""
+    if isinstance(cells, Coded):
+        values: Iterable[Value] = cells.values if len(cells.values) <= _MOST_VALUES else ()
+    else:
+        values = cells.tolist() if len(cells) <= _MOST_VALUES else ()
+    return (value for value in values if not isinstance(value, Missing))
 
 
 @once_per_program

@@ -489,15 +489,20 @@ def atoms_of(body: Body, nested: bool = False) -> Iterator[tuple[Atom, bool]]:
                 yield from atoms_of(branch, True)
 
 
-def expressions_in(body: Body) -> Iterator[Expression]:
-    """Yield every expression in a body, with those under a negation or an aggregate."""
+def literals_in(body: Body) -> Iterator[Literal]:
+    """Yield every condition in a body, with those under a negation or an aggregate."""
     for literal in body:
+        yield literal
+        if isinstance(literal, Negation | Aggregate):
+            for branch in literal.branches:
+                yield from literals_in(branch)
+
+
+def expressions_in(body: Body) -> Iterator[Expression]:
+    for literal in literals_in(body):
         yield from expressions_of(literal)
         if isinstance(literal, Aggregate):
             yield from literal.terms
-        if isinstance(literal, Negation | Aggregate):
-            for branch in literal.branches:
-                yield from expressions_in(branch)
 
 
 def by_head(rules: Iterable[Rule]) -> dict[Predicate, list[Rule]]:

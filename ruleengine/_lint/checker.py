@@ -16,13 +16,31 @@ from .._lower.checker import check_program, in_reading_order
 from .._problog.reader import is_problog
 from .._source import Span
 from .._syntax.imports import Parsed, open_source, parse_with_imports
-from . import answers, firing, inline_tests, redundancy, shortcuts, style, tables  # noqa: F401
+from . import (  # noqa: F401
+    answers,
+    files,
+    firing,
+    inline_tests,
+    joins,
+    redundancy,
+    shortcuts,
+    spelling,
+    style,
+    sums,
+    tables,
+)
 from .registry import BUDGET_SECONDS, CHECKS, Check, OutOfTimeError, Subject, is_ignored
 from .trials import grounding_errors, trials_of
 
 _OF_THE_TEXT = ("singleton-variable", "computed-fact", "duplicate-rule")
 _OF_THE_RULES = (
     "captured-variable",
+    "misspelt-name",
+    "stray-head",
+    "shared-name",
+    "swapped-arguments",
+    "missing-join",
+    "merged-amounts",
     "unused-input",
     "conflicting-rules",
     "missing-composition",

@@ -93,6 +93,8 @@ def _constants(
         tests.append((value, span, [use.place for use in uses]))
     sources = origins(program)
     for value, span, places in tests:
+        if any(value in sources.constants.get(place, ()) for place in places):
+            continue
         closed = [own for own in map(sources.of, places) if sources.are_closed(own)]
         reached = sorted(set().union(*closed))
         declared = [place for place in reached if place in sources.types]
@@ -152,10 +154,10 @@ def span_of(value: Value, around: Span) -> Span:
 def _variables(
     program: core.Program, rule: core.Rule, conditions: Conditions, head: dict[str, list[Use]]
 ) -> Iterator[Diagnostic]:
-    uses, sources = conditions.uses, origins(program)
+    uses = conditions.uses
     for name, own in uses.items():
-        typed = [use for use in [*own, *head.get(name, ())] if sources.type_at(use.place)]
-        clashes = (pair for pair in combinations(typed, 2) if _are_apart(program, *pair))
+        pairs = combinations([*own, *head.get(name, ())], 2)
+        clashes = (pair for pair in pairs if _are_apart(program, *pair))
         for one, other in islice(clashes, 1):
             subject = "a value" if "#" in name else f"`{name}`"
             message = (
@@ -184,7 +186,7 @@ def _are_apart(program: core.Program, one: Use, other: Use) -> bool:
     """Whether the declarations show that a variable is not meant to stand at both places."""
     sources = origins(program)
     first, second = sources.type_at(one.place), sources.type_at(other.place)
-    if first is None or second is None or overlap(program, first, second):
+    if first is None or second is None or first is second or overlap(program, first, second):
         return False
     tables = {*first.tables, *second.tables}
     if not tables:

@@ -1,0 +1,184 @@
+"""Warnings for conditions that are joined wrongly, or not at all."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import combinations, product
+
+from .._analysis.argument_types import Place, overlap
+from .._analysis.origins import ANYWHERE, Conditions, Use, all_conditions, origins
+from .._core import program as core
+from .._diagnostics import Diagnostic, diagnose
+from .._lower.mistyped import describe
+from .registry import Subject, reports
+
+_WRITTEN = (core.Role.PLAIN, core.Role.STATED)
+
+
+class _Evidence:
+    """What the types, today's values and the variables' names suggest that an argument holds."""
+
+    def __init__(self, program: core.Program) -> None:
+        self.program, self.sources = program, origins(program)
+        self.words = cache(self._words)
+
+    def _words(self, place: Place) -> set[str]:
+        """Return what the argument is called in its column's header, or in its heads."""
+        headings = self.program.headings.get(place.predicate.name, ())
+        names = [headings[place.position].header] if len(headings) == place.predicate.arity else []
+        heads = (rule.head for rule in self.program.by_head.get(place.predicate, ()))
+        names += core.variables(
+            a for h in heads if isinstance(a := h.args[place.position], core.Var)
+        )
+        return {word for word in map(_word, names) if len(word) > 2}
+
+    def are_alike(self, one: Place, other: Place) -> bool:
+        first, second = self.sources.type_at(one), self.sources.type_at(other)
+        if first and second:
+            is_nominal = first.tables or any(isinstance(member, str) for member in first.members)
+            return bool(is_nominal) and overlap(self.program, first, second)
+        shared = self.sources.of(one) & self.sources.of(other) - {ANYWHERE}
+        return bool(shared) or not self.sources.values(one).isdisjoint(self.sources.values(other))
+
+
+def _word(name: str) -> str:
+    return re.sub(r"[\W\d_]|_?id$", "", name.lower())
+
+
+def _own_conditions(subject: Subject) -> Iterator[tuple[core.Rule, Conditions]]:
+    for rule in subject.program.rules:
+        is_written = rule.head.predicate.role in _WRITTEN and not rule.silent
+        if rule.body and is_written and subject.is_own(rule.span):
+            yield from ((rule, conditions) for conditions in all_conditions(subject.program, rule))
+
+
+@reports("missing-join")
+def missing_joins(subject: Subject) -> Iterator[Diagnostic]:
+    """A condition shares no variable with the rest of its rule, and has `_` where one would fit.
+
+    ```rules
+    line(1, a). line(2, b). overdue(a).
+    late(Order) :- line(_, Order), overdue(_).
+    ```
+
+    Here one overdue order makes every order late. Write the variable. If any value will do, give
+    the `_` a name, such as `_Any`.
+    """
+    evidence = _Evidence(subject.program)
+    for rule, conditions in _own_conditions(subject):
+        if len(conditions.body) < 2:
+            continue
+        computed = [arg for arg in rule.head.args if isinstance(arg, core.Call)]
+        parts = _connected_parts(conditions.body, computed)
+        for part in parts if len(parts) > 1 else ():
+            rest = tuple(literal for other in parts if other is not part for literal in other)
+            yield from _unjoined(evidence, part, rest)
+
+
+def _connected_parts(body: core.Body, links: list[core.Call]) -> list[core.Body]:
+    """Group the conditions that share variables, or that one expression computes from."""
+    parts: list[tuple[set[str], core.Body]] = []
+    loose: list[tuple[set[str], core.Body]] = [(set(core.variables([each])), ()) for each in links]
+    loose += [(set(core.variables(core.expressions_of(each))), (each,)) for each in body]
+    for names, literals in loose:
+        apart = []
+        for other_names, others in parts:
+            if names.isdisjoint(other_names):
+                apart.append((other_names, others))
+            else:
+                names, literals = names | other_names, others + literals
+        parts = [*apart, (names, literals)]
+    return [literals for _, literals in parts if literals]
+
+
+def _unjoined(evidence: _Evidence, part: core.Body, rest: core.Body) -> Iterator[Diagnostic]:
+    atoms = [atom for atom, _ in core.atoms_of(part)]
+    others = [literal for literal in rest if isinstance(literal, core.Atom)]
+    if not {atom.predicate for atom in atoms}.isdisjoint(atom.predicate for atom in others):
+        return  # one row beside all rows, as in a share of a total
+    equated = (
+        literal for literal in core.literals_in(part) if isinstance(literal, core.Comparison)
+    )
+    computed = core.variables(literal.left for literal in equated)
+    blanks = [
+        (atom, place)
+        for atom, place, name in _variables_in(atoms)
+        if name.startswith("_#") and name not in computed
+    ]
+    named = [(name, place) for _, place, name in _variables_in(others) if name[0] != "_"]
+    for (atom, blank), (name, place) in product(blanks, named):
+        if evidence.are_alike(blank, place) or _word(name) in evidence.words(blank):
+            message = (
+                f"nothing joins {atom.span.quote} to `{name}`, so it is the same for all of them; "
+                f"write `{name}` as {describe(evidence.program, blank)} or, if any will do, `_Any`"
+            )
+            yield diagnose("missing-join", atom.span, message)
+            return
+
+
+def _variables_in(atoms: list[core.Atom]) -> Iterator[tuple[core.Atom, Place, str]]:
+    for atom in atoms:
+        for position, arg in enumerate(atom.args):
+            if isinstance(arg, core.Var) and atom.predicate.role is core.Role.PLAIN:
+                yield atom, Place(atom.predicate, position), arg.name
+
+
+@reports("swapped-arguments")
+def swapped_arguments(subject: Subject) -> Iterator[Diagnostic]:
+    """Two arguments seem to have changed places, by their names or by the values that they take.
+
+    ```rules
+    person(ann). car(beetle). owner(ann, beetle).
+    may_buy(Person, Car) :- person(Person), car(Car), \\+ owner(Car, Person).
+    ```
+
+    Put them in order. Where keys or `derived` give the two arguments different types, this is the
+    error `wrong-type`.
+    """
+    evidence = _Evidence(subject.program)
+    for rule, conditions in _own_conditions(subject):
+        for atom in conditions.atoms:
+            if atom.predicate == rule.head.predicate:
+                continue
+            for (_, one, first), (_, other, second) in combinations(_variables_in([atom]), 2):
+                uses = conditions.uses
+                if _are_swapped(evidence, (first, uses[first], one), (second, uses[second], other)):
+                    names = " and ".join(
+                        f"`{n}`" if "#" not in n else "`_`" for n in (first, second)
+                    )
+                    message = (
+                        f"{names} seem to have changed places, since each fits "
+                        f"`{atom.predicate.name}` where the other stands; swap them"
+                    )
+                    yield diagnose("swapped-arguments", atom.span, message)
+
+
+Standing = tuple[str, list[Use], Place]  # a variable, all its uses, and the one in question
+
+
+def _are_swapped(evidence: _Evidence, *pair: Standing) -> bool:
+    (_, _, one), (_, _, other) = pair
+    if any(sum(use.place.predicate == one.predicate for use in uses) > 1 for _, uses, _ in pair):
+        return False  # as in `likes(A, B), likes(B, A)`
+    elsewhere = [[use for use in uses if use.place != place] for _, uses, place in pair]
+    if not any(elsewhere):
+        return False
+    by_name, by_values = [], []
+    for (name, _, place), uses, instead in zip(pair, elsewhere, (other, one), strict=True):
+        by_name.append(_word(name) in evidence.words(instead) - evidence.words(place))
+        by_values.append(any(_fits_only(evidence, use.place, instead, place) for use in uses))
+    if (not any(by_name) and not any(by_values)) or evidence.are_alike(one, other):
+        return False
+    if all(by_values):
+        # One row of `older(ann, bo)` does not show that `older(Child, Parent)` is a mistake.
+        is_one_atom = {use.span for use in elsewhere[0]} == {use.span for use in elsewhere[1]}
+        return all(by_name) or not is_one_atom or len(evidence.sources.values(one)) > 1
+    is_alone = not all(elsewhere)
+    return all(by_name) or (is_alone and (True, True) in zip(by_name, by_values, strict=True))
+
+
+def _fits_only(evidence: _Evidence, source: Place, fitting: Place, unfitting: Place) -> bool:
+    values = evidence.sources.values
+    if not values(unfitting) or ANYWHERE in evidence.sources.of(unfitting):
+        return False
+    return values(source).isdisjoint(values(unfitting)) and bool(values(source) & values(fitting))
