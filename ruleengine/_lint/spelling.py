@@ -212,7 +212,7 @@ def stray_heads(subject: Subject) -> Iterator[Diagnostic]:
             arities = program.definitions[stray.name]
             others += [stray._replace(arity=arity) for arity in arities if arity != stray.arity]
         if stray.name in ("assert", "assume") and _states_an_atom(program, rules[0].head):
-            message = f"this defines a predicate called `{stray.name}`; for a claim, drop the brackets"
+            message = f"this defines the predicate `{stray}`; for a claim, drop the brackets"
             yield diagnose("stray-head", rules[0].head.span, message)
         for other in others:
             if other in used or len(by_head.get(other, ())) > len(rules):

@@ -81,7 +81,11 @@ class _Finder:
         program = self.program
         if name in program.relations:
             return Symbol("predicate", name, 3)
-        if name in program.headings and name not in (*TYPES, *program.types) and program.key_of(name):
+        if (
+            name in program.headings
+            and name not in (*TYPES, *program.types)
+            and program.key_of(name)
+        ):
             return self._table(name)
         return Symbol("type", name)
 

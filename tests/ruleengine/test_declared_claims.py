@@ -3,14 +3,14 @@
 import pytest
 
 from ruleengine import RulesError, check, loads
+from ruleengine._ground.grounder import ground
+from ruleengine._ground.question import Goals, Question
 from ruleengine._interop.pictures import dependency_graph
+from ruleengine._limits import Limits
 from ruleengine._lsp.analysis import Analysis
 from ruleengine._source import Source
 from ruleengine._syntax.formatter import formatted
 from ruleengine._syntax.highlight import RulesLexer
-from ruleengine._ground.grounder import ground
-from ruleengine._ground.question import Goals, Question
-from ruleengine._limits import Limits
 
 ORDERS = """
 facts order(key id, total: number).
