@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._values import Boolean, UnfitDateError, Value, exact, from_python, is_missing, show_decimal
-from .vectors import Coded, interned
+from .vectors import Coded, Integers, first_rows, interned
 
 Cell = Value  # an empty one is ""
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _NANOSECONDS_A_DAY = 24 * 60 * 60 * 10**9
 
 
@@ -73,6 +74,20 @@ def items_of(array: NDArray[Any]) -> Iterable[Any]:
     return array if is_narrow or array.dtype.kind == "m" else array.tolist()
 
 
+def strip(cell: Cell) -> Cell:
+    return cell.strip() if type(cell) is str else cell
+
+
+def _first_texts(texts: NDArray[np.bytes_]) -> Integers:
+    """As `first_rows`. Sorting a hash of each text is much quicker than sorting the texts."""
+    words = texts.astype(f"S{-(-texts.itemsize // 8) * 8}").view(np.uint64).reshape(len(texts), -1)
+    hashes = words[:, 0]
+    for word in words.T[1:]:
+        hashes = (hashes ^ (hashes >> 31)) * _ODD_MULTIPLIER + word
+    firsts = first_rows(hashes)
+    return firsts if (words[firsts] == words).all() else first_rows(texts)
+
+
 class RawColumn:
     """One column of a source. `array` holds UTF-8 bytes, machine numbers, or Python's objects.
 
@@ -91,21 +106,22 @@ class RawColumn:
 
     @cached_property
     def cells(self) -> Coded:
-        """Each distinct item becomes a cell once. Two of the cells may then be equal."""
+        """Each distinct item becomes a cell once. No text but the empty one is there twice."""
+        array, kind = self.array, self.array.dtype.kind
         distinct: list[Any]
-        if self.array.dtype.kind == "S":
-            codes, distinct = interned(self.array.tolist())
-            distinct = list(map(str.strip, map(bytes.decode, distinct)))
-        elif self.array.dtype.kind != "O":
-            items, firsts, codes = np.unique(self.array, return_index=True, return_inverse=True)
-            order = np.argsort(firsts)
-            codes, distinct = np.argsort(order)[codes], list(map(cell_of, items_of(items[order])))
-        elif {str}.issuperset(map(type, self.array)):
-            codes, distinct = interned(self.array)
+        if kind == "O" or not len(array):
+            is_text = {str}.issuperset(map(type, array))
+            codes, distinct = interned(array if is_text else map(cell_of, array))
         else:
-            codes, distinct = interned(map(cell_of, self.array))
-        if self.array.dtype.kind in "OU":
-            distinct = [cell.strip() if type(cell) is str else cell for cell in distinct]
+            firsts = _first_texts(array) if kind == "S" else first_rows(array)
+            is_first = firsts == np.arange(len(array))
+            codes = (np.cumsum(is_first, dtype=np.int32) - 1)[firsts]
+            convert = bytes.decode if kind == "S" else cell_of
+            distinct = list(map(convert, items_of(array[is_first])))
+        stripped = list(map(strip if kind != "S" else str.strip, distinct))  # type: ignore[arg-type]
+        if stripped != distinct:
+            merged, distinct = interned(stripped)
+            codes = merged[codes]
         if self.is_null is None:
             return Coded(codes, distinct)
         with_nulls = np.full(len(self), len(distinct))
@@ -120,11 +136,11 @@ class RawColumn:
         return as_text(self.cells.at(row), {})
 
     def words(self) -> str:
-        """Return the distinct cells that are text, one on each line. Numerals may be left out."""
+        """Return the distinct cells, one on each line, unless none of them can be a word."""
         kind = self.array.dtype.kind
         if kind in "biufmM" or (kind == "S" and self.array.view(np.uint8).max() <= ord("9")):
             return ""
-        return "\n".join(cell for cell in self.cells.values if isinstance(cell, str))
+        return "\n".join(map(str, self.cells.values))
 
     def is_empty(self) -> NDArray[np.bool_]:
         array = self.array

@@ -39,8 +39,8 @@ def typed_vector(
         return numbers
     codes, cells = raw.cells.codes, raw.cells.values
     column, values = _described(grid, heading, cells, lambda n: lines[int(np.argmax(codes == n))])
-    if len(distinct := set(values)) == len(values) and None not in distinct:
-        return column, Coded(codes, values).compact()  # type: ignore[arg-type]
+    if column.type == "name" and values == cells:
+        return column, Coded(codes, values)  # type: ignore[arg-type]
     merged, found = interned([None, *values])
     return column, _with_gaps(grid, heading, Coded(merged[1:][codes] - 1, found[1:]), lines)  # type: ignore[arg-type]
 

@@ -14,7 +14,7 @@ from .._values import (
     is_missing,
     kind_of,
 )
-from .cells import cell_of
+from .cells import cell_of, strip
 from .columns import typed_column
 from .files import TableError
 from .grid import Grid
@@ -85,7 +85,7 @@ def python_columns(
         if _are_values(items, heading):
             columns.append(items)
         elif heading.type is not None:
-            cells = [cell.strip() if type(cell) is str else cell for cell in map(cell_of, items)]
+            cells = list(map(strip, map(cell_of, items)))
             columns.append(typed_column(Grid(place), heading, cells, lines)[1])
         else:
             columns.append(values := list[Value]())

@@ -25,7 +25,8 @@ def split_columns(
     chunks = []
     while start < end:
         stop = data.find(b"\n", start + _CHUNK_BYTES, end) + 1 or end
-        text = data[start:stop].replace(b"\r\n", b"\n").removesuffix(b"\n")
+        text = data[start:stop]
+        text = (text.replace(b"\r\n", b"\n") if b"\r" in text else text).removesuffix(b"\n")
         if b"\r" in text or b"\0" in text:
             return None
         chunk = _split(text, ord(separator), has_quotes and b'"' in text, width, places)

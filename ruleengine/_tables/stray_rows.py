@@ -22,8 +22,9 @@ _TOTALS = (
 _MEANS = "average|mean|avg"
 _TOTAL = re.compile(rf"(?:{_TOTALS}) *:?", re.IGNORECASE)
 # These may also name a thing, so only the numbers can show that the row is one of totals.
-_LIKE_TOTALS = r"sum|somme|suma|summa|\w+ total|(?-i:Total [a-z ]+)"
-_LABEL = re.compile(rf"^(?:{_TOTALS}|{_MEANS}|{_LIKE_TOTALS}) *:?$", re.IGNORECASE | re.MULTILINE)
+_WORDS = f"{_TOTALS}|{_MEANS}|sum|somme|suma|summa"
+_LABEL = re.compile(rf"(?:{_WORDS}|\w+ total|(?-i:Total [a-z ]+)) *:?", re.IGNORECASE)
+_LINE_WITH_A_WORD = re.compile(rf"\n(?:{_WORDS})\b")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|in \w+|[^\w\s?-]+|[kcmµ]?(?:g|m|l|s|wh?|j|pa|v|hz)[23²³]?(?:/\w+)?|°\w|"
     r"lbs?|oz|ft|h|hrs?|min|sec|"
@@ -43,7 +44,8 @@ def refuse_stray_rows(
 ) -> None:
     """Refuse totals, unless their label is one that is `kept`, and a note below the table."""
     last = [column.text_at(len(lines) - 1) for column in (first_column, *others)]
-    if not last[0] or _LABEL.search(first_column.words()):
+    words = f"\n{first_column.words().lower()}"  # a quick test saves most tables a second reading
+    if not last[0] or " total" in words or _LINE_WITH_A_WORD.search(words):
         for line, cause in total_rows(table, kept).items():
             raise table.error(line, cause)
     # A spreadsheet pads a note with empty cells, so it may pass for a row.

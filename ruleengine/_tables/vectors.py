@@ -130,9 +130,19 @@ def repeated_rows(vectors: Sequence[Vector]) -> tuple[Integers, Integers]:
     ordered = np.sort(keys)
     if (ordered[1:] != ordered[:-1]).all():
         return keys[:0], keys[:0]
-    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    later = np.flatnonzero(firsts[groups] != np.arange(len(keys)))
-    return later, firsts[groups[later]]
+    firsts = first_rows(keys)
+    later = np.flatnonzero(firsts != np.arange(len(keys)))
+    return later, firsts[later]
+
+
+def first_rows(keys: NDArray[Any]) -> Integers:
+    """Return, for each of some keys, the place of the first that equals it."""
+    order = np.argsort(keys)  # several times as fast as the stable sort of `np.unique`
+    ordered = keys[order]
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    firsts = np.empty_like(order)
+    firsts[order] = np.minimum.reduceat(order, starts).repeat(np.diff(starts, append=len(keys)))
+    return firsts
 
 
 def _row_keys(vectors: Sequence[Vector]) -> Integers:

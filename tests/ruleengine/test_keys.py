@@ -73,7 +73,7 @@ def test_several_columns_make_one_key():
     rules = "facts price(key shop, key item, amount)."
     rows = [("a", "x", 1), ("a", "y", 1), ("b", "x", 1)]
     assert len(loads(rules, facts={"price": rows}).rows("price(S, I, A)")) == 3
-    with pytest.raises(RulesError, match=":4: the key `shop a, item y` is already at .*:2"):
+    with pytest.raises(RulesError, match=r":4: the key `shop a, item y` is already at .*:2"):
         loads(rules, facts={"price": [*rows, ("a", "y", 2)]})
 
 
@@ -137,7 +137,8 @@ def joined(write):
         write(f"code,who\n{a}\n{filler}".replace(" / ", "\n"), "a.csv")
         write(f"code,what\n{b}".replace(" / ", "\n"), "b.csv")
         kb = loads(
-            f'facts a(code{declared}, who) from "a.csv". facts b(code{declared}, what) from "b.csv".'
+            f'facts a(code{declared}, who) from "a.csv".'
+            f'facts b(code{declared}, what) from "b.csv".'
             f"own(C, W) :- a(C, W). p(W, X) :- own(C, W), b(C, X). {more}"
         )
         return list(kb.query("p(W, X)"))

@@ -46,10 +46,10 @@ def sheet(*cells, merged=(), far=None, other=None):
 
 def test_a_workbook_keeps_long_whole_numbers_and_drops_the_noise_of_a_formula(write):
     cells = [("a", 4111111111111111), ("b", 4111111111111112), ("c", 0.1 + 0.2), ("d", 77)]
-    with zipfile.ZipFile(io.BytesIO(sheet(*cells))) as old:
-        with zipfile.ZipFile(saved := io.BytesIO(), "w") as new:
-            for name in old.namelist():
-                new.writestr(name, old.read(name).replace(b">77<", b">9007199254740993<"))
+    old = zipfile.ZipFile(io.BytesIO(sheet(*cells)))
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b">77<", b">9007199254740993<"))
     found = rows(write(saved.getvalue(), "t.xlsx"), "/2")
     assert found == [*cells[:2], ("c", 3 * TENTH), ("d", 9007199254740993)]
 
