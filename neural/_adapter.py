@@ -16,7 +16,7 @@ from .._diagnostics import did_you_mean, require_one_of
 from .._values import Row, show_some
 from ._backends.host import is_readable
 from ._reasoner import require_knowledge_base
-from ._structure import by_sample
+from ._tensors import by_sample
 
 
 class Adapter(nn.Module):

@@ -14,10 +14,10 @@ from torch.nn.functional import pad
 from .._calls import batch as arrays
 from .._calls import labels
 from .._calls.batch import UNKNOWN
-from .._calls.cache import InferenceCache
+from .._calls.call import Call
 from .._calls.parts import Circuits, Mixture, Part, rows_by_part
+from .._calls.preparing import Preparer
 from .._calls.set_labels import SETS, parts_for
-from .._core.program import TESTS
 from .._ground.question import Goals
 from .._inference.protocol import UNDERIVABLE, Gives, Inference, Numbers
 from ._backends.host import is_readable, is_transformed, read, recording, upload
@@ -30,13 +30,12 @@ from ._layout import Layout
 
 @dataclass(slots=True)
 class Batch:
-    cache: InferenceCache
-    goals: Goals
+    preparer: Preparer
+    call: Call
     layout: Layout
     parts: Sequence[Part]  # by sample, or one for all
     backend: Backend
     circuits: Circuits | None  # if all are exact, so that one call evaluates them
-    inputs: Mapping[str, Any]
     dtype: torch.dtype  # of the results
     # Where the host has not looked at the values: by sample 1, or NaN if it would have refused one.
     soundness: Tensor | None = None
@@ -46,12 +45,12 @@ class Batch:
     @classmethod
     def of(
         cls,
-        cache: InferenceCache,
+        preparer: Preparer,
+        call: Call,
         layout: Layout,
         parts: Sequence[Part],
         kind: type[Backend],
         matrix: Matrix,
-        inputs: Mapping[str, Any],
         dtype: torch.dtype,
     ) -> "Batch":
         soundness = None
@@ -61,7 +60,7 @@ class Batch:
                 soundness = matrix.tensor.detach().amax(1).clamp(1, 1)
         elif (array := matrix.array).size and math.isnan(array.item(array.argmin())):
             matrix = _without_padding(matrix, parts)
-            layout.refuse_mistakes(matrix.array, inputs)
+            layout.refuse_mistakes(matrix.array, call.arrays)
         first = parts[0]
         circuits: Circuits | None = None
         if len(parts) == 1 and len(first.columns) == matrix.width and first.is_in_order:
@@ -70,7 +69,7 @@ class Batch:
             backend = kind(layout, matrix)
             if all(part.exact for part in parts):
                 circuits = Mixture(parts if len(parts) > 1 else [first] * max(matrix.size, 1))
-        batch = cls(cache, cache.goals, layout, parts, backend, circuits, inputs, dtype, soundness)
+        batch = cls(preparer, call, layout, parts, backend, circuits, dtype, soundness)
         if soundness is not None and not is_transformed():
             is_on_host = any(part.inference.reads_logits for part in parts) or kind.reads_logits
             batch.refuse_mistakes(only_given=not is_on_host)
@@ -114,20 +113,20 @@ class Batch:
         if self.soundness is None:
             return
         if only_given:
-            self._refuse_given_on_the_host()
+            tensors, runs = self.call.arrays, self.layout.runs
+            given = [name for name in runs if runs[name].is_given and is_readable(tensors[name])]
+            if given:
+                self.call._replace(arrays={n: read(tensors[n]) for n in given}).check_values()
         elif np.isnan(read(self.soundness)).any():
-            self.layout.refuse_mistakes(self.backend.matrix.array, self.inputs)
+            self.layout.refuse_mistakes(self.backend.matrix.array, self.call.arrays)
             for argument, known in self.unread:
                 for name, stated in known.items():
                     declared, what = self.layout.runs[name].declared, f"`{argument}` of `{name}`"
                     arrays.check_classes(what, declared, read(stated), may_be_unknown=True)
 
-    def _refuse_given_on_the_host(self) -> None:
-        for name, run in self.layout.runs.items():
-            if run.is_given and name != TESTS and is_readable(self.inputs[name]):
-                for part, rows in self._rows.items():
-                    own = arrays.cropped(read(self.inputs[name]), rows, part.inference.shapes[name])
-                    arrays.check_classes(f"`{name}`", run.declared, own, may_be_unknown=False)
+    @property
+    def goals(self) -> Goals:
+        return self.preparer.goals
 
     @property
     def size(self) -> int:
@@ -165,7 +164,12 @@ class Batch:
 
     def by_group(self, numbers: Numbers) -> Iterator[tuple[Group, Numbers]]:
         for group in self.groups:
-            yield group, numbers if group.rows is None else numbers[group.rows]
+            if group.rows is None:
+                yield group, numbers
+            elif isinstance(numbers, Tensor):
+                yield group, numbers[upload(np.array(group.rows), numbers.device)]
+            else:
+                yield group, numbers[group.rows]
 
     def sized_for(self, y: Any) -> "Batch":
         """Return the batch that has a sample and a root for each of these labels."""
@@ -174,7 +178,7 @@ class Batch:
         if self.layout.is_shared and hasattr(y, "__len__"):
             batch = self.with_backend(matrix=Matrix.of(self.backend.logits.expand(len(y), -1)))
         if type(y) in (list, tuple) and not SETS.isdisjoint(map(type, y)):
-            return batch._with_parts(parts_for(self.cache, self.parts, y, batch.size))
+            return batch._with_parts(parts_for(self.preparer, self.parts, y, batch.size))
         return batch
 
     def _with_parts(self, parts: Sequence[Part]) -> "Batch":
@@ -195,7 +199,7 @@ class Batch:
             if is_transformed():
                 read(y)  # which refuses
         parts = self.parts
-        stated = labels.read_labels(parts[0].inference, y, self.backend.matrix.size)
+        stated = labels.read_labels(self.preparer.goals, y, self.size, parts[0].inference.answers)
         if len(parts) == 1:
             found = list(map(parts[0].root_numbers.get, stated, repeat(UNDERIVABLE)))
         else:

@@ -13,9 +13,10 @@ from torch import Tensor
 from .. import Error
 from .._calls import batch as arrays
 from .._calls.batch import UNKNOWN
+from .._calls.call import Call
+from .._calls.placement import Placement
 from .._core.program import Input, Program
-from .._ground.arrays import Floats, Ints, ints
-from .._ground.question import Question
+from .._ground.arrays import Floats, ints
 from .._inference.protocol import Columns
 from ._backends.host import is_in_forward_mode, is_transformed, kept_on, read
 from ._backends.matrix import Matrix
@@ -25,23 +26,23 @@ Cut = tuple[slice, tuple[int, ...]]
 _as_array: Any = methodcaller("numpy", force=True)
 
 
-class Run:
-    """The place of one input, after so many variables and columns."""
+class InputRun:
+    """The place of one input, after so many variables."""
 
     def __init__(
-        self, declared: Input, tensor: Tensor, like: Tensor, variables: int, columns: int
+        self, declared: Input, tensor: Tensor, like: Tensor, variables: int, columns: slice
     ) -> None:
         self.declared, self.is_given = declared, declared.kind == "given"
         self.shape = tuple(tensor.shape[1 : 1 + len(declared.axes)])  # of its indices, padded
         count = math.prod(self.shape)
         self.variables = slice(variables, variables + count)
-        self.columns = slice(columns, columns + count * declared.width)
+        self.columns = columns
         self.classes = kept_on(np.arange(declared.width), like.device)
         self.dtype = torch.long if self.is_given else like.dtype
-        self.needs_moving = (tensor.dtype, tensor.device) != (self.dtype, like.device)
+        self.needs_moving = tensor.device != like.device
         self.cut: Cut = self.columns, tuple(tensor.shape)
         if declared.classes is None:
-            self.cut = slice(columns + 1, self.columns.stop, 2), tuple(tensor.shape)
+            self.cut = slice(columns.start + 1, columns.stop, 2), tuple(tensor.shape)
         self._flat = len(tensor), count * declared.width
         # The logits of a `given` class, of the other classes, and of all if it is out of range.
         self._given: dict[Any, tuple[Any, ...]] = {}
@@ -66,17 +67,15 @@ class Run:
 class Layout(Columns):
     """A mistake in the values, such as a class out of range, becomes NaN in the matrix."""
 
-    def __init__(
-        self, program: Program, tensors: Mapping[str, Tensor], like: Tensor, size: int
-    ) -> None:
-        self.dtype, self.device, self.size = like.dtype, like.device, size
-        self.runs: dict[str, Run] = {}
-        self.width = 0
+    def __init__(self, program: Program, placement: Placement, call: Call, like: Tensor) -> None:
+        self.dtype, self.device = like.dtype, like.device
+        self.size, self.width = call.size, placement.width
+        self.runs: dict[str, InputRun] = {}
         widths: list[int] = []
-        for name, tensor in tensors.items():
-            run = self.runs[name] = Run(program.inputs[name], tensor, like, len(widths), self.width)
+        for name, columns in placement.columns.items():
+            run = InputRun(program.inputs[name], call.arrays[name], like, len(widths), columns)
             widths += [run.declared.width] * math.prod(run.shape)
-            self.width = run.columns.stop
+            self.runs[name] = run
         self.column_starts = ints(np.cumsum([0, *widths]))
         self.scored = {name: run for name, run in self.runs.items() if not run.is_given}
         # Whether all samples are the same, so that one stands for any number of them.
@@ -95,7 +94,9 @@ class Layout(Columns):
             xp, take = torch, torch.as_tensor
         pieces, sources, cuts = [], [], []
         for name, run in self.runs.items():
-            tensor = tensors[name].to(self.device, run.dtype) if run.needs_moving else tensors[name]
+            tensor = tensors[name]
+            if run.needs_moving or tensor.dtype is not run.dtype:
+                tensor = tensor.to(self.device, run.dtype)
             pieces.append(run.as_columns(xp, take(tensor)))
             if tensor.requires_grad:
                 sources.append(tensor)
@@ -112,16 +113,6 @@ class Layout(Columns):
         if is_in_graph:
             return Matrix.of(torch.as_tensor(values))
         return Matrix(values, sources if torch.is_grad_enabled() else [], partial(_spread, cuts))
-
-    def columns_of(self, question: Question, places: Mapping[str, list[int]] = {}) -> Ints:
-        """Return the columns that are no padding for a question, with its keys at these places."""
-        pieces = [ints([])]
-        for name, shape in question.variable_shapes:
-            run = self.runs[name]
-            every = np.arange(run.columns.start, run.columns.stop, dtype=np.int32)
-            own = every.reshape(*run.shape, run.declared.width)[tuple(map(slice, shape))]
-            pieces.append((own[places[name]] if name in places else own).ravel())
-        return np.concatenate(pieces)
 
     def allowed(self, observed: Mapping[str, Tensor], width: int) -> Tensor:
         """Return the columns that some known classes leave."""

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .. import Error, Proof
 from .._calls.parts import Circuits
+from .._calls.reading import known_classes
 from .._core.program import TESTS
 from .._diagnostics import require_count
 from .._inference.explain import Note, explain
@@ -22,8 +23,7 @@ from ._backends.torch.backend import TorchBackend
 from ._batch import Batch
 from ._eager import eager
 from ._group import Group
-from ._inputs import checked_observations
-from ._structure import Structured
+from ._tensors import Tensors
 
 
 class Posterior:
@@ -46,9 +46,9 @@ class Posterior:
     @property
     def keys(self) -> dict[str, list[list[tuple[Any, ...]]]]:
         """Each sample's keys, for each input with an `any` index, in the order of its tensors."""
-        inputs, scored = self._batch.inputs, self._batch.layout.scored
-        keys = inputs.keys_of if isinstance(inputs, Structured) else {}
-        return {n: [list(to_python(own)) for own in keys[n]] for n in scored if n in keys}
+        call, scored = self._batch.call, self._batch.layout.scored
+        keyed = [name for name, run in scored.items() if run.declared.key_types]
+        return {name: [list(to_python(own)) for own in call.keys(name)] for name in keyed}
 
     @property
     @eager
@@ -90,7 +90,7 @@ class Posterior:
         batch = self._batch
         for inference in batch.inferences:
             require(type(inference), Ability.EVIDENCE, "`Posterior.log_prob`")
-        stated = checked_observations(batch.goals.program, batch.inputs, classes, "log_prob")
+        stated = known_classes(Tensors(), batch.call, classes, "log_prob")
         narrowed = batch.observing(stated, "log_prob") if stated else batch
         joint, total = narrowed.log_values(self._numbers), batch.log_values(self._numbers)
         return narrowed.finished((joint - total).masked_fill(joint.isneginf(), -math.inf))
@@ -169,8 +169,7 @@ def _in_own_terms(
     batch: Batch, sample: int, note: Note | None
 ) -> tuple[Note | None, Callable[[Row], Row]]:
     """Return a note and a spelling for a question that the sample may share with others."""
-    renaming, inputs = batch.part_of(sample).renaming, batch.inputs
-    with_numbers = inputs.structure.spelling(sample) if isinstance(inputs, Structured) else tuple
+    renaming, with_numbers = batch.part_of(sample).renaming, batch.call.spelling(sample)
 
     def own_note(name: str, position: int) -> str:
         if note is None or name == TESTS:

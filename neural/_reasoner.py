@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +10,32 @@ import torch
 from torch import Tensor, nn
 
 from .. import Error, KnowledgeBase, Limits
-from .._calls.cache import InferenceCache
+from .._cache import Cache
+from .._calls.call import Call
+from .._calls.decoding import decoded_answers
+from .._calls.labels import read_labels
+from .._calls.preparing import Preparer
+from .._calls.reading import read_call
 from .._diagnostics import require_count, require_one_of
+from .._explain.labels import why_no_labels
+from .._ground.question import Goals
 from .._inference.protocol import Settings
 from .._interop.learned import learned_text
 from .._knowledge import supplied
 from .._limits import or_default
+from .._lower.checker import check_output
 from .._queries.results import QueryOptions
 from .._storage import saved
 from .._values import Answer
 from ._answers import Answers
 from ._backends.host import is_transformed
-from ._decoding import decoded, reasons_against
 from ._eager import eager
-from ._inputs import warn_of_probabilities, with_tensors
-from ._plan import BACKENDS, Plan, StructuredPlan, signature
-from ._structure import Structured
+from ._plan import BACKENDS, CallPlan, signature
+from ._tensors import Tensors, on_host, warn_of_probabilities
 from ._weights import Weights
 
-_MAX_PLANS = 256
+_SHARE_FOR_PLANS = 8
+_NOT_PICKLED = ("_preparer", "_plans")
 _SAVED_SETTINGS = ("output", "inference", "k", "draws")
 
 
@@ -88,16 +95,17 @@ class Reasoner(nn.Module):
 
     def _start(self) -> None:
         """Make what is not pickled."""
-        self._questions, self._weights = self._new_questions(), Weights(self._kb._program)
+        self._preparer, self._weights = self._new_preparer(), Weights(self._kb._program)
+        self._forget_plans()
 
-    def _new_questions(self) -> InferenceCache:
+    def _new_preparer(self) -> Preparer:
+        program = self._kb._program
+        goals = Goals(program, check_output(program, self._output))
         settings = Settings(self._limits, self._k, self._draws, is_chosen=True)
-        return InferenceCache.for_output(
-            self._kb._program, self._output, self._inference, settings, self._cache
-        )
+        return Preparer(goals, self._inference, settings, self._cache)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_questions"}
+        state = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
         # As torch's own class, so that the pickle names no private path.
         lists = {"logits": self._weights.clause_logits, "tables": self._weights.table_logits}
         weights = nn.ModuleDict({name: nn.ParameterList(own) for name, own in lists.items()})
@@ -112,9 +120,9 @@ class Reasoner(nn.Module):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Reasoner":
         twin = memo[id(self)] = type(self).__new__(type(self))
-        memo[id(self._questions)] = self._questions
+        memo |= {id(self._preparer): self._preparer, id(self._plans): self._plans}
         vars(twin).update(copy.deepcopy(vars(self), memo))
-        twin._questions.plans.clear()
+        twin._forget_plans()
         return twin
 
     @property
@@ -136,7 +144,7 @@ class Reasoner(nn.Module):
         """Return a reasoner with another inference, which shares this one's learnable weights."""
         other = copy.deepcopy(self)
         other._inference = inference
-        other._questions = other._new_questions()
+        other._preparer = other._new_preparer()
         other._weights = self._weights
         return other
 
@@ -167,47 +175,84 @@ class Reasoner(nn.Module):
             lengths: The size of each padded sample, `[batch]` or `[batch, axes]`, by input.
             observed: Known classes as evidence, -100 where unknown, by input.
         """
-        plan, inputs = self._plan(unnamed, inputs, lengths)
-        if self._unexamined and not is_transformed():
-            # Each input is looked at only once, since reading its values waits for the device.
-            for name in self._unexamined & inputs.keys():
-                warn_of_probabilities(self._kb._program.inputs[name], inputs[name], stacklevel=5)
-            self._unexamined = self._unexamined - inputs.keys()
-        return Answers(plan.batch(inputs, lengths, observed, self._modules["_weights"]))  # type: ignore[arg-type]
+        weights: Weights = self._modules["_weights"]  # type: ignore[assignment]
+        key = None if unnamed else signature(inputs)
+        plan = self._plans.get(key)
+        if plan and (batch := plan.repeated(inputs, lengths, observed, weights)):
+            return Answers(batch)
+        call = self._call(unnamed, inputs, lengths, observed)
+        self._examine(call)
+        is_repeatable = key is not None and not self._preparer.program.has_structured_inputs
+        plan = self._plan_for(key if is_repeatable else (call.size, signature(call.arrays)), call)
+        return Answers(plan.batch(call, weights, lengths, is_repeatable))
 
-    def _plan(
+    def _call(
         self,
         unnamed: tuple[Any, ...],
-        inputs: dict[str, Any],
+        inputs: Mapping[str, Any],
         lengths: object,
+        observed: object,
         shares_circuits: bool = True,
-    ) -> tuple[Plan, dict[str, Any]]:
-        """Return the plan for a call, and its inputs in the form that the plan takes."""
-        cache = self._questions
+    ) -> Call:
         if unnamed:
-            example = next(iter(cache.program.inputs), "name")
+            example = next(iter(self._preparer.program.inputs), "name")
             raise Error(f"expected inputs by keyword, as in `reasoner({example}=logits)`")
-        if plan := cache.plans.get(signature(inputs, lengths)):
-            return plan, inputs
-        kind: type[Plan]
-        if cache.program.has_structured_inputs:
-            inputs = Structured(
-                cache, inputs, lengths, self._weights, self._anchor, shares_circuits
-            )
-            kind, key = StructuredPlan, (inputs.structure.size, *signature(inputs, None))
-        else:
-            inputs = with_tensors(cache.program, inputs)
-            kind, key = Plan, signature(inputs, lengths)
-        if (plan := cache.plans.get(key)) is None:
-            plan = kind(cache, inputs, self._weights, self._backend, self._anchor)
-            if len(cache.plans) >= _MAX_PLANS:
-                cache.plans.clear()
-            cache.plans[key] = plan
-        return plan, inputs
+        return read_call(
+            self._preparer,
+            inputs,
+            lengths,
+            observed,
+            kit=Tensors(self._anchor),
+            tables=self._weights.tables,
+            shares_circuits=shares_circuits,
+        )
+
+    @property
+    def _questions(self) -> Any:
+        vars(self._preparer).setdefault("plans", {})
+        return self._preparer
+
+    @_questions.setter
+    def _questions(self, preparer: Preparer) -> None:
+        self._preparer = preparer
+
+    def _plan(self, unnamed: Any, inputs: Any, lengths: Any, shares_circuits: bool = True) -> Any:
+        """The form in which the trainer still reads a call."""
+        from types import SimpleNamespace
+
+        from .._calls.reading import known_classes
+
+        call = self._call(unnamed, inputs, lengths, None, shares_circuits)
+        runs = {name: SimpleNamespace(declared=call.program.inputs[name]) for name in call.arrays}
+        plan = SimpleNamespace(
+            size=call.size,
+            layout=SimpleNamespace(runs=runs),
+            with_tables=lambda tensors, _: tensors,
+            observations=lambda _, observed: known_classes(Tensors(), call, observed),
+            questions=lambda *_: call.groups(),
+        )
+        return plan, call.arrays
+
+    def _examine(self, call: Call) -> None:
+        """Each input is looked at only once, since reading its values waits for the device."""
+        if (names := self._unexamined & call.arrays.keys()) and not is_transformed():
+            for name in names:
+                warn_of_probabilities(call.program.inputs[name], call.arrays[name], stacklevel=6)
+            self._unexamined = self._unexamined - names
+
+    def _plan_for(self, key: Hashable, call: Call) -> CallPlan:
+        plan: CallPlan | None = self._plans.get(key)
+        if plan is None:
+            plan = CallPlan(self._preparer, call, self._backend, self._anchor)
+            self._plans.put(key, plan, plan.bytes)
+        return plan
+
+    def _forget_plans(self) -> None:
+        self._plans = Cache(self._limits.cache_bytes // _SHARE_FOR_PLANS)
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
         """`.to()` and its kin come here, and may change the types and devices of the plans."""
-        self._questions.plans.clear()
+        self._forget_plans()
         return super()._apply(*args, **kwargs)  # type: ignore[no-untyped-call]
 
     @eager
@@ -225,8 +270,8 @@ class Reasoner(nn.Module):
         classes that do not. This builds no circuit, so it works at any length. It takes the
         arguments of `forward`.
         """
-        plan, inputs = self._plan(unnamed, inputs, lengths, shares_circuits=False)
-        return decoded(plan, inputs, lengths, observed, self._weights)
+        call = on_host(self._call(unnamed, inputs, lengths, observed, shares_circuits=False))
+        return decoded_answers(call, self._weights.log_probabilities(), self._limits)
 
     @eager
     def why_not(
@@ -244,15 +289,17 @@ class Reasoner(nn.Module):
         The line is empty if some world has the label, or if five seconds do not find the reason.
         It takes the arguments of `forward`.
         """
-        plan, inputs = self._plan((), inputs, lengths, shares_circuits=False)
-        return reasons_against(labels, plan, inputs, lengths, observed, self._weights)
+        call = on_host(self._call((), inputs, lengths, observed, shares_circuits=False))
+        return why_no_labels(
+            call, read_labels(self._preparer.goals, labels, call.size), self._limits
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the rules, the settings, the learnt weights and every circuit compiled so far."""
         settings = {name: getattr(self, f"_{name}") for name in _SAVED_SETTINGS}
         settings["weights"] = [logits.tolist() for logits in self._weights.in_order]
         settings["in_double"] = any(w.dtype == torch.float64 for w in self._weights.in_order)
-        prepared = list(self._questions.prepared.values())
+        prepared = self._preparer.inferences
         saved.save(Path(path), self._kb._program, settings, prepared)
 
     @classmethod
@@ -285,9 +332,9 @@ class Reasoner(nn.Module):
         weights = file.settings.get("weights", ())
         for logits, learnt in zip(reasoner._weights.in_order, weights, strict=False):
             logits.data.copy_(torch.tensor(learnt, dtype=logits.dtype))
-        for question, inference in reasoner._questions.restore(file).items():
+        for inference in reasoner._preparer.restore(file).values():
             if saved.is_current(inference):
-                reasoner._questions.prepared[question] = inference
+                reasoner._preparer.keep(inference)
         return reasoner
 
     def probabilities(self) -> dict[str, float]:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from .. import Error, Limits
 from .._calls.batch import UNKNOWN, cropped
-from .._calls.labels import TOLERANCE
+from .._calls.labels import TOLERANCE, read_labels
 from .._core.program import Input
 from .._ground.arrays import Floats
 from .._ground.question import Question
@@ -19,6 +18,7 @@ from .._values import Answer, to_python
 from .._verify.shortcuts.readings import Assessment, ReadRows, assess
 from .._verify.shortcuts.support import worlds_of
 from ._reasoner import Reasoner
+from ._tensors import on_host
 
 _MOST_CLASSES_KEPT = 100
 _LEAST_LOG = -100.0  # so that a class that is ruled out has a mean
@@ -46,24 +46,18 @@ class ShortcutCheck:
         **inputs: Any,
     ) -> None:
         """Take a batch's labels and the reasoner's arguments. Rows are numbered as they come."""
-        plan, inputs = self._reasoner._plan((), inputs, lengths)
-        if len(labels) != plan.size:
-            raise Error(f"expected {plan.size} labels, one for each sample, got {len(labels)}")
-        tensors = plan.with_tables(inputs, self._reasoner._weights)
-        known = plan.observations(tensors, observed)
-        classes, true_classes, logs = {}, {}, {}
-        for name, laid_out in plan.layout.runs.items():
-            kind, values = laid_out.declared.kind, tensors[name].detach().cpu()
-            if kind != "given":
-                values = _log_probabilities(laid_out.declared, values)
-            if kind == "neural":
-                logs[name] = values.numpy()
-            classes[name] = (values.long() if kind == "given" else values.argmax(-1)).numpy()
-            unknown = np.full(classes[name].shape, UNKNOWN)
-            true_classes[name] = known[name].numpy(force=True) if name in known else unknown
-        means = {name: np.zeros((plan.size, own.shape[-1])) for name, own in logs.items()}
-        for question, stated in plan.questions(tensors, lengths):
-            rows = np.arange(plan.size) if stated is None else np.array(stated)
+        call = on_host(self._reasoner._call((), inputs, lengths, observed))
+        declared, classes = call.program.inputs, call.best_classes()
+        labels = read_labels(call.questions[0].goals, labels, call.size)
+        true_classes = {name: np.full_like(own, UNKNOWN) for name, own in classes.items()}
+        true_classes |= call.observed
+        logs = {
+            name: _log_probabilities(declared[name], own)
+            for name, own in call.arrays.items()
+            if declared[name].kind == "neural"
+        }
+        means = {name: np.zeros((call.size, own.shape[-1])) for name, own in logs.items()}
+        for question, rows in call.groups():
             sureness = np.zeros(len(rows))
             for name, shape in question.variable_shapes:
                 if name in logs and all(shape):
@@ -76,7 +70,7 @@ class ShortcutCheck:
             self._read.setdefault(question, []).append(read)
         for name, own in means.items():
             self._means.setdefault(name, []).append(own[:, :_MOST_CLASSES_KEPT])
-        self._labels += labels.tolist() if hasattr(labels, "tolist") else labels
+        self._labels += labels
 
     @property
     def mean_logits(self) -> dict[str, Floats]:
@@ -103,19 +97,19 @@ class ShortcutCheck:
 
     def _fits(self, row: int, answers: list[Answer]) -> bool:
         """A row without an answer may have concept labels, so it counts if it gives any."""
-        label, derived = self._labels[row], list(map(to_python, answers))
+        label, derived = to_python(self._labels[row]), list(map(to_python, answers))
         if isinstance(label, set | frozenset):
-            return label == set(derived)
+            return set(map(to_python, label)) == set(derived)
         if isinstance(label, float):
             return any(isinstance(a, Real) and abs(label - float(a)) <= TOLERANCE for a in derived)
         return any(label is None or label == answer for answer in derived)
 
 
-def _log_probabilities(declared: Input, logits: Tensor) -> Tensor:
-    logits = logits.double().nan_to_num()
+def _log_probabilities(declared: Input, array: Floats) -> Floats:
+    logits = torch.from_numpy(array).double().nan_to_num()
     if declared.classes is None:
         logits = torch.stack([torch.zeros_like(logits), logits], -1)
-    return logits.log_softmax(-1).clamp(min=_LEAST_LOG)
+    return logits.log_softmax(-1).clamp(min=_LEAST_LOG).numpy()
 
 
 def _joined(parts: list[ReadRows]) -> ReadRows:

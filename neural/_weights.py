@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .. import Error
 from .._calls.parts import Part
 from .._core.program import AnnotatedDisjunction, Input, Program
 from .._ground.arrays import Ints
@@ -88,15 +87,10 @@ class Weights(nn.Module):
     def in_order(self) -> list[Tensor]:
         return [*self.clause_logits, *self.table_logits]
 
-    def tables_for(self, size: int) -> dict[str, Tensor]:
-        """Give each of so many samples the same `learned` tables."""
-        tables = zip(self.learned, self.table_logits, strict=True)
-        return {each.name: logits.expand(size, *logits.shape) for each, logits in tables}
-
-    def refuse_as_inputs(self, names: Container[str]) -> None:
-        for declared in self.learned:
-            if declared.name in names:
-                raise Error(f"`{declared.name}` is `learned`, so the Reasoner holds its logits")
+    @property
+    def tables(self) -> dict[str, Tensor]:
+        """The logits of each `learned` input."""
+        return {each.name: own for each, own in zip(self.learned, self.table_logits, strict=True)}
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         tables = list(map(table_key, self.learned))

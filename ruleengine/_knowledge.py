@@ -33,7 +33,7 @@ from ._tables.store import Facts
 from ._values import Answer, Value, show_atom, to_python
 
 if TYPE_CHECKING:
-    from ._calls.cache import InferenceCache
+    from ._calls.preparing import Preparer
 
 _PICKLE_VERSION = 3
 
@@ -182,7 +182,7 @@ class KnowledgeBase:
         """
         from ._calls.numpy_backend import answer_probabilities
 
-        return answer_probabilities(self._cache, inputs, lengths)
+        return answer_probabilities(self._preparer, inputs, lengths)
 
     @property
     def name(self) -> str:
@@ -219,13 +219,13 @@ class KnowledgeBase:
         return list(to_python(self._program.inputs[name].classes or (False, True)))
 
     @cached_property
-    def _cache(self) -> "InferenceCache":
-        from ._calls.cache import InferenceCache
+    def _preparer(self) -> "Preparer":
+        from ._calls.preparing import Preparer
         from ._inference.protocol import Settings
 
         if self._program.output is None:
             raise Error(f"{self._program.parsed.main.name} has no `output`, so it has no answers")
-        return InferenceCache(Goals(self._program, self._program.output), "exact", Settings())
+        return Preparer(Goals(self._program, self._program.output), "exact", Settings())
 
     def _question(self, asking: Asking, limits: Limits | None = None) -> Question:
         if self._problog:

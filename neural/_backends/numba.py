@@ -1,7 +1,8 @@
 """The `numba` back end: the tuned CPU kernels."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 import torch
@@ -19,12 +20,19 @@ from .protocol import Backend, flags, uniform
 from .torch.backend import TorchBackend
 
 
-def while_numba_loads(prepare: Callable[[], object]) -> None:
+def _is_loaded() -> bool:
+    return bool(getattr(scalar.shifted, "signatures", True))  # without the JIT there are none
+
+
+@contextmanager
+def while_numba_loads(backend: type[Backend]) -> Iterator[None]:
     """Numba takes up to a second to load its first kernel, and compiling is mostly a wait."""
+    if backend is not NumbaBackend or _is_loaded() or first_compile.is_running():
+        yield
+        return
     with ThreadPoolExecutor(1) as pool:
-        if not first_compile.is_running():
-            pool.submit(scalar.shifted, 0.0, 0.0)
-        prepare()
+        pool.submit(scalar.shifted, 0.0, 0.0)
+        yield
 
 
 class NumbaBackend(Backend):

@@ -81,7 +81,7 @@ def teacher_forced(batch: Batch, decoder: Decoder, worlds: World) -> Batch:
     for name, run in batch.layout.scored.items():
         if name not in decoder.writes:
             continue
-        wanted = (1, *batch.inputs[name].shape)
+        wanted = (1, *batch.call.arrays[name].shape)
         own = logits.get(name) if isinstance(logits, Mapping) else None
         if not isinstance(own, Tensor) or own.shape != wanted:
             got = list(own.shape) if isinstance(own, Tensor) else "none"
@@ -90,7 +90,7 @@ def teacher_forced(batch: Batch, decoder: Decoder, worlds: World) -> Batch:
         done = run.columns.stop
     matrix, kind = Matrix.of(torch.cat([*pieces, old[:, done:]], 1)), type(batch.backend)
     forced = Batch.of(
-        batch.cache, batch.layout, batch.parts, kind, matrix, batch.inputs, batch.dtype
+        batch.preparer, batch.call, batch.layout, batch.parts, kind, matrix, batch.dtype
     )
     forced.refuse_mistakes()
     return forced

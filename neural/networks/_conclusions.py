@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._calls.parts import Part
-from ..._core.program import TESTS, Input, Role
+from ..._core.program import Input, Role
 from ..._graphs import components
 from ..._ground.arrays import Ints
 from ..._inference.protocol import Inference
 from ..._values import Row, to_python
 from .._batch import Batch
-from .._structure import Structured
 
 NO_PREMISE = -1
 
@@ -139,11 +138,8 @@ class Conclusions:
         return places.astype(np.int32)
 
     def _keys(self, sample: int, steps: dict[Part, dict[Row, int]]) -> list[Any]:
-        part, inputs = self._batch.part_of(sample), self._batch.inputs
-        keys = [part.renaming.own(key) for key in steps[part]]
-        if isinstance(inputs, Structured) and TESTS in inputs:
-            keys = list(map(inputs.structure.spelling(sample), keys))
-        return list(map(to_python, keys))
+        part, with_numbers = self._batch.part_of(sample), self._batch.call.spelling(sample)
+        return [to_python(with_numbers(part.renaming.own(key))) for key in steps[part]]
 
     def _premises(self) -> Ints:
         starts, tables = (

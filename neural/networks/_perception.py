@@ -18,7 +18,7 @@ from ..._ground.question import Goals
 from .._adapter import joined_rows
 from .._methods.decoder import World
 from .._reasoner import require_knowledge_base
-from .._structure import by_sample
+from .._tensors import by_sample
 from ._decoding import AttentionalLSTM, Decoding, Memory, Steps, Symbols
 
 
@@ -113,23 +113,20 @@ def _places(
     program: Program, features: Mapping[str, Tensor], lengths: Any, keys: Mapping[str, Any]
 ) -> dict[str, Ints]:
     """Number each sample's variables in order, and leave out its padding."""
-    like_logits = {}
-    for name, own in features.items():
-        declared = program.inputs[name]
-        ending = [declared.width] if declared.classes else []
-        like_logits[name] = np.broadcast_to(0.0, (*own.shape[:-1], *ending))
+    shapes = {name: tuple(own.shape[1:-1]) for name, own in features.items()}
     if isinstance(lengths, Mapping):
         lengths = {name: own for name, own in lengths.items() if name in features}
-    numbered = {
-        name: [tuple((n,) for n in range(len(k))) for k in own] for name, own in keys.items()
-    }
-    size, questions = arrays.split(Goals(program), like_logits, lengths, numbered)
+    numbered = {name: [((),) * len(each) for each in own] for name, own in keys.items()}
+    groups = arrays.split(
+        Goals(program), arrays.common_size(features), shapes, lengths, {}, numbered
+    )
     places = {name: np.full(own.shape[:-1], -1, np.int32) for name, own in features.items()}
-    for question, rows in questions:
+    for question, rows in groups:
         done = 0
         for name, shape in question.shapes:
             numbers = done + np.arange(math.prod(shape)).reshape(shape)
-            places[name][(rows or slice(size), *map(slice, shape))] = numbers
+            corner: Any = rows, *map(slice, shape)
+            places[name][corner] = numbers
             done += numbers.size
     return places
 

@@ -17,7 +17,6 @@ from .._batch import Batch
 from .._methods.decoder import Decoder, World, by_networks
 from .._methods.terms import batch_of
 from .._reasoner import Reasoner, require_knowledge_base
-from .._structure import Structured
 from ._conclusions import NO_PREMISE, Conclusions
 from ._decoding import AttentionalLSTM, Decoding, Memory, Steps, Symbols, with_noise
 
@@ -109,11 +108,9 @@ def without(arguments: Mapping[str, Any], names: Container[str]) -> dict[str, An
 
 def _scored_once(batch: Batch) -> dict[str, Keyed]:
     """Return what the scorers gave, so that the next call of the reasoner need not ask again."""
-    inputs = batch.inputs
-    if not isinstance(inputs, Structured):
-        return {}
-    keys = {name: [list(to_python(own)) for own in inputs.keys_of[name]] for name in inputs.scorers}
-    return {name: Keyed(own, inputs[name]) for name, own in keys.items()}
+    call = batch.call
+    keys = {name: [list(to_python(own)) for own in call.keys(name)] for name in call.scorers}
+    return {name: Keyed(own, call.arrays[name]) for name, own in keys.items()}
 
 
 class _Reasoning(Decoding):

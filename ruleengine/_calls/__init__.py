@@ -1,1 +1,1 @@
-"""From a call's arguments to its questions and their answers, with no tensor."""
+"""Turns a call's arguments into one `Call` and its questions, and prepares those."""

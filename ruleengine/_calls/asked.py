@@ -15,10 +15,11 @@ from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question
 from .._limits import Limits
 from .._values import Row, sort_key
+from .footprint import question_bytes
 from .keyed import Keys
-from .sharing import through_shared
+from .preparing import Preparer
 
-_MAX_REMEMBERED = 20_000
+_KEY_BYTES = 200
 
 
 class Asked(NamedTuple):
@@ -27,31 +28,41 @@ class Asked(NamedTuple):
     may_coincide: bool
 
 
-class _Memory:
-    def __init__(self, goals: Goals) -> None:
-        self.goals: dict[tuple[str, ...], Goals] = {}  # by the inputs that are left open
-        self.asked: dict[tuple[tuple[str, ...], Question], Asked] = {}
-
-
-def asked_of(question: Question, names: tuple[str, ...], limits: Limits) -> Asked:
+def asked_of(
+    preparer: Preparer, question: Question, names: tuple[str, ...], limits: Limits | None = None
+) -> Asked:
     """`names` are the inputs whose keys the question lacks."""
-    memory = question.goals.derived(_Memory)
+    cache = preparer.cache
+
+    def kept(question: Question, found: Asked) -> Asked:
+        size = question_bytes(question) + _KEY_BYTES * sum(map(len, found.keys.values()))
+        cache.put((names, question), found, size)
+        return found
 
     def find(shared: Question) -> Asked:
-        if (found := memory.asked.get((names, shared))) is None:
-            if names not in memory.goals:
-                memory.goals[names] = _left_open(question.goals, names)
-            if len(memory.asked) >= _MAX_REMEMBERED:
-                memory.asked.clear()
-            found = _find(shared._replace(goals=memory.goals[names]), names, limits)
-            memory.asked[names, shared] = found
-        return found
+        known: Asked | None = cache.get((names, shared))
+        if known is None:
+            open_question = shared._replace(goals=_open_goals(preparer.goals, names))
+            known = kept(shared, _find(open_question, names, limits or preparer.settings.limits))
+        return known
 
-    found, renaming = through_shared(question, find)
-    if not renaming.names:
-        return found
-    own = {name: sorted(renaming.own(keys), key=sort_key) for name, keys in found.keys.items()}
-    return found._replace(keys={name: tuple(keys) for name, keys in own.items()})
+    found: Asked | None = cache.get((names, question))
+    if found is None:
+        found, renaming = preparer.sharing.answer(question, find)
+        own = {n: tuple(sorted(renaming.own(keys), key=sort_key)) for n, keys in found.keys.items()}
+        found = kept(question, found._replace(keys=own))
+    return found
+
+
+def _goals_by_open_inputs(goals: Goals) -> dict[tuple[str, ...], Goals]:
+    return {}
+
+
+def _open_goals(goals: Goals, names: tuple[str, ...]) -> Goals:
+    known = goals.derived(_goals_by_open_inputs)
+    if names not in known:
+        known[names] = _left_open(goals, names)
+    return known[names]
 
 
 def _find(question: Question, names: tuple[str, ...], limits: Limits) -> Asked:

@@ -1,24 +1,27 @@
-"""Checks a batch of inputs, splits it by size, and lays each part out in columns.
+"""Checks the names and shapes of a batch's inputs, and groups the samples that ask one question.
 
-Arrays may be NumPy's or PyTorch's; `xp` is the module that they belong to.
+Arrays may be NumPy's or PyTorch's.
 """
 
-import math
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from .._core.program import Input
 from .._diagnostics import Error, did_you_mean
 from .._ground.question import Goals, Question
 from .._values import Row
-from .sample_facts import facts_of_samples
 
 Array = Any
+Rows = NDArray[np.intp]
+Groups = list[tuple[Question, Rows]]  # each question with the numbers of its samples
 UNKNOWN = -100
 
 
-def check_names(goals: Goals, given: Mapping[str, object]) -> None:
+def check_names(goals: Goals, given: Collection[str]) -> None:
     program = goals.program
     known = [*program.inputs, *program.facts]
     for name in given:
@@ -34,9 +37,12 @@ def check_names(goals: Goals, given: Mapping[str, object]) -> None:
             raise Error(f"missing the input `{name}`: expected {what}")
 
 
-def batch_size(inputs: Mapping[str, Any]) -> int:
-    sized = (x for x in inputs.values() if getattr(x, "ndim", isinstance(x, list | tuple)))
-    return next(map(len, sized), 1)
+def common_size(inputs: Mapping[str, Any]) -> int:
+    sizes = {name: len(each) for name, each in inputs.items()}
+    if len(set(sizes.values())) > 1:
+        listed = ", ".join(f"`{name}` has {count}" for name, count in sizes.items())
+        raise Error(f"expected the same batch size in every input, but {listed}")
+    return next(iter(sizes.values()), 1)
 
 
 def expected_shape(declared: Input) -> str:
@@ -54,11 +60,11 @@ def expected_shape(declared: Input) -> str:
     return f"logits of shape [{', '.join(axes + classes)}]"
 
 
-def index_shape(declared: Input, shape: tuple[int, ...]) -> tuple[int, ...]:
+def index_shape(
+    declared: Input, shape: tuple[int, ...], class_axis: tuple[int, ...]
+) -> tuple[int, ...]:
     """Check an array's shape, and return the part that is neither batch nor classes."""
-    wanted = [None if axis is None else len(axis) for axis in declared.axes]
-    if declared.kind != "given" and declared.classes is not None:
-        wanted.append(declared.width)
+    wanted = [*(None if axis is None else len(axis) for axis in declared.axes), *class_axis]
     if declared.span.source.is_generated and len(shape) == 1 + len(wanted):
         # A `.pl` query reads the positions that it names, so any others are left out.
         axes = zip(shape[1:], declared.axes, strict=False)
@@ -75,44 +81,41 @@ def index_shape(declared: Input, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 def split(
     goals: Goals,
-    inputs: Mapping[str, Array],
-    lengths: Mapping[str, Array] | None,
-    keys: Mapping[str, Sequence[tuple[Row, ...]]] = {},
-) -> tuple[int, list[tuple[Question, list[int] | None]]]:
-    """Return the batch size, and each question with its samples, or None for all of them."""
-    program = goals.program
-    with_arrays = (declared for name, declared in program.inputs.items() if name in inputs)
-    shapes = {each.name: index_shape(each, inputs[each.name].shape) for each in with_arrays}
-    facts = facts_of_samples(program, {n: inputs[n] for n in program.facts if n in inputs})
-    sizes = {name: len(inputs[name]) for name in shapes} | {n: len(f) for n, f in facts.items()}
-    size = next(iter(sizes.values()), 1)
-    if any(other != size for other in sizes.values()):
-        listed = ", ".join(f"`{name}` has {count}" for name, count in sizes.items())
-        raise Error(f"expected the same batch size in every input, but {listed}")
-    if not (lengths or facts or keys) or size == 0:
+    size: int,
+    shapes: Mapping[str, tuple[int, ...]],
+    lengths: object,
+    facts: Mapping[str, Sequence[frozenset[Row]]],
+    keys: Mapping[str, Sequence[tuple[Row, ...]]],
+) -> Groups:
+    """`shapes` are those of the inputs' indices, with their padding."""
+    if size == 0 or (lengths is None and not facts and not keys):
         no_facts = tuple((name, frozenset[Row]()) for name in facts)
-        shapes |= dict.fromkeys(keys, (0,))
-        empty = Question(goals, tuple(shapes.items()), no_facts, keys=tuple((n, ()) for n in keys))
-        return size, [(empty, None)]
+        unkeyed = tuple((name, (0,) if name in keys else own) for name, own in shapes.items())
+        question = Question(goals, unkeyed, no_facts, keys=tuple((name, ()) for name in keys))
+        return [(question, np.arange(size))]
     columns: dict[str, Sequence[Any]] = {name: [shape] * size for name, shape in shapes.items()}
     columns |= {name: [(len(each),) for each in own] for name, own in keys.items()}
     for name, stated in named_arrays("lengths", lengths, shapes).items():
-        columns[name] = _own_shapes(program.inputs[name], shapes[name], stated, size)
+        columns[name] = own_shapes(goals.program.inputs[name], shapes[name], stated, size)
     samples: dict[tuple[Any, ...], list[int]] = {}
-    by_sample = zip(*columns.values(), *facts.values(), *keys.values(), strict=True)
-    for sample, parts in enumerate(by_sample):
+    own_parts = list(zip(*columns.values(), *facts.values(), *keys.values(), strict=True))
+    for sample, parts in enumerate(own_parts or [()] * size):
         samples.setdefault(parts, []).append(sample)
-    groups: list[tuple[Question, list[int] | None]] = []
+    groups, names, low = [], [*shapes, *facts, *keys], len(shapes)
     for parts, rows in samples.items():
-        named, ends = (
-            tuple(zip([*shapes, *facts, *keys], parts, strict=True)),
-            len(parts) - len(keys),
-        )
-        question = Question(
-            goals, named[: len(shapes)], named[len(shapes) : ends], keys=named[ends:]
-        )
-        groups.append((question, rows if len(samples) > 1 else None))
-    return size, groups
+        named, high = tuple(zip(names, parts, strict=True)), low + len(facts)
+        question = Question(goals, named[:low], named[low:high], keys=named[high:])
+        groups.append((question, np.array(rows)))
+    return groups
+
+
+def by_sample(groups: Groups, size: int) -> list[Question]:
+    """Return each sample's question, or just one if they all have the same."""
+    found = [groups[0][0]] * (size if len(groups) > 1 else 1)
+    for question, rows in groups[1:]:
+        for row in rows.tolist():
+            found[row] = question
+    return found
 
 
 def named_arrays(what: str, arrays: object, known: Iterable[str]) -> Mapping[str, Array]:
@@ -127,7 +130,7 @@ def named_arrays(what: str, arrays: object, known: Iterable[str]) -> Mapping[str
     return arrays
 
 
-def _own_shapes(
+def own_shapes(
     declared: Input, padded: tuple[int, ...], stated: Array, size: int
 ) -> list[tuple[int, ...]]:
     free = [axis for axis, members in enumerate(declared.axes) if members is None]
@@ -169,17 +172,6 @@ def cropped(array: Array, rows: Array | None, shape: tuple[int, ...]) -> Array:
     if array.shape[1 : 1 + len(shape)] != shape:
         array = array[(slice(None), *map(slice, shape))]
     return array if rows is None else array[rows]
-
-
-def as_columns(xp: Any, declared: Input, array: Array, dtype: Any) -> Array:
-    """Return logits `[batch, columns]`, with a column for each class of each index."""
-    if declared.kind == "given":
-        sure, never = (xp.full((), x, dtype=dtype, device=array.device) for x in (0, -math.inf))
-        classes = xp.arange(declared.width, device=array.device)
-        array = xp.where(array[..., None] == classes, sure, never)
-    elif declared.classes is None:
-        array = xp.stack([xp.zeros_like(array), array], -1)
-    return array.reshape(len(array), math.prod(array.shape[1:]))
 
 
 def check_classes(what: str, declared: Input, array: Array, may_be_unknown: bool) -> None:

@@ -1,40 +1,37 @@
-"""Runs the rules on one world for each sample, with no circuit."""
+"""Runs the rules on each sample's most probable classes, with no circuit."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+import numpy as np
+
 from .._core.program import AnnotatedDisjunction
-from .._ground.arrays import Ints
 from .._ground.program import Choice
 from .._ground.world import run_world
 from .._limits import Limits
 from .._values import Answer, to_python
-from .batch import cropped
-from .structure import Questions
+from .batch import UNKNOWN, cropped
+from .call import Call
 
 
 def decoded_answers(
-    questions: Questions,
-    size: int,
-    classes: Mapping[str, Ints],
-    learnt_logs: Mapping[int, Sequence[float]],
-    limits: Limits,
+    call: Call, learnt_logs: Mapping[int, Sequence[float]], limits: Limits
 ) -> list[list[Answer]]:
     """Return each sample's answers. Each probabilistic clause takes its most probable outcome.
 
     `learnt_logs` has the outcomes of the learnable clauses, by their place in the program.
     """
-    found: list[list[Answer]] = [[] for _ in range(size)]
-    for question, rows in questions:
-        disjunctions = question.goals.program.disjunctions
-        learnt = {disjunctions[place]: logs for place, logs in learnt_logs.items()}
-        choose = partial(_most_probable, learnt)
+    classes, disjunctions = call.best_classes(), call.program.disjunctions
+    for name, known in call.observed.items():
+        classes[name] = np.where(known == UNKNOWN, classes[name], known)
+    choose = partial(_most_probable, {disjunctions[n]: logs for n, logs in learnt_logs.items()})
+    found = []
+    for row in range(call.size):
+        question = call.question_of(row)
         shapes = question.variable_shapes
-        own = {name: cropped(classes[name], None, shape) for name, shape in shapes}
-        for row in range(size) if rows is None else rows:
-            world = {name: each[row].ravel().tolist() for name, each in own.items()}
-            answers, is_met = run_world(question, world, choose, limits)
-            found[row] = list(map(to_python, answers)) if is_met else []
+        world = {name: cropped(classes[name], row, own).ravel().tolist() for name, own in shapes}
+        answers, is_met = run_world(question, world, choose, limits)
+        found.append(list(map(to_python, answers)) if is_met else [])
     return found
 
 

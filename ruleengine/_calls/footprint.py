@@ -1,18 +1,22 @@
-"""Estimates the memory that a prepared question holds, without walking its objects."""
+"""Estimates the memory that questions and their inferences hold, without walking their objects."""
 
+from .._ground.question import Question
 from .._inference.protocol import Inference
 
 # In bytes, as `tracemalloc` counts them.
-_QUESTION, _ANSWER, _FACT = 8_000, 150, 200
+_INFERENCE, _QUESTION, _ANSWER, _FACT = 7_000, 1_000, 150, 200
 _ATOM, _INSTANCE = 350, 120
 # A circuit is kept as it was compiled, and at most about as much again for a back end.
 _COPIES = 2
 
 
+def question_bytes(question: Question) -> int:
+    return _QUESTION + _FACT * sum(len(rows) for _, rows in (*question.facts, *question.keys))
+
+
 def footprint(inference: Inference) -> int:
-    question, compiled = inference.question, inference.compiled
-    facts = sum(len(rows) for _, rows in (*question.facts, *question.keys))
-    size = _QUESTION + _ANSWER * len(compiled.answers) + _FACT * facts
+    compiled = inference.compiled
+    size = _INFERENCE + question_bytes(inference.question) + _ANSWER * len(compiled.answers)
     size += compiled.column_starts.nbytes + compiled.choice_logits.nbytes
     if circuit := compiled.circuit:
         slots = circuit.first_node + circuit.node_count

@@ -28,11 +28,10 @@ class Near(float):
     """A float from a single-precision array, which may be off by more than TOLERANCE."""
 
 
-def read_labels(inference: Inference, y: Any, size: int) -> Sequence[Any]:
-    """Return `y` as a list of Python values, one for each sample."""
-    goals = inference.question.goals
+def read_labels(goals: Goals, y: Any, size: int, answers: Sequence[Any] = ()) -> Sequence[Any]:
+    """Return `y` as a list of values, one for each sample. Some `answers` tell what to expect."""
     if hasattr(y, "tolist") and hasattr(y, "shape"):
-        y = _from_array(inference, y)
+        y = _from_array(goals, answers, y)
     if not isinstance(y, _SEQUENCES):
         raise Error(f"expected `y` as a list or a tensor with {size} labels, got {y!r}")
     if len(y) != size:
@@ -63,8 +62,7 @@ def name_types(goals: Goals) -> list[Row | None]:
     ]
 
 
-def _from_array(inference: Inference, y: Any) -> Any:
-    goals, answers = inference.question.goals, inference.answers
+def _from_array(goals: Goals, answers: Sequence[Any], y: Any) -> Any:
     if getattr(y.dtype, "kind", None) == "M":
         return list(y)  # `tolist` would turn some dates into numbers
     types, labels = name_types(goals), y.tolist()

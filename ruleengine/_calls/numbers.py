@@ -1,5 +1,6 @@
 """A batch's `given` numbers: as exact values, and in the comparisons that the rules make."""
 
+import math
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -15,14 +16,14 @@ from .._ground.question import Question
 from .._rewrite import comparisons as named
 from .._rewrite.comparisons import MARK
 from .._values import Missing, Row, Term, Value, WrongKindError, exact
-from .batch import cropped
+from .batch import Rows, cropped
 
-Rows = NDArray[np.intp]
 Outcomes = NDArray[np.int8]
 HOLDS, FAILS, UNDEFINED = 1, 0, -1
 _NUMBER = MARK + named.NUMBER
 _ROUNDING = 2.0**-50  # more than one operation in double precision can be off by
 _EQUALITIES = {named.EQUAL: "=:=", named.UNEQUAL: "=\\="}
+_TESTS = {*ORDERINGS, *_EQUALITIES, named.DEFINED, named.MISSING, named.PRESENT}
 
 
 def as_numbers(declared: Input, stated: Any) -> NDArray[Any]:
@@ -46,20 +47,22 @@ class _Bounded(NamedTuple):
     is_missing: Any = False
 
 
-class Numbers:
+class GivenNumbers:
     """`arrays` are `[batch, ...]`, by input. A number is known by its place in its own shape."""
 
     def __init__(self, program: Program, arrays: Mapping[str, NDArray[Any]]) -> None:
         self.inputs, self.arrays = program.inputs, arrays
 
-    def of(self, question: Question, rows: Rows) -> "Numbers":
+    def of(self, question: Question, rows: Rows) -> "GivenNumbers":
         """Return these samples' numbers without their padding, as `[samples, places]`."""
         shapes, own = dict(question.shapes), {}
         for name, array in self.arrays.items():
-            own[name] = cropped(array, rows, shapes[name]).reshape(len(rows), -1)
+            own[name] = cropped(array, rows, shapes[name]).reshape(
+                len(rows), math.prod(shapes[name])
+            )
             if np.isinf(own[name]).any():
                 raise Error(f"`{name}`: expected finite numbers, or NaN where missing, got inf")
-        return Numbers(question.goals.program, own)
+        return GivenNumbers(question.goals.program, own)
 
     def exact(self, name: str, sample: int, place: int) -> Value:
         number = self.arrays[name][sample, place]
@@ -81,6 +84,8 @@ class Numbers:
     def spelt(self, value: Any, sample: int) -> Any:
         """Return what a term for numbers comes to in a sample, or None if its arithmetic fails."""
         if not (type(value) is Term and value.name.startswith(MARK)):
+            return value
+        if value.name.removeprefix(MARK) in _TESTS:
             return value
         if value.name == _NUMBER:
             return self.exact(value.arguments[0], sample, value.arguments[1])

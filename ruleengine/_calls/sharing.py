@@ -1,23 +1,24 @@
 """Lets samples that differ only in their names, or in the order of their keys, ask one question.
 
 The names that the rules do not know are replaced by stand-ins, numbered by the part that each plays
-in the sample. Grounding raises `SpellingError` if it turns out to order or to read a stand-in, and
-that sample then keeps its own names.
+in the sample. If the rules turn out to order or to read a stand-in, the sample keeps its own names.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeVar
 
+from .._cache import Cache
 from .._core import program as core
-from .._core.operations import STAND_IN, SpellingError
-from .._diagnostics import Error
+from .._core.operations import STAND_IN
+from .._diagnostics import Error, RulesError
 from .._ground.question import Goals, Question
 from .._values import Row, Term, sort_key
+from .footprint import question_bytes
 
 Made = TypeVar("Made")
 _ROUNDS = 12  # of telling names apart by their neighbours; any that are left go by their spelling
-_MAX_REMEMBERED = 100_000
 
 
 class Renaming(NamedTuple):
@@ -58,24 +59,74 @@ def names_in(values: Iterable[Any]) -> list[str]:
     return found
 
 
-class _Knowledge:
-    """What the rules know of names."""
+class Form(NamedTuple):
+    """The question that a sample asks in place of its own."""
 
-    def __init__(self, goals: Goals) -> None:
+    question: Question
+    renaming: Renaming
+
+
+class Sharing:
+    """Finds the forms of the questions about some goals."""
+
+    def __init__(self, goals: Goals, cache: Cache) -> None:
+        self._goals, self._cache = goals, cache
+
+    def form(self, question: Question) -> Form:
+        if not (question.facts or question.keys):
+            return Form(question, UNCHANGED)
+        form: Form | None = self._cache.get((Form, question))
+        if form is None:
+            form = self._with_stand_ins(question)
+            if form is None or self._cache.get(("needs names", form.question)):
+                form = _sorted(question, {})
+            self._cache.put((Form, question), form, 2 * question_bytes(question))
+        return form
+
+    def answer(
+        self,
+        question: Question,
+        make: Callable[[Question], Made],
+        needs_names: Callable[[Made], bool] = lambda made: False,
+    ) -> tuple[Made, Renaming]:
+        """Apply `make` to a question's shared form or, if that will not do, to its own names."""
+        shared, renaming = self.form(question)
+        if renaming.names:
+            made = _unless_refused(make, shared)
+            if made is not None and not needs_names(made):
+                return made, renaming
+            self._cache.put(("needs names", shared), True, question_bytes(shared))
+            self._cache.forget((Form, question))
+            shared, renaming = _sorted(question, {})
+        return make(shared), renaming
+
+    def _with_stand_ins(self, question: Question) -> Form | None:
+        tables = [rows for _, rows in (*question.facts, *question.keys)]
+        names = set(names_in(chain.from_iterable(tables)))
+        if not names or self._known_names is None or not (free := names - self._known_names):
+            return None
+        stand_ins = {name: f"{STAND_IN}{n}" for n, name in enumerate(_by_part(free, tables))}
+        own = {stand_in: name for name, stand_in in stand_ins.items()}
+        return _sorted(_with_names(question, stand_ins), own)
+
+    @cached_property
+    def _known_names(self) -> set[str] | None:
+        """None if the rules make names, since one of those may turn out to be a sample's own."""
+        goals = self._goals
         program, reached = goals.program, goals.plan().predicates
         rules = [rule for rule in program.rules if rule.head.predicate in reached]
         shown = [e for rule in rules for e in chain(rule.head.args, core.expressions_in(rule.body))]
         calls = list(core.calls_in(shown))
-        # A name that is made while grounding may turn out to be one of a sample's own.
-        self.makes_names = any(map(_makes_names, calls))
+        if any(map(_makes_names, calls)):
+            return None
         types: list[Any] = [*(arg for call in calls for arg in call.args), *shown]
         types += [goals.output and goals.output.types, *program.inputs, "true", "false"]
         types += [(each.indices, each.classes) for each in program.inputs.values()]
-        self.names = set(names_in(types))
+        names = set(names_in(types))
         for predicate in reached:
             stored = program.stored.get(predicate)
-            self.names.update(names_in(set(chain.from_iterable(stored.rows))) if stored else ())
-        self.spelt: set[int] = set()  # the hashes of the shared questions that need real names
+            names.update(names_in(set(chain.from_iterable(stored.rows))) if stored else ())
+        return names
 
 
 def _makes_names(call: core.Call) -> bool:
@@ -83,42 +134,19 @@ def _makes_names(call: core.Call) -> bool:
     return function in (core.PYTHON, "lower", "concat")
 
 
-def through_shared(question: Question, use: Callable[[Question], Made]) -> tuple[Made, Renaming]:
-    """Apply `use` to the shared form of a question, or to its own if the rules need that."""
-    free = set(_names_of(question))
-    known = question.goals.derived(_Knowledge) if free else None
-    if known and not known.makes_names and (free := free - known.names):
-        order = _by_part(free, [rows for _, rows in (*question.facts, *question.keys)])
-        stand_ins = {name: f"{STAND_IN}{number}" for number, name in enumerate(order)}
-        shared, places = _in_order(_with_names(question, stand_ins))
-        if not (known.spelt and hash(shared) in known.spelt):
-            try:
-                return use(shared), Renaming({new: old for old, new in stand_ins.items()}, places)
-            except Error as error:
-                # Any other message should also show the sample's own names, if it shows some.
-                if not (isinstance(error, SpellingError) or _shows_stand_in(error)):
-                    raise
-            if len(known.spelt) >= _MAX_REMEMBERED:
-                known.spelt.clear()
-            known.spelt.add(hash(shared))
-    shared, places = _in_order(question)
-    return use(shared), Renaming({}, places) if places else UNCHANGED
-
-
-def _names_of(question: Question) -> list[str]:
-    return names_in(row for _, rows in (*question.facts, *question.keys) for row in rows)
-
-
-def has_stand_ins(question: Question) -> bool:
-    return bool(stand_ins_in(_names_of(question)))
+def _unless_refused(make: Callable[[Question], Made], shared: Question) -> Made | None:
+    """Return None if the rules refuse stand-ins. They may need the names, and if not, the error
+    should show those. A limit would only be passed again."""
+    try:
+        return make(shared)
+    except Error as error:
+        if isinstance(error, RulesError) and error._overrun:
+            raise
+        return None
 
 
 def stand_ins_in(values: Iterable[Any]) -> list[str]:
     return [name for name in names_in(values) if name.startswith(STAND_IN)]
-
-
-def _shows_stand_in(error: Error) -> bool:
-    return ascii(STAND_IN)[1:-1] in ascii(str(error)).lower()
 
 
 def _with_names(question: Question, names: Mapping[str, str]) -> Question:
@@ -127,15 +155,16 @@ def _with_names(question: Question, names: Mapping[str, str]) -> Question:
     return question._replace(facts=facts, keys=keys)
 
 
-def _in_order(question: Question) -> tuple[Question, dict[str, list[int]]]:
-    """Sort each input's keys, and tell where those that moved came from."""
+def _sorted(question: Question, names: Mapping[str, str]) -> Form:
+    """Sort each input's keys. `names` are the sample's own, by the stand-ins that it has."""
     listed, places = [], {}
     for name, keys in question.keys:
         order = list(range(len(keys)))
         if name != core.TESTS and (by_value := _sorted_places(keys)) != order:
             order = places[name] = by_value
         listed.append((name, tuple(map(keys.__getitem__, order))))
-    return question._replace(keys=tuple(listed)) if places else question, places
+    shared = question._replace(keys=tuple(listed)) if places else question
+    return Form(shared, Renaming(names, places))
 
 
 def _sorted_places(rows: tuple[Row, ...]) -> list[int]:

@@ -1,11 +1,15 @@
 """Says in one line why no world of a sample has its label."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from .._calls.batch import UNKNOWN, cropped
+from .._calls.call import Call
 from .._core import program as core
+from .._diagnostics import Error
 from .._ground.grounder import collector_paused, ground
 from .._ground.instances import describe
 from .._ground.program import FALSE, TRUE, GroundProgram
@@ -24,8 +28,32 @@ from .explainer import _Explainer
 from .trial import Prober
 from .written import Rulebook, conditions_of
 
-_MOST_RULES, _DEEPEST = 3, 6
+_MOST_RULES, _DEEPEST, _SECONDS_FOR_A_REASON = 3, 6, 5
 _FAILING = ("fails", "is ruled out", "cannot hold")
+
+
+def why_no_labels(call: Call, labels: Sequence[Any], limits: Limits) -> list[str]:
+    """Return a line for each sample. Its `given` and fully observed inputs count as known."""
+    inputs, limits = call.program.inputs, replace(limits, seconds=_SECONDS_FOR_A_REASON)
+    given = {name: own for name, own in call.arrays.items() if inputs[name].kind == "given"}
+    reasons = [""] * call.size
+    for row, label in enumerate(labels):
+        sample = _knowing(call.question_of(row), {**given, **call.observed}, row)
+        with suppress(Error):  # the rules are too large to probe
+            reasons[row] = why_no_label(sample, label, limits)
+    return reasons
+
+
+def _knowing(question: Question, known: Mapping[str, Any], row: int) -> Question:
+    """State as facts the inputs of which a sample knows every class."""
+    for name, shape in question.variable_shapes:
+        own = cropped(known[name], row, shape).ravel().tolist() if name in known else [UNKNOWN]
+        if UNKNOWN not in own:
+            classes = question.goals.program.inputs[name].classes
+            pairs = zip(question.index_rows(name), own, strict=True)
+            rows = [(*i, classes[k]) if classes else i for i, k in pairs if classes or k]
+            question = question.with_facts(name, rows)
+    return question
 
 
 def why_no_label(sample: Question, label: Any, limits: Limits) -> str:

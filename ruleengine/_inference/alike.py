@@ -12,6 +12,7 @@ from itertools import chain
 
 import numpy as np
 
+from .._cache import Cache
 from .._circuit.circuit import ONE, Circuit
 from .._circuit.exact import compile_smooth
 from .._ground.arrays import Ints, ints
@@ -19,7 +20,7 @@ from .._ground.program import GroundProgram, atom_of
 from .._ground.question import Goals
 from .._limits import Limits
 
-_MOST_EDGES, _MOST_CIRCUITS = 2_000_000, 5_000  # that are kept, in all
+_SHARE_OF_THE_CACHE, _CIRCUIT_BYTES = 8, 2_000
 # The variables in the order of their first use, each with its classes in that order.
 Uses = dict[int, dict[int, int]]
 
@@ -28,20 +29,19 @@ class Alike:
     """Each circuit has just the variables that its roots use, numbered by their first use."""
 
     def __init__(self, goals: Goals) -> None:
-        self._circuits: dict[bytes, tuple[Circuit, Ints]] = {}
-        self._edges = 0
+        self._circuits = Cache(0)
 
     def compiled(self, ground: GroundProgram, roots: Sequence[int], limits: Limits) -> Circuit:
         mark, uses = _structure(ground, roots)
         used, columns = list(uses), _columns_by_use(uses, ground.widths)
         if known := self._circuits.get(mark):
-            circuit = _with_columns(*known, columns)
+            circuit = _with_columns(known[0], known[1], columns)
         else:
             circuit = _compiled_over(ground, roots, used, limits)
-            if self._edges > _MOST_EDGES or len(self._circuits) >= _MOST_CIRCUITS:
-                self._circuits, self._edges = {}, 0
-            self._circuits[mark] = circuit, columns
-            self._edges += len(circuit.left)
+            arrays = [each for each in (*circuit, columns) if isinstance(each, np.ndarray)]
+            size = _CIRCUIT_BYTES + sum(each.nbytes for each in arrays)
+            self._circuits.limit = limits.cache_bytes // _SHARE_OF_THE_CACHE
+            self._circuits.put(mark, (circuit, columns), size)
         if not circuit.roots.any():
             return compile_smooth(ground, roots, limits)  # no world meets the evidence
         unused = sorted(set(range(len(ground.widths))).difference(used))

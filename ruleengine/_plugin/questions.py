@@ -1,10 +1,8 @@
 """What a sample asks of a program, and the prepared inference that answers it."""
 
-from .._calls.cache import InferenceCache
 from .._calls.decoding import decoded_answers
 from .._calls.parts import Part, rows_by_part
 from .._calls.set_labels import SETS, parts_for
-from .._calls.structure import Questions, Structure, prepared
 from .._explain.labels import why_no_label
 from .._ground.question import Goals, Question
 from .._inference.exact import sole_answers
@@ -22,21 +20,17 @@ __all__ = [
     "Gives",
     "Goals",
     "Inference",
-    "InferenceCache",
     "Note",
     "Part",
     "QueryOptions",
     "Question",
-    "Questions",
     "Settings",
-    "Structure",
     "UnableError",
     "WithCircuit",
     "decoded_answers",
     "explain",
     "or_default",
     "parts_for",
-    "prepared",
     "require",
     "rows_by_part",
     "saved",

@@ -7,7 +7,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._calls import forks  # noqa: F401
+from .. import _forks  # noqa: F401
 from .._core.program import Evidence
 from .._diagnostics import Error, RulesError, mistake, require_count, require_one_of
 from .._ground.instances import describe

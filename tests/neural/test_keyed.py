@@ -329,7 +329,7 @@ def test_samples_share_a_circuit_only_where_the_rules_cannot_tell_their_names_ap
         rows = loads(" ".join([rule, *facts]), **options).rows("out(X)")
         possible = {a: p for a, p in zip(answers.values, found, strict=True) if p}
         assert possible == pytest.approx(dict(rows))
-    assert (len(reasoner._questions.prepared) == 1) == shared
+    assert (len(reasoner._preparer.inferences) == 1) == shared
 
 
 def test_an_error_shows_the_samples_own_names():

@@ -91,21 +91,21 @@ def test_a_mixed_batch_scores_each_sample_as_it_would_alone(threads, monkeypatch
 
 def test_the_cache_keeps_the_latest_questions_that_fit():
     reasoner = Reasoner(KB, inference="fuzzy", limits=Limits(cache_bytes=200_000))
-    asked, cache = terms(60), reasoner._questions
+    asked, cache = terms(60), reasoner._preparer
     reasoner(**inputs_for(asked[:1]))
-    first = weakref.ref(next(iter(cache.prepared.values())))
+    first = weakref.ref(next(iter(cache.inferences)))
     expected = Reasoner(KB, inference="fuzzy")(**inputs_for(asked)).log_probs
     torch.testing.assert_close(reasoner(**inputs_for(asked)).log_probs, expected)
     gc.collect()
     assert first() is None
-    assert 100_000 < sum(map(footprint, cache.prepared.values())) <= 200_000
+    assert 100_000 < sum(map(footprint, cache.inferences)) <= 200_000
 
 
 def test_a_plan_does_not_keep_what_the_cache_forgot():
     kb = loads("neural on(int). output any/0. any :- on(_).")
     reasoner = Reasoner(kb, inference="fuzzy", limits=Limits(cache_bytes=1))
     reasoner(on=torch.zeros(1, 2))
-    first = weakref.ref(next(iter(reasoner._questions.prepared.values())))
+    first = weakref.ref(next(iter(reasoner._preparer.inferences)))
     assert reasoner(on=torch.zeros(1, 3)).log_prob([False]).exp().item() == pytest.approx(1 / 8)
     gc.collect()
     assert first() is None
@@ -115,14 +115,14 @@ def test_a_plan_does_not_keep_what_the_cache_forgot():
 def test_the_footprint_is_near_the_memory_that_is_kept(inference):
     reasoner, inputs = Reasoner(KB, inference=inference), inputs_for(terms(20, seed=1), objects=6)
     reasoner(**inputs_for(terms(20), objects=5)).predict()
-    reasoner._questions.prepared.clear()
+    reasoner._preparer.cache._entries.clear()
     gc.collect()
     tracemalloc.start()
     reasoner(**inputs).predict()
     gc.collect()
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert 0.7 < sum(map(footprint, reasoner._questions.prepared.values())) / kept < 2
+    assert 0.7 < sum(map(footprint, reasoner._preparer.inferences)) / kept < 2
 
 
 def test_a_question_that_let_its_ground_program_go_still_explains():
@@ -135,7 +135,7 @@ def test_a_circuit_of_0_2_keeps_the_order_of_its_choices():
     answers = reasoner(ok=torch.tensor([2.0]))
     expected = torch.tensor(2.0).sigmoid() * 0.3 * 0.9 * 0.9 * (1 - 0.2 * 0.9)
     torch.testing.assert_close(answers.log_prob([True]).exp()[0], expected)
-    [inference] = reasoner._questions.prepared.values()
+    [inference] = reasoner._preparer.inferences
     chances = [float(p) for choice in inference.ground.choices for p in choice.probabilities]
     assert chances == pytest.approx(torch.tensor(inference.compiled.choice_logits).exp().tolist())
 

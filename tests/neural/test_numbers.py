@@ -82,7 +82,7 @@ def test_numbers_mean_what_facts_do(rule, dtype):
     gradients = [torch.autograd.grad(Exact()(each, y), inputs["c"]) for each in (found, wanted)]
     torch.testing.assert_close(*gradients)
     assert reasoner.decode(**inputs) == [list(own) for own in decoded(rule, inputs)]
-    assert (len(reasoner._questions.prepared) == 1) == (rule in COMPARED)
+    assert (len(reasoner._preparer.inferences) == 1) == (rule in COMPARED)
 
 
 def decoded(rule, inputs):
@@ -108,7 +108,7 @@ def test_nan_is_missing():
     guarded = "out(gap) :- a(A), missing(A). out(K) :- c(K), a(A), \\+ missing(A), A > 0.1."
     reasoner, found, wanted = both(guarded, inputs)
     assert chances(found) == pytest.approx(chances(wanted))
-    assert len(reasoner._questions.prepared) == 1
+    assert len(reasoner._preparer.inferences) == 1
     rule = "out(K) :- c(K), b(B), B > 0.35, a(A), A / B > 0.1."
     inputs["b"][::3] = 0
     reasoner, found, wanted = both(rule, inputs)
@@ -125,7 +125,7 @@ def test_a_proof_shows_the_samples_own_numbers():
     _, found, wanted = both(rule, batch())
     proofs = [str(each.given(["low"] * 12).explain(0)) for each in (found, wanted)]
     assert proofs[0] == proofs[1]
-    assert "ratio(1/2)" in proofs[0]
+    assert "ratio(0.5)" in proofs[0]
 
 
 def test_numbers_go_with_lengths_keys_scorers_and_numpy():

@@ -195,7 +195,7 @@ def test_threads_change_nothing():
 def test_decode_needs_no_circuit():
     reasoner = bundled("formula")
     assert reasoner.decode(symbol=certain([[1] + [9, 1] * 40, [9] * 81], 13)) == [[82], []]
-    assert not reasoner._questions.prepared
+    assert not reasoner._preparer.inferences
 
 
 def test_reasoned_atoms_need_their_pick_only_with_a_tensor():
@@ -359,7 +359,7 @@ def test_damaged_stale_and_newer_circuits_are_named(write):
         Reasoner.load("newer")
     reasoner = bundled("addition")
     reasoner(digit=torch.zeros(1, 2, 10))
-    [inference] = reasoner._questions.prepared.values()
+    [inference] = reasoner._preparer.inferences
     left = inference.compiled.circuit.left
     for slot in (10**6, left[-1]):  # out of bounds, and a leaf of another level's variable
         left[0] = slot

@@ -5,18 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from ..._calls.batch import check_classes, check_names, cropped, named_arrays, split
-from ..._calls.cache import InferenceCache
-from ..._calls.keyed import Keyed, Keys, read_keys
+from ..._calls.arrays import Arrays
+from ..._calls.batch import check_names, cropped, named_arrays
+from ..._calls.keyed import Keyed
 from ..._calls.numbers import as_numbers
-from ..._calls.structure import Structure
-from ..._core.program import Input, Program
+from ..._calls.preparing import Preparer
+from ..._calls.reading import read_call
+from ..._core.program import Input
 from ..._diagnostics import Error
 from ..._ground.question import Goals, Question
 from ..._inference.protocol import Settings
 from .clock import Clock
 from .maps import OPEN, Table
 from .samples import Samples
+
+
+class _Worlds(Arrays):
+    """Each input has classes in place of logits."""
+
+    def logits(self, declared: Input, stated: Any) -> Any:
+        return stated
+
+    def class_axis(self, declared: Input) -> tuple[int, ...]:
+        return ()
 
 
 def samples_in(goals: Goals, support: object, lengths: object, clock: Clock) -> list[Samples]:
@@ -28,36 +39,22 @@ def samples_in(goals: Goals, support: object, lengths: object, clock: Clock) -> 
     if stated := [name for name in learned if name in support]:
         raise Error(f"`support` names `{stated[0]}`, which is `learned`; leave it out")
     _check_names(goals, support, learned)
-    lengths = dict(named_arrays("lengths", lengths, support))
-    arrays, keys = dict[str, Any](), dict[str, list[Keys]]()
-    for name, declared in program.inputs.items():
-        if name not in support:
-            continue
-        value = support[name]
-        if declared.key_types:
-            keys[name], value = _keyed(declared, value)
-        arrays[name], sizes = _padded(declared, value)
-        if sizes is not None and not declared.key_types:
-            lengths.setdefault(name, sizes)
-    facts = {name: support[name] for name in program.facts if name in support}
-    counts = {name: len(own) for name, own in arrays.items()}
-    size = next(iter(counts.values()), 1)
-    if not size:
-        raise Error("expected one sample at least in `support`; leave it out for every world")
-    for name in learned:
-        shape = [len(axis or ()) for axis in program.inputs[name].axes]
-        arrays[name] = np.broadcast_to(OPEN, (size, *shape))
-    numbers = {name: own for name, own in arrays.items() if program.inputs[name].is_number}
-    # `split` expects logits, whose last axis has the classes.
-    shaped = {name: _shaped_as_logits(program.inputs[name], own) for name, own in arrays.items()}
-    size, questions = split(goals, shaped | facts, lengths, keys)
-    if numbers:
-        cache = InferenceCache(goals, "exact", Settings(clock.limits()))
-        questions = Structure(cache, size, questions, numbers, (), shares_circuits=False).questions
+    inputs, lengths = dict(support), dict(named_arrays("lengths", lengths, support))
+    for name in program.inputs.keys() & support.keys():
+        if (declared := program.inputs[name]).key_types:
+            keys, classes = _keyed(declared, support[name])
+            inputs[name] = Keyed(keys, _padded(declared, classes)[0])
+        else:
+            inputs[name], sizes = _padded(declared, support[name])
+            lengths = lengths if sizes is None else {name: sizes} | lengths
+    shapes = {name: [len(axis or ()) for axis in program.inputs[name].axes] for name in learned}
+    tables = {name: np.zeros(shape, int) for name, shape in shapes.items()}
+    preparer = Preparer(goals, "exact", Settings(clock.limits()))
+    call = read_call(preparer, inputs, lengths, kit=_Worlds(), tables=tables, shares_circuits=False)
+    call.check_values("`support` of ")
+    arrays = {n: np.full_like(own, OPEN) if n in tables else own for n, own in call.arrays.items()}
     found = []
-    for question, rows in questions:
-        numbered = np.arange(size) if rows is None else np.array(rows)
-        _check_classes(program, question, arrays, numbered)
+    for question, numbered in call.groups():
         found.append(own := Samples(question, clock, worlds_of(question, arrays, numbered)))
         if goals.evidence and not (is_met := own.meet_evidence()).all():
             cause = f"sample {numbered[is_met.argmin()]} of `support` breaks the evidence"
@@ -77,7 +74,7 @@ def worlds_of(question: Question, arrays: Mapping[str, Any], rows: Any) -> Table
 def _check_names(goals: Goals, support: Mapping[str, Any], learned: list[str]) -> None:
     inputs = goals.program.inputs
     missing = [n for n in goals.plan().inputs if n in inputs and n not in [*support, *learned]]
-    check_names(goals, dict.fromkeys([*support, *learned, *missing]))
+    check_names(goals, [*support, *learned, *missing])
     if missing:
         raise Error(f"`support` lacks `{missing[0]}`: expected {_expected(inputs[missing[0]])}")
 
@@ -90,19 +87,12 @@ def _expected(declared: Input) -> str:
     return f"{what} of shape [{', '.join(axes)}]"
 
 
-def _keyed(declared: Input, value: Any) -> tuple[list[Keys], Any]:
+def _keyed(declared: Input, value: Any) -> tuple[Any, Any]:
     if isinstance(value, Keyed):
-        value = value.keys, value.logits
-    problem = Error(f"`support` of `{declared.name}`: expected {_expected(declared)}")
+        return value.keys, value.logits
     if not isinstance(value, tuple) or len(value) != 2:
-        raise problem
-    keys, classes = read_keys(declared, value[0]), _listed(value[1])
-    if not isinstance(classes, list) or len(classes) != len(keys):
-        raise problem
-    for own, listed in zip(keys, classes, strict=True):
-        if not isinstance(listed, list) or len(listed) < len(own):
-            raise problem
-    return keys, classes
+        raise Error(f"`support` of `{declared.name}`: expected {_expected(declared)}")
+    return value
 
 
 def _listed(value: Any) -> Any:
@@ -120,6 +110,8 @@ def _padded(declared: Input, stated: Any) -> tuple[Any, list[tuple[int, ...]] | 
     problem = f"`support` of `{declared.name}`: expected {_expected(declared)}"
     if not isinstance(rows := _listed(stated), list):
         raise Error(f"{problem}, got {type(stated).__name__}")
+    if not rows:
+        raise Error("expected one sample at least in `support`; leave it out for every world")
     try:
         samples = list(map(np.array, rows))
     except ValueError:
@@ -139,18 +131,3 @@ def _padded(declared: Input, stated: Any) -> tuple[Any, list[tuple[int, ...]] | 
         own = as_numbers(declared, sample) if declared.is_number else sample
         row[tuple(map(slice, sample.shape))] = own
     return array, shapes
-
-
-def _shaped_as_logits(declared: Input, array: Any) -> Any:
-    if declared.kind == "given" or declared.classes is None:
-        return array
-    return np.broadcast_to(array[..., None], (*array.shape, declared.width))
-
-
-def _check_classes(
-    program: Program, question: Question, arrays: Mapping[str, Any], rows: Any
-) -> None:
-    for name, shape in question.variable_shapes:
-        if (declared := program.inputs[name]).kind != "learned":
-            own = cropped(arrays[name], rows, shape)
-            check_classes(f"`support` of `{name}`", declared, own, may_be_unknown=False)

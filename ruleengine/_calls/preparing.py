@@ -1,31 +1,28 @@
-"""The one cache: questions about some goals, each prepared for inference, within some bytes."""
+"""Prepares the questions about some goals for one way of inference, and keeps them."""
 
 import os
-import threading
 import warnings
-from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from .._core.program import Program
+from .._cache import Cache
 from .._diagnostics import Error
 from .._ground.grounder import collector_paused
 from .._ground.question import Goals, Question
 from .._inference.padding import Padding, length_of
 from .._inference.protocol import Inference, Settings, WithCircuit
 from .._inference.table import inference_named, prepare
-from .._lower.checker import check_output
 from .._storage import saved
 from .footprint import footprint
-from .forks import renew_in_children
-
-# A full cache shrinks to this share of its limit, so that the plans are seldom cleared.
-_AFTER_SHRINKING = 0.875
+from .sharing import UNCHANGED, Renaming, Sharing
 
 
-class InferenceCache:
-    """With a `folder`, each circuit is also kept in a file there, for any process to use."""
+class Preparer:
+    """With a `folder`, each circuit is also kept in a file there, for any process to use.
+
+    Attributes:
+        cache: Holds each inference under its question, and all else that is found about samples.
+    """
 
     def __init__(
         self, goals: Goals, inference: str, settings: Settings, folder: Path | None = None
@@ -34,38 +31,42 @@ class InferenceCache:
         # A file could not tell that a Python function has changed since.
         self.settings, self.folder = settings, None if self.program.functions else folder
         self.name, self.kind = inference, inference_named(inference, goals)
-        self.prepared: OrderedDict[Question, Inference] = OrderedDict()
-        self._bytes = self._uses_since_measuring = 0
-        # The plans of a Reasoner's calls. They hold inferences, so they go when any of those does.
-        self.plans: dict[object, Any] = {}
+        self.cache = Cache(settings.limits.cache_bytes)
+        self.sharing = Sharing(goals, self.cache)
         self._paddings: dict[tuple[str, ...], Padding] = {}  # by the inputs that have a tensor
-        self.lock, self._has_warned, self._has_failed_to_save = threading.RLock(), False, False
-        renew_in_children(self)
+        self._has_warned = self._has_failed_to_save = False
 
-    @classmethod
-    def for_output(
-        cls,
-        program: Program,
-        output: str | None,
-        inference: str,
-        settings: Settings,
-        folder: Path | None,
-    ) -> "InferenceCache":
-        """Ask about the predicate that a caller names, or else about the program's output."""
-        return cls(Goals(program, check_output(program, output)), inference, settings, folder)
+    @property
+    def inferences(self) -> list[Inference]:
+        return [each for each in self.cache.values() if isinstance(each, Inference)]
 
-    def __getitem__(self, question: Question) -> Inference:
-        with self.lock:
-            if (inference := self.prepared.get(question)) is None:
-                inference = self.prepared[question] = self._lean(question)
-                self._bytes += footprint(inference)
-            else:
-                self.prepared.move_to_end(question)
-            self._keep_within_limit()
+    def serving(self, questions: Sequence[Question]) -> list[tuple[Inference, Renaming]]:
+        """Return the inference for each of a batch's questions, which others may share."""
+        with self.cache.lock:
+            for question in questions:
+                if padding := self._padding_for(question):
+                    padding[0].lengths.add(padding[1])
+            return list(map(self._serve, questions))
+
+    def _serve(self, question: Question) -> tuple[Inference, Renaming]:
+        if self.cache.get(question):  # a saved file may have it under the sample's own names
+            return self.inference(question), UNCHANGED
+        # Without a ground program, a world that is drawn later may still need the names.
+        return self.sharing.answer(question, self.inference, lambda made: not made.is_grounded)
+
+    def inference(self, question: Question) -> Inference:
+        """Return the inference for a question just as it is."""
+        with self.cache.lock:
+            inference: Inference | None = self.cache.get(question)
+            if inference is None:
+                self.keep(inference := self._lean(question))
             if inference.warning and not self._has_warned:
                 self._has_warned = True
                 warnings.warn(inference.warning, stacklevel=2)
             return inference
+
+    def keep(self, inference: Inference) -> None:
+        self.cache.put(inference.question, inference, footprint)
 
     def _lean(self, question: Question) -> Inference:
         """A ground program is many times the size of its circuit, and most calls never read it.
@@ -77,25 +78,6 @@ class InferenceCache:
             if (question.facts or question.keys) and isinstance(inference, WithCircuit):
                 inference.kept_ground = None
         return inference
-
-    def _keep_within_limit(self) -> None:
-        """An inference may grow once it is in use, so all are measured again now and then."""
-        limit = self.settings.limits.cache_bytes
-        self._uses_since_measuring += 1
-        if self._bytes <= limit and 2 * self._uses_since_measuring < len(self.prepared):
-            return
-        self._bytes, self._uses_since_measuring = sum(map(footprint, self.prepared.values())), 0
-        if self._bytes > limit:
-            while self._bytes > _AFTER_SHRINKING * limit and len(self.prepared) > 1:
-                self._bytes -= footprint(self.prepared.popitem(last=False)[1])
-                self.plans.clear()
-
-    def expect(self, questions: Iterable[Question]) -> None:
-        """Tell of all the questions of a batch, before asking for any."""
-        with self.lock:
-            for question in questions:
-                if question not in self.prepared and (padding := self._padding_for(question)):
-                    padding[0].lengths.add(padding[1])
 
     def _padding_for(self, question: Question) -> tuple[Padding, int] | None:
         if not self.kind.shares_lengths or (length := length_of(question)) is None:
