@@ -11,6 +11,7 @@ from .._values import Missing, Value
 from .argument_types import Place, argument_types, place_of_type, places_of, union
 from .dependencies import dependencies
 from .memo import once_per_program
+from .near_names import NearNames
 
 # It stands for what is computed, left to a caller, or comes from too many places to follow.
 ANYWHERE = Place(core.Predicate("", 0), 0)
@@ -70,6 +71,12 @@ def conditions_of(
     for literal in body:
         if isinstance(literal, core.Comparison) and literal.operator in core.EQUALITIES:
             _note_equality(found, literal, literal.span or span)
+    for literal in body if found.confined else ():
+        match literal:  # as in `Bad = banned, Status \= Bad`
+            case core.Comparison("\\=" | "\\==", core.Var(left), core.Var(right)):
+                for name, other in (left, right), (right, left):
+                    constants = found.confined.get(other, []) * (other not in found.uses)
+                    found.comparands += [Comparand(name, c.value, c.span, False) for c in constants]
     return found
 
 
@@ -123,6 +130,7 @@ class Origins:
         self.program, self.types = program, argument_types(program)
         self.constants: dict[Place, dict[Value, Span]] = {}  # those that heads put at a place
         self._types_at: dict[Place, core.ArgumentType | None] = {**self.types}
+        self._names: dict[Place, NearNames] = {}
         self._values: dict[Place, frozenset[Value]] = {}
         self._own_values: dict[Place, frozenset[Value]] = {}
         self._found: dict[Place, frozenset[Place]] = {p: frozenset([p]) for p in self.types}
@@ -143,6 +151,11 @@ class Origins:
             own = [self._values_at(origin) for origin in self.of(place)]
             self._values[place] = own[0] if len(own) == 1 else frozenset().union(*own)
         return self._values[place]
+
+    def names_at(self, place: Place) -> NearNames:
+        if place not in self._names:
+            self._names[place] = NearNames(self.values(place))
+        return self._names[place]
 
     def _values_at(self, origin: Place) -> frozenset[Value]:
         if origin not in self._own_values:

@@ -167,8 +167,16 @@ def _are_swapped(evidence: _Evidence, *pair: Standing) -> bool:
     for (name, _, place), uses, instead in zip(pair, elsewhere, (other, one), strict=True):
         by_name.append(_word(name) in evidence.words(instead) - evidence.words(place))
         by_values.append(any(_fits_only(evidence, use.place, instead, place) for use in uses))
-    if (not any(by_name) and not any(by_values)) or evidence.are_alike(one, other):
+    if not any(by_name) and not any(by_values):
         return False
+    if evidence.are_alike(one, other):
+        # Two tables that number their rows from 1 have values in common, and nothing else.
+        first, second = ({use.place.predicate for use in uses} for uses in elsewhere)
+        are_numbers = not any(isinstance(value, str) for value in evidence.sources.values(one))
+        is_typed = evidence.sources.type_at(one) is not None
+        return (
+            all(by_name) and all(elsewhere) and are_numbers and not is_typed and not first & second
+        )
     if all(by_values):
         # One row of `older(ann, bo)` does not show that `older(Child, Parent)` is a mistake.
         is_one_atom = {use.span for use in elsewhere[0]} == {use.span for use in elsewhere[1]}

@@ -1,12 +1,12 @@
-"""Warnings for a name that is one slip of the keyboard from the name that was meant."""
+"""Warnings for a constant or a head that seems to be misspelt."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from difflib import get_close_matches
-from functools import cache
 from itertools import permutations
 
 from .._analysis.argument_types import Place, places_of
+from .._analysis.near_names import NearNames
 from .._analysis.origins import ANYWHERE, all_conditions, origins
 from .._core import program as core
 from .._diagnostics import Diagnostic, diagnose
@@ -15,43 +15,7 @@ from .._source import Span
 from .._values import Value, show, show_some
 from .registry import Subject, reports
 
-_FEW_NAMES, _MOST_NAMES = 200, 20_000
-
-
-class _Names:
-    """Finds the names that a word may be a misspelling of."""
-
-    def __init__(self, values: Iterable[Value]) -> None:
-        self._by_remainder: dict[str, list[str]] = {}
-        names = [value for value in values if isinstance(value, str)]
-        for name in sorted(names) if len(names) <= _MOST_NAMES else ():
-            for remainder in _remainders(name):
-                self._by_remainder.setdefault(remainder, []).append(name)
-
-    def near(self, word: str) -> list[str]:
-        found = (name for each in _remainders(word) for name in self._by_remainder.get(each, ()))
-        return [name for name in dict.fromkeys(found) if _is_slip(word, name)]
-
-
-def _remainders(word: str) -> list[str]:
-    word = word[:80].casefold()
-    return [word, *(word[:cut] + word[cut + 1 :] for cut in range(len(word)))]
-
-
-def _is_slip(one: str, other: str) -> bool:
-    """One letter is lost, added, changed or out of order, but not as in `row1` and `row2`."""
-    short, long = sorted((one.casefold(), other.casefold()), key=len)
-    if short == long:
-        return one != other and len(long) > 1
-    at = next((n for n, (a, b) in enumerate(zip(short, long, strict=False)) if a != b), len(short))
-    starts_word = not long[at - 1 : at].isalpha()
-    if len(long) < 4 or (starts_word and long[at] != "_") or re.search(r"\d", long[at : at + 2]):
-        return False
-    if len(short) < len(long):
-        return short[at:] == long[at + 1 :]
-    if short[at + 1 :] == long[at + 1 :]:  # as in `john` and `joan`, or `lessor` and `lessee`
-        return len(long) > 4 and long[at + 1 : at + 2].isalpha() and short[at].isalpha()
-    return short[at : at + 2] == long[at : at + 2][::-1] and short[at + 2 :] == long[at + 2 :]
+_FEW_NAMES = 200
 
 
 @reports("misspelt-name")
@@ -59,13 +23,12 @@ def misspelt_names(subject: Subject) -> Iterator[Diagnostic]:
     """A constant matches nothing where it stands, and most likely another one was meant.
 
     ```rules
-    type region = {north, south}.
-    facts order(id, region: region).
+    order(1, north). order(2, south). order(3, south).
     rate(north, 900). rate(sout, 850).
     fee(Order, Fee) :- order(Order, Region), rate(Region, Fee).
     ```
 
-    Correct it. With `derived rate(region) -> number.` any name outside the type is an error.
+    Correct it. Where the argument has a declared type, this is the error `wrong-type`.
     """
     found: dict[frozenset[str], Diagnostic] = {}
     spelling = _Spelling(subject)
@@ -83,7 +46,6 @@ Slip = tuple[str, str, Span, str]  # a name, the one that was meant, its place, 
 class _Spelling:
     def __init__(self, subject: Subject) -> None:
         self.program, self.sources = subject.program, origins(subject.program)
-        self.names_at = cache(lambda place: _Names(self.sources.values(place)))
         rules = [*self.program.rules, *(r for claim in self.program.claims for r in claim.rules)]
         self.conditions = [
             (rule, conditions)
@@ -100,13 +62,18 @@ class _Spelling:
             if not own or any(name in self.sources.values(place) for place in own):
                 continue
             place, values = own[0], self.sources.values(own[0])
-            meant = next(iter(self.names_at(place).near(name)), "")
+            meant = next(iter(self.sources.names_at(place).near(name)), "")
             if (meant or self.sources.of(place) <= concluded) and values and self._is_new(name):
                 listed = show_some(sorted(values, key=str), 5)
                 cause = f"{describe(self.program, place)} is never `{show(name)}`, only {listed}"
                 yield name, meant, span, cause
 
     def _asked_for(self) -> Iterator[tuple[str, Span, list[Place]]]:
+        for predicate in self.program.derived:
+            for rule in self.program.by_head.get(predicate, ()):
+                for place, arg in zip(places_of(predicate), rule.head.args, strict=True):
+                    if isinstance(arg, str):  # it may be meant as a table's key
+                        yield arg, rule.head.span, [place]
         for _, conditions in self.conditions:
             for atom in conditions.atoms:
                 for position, arg in enumerate(atom.args):
@@ -146,7 +113,7 @@ class _Spelling:
             for name, span in stated.items():
                 if not isinstance(name, str) or name in theirs:
                     continue
-                near = self.names_at(partner).near(name)
+                near = self.sources.names_at(partner).near(name)
                 if not is_listed:
                     near = [n for n in near if n not in stated and self._mentions(name) == 1]
                 elif not near and len(theirs) + len(stated) < _FEW_NAMES:
@@ -156,7 +123,9 @@ class _Spelling:
                     yield name, near[0], span, cause
         for place in sorted(self._concluded()):
             for name, span in self.sources.constants[place].items():
-                for meant in self.names_at(place).near(name) if isinstance(name, str) else ():
+                for meant in (
+                    self.sources.names_at(place).near(name) if isinstance(name, str) else ()
+                ):
                     if self._mentions(name) == 1 and self._mentions(meant) > 1:
                         yield str(name), meant, span, f"`{show(name)}` appears only here"
 
@@ -200,13 +169,17 @@ def stray_heads(subject: Subject) -> Iterator[Diagnostic]:
         and predicate not in used
         and subject.is_own(rules[0].span)
     ]
-    names = _Names(program.definitions if unused else ())
+    names = NearNames(program.definitions if unused else ())
     for stray in unused:
         rules = by_head[stray]
         near = (name for name in names.near(stray.name) if not _is_inflected(name, stray.name))
         others = [
             core.Predicate(n, stray.arity) for n in near if stray.arity in program.definitions[n]
         ]
+        declared = [each.name for each in program.derived if each.arity == stray.arity]
+        if len(declared) < _FEW_NAMES:
+            close = get_close_matches(stray.name, declared, 1, 0.85)
+            others += [stray._replace(name=n) for n in close if not _is_inflected(n, stray.name)]
         wrapped = core.used_by(by_head, stray)  # as in `path(X, Y) :- path(X, Y, []).`
         if not any(each.name == stray.name for each in wrapped):
             arities = program.definitions[stray.name]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import reduce
-from itertools import combinations, islice, product
+from itertools import combinations, product
 from operator import or_
 
 from .._analysis.argument_types import (
@@ -26,24 +26,37 @@ from .misuses import with_asked_atoms
 
 _BITS = {"name": NAME, "number": NUMBER, "whole": NUMBER, "date": DATE}
 _WORDS = {NAME: "a name", NUMBER: "a number", DATE: "a date"}
+Meetings = set[tuple[Place, Place]]  # the places that a variable joins
 
 
 def declared_type_errors(program: core.Program, rules: list[core.Rule]) -> Iterator[Diagnostic]:
     """Follow the declared types through the rules that pass their values on."""
-    if not argument_types(program):
-        return
+    meetings: Meetings = set()
     library = bundled_sources(program)  # written for any types that their users declare
-    for rule in with_asked_atoms(rules, program.queries):
+    for rule in with_asked_atoms(rules, program.queries) if argument_types(program) else ():
         if rule.span.source.has_typed_values and rule.span.source not in library:
-            yield from list(_of_rule(program, rule)) or _kinds(program, rule)
-    for test in program.tests:
-        yield from constant_errors(program, test.rules, ())
-        yield from _right_at_a_type(program, test.input_facts)
-        for name, facts in test.tables.items():
-            predicate = core.Predicate(name, len(program.headings[name]))
-            rows = facts.rows.items()
-            atoms = (core.Atom(predicate, row, at) for row, at in rows if isinstance(at, Span))
-            yield from _right_at_a_type(program, atoms)
+            yield from list(_of_rule(program, rule, meetings)) or _kinds(program, rule)
+    yield from _misspelt_in_heads(program, meetings) if meetings else ()
+    for test in program.tests if program.parsed.main.has_typed_values else ():
+        yield from _of_test(program, test)
+
+
+def _of_test(program: core.Program, test: core.Test) -> Iterator[Diagnostic]:
+    yield from constant_errors(program, test.rules, ())
+    atoms = list(test.input_facts)
+    for name, facts in test.tables.items():
+        predicate, rows = core.Predicate(name, len(program.headings[name])), facts.rows.items()
+        atoms += [core.Atom(predicate, row, at) for row, at in rows if isinstance(at, Span)]
+    yield from _right_at_a_type(program, atoms)
+    for atom in atoms:
+        headings = program.headings.get(atom.predicate.name, ())
+        for heading, value in zip(headings, atom.args, strict=False):
+            kind = "whole" if heading.is_whole else heading.type
+            if kind not in ("number", "whole", "date") or not is_constant(value):
+                continue
+            if not admits(core.ArgumentType("", kinds=(str(kind),)), value):
+                message = f"{heading.label} is of the type `{kind}`, not `{show_decimal(value)}`"
+                yield diagnose("wrong-type", span_of(value, atom.span), message)
 
 
 def constant_errors(
@@ -63,12 +76,12 @@ def _right_at_a_type(program: core.Program, atoms: Iterable[core.Atom]) -> Itera
                 yield _outside(program, arg, atom.span, [place])
 
 
-def _of_rule(program: core.Program, rule: core.Rule) -> Iterator[Diagnostic]:
+def _of_rule(program: core.Program, rule: core.Rule, meetings: Meetings) -> Iterator[Diagnostic]:
     yield from _right_at_a_type(program, [rule.head])
     for conditions in all_conditions(program, rule) if rule.body else ():
         head = _declared_head(program, rule) if conditions.body is rule.body else {}
         yield from _constants(program, conditions, head)
-        yield from _variables(program, rule, conditions, head)
+        yield from _variables(program, rule, conditions, head, meetings)
 
 
 def _declared_head(program: core.Program, rule: core.Rule) -> dict[str, list[Use]]:
@@ -106,6 +119,30 @@ def _constants(
         ):
             others = [own for place in reached for own in sources.constants.get(place, ())]
             yield _outside(program, value, span, declared, others)
+
+
+def _misspelt_in_heads(program: core.Program, meetings: Meetings) -> Iterator[Diagnostic]:
+    """A helper may list names outside a type that it meets, but no near miss of a member."""
+    sources = origins(program)
+    partners: dict[Place, set[Place]] = {}
+    for place, partner in meetings:
+        for origin in sources.of(place) & sources.constants.keys():
+            partners.setdefault(origin, set()).add(partner)
+    for origin, own in partners.items():
+        typed = sorted(place for place in own if sources.type_at(place))
+        stated = sources.constants[origin]
+        for name, span in stated.items() if typed else ():
+            if not isinstance(name, str) or any(_may_be(program, place, name) for place in typed):
+                continue
+            for place in typed:
+                if any(near not in stated for near in sources.names_at(place).near(name)):
+                    yield _outside(program, name, span, sorted(sources.of(place)))
+                    break
+
+
+def _may_be(program: core.Program, place: Place, value: Value) -> bool:
+    declared = origins(program).type_at(place)
+    return declared is None or admits(declared, value)
 
 
 def _is_of_data(program: core.Program, place: Place) -> bool:
@@ -152,19 +189,24 @@ def span_of(value: Value, around: Span) -> Span:
 
 
 def _variables(
-    program: core.Program, rule: core.Rule, conditions: Conditions, head: dict[str, list[Use]]
+    program: core.Program,
+    rule: core.Rule,
+    conditions: Conditions,
+    head: dict[str, list[Use]],
+    meetings: Meetings,
 ) -> Iterator[Diagnostic]:
     uses = conditions.uses
     for name, own in uses.items():
-        pairs = combinations([*own, *head.get(name, ())], 2)
-        clashes = (pair for pair in pairs if _are_apart(program, *pair))
-        for one, other in islice(clashes, 1):
-            subject = "a value" if "#" in name else f"`{name}`"
-            message = (
-                f"{subject} is {_of_type(program, other)} here, but {_of_type(program, one)} in "
-                f"{one.span.quote}; is an argument misplaced?"
-            )
-            yield diagnose("wrong-type", other.span, message, [(one.span, "also used here")])
+        for one, other in combinations([*own, *head.get(name, ())], 2):
+            if _are_apart(program, one, other):
+                subject = "a value" if "#" in name else f"`{name}`"
+                message = (
+                    f"{subject} is {_of_type(program, other)} here, but {_of_type(program, one)} "
+                    f"in {one.span.quote}; is an argument misplaced?"
+                )
+                yield diagnose("wrong-type", other.span, message, [(one.span, "also used here")])
+                return
+            meetings |= {(one.place, other.place), (other.place, one.place)}
     for test in conditions.body:
         match test:
             case core.Comparison("\\=" | "\\==", core.Var(left), core.Var(right)):

@@ -75,6 +75,10 @@ def known_habit(statement: Span, offset: int) -> Diagnostic | None:
             if found.start() <= offset < found.end():
                 span = Span(source, statement.start + found.start(), statement.start + found.end())
                 return diagnose("syntax", span, f"{span.quote} is not valid here; {advice}")
+    if re.match(r"derived\s", text) and text[offset : offset + 1] in ("/", ":"):
+        span = Span(source, statement.start + offset, statement.start + offset + 1)
+        message = "`derived` lists its types alone, as in `derived fee(order, any) -> number.`"
+        return diagnose("syntax", span, message)
     first_word = re.fullmatch(r"(\w+)[ \t]+", text[:offset])
     if first_word:
         span = Span(source, statement.start, statement.start + first_word.end(1))

@@ -85,6 +85,7 @@ def test_the_new_words_are_still_free_for_a_programs_own_use():
         ("derived fee(order) -> number. fees(a, 1).", "undefined-predicate", "`fees`"),
         ("derived p(order). derived p(line). p(a).", "duplicate-declaration", "`p`"),
         ("derived order(any, any).", "duplicate-declaration", "`order`"),
+        ("derived p/1. p(1).", "syntax", "its types alone"),
         ("assert X > 0.", "unbound-variable", "`X`"),
         ("assert ordr(a, _).", "undefined-predicate", "`order`"),
     ],

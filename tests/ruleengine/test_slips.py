@@ -18,6 +18,7 @@ CODES = (
 TABLES = {
     "orders.csv": "id,region,total\no1,north,5\no2,south,5\no3,north,9\n",
     "lines.csv": "id,order,count\nk1,o1,2\nk2,o1,2\nk3,o2,1\n",
+    "regions.csv": "region\nnorth\nsouth\n",
     "owners.csv": "a,b\nann,golf\nbo,polo\n",
 }
 ORDERS = 'facts order(id, region, total) from "orders.csv". '
@@ -45,9 +46,8 @@ def warnings(tmp_path):
 
 SLIPS = {
     "misspelt-name": [
-        (TYPED + "rate(north, 9). rate(sout, 8). f(O, F) :- order(O, R), rate(R, F).", "`south`"),
-        (TYPED + "rate(ilands, 8). r(R, F) :- rate(R, F). "
-         "f(F) :- order(_, R), r(R, F).", "`islands`"),
+        (TYPED + "rate(ilnds, 8). r(R, F) :- rate(R, F). f(F) :- order(_, R), r(R, F).", "`isl"),
+        ('facts r(key region) from "regions.csv". derived far(r). far(sout).', "`south`"),
         (TYPED + "far(R) :- R in {islnd, north}. f(O) :- order(O, R), \\+ far(R).", "`islands`"),
         (ORDERS + "rate(north, 9). rate(suoth, 8). "
          "f(O, F) :- order(O, R, _), rate(R, F).", "`south`"),
@@ -77,6 +77,8 @@ SLIPS = {
          "f(P, C) :- p(P), c(C), \\+ owner(C, P).", "`C` and `P`"),
         ("facts has/2. facts drives/2. owner(Person, Car) :- has(Person, Car). "
          "f(Person) :- drives(Person, Car), \\+ owner(Car, Person).", "`owner`"),
+        ("p(1). p(2). c(1). c(2). has(1, 2). has(2, 1). owner(Person, Car) :- has(Person, Car). "
+         "f(Person, Car) :- p(Person), c(Car), \\+ owner(Car, Person).", "`Car` and `Person`"),
         (LINES + "f(Order) :- order(Order, _, _), \\+ line(Order, _, _).", "`Order` and `_`"),
     ],
     "missing-join": [
