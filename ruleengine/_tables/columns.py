@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 
@@ -172,8 +172,12 @@ def _typed(heading: Heading, cells: Sequence[str], grid: Grid) -> tuple[ColumnTy
         return declared, list(map(_members(heading, cells, grid).get, cells))
     if declared and declared != "name":
         return declared, list(map(_read(declared, list(filled(cells)), grid, heading).get, cells))
-    if not declared and any(kind_of(grid.native.get(cell, 0)) == "term" for cell in cells[:1000]):
-        return None, [grid.native.get(cell) or _alone(cell, grid) for cell in cells]
+    if (
+        not declared
+        and grid.native
+        and "term" in map(kind_of, map(grid.native.get, cells, repeat(0)))
+    ):
+        return None, [_alone(cell, grid) for cell in cells]
     if not declared and not _are_surely_names(cells, grid):
         if not (own := list(filled(cells))):
             return None, [None] * len(cells)
@@ -186,6 +190,8 @@ def _typed(heading: Heading, cells: Sequence[str], grid: Grid) -> tuple[ColumnTy
 
 def _alone(cell: str, grid: Grid) -> Value | None:
     """Read a cell of a column that has lists or terms too."""
+    if cell in grid.native:
+        return grid.native[cell]
     with suppress(MisfitError):
         return read_numbers([cell], grid, is_declared=False)[cell]
     return None if is_missing_mark(cell) else cell

@@ -109,6 +109,8 @@ def _raw(column: Any) -> RawColumn:
         return column
     if isinstance(column, list | tuple | Mapping):
         return RawColumn.of(column.values() if isinstance(column, Mapping) else column)
+    if isinstance(column, np.ma.MaskedArray) and column.ndim == 1:
+        return RawColumn(column.compressed(), np.ma.getmaskarray(column))
     if type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "biufmMOU":
         return RawColumn(column)
     if hasattr(column, "to_pylist") and not hasattr(column, "chunks"):
@@ -120,9 +122,16 @@ def _raw(column: Any) -> RawColumn:
         return RawColumn.of(column)
     is_null = series.is_null().to_numpy()
     filled = series.drop_nulls() if is_null.any() else series
-    # NumPy has no type for these, and a library may put floats in their place.
-    is_wide = series.dtype in (narwhals.Decimal, narwhals.Int128, narwhals.UInt128, narwhals.Struct)
-    array = np.fromiter(filled.to_list(), object) if is_wide else filled.to_numpy()
+    # NumPy has no type for these, and a library may put floats or bytes in their place.
+    own_types = (
+        narwhals.Decimal,
+        narwhals.Int128,
+        narwhals.UInt128,
+        narwhals.Struct,
+        narwhals.Unknown,
+    )
+    is_own = series.dtype in own_types
+    array = np.fromiter(filled.to_list(), object) if is_own else filled.to_numpy()
     if array.ndim > 1:
         array = np.fromiter(array, object)
     return RawColumn(array, is_null if is_null.any() else None)

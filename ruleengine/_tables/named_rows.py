@@ -15,7 +15,7 @@ _PLAIN_ROWS = frozenset([tuple, list])
 
 
 def is_listing(source: object) -> bool:
-    return isinstance(source, Iterable) or hasattr(source, "fetchmany")
+    return np.iterable(source) or hasattr(source, "fetchmany")
 
 
 def named_rows(source: Any, name: str) -> tuple[list[str] | None, list[Any]]:

@@ -64,8 +64,9 @@ class ParquetGrid(FrameGrid):
             for chunk, leaf in ((group.column(n), self.metadata.schema.column(n)) for n in leaves):
                 in_lists = 8 * (chunk.num_values - group.num_rows)
                 self._count(chunk.total_uncompressed_size + in_lists + leaf.length * group.num_rows)
+        is_nested = self.arrow.types.is_nested(self.schema.field(name).type)
         # As a dictionary, a long text that many rows repeat is measured before it is copied.
-        with self._opened(read_dictionary=[name]) as file:
+        with self._opened(read_dictionary=[] if is_nested else [name]) as file:
             column = file.read([name]).column(0)
         if self.arrow.types.is_dictionary(column.type):
             return self._categories(column.unify_dictionaries().combine_chunks())

@@ -4,6 +4,7 @@ import dataclasses
 import io
 import sqlite3
 import tracemalloc
+import uuid
 import zipfile
 from collections import namedtuple
 from datetime import date, datetime
@@ -113,6 +114,7 @@ MONTHS = pd.period_range("2024-01", periods=1, freq="M")
         (pd.DataFrame({"k": [1, 2], "v": [3, 4]}).iloc[[1, 0]], "/2", [(2, 4), (1, 3)]),
         (pd.DataFrame({"v": pd.array([2**62 + 1, None])}), "(v)", [(2**62 + 1,)]),
         (pd.DataFrame({"v": pd.Categorical([2**62 + 1, None])}), "(v)", [(2**62 + 1,)]),
+        (pd.DataFrame({"v": [["a"], []]}), "(v)", [(("a",),), ((),)]),
         (pd.DataFrame({"v": [1e-05, 1.125]}), "(v)", [(TENTH**5,), (Fraction(9, 8),)]),
     ],
 )
@@ -202,7 +204,13 @@ def test_a_narrow_float_is_its_shortest_decimal(source):
         assert rows(NARROW[source](torch), declared) == [(TENTH,)]
 
 
-def test_so_it_is_in_a_list():
+def test_a_library_s_own_kinds_of_cell():
+    assert rows(pa.table({"v": [key := uuid.UUID(int=1)]}), "(v)") == [(str(key),)]
+    masked = np.ma.array([1, 2], mask=[False, True])
+    assert rows({"k": ["a", "b"], "v": masked}) == [("a", 1), ("b", None)]
+
+
+def test_a_narrow_float_in_a_list():
     for source in (
         [(np.array([0.1], np.float32),)],
         pa.table({"v": pa.array([[0.1]], pa.list_(pa.float32()))}),
