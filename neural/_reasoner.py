@@ -25,7 +25,7 @@ from .._knowledge import supplied
 from .._limits import or_default
 from .._lower.checker import check_output
 from .._queries.results import QueryOptions
-from .._storage import saved
+from .._storage import pickles, saved
 from .._values import Answer
 from ._answers import Answers
 from ._backends.host import is_transformed
@@ -112,11 +112,10 @@ class Reasoner(nn.Module):
         return state | {"_modules": self._modules | {"_weights": weights}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # The first format of a pickle has neither `_draws` nor `tables`.
-        super().__setstate__({"_draws": Settings().draws} | state)  # type: ignore[no-untyped-call]
-        learnt: Any = self._weights
+        attributes, learnt = pickles.reasoner_parts(state)
+        super().__setstate__(attributes)  # type: ignore[no-untyped-call]
         self._start()
-        self._weights.adopt([*learnt.logits, *getattr(learnt, "tables", ())])
+        self._weights.adopt(learnt)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Reasoner":
         twin = memo[id(self)] = type(self).__new__(type(self))
@@ -325,7 +324,7 @@ class Reasoner(nn.Module):
         file = saved.read(Path(path), kb._program if kb else None)
         options = {n: v for n, v in file.settings.items() if n in _SAVED_SETTINGS}
         if kb is None or functions:
-            kb = KnowledgeBase(file.parsed, None, supplied(file.facts, functions))
+            kb = KnowledgeBase(*file.with_functions(supplied(None, functions).functions))
         reasoner = cls(kb, backend=backend, limits=limits, **options)
         if file.settings.get("in_double"):
             reasoner.double()

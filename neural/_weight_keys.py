@@ -15,6 +15,7 @@ from torch import Tensor
 from .. import Error
 from .._plugin.programs import AnnotatedDisjunction, Input
 from .._plugin.values import show, show_some
+from .._storage.state_dicts import former_keys
 
 NO_HEAD = ""
 _DOT = "\\u002e"  # torch splits keys at dots, and JSON reads this as one
@@ -53,27 +54,14 @@ def match_keys(
     clauses: Sequence[Key], tables: Sequence[Key], state: dict[str, Any], prefix: str
 ) -> None:
     """Put what `state` has for each weight under that weight's own key, and in its order."""
-    for key in [*clauses, *tables]:
+    for number, key in enumerate([*clauses, *tables]):
         stem = prefix + key.stem
-        for stored in [each for each in state if each.startswith(stem + "[")]:
-            axes = json.loads(stored.removeprefix(stem))
+        former = former_keys(key.name, key.axes, number if number < len(clauses) else None)
+        found = {prefix + name: axes for name, axes in former.items() if prefix + name in state}
+        for stored in (each for each in state if each.startswith(stem + "[")):
+            found[stored] = json.loads(stored.removeprefix(stem))
+        for stored, axes in found.items():
             state[prefix + str(key)] = _reordered(state.pop(stored), axes, key)
-    _migrate(clauses, tables, state, prefix)
-
-
-def _migrate(
-    clauses: Sequence[Key], tables: Sequence[Key], state: dict[str, Any], prefix: str
-) -> None:
-    """The first format had keys by position. The second had bare names, with sorted heads."""
-    for number, key in enumerate(clauses):
-        if (logits := state.pop(f"{prefix}logits.{number}", None)) is not None:
-            state[prefix + str(key)] = logits
-        if (logits := state.pop(prefix + key.name, None)) is not None:
-            heads = sorted(key.axes[0], key=lambda head: (head == NO_HEAD, head))
-            state[prefix + str(key)] = _reordered(logits, [heads], key)
-    for key in tables:
-        if (logits := state.pop(prefix + key.name, None)) is not None:
-            state[prefix + str(key)] = logits
 
 
 def _reordered(logits: Tensor, axes: list[list[str]], key: Key) -> Tensor:

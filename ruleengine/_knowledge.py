@@ -20,22 +20,18 @@ from ._queries.asking import Asking, parsed_atom, variables_in
 from ._queries.results import QueryOptions, Result, require_possible_evidence, results, settled
 from ._queries.rows import QueryRows, python_rows, rows_of
 from ._source import Source
+from ._storage import pickles
 from ._syntax.imports import (
     Parsed,
-    from_texts,
     open_source,
     parse_with_imports,
     refuse_oversized,
-    to_texts,
 )
 from ._tables.changes import changed_tables
-from ._tables.store import Facts
 from ._values import Answer, Value, show_atom, to_python
 
 if TYPE_CHECKING:
     from ._calls.preparing import Preparer
-
-_PICKLE_VERSION = 3
 
 
 class KnowledgeBase:
@@ -302,16 +298,7 @@ class KnowledgeBase:
         return self, output
 
     def __getstate__(self) -> dict[str, Any]:
-        if self._problog:
-            s, allow_python = self._problog
-            return {"version": _PICKLE_VERSION, "problog": (s.name, s.text, s.path, allow_python)}
-        program = self._program
-        return {
-            "version": _PICKLE_VERSION,
-            "sources": to_texts(program.parsed),
-            "facts": {name: facts.to_json() for name, facts in program.tables.items()},
-            "functions": {name: f.code for name, f in program.functions.items() if f.code},
-        }
+        return pickles.state_of(self._program, self._problog)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(from_state(state)))
@@ -324,14 +311,7 @@ class KnowledgeBase:
 
 
 def from_state(state: dict[str, Any]) -> KnowledgeBase:
-    if state["version"] > _PICKLE_VERSION:
-        raise Error(f"this pickle has format version {state['version']}; upgrade ruleengine")
-    if "sources" in state:
-        facts = {name: Facts.from_json(each) for name, each in state.get("facts", {}).items()}
-        supplied = Supplied(facts, state.get("functions", {}))
-        return KnowledgeBase(from_texts(state["sources"]), None, supplied)
-    *source, allow_python = state["problog"]
-    return _from_problog(ProbLogFile(Source(*source), allow_python))
+    return KnowledgeBase(*pickles.parts_of(state))
 
 
 def _from_problog(file: ProbLogFile) -> KnowledgeBase:

@@ -2,10 +2,18 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping
+from enum import Enum, auto
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
+
+
+class Check(Enum):
+    """The groups of load-time errors that rules can run without."""
+
+    KINDS = auto()  # such as a name where a number is needed
+    DECLARED_TYPES = auto()  # such as a constant outside its type
 
 
 class Source:
@@ -13,7 +21,7 @@ class Source:
 
     is_generated = False  # from a `.pl` file
     head_labels: Mapping[str, str] = {}  # how that file wrote each learnable head
-    language = 2  # text that an earlier release stored is in language 1
+    waived: frozenset[Check] = frozenset()  # the checks that it need not pass
 
     def __init__(self, name: str, text: str, path: Path | None = None) -> None:
         self.name = name
@@ -22,8 +30,10 @@ class Source:
 
     @property
     def has_typed_values(self) -> bool:
-        """Whether it has Booleans, an order on names, and functions such as `round`."""
-        return self.language > 1 and not self.is_generated
+        return self.is_held_to(Check.DECLARED_TYPES)
+
+    def is_held_to(self, check: Check) -> bool:
+        return not self.is_generated and check not in self.waived
 
     @cached_property
     def lines(self) -> list[str]:

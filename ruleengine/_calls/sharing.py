@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from .._cache import Cache
 from .._core import program as core
-from .._core.operations import STAND_IN
+from .._core.operations import NAMED_FUNCTIONS, STAND_IN
 from .._diagnostics import Error, RulesError
 from .._ground.question import Goals, Question
 from .._values import Row, Term, sort_key
@@ -130,8 +130,8 @@ class Sharing:
 
 
 def _makes_names(call: core.Call) -> bool:
-    function = call.args[0] if call.function == core.CALL_OR_TERM else call.function
-    return function in (core.PYTHON, "lower", "concat")
+    built_in = NAMED_FUNCTIONS.get((call.function, len(call.args)))
+    return call.function == core.PYTHON or bool(built_in and "name" in built_in.gives)
 
 
 def _unless_refused(make: Callable[[Question], Made], shared: Question) -> Made | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from .._diagnostics import Error
-from .._values import Boolean, Row, Value, from_python, show_atom, to_python
+from .._values import Row, Value, from_python, show_atom, to_python
 
 _MAX_REMEMBERED = 2_000_000
 
@@ -15,10 +15,7 @@ class FunctionError(Exception):
 class Function(dict[Row, Value | None]):
     """Maps arguments to the result, or to None where the instance is dropped."""
 
-    def __init__(
-        self, name: str, arity: int, code: Callable[..., object] | None, has_booleans: bool = True
-    ) -> None:
-        self.has_booleans = has_booleans  # in stored rules of language 1, True is 1
+    def __init__(self, name: str, arity: int, code: Callable[..., object] | None) -> None:
         self.name, self.arity, self.code = name, arity, code
         self.drops_if_missing = False
 
@@ -41,8 +38,6 @@ class Function(dict[Row, Value | None]):
             raise FunctionError(
                 f"{self._call(arguments)} returned {result!r:.80}; {expected}"
             ) from None
-        if type(value) is Boolean and not self.has_booleans:
-            value = int(value == "true")
         if len(self) >= _MAX_REMEMBERED:
             self.clear()
         self[arguments] = value

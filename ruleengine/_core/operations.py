@@ -57,7 +57,7 @@ class SpellingError(Error):
 class BuiltIn(NamedTuple):
     code: Callable[..., Value]
     takes: tuple[str, ...]  # the kinds that each argument may have
-    gives: str
+    gives: tuple[str, ...]
 
 
 def _round(number: Number, digits: Number = 0) -> Number:
@@ -82,21 +82,21 @@ def _concat(*parts: Value) -> str:
 
 
 _NUMBERS, _DATES, _NAMES = ("number",), ("date",), ("name", "boolean")
-# A program may also use these names for terms of its own.
+_BOOLEANS = ("boolean",)
 NAMED_FUNCTIONS = {
-    ("round", 1): BuiltIn(_round, _NUMBERS, "number"),
-    ("round", 2): BuiltIn(_round, _NUMBERS, "number"),
-    ("floor", 1): BuiltIn(_floor, (*_NUMBERS, *_DATES), "number"),
-    ("year", 1): BuiltIn(operator.attrgetter("year"), _DATES, "number"),
-    ("month", 1): BuiltIn(operator.attrgetter("month"), _DATES, "number"),
-    ("day", 1): BuiltIn(operator.attrgetter("day"), _DATES, "number"),
-    ("lower", 1): BuiltIn(str.lower, _NAMES, "name"),
-    ("concat", 2): BuiltIn(_concat, (*_NAMES, *_NUMBERS, *_DATES), "name"),
+    ("round", 1): BuiltIn(_round, _NUMBERS, _NUMBERS),
+    ("round", 2): BuiltIn(_round, _NUMBERS, _NUMBERS),
+    ("floor", 1): BuiltIn(_floor, (*_NUMBERS, *_DATES), (*_NUMBERS, *_DATES)),
+    ("year", 1): BuiltIn(operator.attrgetter("year"), _DATES, _NUMBERS),
+    ("month", 1): BuiltIn(operator.attrgetter("month"), _DATES, _NUMBERS),
+    ("day", 1): BuiltIn(operator.attrgetter("day"), _DATES, _NUMBERS),
+    ("lower", 1): BuiltIn(str.lower, _NAMES, ("name",)),
+    ("concat", 2): BuiltIn(_concat, (*_NAMES, *_NUMBERS, *_DATES), ("name",)),
 }
 TESTS = {
-    ("contains", 2): BuiltIn(lambda text, part: boolean(part in text), _NAMES, "boolean"),
+    ("contains", 2): BuiltIn(lambda text, part: boolean(part in text), _NAMES, _BOOLEANS),
     ("starts_with", 2): BuiltIn(
-        lambda text, part: boolean(text.startswith(part)), _NAMES, "boolean"
+        lambda text, part: boolean(text.startswith(part)), _NAMES, _BOOLEANS
     ),
 }
 BUILT_INS = NAMED_FUNCTIONS | TESTS
@@ -113,6 +113,8 @@ def apply(function: str, *args: Any) -> Value | None:
         if not set(kinds).issubset(built_in.takes):
             wanted = built_in.takes[0]
             advice = f"; if that is a table's cell, declare its column as `{wanted}`"
+            if (function, len(args)) in NAMED_FUNCTIONS:
+                advice += f", and {quoting_advice(function)}"
             raise _wrong_kind(function, args, f"needs a {wanted}", advice)
         return built_in.code(*args)
     if set(kinds) == {"number"}:
@@ -141,6 +143,10 @@ def apply_or_build(name: str, *args: Any) -> Value | None:
     if all(kind_of(arg) in takes for arg in args):
         return apply(name, *args)
     return Term(name, bounded(args))
+
+
+def quoting_advice(function: str) -> str:
+    return f"for a term of your own, quote its name: `'{function}'(...)`"
 
 
 def compare(symbol: str, is_strict: bool, left: Any, right: Any) -> bool | Missing:

@@ -16,7 +16,6 @@ from .._ground.spelling import as_written
 from .._limits import Limits, work_seconds
 from .._lower.bodies import Bodies
 from .._lower.gaps import bundled_sources
-from .._lower.own_terms import own_terms
 from .._proof_tree import Proof
 from .._queries.results import conflict
 from .._syntax import tree
@@ -86,7 +85,8 @@ class _Explainer:
         self.derivations: dict[Proof, Derivation] = {}
 
     def explain(self, asked: tree.Term, values: Bindings) -> Proof:
-        self.rulebook.names.own_terms |= own_terms([tree.Clause(asked.span, asked, None)])
+        as_asked = self.rulebook.names.program.parsed.as_asked
+        asked = as_asked(tree.Clause(asked.span, asked, None)).head
         [condition] = conditions_of(Bodies(self.rulebook.names, asked.span), asked)
         [trial] = self.prober.trials([condition], values)
         any_instance = trial.ground.define((trial.literal(each),) for each in trial.attempts(1))

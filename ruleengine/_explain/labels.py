@@ -17,7 +17,6 @@ from .._ground.question import Goals, Question
 from .._ground.spelling import as_written
 from .._limits import Limits
 from .._lower.bodies import Bodies
-from .._lower.own_terms import own_terms
 from .._proof_tree import Proof
 from .._queries.results import conflict, log_weights_of
 from .._source import Source
@@ -81,7 +80,7 @@ def why_no_label(sample: Question, label: Any, limits: Limits) -> str:
         atom = show_atom(output.predicate.name, row if output.predicate.arity != 1 else (row,))
         [statement], _ = parse(Source("<label>", f"{atom}."))
         finder = _Causes(Rulebook(program), _SampleProber(sample, limits))
-        return "; ".join(finder.of(tree.terms_of(statement)[0])[:_MOST_RULES])
+        return "; ".join(finder.of(tree.as_data(tree.terms_of(statement)[0]))[:_MOST_RULES])
 
 
 class _SampleProber(Prober):
@@ -115,7 +114,6 @@ class _Causes(_Explainer):
 
     def of(self, asked: tree.Term) -> list[str]:
         """Follow what fails for as long as there is just one cause."""
-        self.rulebook.names.own_terms |= own_terms([tree.Clause(asked.span, asked, None)])
         [condition] = conditions_of(Bodies(self.rulebook.names, asked.span), asked)
         causes = self._under(self._failure(condition, {}, []))
         for _ in range(_DEEPEST):

@@ -232,7 +232,7 @@ def _guarded(branch: core.Body, bound: Collection[str]) -> core.Body:
         is_ordering = isinstance(literal, core.Comparison) and literal.operator in ORDERINGS
         operands += shown if is_ordering else ()
         for call in core.calls_in(shown):
-            if call.function not in (*core.PATTERNS, core.PYTHON, core.CALL_OR_TERM, _MISSING):
+            if call.function not in (*core.PATTERNS, core.PYTHON, _MISSING):
                 operands += call.args
     used = (each for each in operands if isinstance(each, core.Var) and each.name in bound)
     tests = (core.Call(_MISSING, (each,)) for each in dict.fromkeys(used))

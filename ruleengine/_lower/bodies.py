@@ -43,7 +43,7 @@ class Bodies:
     def __init__(self, names: Names, span: Span) -> None:
         self.names = names
         self.span = span
-        self.scope = Scope(names.program.functions, names.own_terms)
+        self.scope = Scope(names.program.functions)
         self.helpers: list[core.Rule] = []
         self.failed = self.has_alternatives = False
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .._core import program as core
 from .._diagnostics import Diagnostic, diagnose, did_you_mean
+from .._source import Check
 from .._tables.store import Facts
 from .._values import Missing, Row, Value, show, show_decimal
 
@@ -28,7 +29,7 @@ def cell_errors(program: core.Program, rules: list[core.Rule]) -> Iterator[Diagn
     if not program.stored:
         return
     for rule in rules:
-        if rule.body and rule.span.source.has_typed_values:
+        if rule.body and rule.span.source.is_held_to(Check.KINDS):
             yield from _unknown_relation(program, rule)
             yield from _bad_probability(program, rule)
 

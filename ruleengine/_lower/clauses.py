@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from .._analysis.binding import bound_by, bound_in_all, unbound, with_scopes
 from .._core import program as core
+from .._core.operations import quoting_advice
 from .._diagnostics import Diagnostic, RulesError, diagnose, mistake
 from .._rewrite.caps import with_caps
 from .._rewrite.solving import with_solutions
@@ -226,7 +227,10 @@ class _Clause:
         place = self.bodies.scope.places[name]
         constants = {e for b in branches for literal in b for e in core.expressions_of(literal)}
         advice = "use it as a plain argument of a positive atom, or with `is` or `in`"
-        if not any(branches):
+        if function := self.bodies.scope.computed_by.get(name):
+            advice = f"`{function}` is a function, and cannot be taken apart"
+            advice += f"; {quoting_advice(function)}"
+        elif not any(branches):
             advice = f"a fact takes constants, such as `{place.text.lower().strip('_') or 'a'}`"
         elif name.lower() in constants:
             advice = f"`{name.lower()}` in the body is a constant; did you mean `{name}`?"

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 
 from .._core.functions import Function
-from .._core.operations import NAMED_FUNCTIONS
 from .._core.program import Derived, Index, Input, Predicate, Program, Role, Supplied
 from .._diagnostics import RulesError, diagnose, did_you_mean, mistake
 from .._graphs import components
@@ -14,7 +13,6 @@ from .._syntax import tree
 from .._tables.columns import Heading
 from .._values import Row
 from .names import Names, duplicate
-from .own_terms import own_terms
 from .tables import check_keys, table_of
 from .written_types import WrittenTypes
 
@@ -48,10 +46,7 @@ def declare(names: Names, supplied: Supplied) -> None:
             message = "a function takes one argument or more; for a constant, state a fact"
             names.errors.append(diagnose("wrong-arity", declaration.span, message))
         program.functions[name] = Function(
-            name,
-            declaration.arity or 1,
-            supplied.functions.get(name),
-            declaration.span.source.has_typed_values,
+            name, declaration.arity or 1, supplied.functions.get(name)
         )
     for statement in program.parsed.statements:
         define_heads(statement, program.definitions, names)
@@ -59,8 +54,6 @@ def declare(names: Names, supplied: Supplied) -> None:
         if declaration.keyword == "derived":
             with names.gathering():
                 _declare_derived(names, declaration, types.derived(declaration))
-    defined = {name for name, _ in NAMED_FUNCTIONS} & {*program.definitions, *program.types}
-    names.own_terms = program.own_terms = own_terms(program.parsed.statements) | defined
     _declare_output(names, [d for d in declarations if d.keyword == "output"])
 
 

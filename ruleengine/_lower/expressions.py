@@ -1,12 +1,11 @@
 """Lowers arithmetic, lists and terms, and folds those that are constant."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from datetime import date
 
 from .._core.functions import Function
-from .._core.operations import NAMED_FUNCTIONS, apply
+from .._core.operations import NAMED_FUNCTIONS, apply, quoting_advice
 from .._core.program import (
-    CALL_OR_TERM,
     COMPOUND,
     CONS,
     LIST,
@@ -15,6 +14,7 @@ from .._core.program import (
     Expression,
     Var,
     is_pattern,
+    variables,
 )
 from .._diagnostics import did_you_mean, mistake
 from .._source import Span
@@ -31,7 +31,6 @@ from .._values import (
     kind_of,
     show,
 )
-from .own_terms import is_own_term
 
 AGGREGATES = ("count", "sum", "avg", "min", "max")
 OF_NAMES = ("min", "max", "lower", "concat")  # the functions that take and give names
@@ -40,19 +39,12 @@ FUNCTION_NAMES = tuple(dict.fromkeys(name for name, _ in _NAMED))
 
 
 class Scope:
-    """The variables of one clause, and where each first appears.
+    """The variables of one clause, and where each first appears."""
 
-    Outside arithmetic, a built-in function that is among `own_terms` builds a term.
-    """
-
-    def __init__(
-        self,
-        functions: Mapping[str, Function] | None = None,
-        own_terms: Collection[str] = FUNCTION_NAMES,
-    ) -> None:
-        self.own_terms = own_terms
+    def __init__(self, functions: Mapping[str, Function] | None = None) -> None:
         self.places: dict[str, Span] = {}
         self.functions = functions or {}
+        self.computed_by: dict[str, str] = {}  # the function around a variable, in an argument
 
     def fresh(self, span: Span) -> Var:
         # No written variable can hold a `#`.
@@ -70,17 +62,15 @@ class Scope:
                 self.places.setdefault(term.name, term.span)
                 return Var(term.name)
             case tree.Compound(args=()):
-                is_boolean = (
-                    term.span.text in ("true", "false") and term.span.source.has_typed_values
-                )
+                is_boolean = term.spelling in ("true", "false")
                 return boolean(term.name == "true") if is_boolean else term.name
             case tree.Compound() if term.name in self.functions:
                 _check_arity(term, [self.functions[term.name].arity])
                 return Call(PYTHON, (term.name, *map(self.expression, term.args)))
-            case tree.Compound() if (term.name, len(term.args)) in FUNCTIONS and _is_computed(term):
+            case tree.Compound() if (term.spelling, len(term.args)) in FUNCTIONS:
                 return self._call(term.name, term)
-            case tree.Compound() if self._may_compute(term):
-                return self._call_or_term(term)
+            case tree.Compound() if (term.spelling, len(term.args)) in NAMED_FUNCTIONS:
+                return self._named_call(term)
             case tree.Compound():
                 return _built(COMPOUND, (term.name, *map(self.expression, term.args)), term.span)
             case tree.Operation(operator="[]" | "[|]"):
@@ -93,15 +83,18 @@ class Scope:
         message = f"expected a name, a number, a list or arithmetic, found {term.span.quote}"
         raise mistake("wrong-type", term.span, message)
 
-    def _may_compute(self, term: tree.Compound) -> bool:
-        return _is_built_in(term) and not is_own_term(term.name, len(term.args), self.own_terms)
-
-    def _call_or_term(self, term: tree.Compound) -> Expression:
+    def _named_call(self, term: tree.Compound) -> Expression:
+        """Lower a function such as `floor` where a term could stand too."""
         args = tuple(map(self.expression, term.args))
-        takes = NAMED_FUNCTIONS[term.name, len(args)].takes
-        if any(not isinstance(arg, Var | Call) and kind_of(arg) not in takes for arg in args):
-            return _built(COMPOUND, (term.name, *args), term.span)
-        return Call(CALL_OR_TERM, (term.name, *args))
+        takes = NAMED_FUNCTIONS[term.spelling, len(args)].takes
+        for arg, written in zip(args, term.args, strict=True):
+            if isinstance(arg, Var | Call) and not is_pattern(arg):
+                continue
+            if ("term" if is_pattern(arg) else kind_of(arg)) not in takes:
+                cause = f"`{term.name}` is a function of a {takes[0]}, not of {written.span.quote}"
+                raise mistake("wrong-type", term.span, f"{cause}; {quoting_advice(term.name)}")
+        self.computed_by |= dict.fromkeys(variables(args), term.name)
+        return _applied(term.spelling, args, term.span)
 
     def computed(self, term: tree.Term) -> Expression:
         """Lower a place where a name with arguments is a function."""
@@ -111,15 +104,15 @@ class Scope:
         return self._call(term.name, term)
 
     def ordered(self, term: tree.Term) -> Expression:
-        """Lower a number, a date or a name. In language 1, only numbers had an order."""
-        if not term.span.source.has_typed_values:
-            value = self.number(term)
-            return Call("+", (value,)) if isinstance(value, Var | Call) else value
-        return self._flat(term)
+        """Lower a number, a date or a name."""
+        value = self.computed(term)
+        if isinstance(value, tuple | Term) or is_pattern(value):
+            raise mistake("wrong-type", term.span, f"expected a number, found {term.span.quote}")
+        return value
 
     def number(self, term: tree.Term) -> Expression:
         """Lower an operand of arithmetic, which may also be a date."""
-        value = self._flat(term)
+        value = self.ordered(term)
         if isinstance(value, str):
             variable = value[:1].upper() + value[1:]
             advice = f"; for a variable write `{variable}`" if variable.isidentifier() else ""
@@ -134,22 +127,20 @@ class Scope:
             raise mistake("wrong-type", term.span, message)
         return value
 
-    def _flat(self, term: tree.Term) -> Expression:
-        value = self.computed(term)
-        if isinstance(value, tuple | Term) or is_pattern(value):
-            raise mistake("wrong-type", term.span, f"expected a number, found {term.span.quote}")
-        return value
-
     def _call(self, function: str, term: tree.Term) -> Expression:
         args = tuple(map(self.ordered if function in OF_NAMES else self.number, term.args))
-        if any(isinstance(arg, Var | Call) for arg in args):
-            return Call(function, args)
-        try:
-            value = apply(function, *args)
-        except (OverflowError, WrongKindError) as error:
-            code, message = arithmetic_problem(error)
-            raise mistake(code, term.span, message) from None
-        return Call(function, args) if value is None else value  # grounding drops the instance
+        return _applied(function, args, term.span)
+
+
+def _applied(function: str, args: tuple[Expression, ...], span: Span) -> Expression:
+    if any(isinstance(arg, Var | Call) for arg in args):
+        return Call(function, args)
+    try:
+        value = apply(function, *args)
+    except (OverflowError, WrongKindError) as error:
+        code, message = arithmetic_problem(error)
+        raise mistake(code, span, message) from None
+    return Call(function, args) if value is None else value  # grounding drops the instance
 
 
 def constant(term: tree.Term) -> Value:
@@ -160,17 +151,6 @@ def constant(term: tree.Term) -> Value:
             "wrong-type", term.span, f"expected a constant, found {term.span.quote}{advice}"
         )
     return value
-
-
-def _is_computed(term: tree.Compound) -> bool:
-    """In rules generated from a `.pl` file, `max(1, 2)` is the term that ProbLog left alone."""
-    return term.name in FUNCTION_NAMES and not term.span.source.is_generated
-
-
-def _is_built_in(term: tree.Compound) -> bool:
-    """In quotes, the name of a function such as `round` is a term's."""
-    is_plain = term.name_span.text == term.name and term.span.source.has_typed_values
-    return is_plain and (term.name, len(term.args)) in NAMED_FUNCTIONS
 
 
 def _built(function: str, args: tuple[Expression, ...], span: Span) -> Expression:

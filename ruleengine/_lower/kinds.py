@@ -38,7 +38,7 @@ class Kind(NamedTuple):
 
     @property
     def has_cell_names(self) -> bool:
-        return bool(self.column and self.bits & NAME & _bits(self.column.kinds))
+        return bool(self.column and self.bits & NAME & bits_of(self.column.kinds))
 
 
 ANY, NOTHING = Kind(NUMBER | NAME | TERM | DATE), Kind(0)
@@ -46,7 +46,7 @@ Kinds = dict[core.Predicate, list[Kind]]
 Variables = dict[str, Kind]
 
 
-def _bits(kinds: Iterable[str]) -> int:
+def bits_of(kinds: Iterable[str]) -> int:
     return sum({_BITS[kind] for kind in kinds})
 
 
@@ -60,9 +60,6 @@ def kind_of_expression(expression: core.Expression, variables: Variables) -> Kin
         return ANY
     if core.is_pattern(expression):
         return Kind(TERM)
-    if function == core.CALL_OR_TERM:
-        computed = kind_of_expression(core.Call(str(args[0]), args[1:]), variables)
-        return computed.either(Kind(TERM))
     operands = [kind_of_expression(arg, variables) for arg in args]
     whole = reduce(Kind.either, operands)
     if function in ("min", "max"):
@@ -71,7 +68,7 @@ def kind_of_expression(expression: core.Expression, variables: Variables) -> Kin
     if function == "floor":
         bits = operands[0].bits & (NUMBER | DATE)
     elif built_in := BUILT_INS.get((function, len(args))):
-        bits = _BITS[built_in.gives]
+        bits = bits_of(built_in.gives)
     elif function == "missing":
         bits = NAME
     elif function in ("+", "-") and len(args) == 2:
@@ -149,19 +146,21 @@ def _of_heading(heading: Heading) -> Kind:
         return ANY
     own = frozenset([heading.type] if isinstance(heading.type, str) else map(kind_of, heading.type))
     return (
-        Kind(_bits(own), Column(heading, heading.type, own)) if len(own) == 1 else Kind(_bits(own))
+        Kind(bits_of(own), Column(heading, heading.type, own))
+        if len(own) == 1
+        else Kind(bits_of(own))
     )
 
 
 def _of_table(predicate: core.Predicate, facts: Facts) -> list[Kind]:
     if facts.columns:
         return [
-            Kind(_bits(column.kinds), column, frozenset([predicate.name]))
+            Kind(bits_of(column.kinds), column, frozenset([predicate.name]))
             for column in facts.columns
         ]
     columns = (list(map(itemgetter(n), facts.rows)) for n in range(predicate.arity))
     of_each_type = (dict(zip(map(type, own), own, strict=True)).values() for own in columns)
-    return [Kind(_bits(map(kind_of, values))) for values in of_each_type]
+    return [Kind(bits_of(map(kind_of, values))) for values in of_each_type]
 
 
 def infer(names: Names) -> Kinds:
@@ -171,7 +170,7 @@ def infer(names: Names) -> Kinds:
     for declared in program.inputs.values():
         own_kinds = kinds[declared.predicate] = [ANY] * declared.arity
         for position, members in declared_types(names, declared.predicate).items():
-            own_kinds[position] = Kind(_bits(map(kind_of, members or (0,))))
+            own_kinds[position] = Kind(bits_of(map(kind_of, members or (0,))))
         if declared.is_number:
             own_kinds[-1] = Kind(NUMBER)
     for name, predicate in program.facts.items():

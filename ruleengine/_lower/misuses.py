@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .._core import program as core
-from .._core.operations import BUILT_INS, ORDERINGS
+from .._core.operations import BUILT_INS, NAMED_FUNCTIONS, ORDERINGS, quoting_advice
 from .._diagnostics import Diagnostic, diagnose
-from .._source import Span
+from .._source import Check, Span
 from .._tables.columns import Column, typed_column
 from .._tables.files import TableError
 from .._tables.grid import Grid
@@ -23,6 +23,7 @@ from .kinds import (
     TERM,
     Kind,
     Variables,
+    bits_of,
     kind_of_expression,
     members_kind,
     shared_kinds,
@@ -37,11 +38,10 @@ _ONLY_OF_QUANTITIES = ("=:=", "=\\=")
 def type_errors(
     names: Names, rules: list[core.Rule], queries: Iterable[core.Query]
 ) -> Iterator[Diagnostic]:
-    """Rules that an earlier release stored were checked by that release."""
     yield from cell_errors(names.program, rules)
     for rule in with_asked_atoms(rules, queries):
         computes = rule.body or any(isinstance(arg, core.Call) for arg in rule.head.args)
-        if computes and rule.span.source.has_typed_values:
+        if computes and rule.span.source.is_held_to(Check.KINDS):
             yield from _Body(names.program, rule.span, rule.body, {}).errors(rule.head.args)
 
 
@@ -100,12 +100,11 @@ class _Body:
     def _calls(self, expressions: Iterable[core.Expression]) -> Iterator[Diagnostic]:
         for call in core.calls_in(expressions):
             function, args = call.function, call.args
-            if function == core.CALL_OR_TERM:
-                self._note_new_meaning()
-                yield from self._stays_a_term(call, is_number_wanted=False)
             built_in = BUILT_INS.get((function, len(args)))
             if function in ("min", "max"):
                 yield from self._ordered(*args)
+            elif misfits := list(self._misfits(call)):
+                yield from misfits
             elif built_in and "name" not in built_in.takes:
                 wanted = DATE if built_in.takes[0] == "date" else NUMBER
                 yield from (error for arg in args for error in self._quantity(arg, wanted))
@@ -113,25 +112,18 @@ class _Body:
                 wanted = DATE if any(self.kind(arg).bits == DATE for arg in args) else NUMBER
                 yield from (error for arg in args for error in self._quantity(arg, wanted))
 
-    def _stays_a_term(self, call: core.Call, is_number_wanted: bool) -> Iterator[Diagnostic]:
-        """Report a function that would build a term, since a column is not what it takes."""
-        function, *args = call.args
-        takes = BUILT_INS[str(function), len(args)].takes
-        for arg in args:
+    def _misfits(self, call: core.Call) -> Iterator[Diagnostic]:
+        """Report an argument that is never what a function such as `day` takes."""
+        function = NAMED_FUNCTIONS.get((call.function, len(call.args)))
+        for arg in call.args:
             kind = self.kind(arg)
-            if not (column := kind.column) or not column.kinds or column.kinds <= set(takes):
+            if not function or not kind.bits or kind.bits & bits_of(function.takes):
                 continue
-            # `day(3)` is a likely term, and so is `month(march)` beside a type of that name.
-            is_own = function in self.program.own_terms
-            if takes == ("date",) and (is_own or column.kinds == {"number"}):
-                if not is_number_wanted and column.resembles != "date":
-                    continue
-            elif is_number_wanted:
-                continue  # it is reported as any other use is
-            message = (
-                f"`{function}` needs a {takes[0]}, but {_holds(column, takes[0])}, or write "
-                f"`'{function}'(...)` for a term"
-            )
+            wanted = function.takes[0]
+            words = " or a ".join(word for bit, word in _WORDS.items() if kind.bits & bit)
+            found = _holds(kind.column, wanted) if kind.column else f"here it gets a {words}"
+            cause = f"`{call.function}` needs a {wanted}, but {found}"
+            message = f"{cause}; {quoting_advice(call.function)}"
             yield diagnose("wrong-type", self._place_of(arg), message)
 
     def _comparison(self, test: core.Comparison) -> Iterator[Diagnostic]:
@@ -145,10 +137,6 @@ class _Body:
                 yield from self._quantity(test.right, NUMBER)
             sides = [(side, self.kind(side)) for side in (test.left, test.right)]
             yield from self._clash(test.span or self.span, *sides)
-            for (side, _), (_, other) in (sides, sides[::-1]):
-                is_unsure = isinstance(side, core.Call) and side.function == core.CALL_OR_TERM
-                if isinstance(side, core.Call) and is_unsure and other.bits == NUMBER:
-                    yield from self._stays_a_term(side, is_number_wanted=True)
 
     def _quantity(self, operand: core.Expression, wanted: int) -> Iterator[Diagnostic]:
         """Report an operand that is needed as a number or a date, but may be a table's name."""
@@ -172,8 +160,6 @@ class _Body:
 
     def _ordered(self, left: core.Expression, right: core.Expression) -> Iterator[Diagnostic]:
         one, other = self.kind(left), self.kind(right)
-        if one.bits & other.bits & NAME:
-            self._note_new_meaning()
         if {one.bits, other.bits} == {NUMBER, DATE}:
             message = (
                 "this compares a date with a number; write a date as 2024-03-15, or use `year`"
@@ -192,10 +178,6 @@ class _Body:
                 yield diagnose("wrong-type", self._place_of(operand), message + advice)
             elif own.has_cell_names and own.column and own.column.resembles == "time":
                 yield diagnose("wrong-type", self._place_of(operand), _misordered(own.column))
-
-    def _note_new_meaning(self) -> None:
-        if self.span.source in self.program.parsed.imports:
-            self.program.needs_language_2 = True
 
     def _place_of(self, operand: core.Expression) -> Span:
         if isinstance(operand, core.Var):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from .._core.program import ArgumentType, Derived, Predicate
 from .._diagnostics import RulesError, did_you_mean, mistake
+from .._source import Check
 from .._syntax import tree
 from .._tables.columns import TYPES, Heading
 from .._tables.tables import header_key
@@ -31,7 +32,7 @@ class WrittenTypes:
             return tuple(Heading(position=position) for position in range(declaration.arity))
         headings = tuple(self._heading(table, n, ()) for n in range(len(declaration.axes)))
         named = {bool(each.header) for each in headings if header_key(each.header) != "line"}
-        if len(named) > 1 and declaration.span.source.has_typed_values:
+        if len(named) > 1 and declaration.span.source.is_held_to(Check.KINDS):
             advice = "or, if the file has none, write `_` for each"
             raise mistake("syntax", declaration.span, f"name every column by its header {advice}")
         return headings

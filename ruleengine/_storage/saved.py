@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._circuit import storage
-from .._core.program import Program
+from .._core.program import Program, Supplied
 from .._diagnostics import Error
 from .._ground.question import WHOLE, Goals, Question
 from .._inference.protocol import Compiled, Inference, WithCircuit, fingerprint
-from .._syntax.imports import Parsed, from_texts, to_texts
+from .._syntax.imports import Parsed
 from .._tables.store import Facts
 from .._values import from_json, sort_key, to_json
+from . import circuit_file, rules
+from .languages import upgraded_text
 
 _UNREADABLE = (
     *(ValueError, KeyError, TypeError, IndexError, AttributeError, ArithmeticError, EOFError),
@@ -28,8 +29,12 @@ class Saved(NamedTuple):
     path: Path
     parsed: Parsed
     settings: dict[str, Any]  # output, inference, and what else the caller stored
-    entries: list[storage.Entry]
+    entries: list[circuit_file.Entry]
     facts: dict[str, Facts]
+
+    def with_functions(self, functions: rules.Functions) -> tuple[Parsed, None, Supplied]:
+        """Return what the file's `KnowledgeBase` is made of."""
+        return self.parsed, None, Supplied(self.facts, rules.functions_for(self.parsed, functions))
 
     def compiled(self, goals: Goals, kind: type[Inference]) -> dict[Question, Compiled]:
         found = {}
@@ -88,9 +93,9 @@ def save(
         case |= {"keys": to_json(question.keys), "exactly": to_json(question.exactly)}
         case |= {"answers": to_json(answers)}
         case |= {"draw_lotteries": disjunctions, "on_demand": on_demand, "fingerprint": mark}
-        entries.append(storage.Entry(starts, circuit, logits, case))
-    contents = {"sources": to_texts(program.parsed), "settings": settings}
-    storage.write(
+        entries.append(circuit_file.Entry(starts, circuit, logits, case))
+    contents = {"sources": rules.to_texts(program.parsed), "settings": settings}
+    circuit_file.write(
         path,
         contents | {"facts": {n: f.to_json() for n, f in program.tables.items() if with_facts}},
         entries,
@@ -102,19 +107,29 @@ def read(path: Path, expected: Program | None = None) -> Saved:
     if not path.is_file():
         raise Error(f"{path}: no such file")
     with _reading(path):
-        contents, entries = storage.read(path)
+        contents, entries = circuit_file.read(path)
         sources = contents["sources"]
         facts = {name: Facts.from_json(each) for name, each in contents.get("facts", {}).items()}
-        if expected and (
-            [each.text for each in expected.parsed.imports] != [s["text"] for s in sources]
-            or (expected.needs_language_2 and "language" not in sources[0])
-            or (facts and _digests(facts) != _digests(expected.tables))
-        ):
+        if not expected:
+            return Saved(
+                path, rules.from_texts(sources), dict(contents["settings"]), entries, facts
+            )
+        differs, may_differ = _compared(sources, rules.to_texts(expected.parsed))
+        if differs or (facts and _digests(facts) != _digests(expected.tables)):
             name = expected.parsed.main.name
             cause = f"it was compiled from other rules or facts than {name} has now"
             raise Error(f"{path} is stale: {cause}; compile again")
-        parsed = expected.parsed if expected else from_texts(sources)
-        return Saved(path, parsed, dict(contents["settings"]), entries, facts)
+        entries = [] if may_differ else entries
+        return Saved(path, expected.parsed, dict(contents["settings"]), entries, facts)
+
+
+def _compared(stored: rules.Texts, expected: rules.Texts) -> tuple[bool, bool]:
+    """Return whether the rules surely differ, and whether they may."""
+    if [each["text"] for each in stored] != [each["text"] for each in expected]:
+        return True, True
+    if rules.languages(stored) == rules.languages(expected):
+        return False, False
+    return max(rules.changes(stored), rules.changes(expected))
 
 
 def _digests(tables: dict[str, Facts]) -> dict[str, str]:
@@ -131,13 +146,13 @@ def file_name(question: Question, inference: str) -> str:
     if question.keys or question.exactly is not None:
         wanted = None if question.exactly is None else sorted(question.exactly, key=sort_key)
         identity += repr((question.keys, wanted))
-    # An earlier release's circuit differs if it read the text, or scored a `;`, in another way.
-    if goals.program.needs_language_2:
+    # A circuit of 0.2 differs if it read a date, or scored a `;`, in another way.
+    if any(upgraded_text(text, 1) != text for text in texts):
         identity += "language 2"
     if inference == "fuzzy" and any(rule.has_alternatives for rule in goals.program.rules):
         identity += "factored"
     identity += "".join(_digests(goals.program.tables).values())
-    return f"{storage.digest(identity.encode())[:32]}.circuits"
+    return f"{circuit_file.digest(identity.encode())[:32]}.circuits"
 
 
 @contextmanager

@@ -40,7 +40,7 @@ def run_of_facts(source: Source, start: int) -> tuple[tree.Facts | None, int]:
         end = fact.end()
     if len(found) < LEAST_RUN:
         return None, end
-    booleans = {"true": boolean(True), "false": boolean(False)} if source.has_typed_values else {}
+    booleans = {} if source.is_generated else {"true": boolean(True), "false": boolean(False)}
     value, arguments = _Values(booleans).__getitem__, _ARGUMENTS.findall
     try:
         items = [

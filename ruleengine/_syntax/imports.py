@@ -6,14 +6,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from .._diagnostics import Diagnostic, Error, RulesError, diagnose, did_you_mean, mistake
 from .._limits import MAX_FILE_BYTES
 from .._source import Source, Span
 from . import tree
 from .parser import parse
-from .stored import stored_source
 
 
 @dataclass
@@ -26,6 +24,8 @@ class Parsed:
     statements: list[tree.Statement] = field(default_factory=list)
     errors: list[Diagnostic] = field(default_factory=list)
     has_all_imports: bool = True
+    # Gives a query the meaning that its names have in these rules.
+    as_asked: Callable[[tree.Clause], tree.Clause] = lambda query: query
 
 
 @cache
@@ -145,27 +145,3 @@ def locate(statement: tree.Import) -> tuple[Path, str]:
     if os.path.isfile(folder / f"{target}.rules"):
         advice = f"; did you mean `{target}.rules`?"
     raise Error(f"cannot find {statement.target_span.quote}{advice}")
-
-
-def to_texts(parsed: Parsed) -> list[dict[str, Any]]:
-    """Return the sources as plain data, which `from_texts` reads without touching a file."""
-    return [
-        {
-            "name": source.name,
-            "text": source.text,
-            "language": source.language,
-            "imports": {target: found.name for target, found in imported.items()},
-            "head_labels": dict(source.head_labels),
-            "is_generated": source.is_generated,
-        }
-        for source, imported in parsed.imports.items()
-    ]
-
-
-def from_texts(texts: list[dict[str, Any]]) -> Parsed:
-    sources = {item["name"]: stored_source(item) for item in texts}
-    imports = {item["name"]: item["imports"] for item in texts}
-    return parse_with_imports(
-        sources[texts[0]["name"]],
-        lambda statement: sources[imports[statement.span.source.name][statement.target]],
-    )

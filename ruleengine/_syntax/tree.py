@@ -1,12 +1,14 @@
 """The syntax tree: statements made of terms, each with its place in the source."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import NamedTuple
 
 from .._source import Span
 from .._values import Number, Row
+
+QUOTED = "''"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,12 +29,21 @@ class Variable:
 
 @dataclass(frozen=True, slots=True)
 class Compound:
-    """A name with any arguments: an atom, a constant or a function call."""
+    """A name with any arguments: an atom, a constant or a function call.
+
+    `read_as` stands in for the name's spelling, where that decides between a function and a term.
+    """
 
     span: Span
     name: str
     args: tuple["Term", ...]
     name_span: Span
+    read_as: str = ""
+
+    @property
+    def spelling(self) -> str:
+        """In quotes, no name is a function's or a Boolean. Nor is one from a `.pl` file."""
+        return QUOTED if self.span.source.is_generated else self.read_as or self.name_span.text
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,6 +229,14 @@ def terms_of(statement: Statement) -> list[Term]:
         case Test(items=items):
             return [term for item in items for term in terms_of(item)]
     return []
+
+
+def as_data(term: Term) -> Term:
+    """Read a value as it is printed, where `floor(3)` is a term."""
+    if isinstance(term, Numeral | Variable) or not term.args:
+        return term
+    term = replace(term, args=tuple(map(as_data, term.args)))
+    return replace(term, read_as=QUOTED) if isinstance(term, Compound) else term
 
 
 def walk(terms: list[Term]) -> Iterator[Term]:

@@ -33,25 +33,6 @@ def values(kb):
 
 
 @pytest.mark.parametrize(
-    ("rules", "expected"),
-    [
-        ("type month = 1..12. p(M) :- M in month, 1 is count(D : d(D), month(D) = M).", ["3"]),
-        ("year(2024). p(Y) :- d(D), year(Y), year(D) \\= Y.", []),
-        ("holiday(day(25)). p(day(D)) :- d(D).", ["15"]),
-        ("in_march(D) :- month(D) = 3. p(month(D)) :- d(D), in_march(D).", ["3"]),
-        ("p(round(V, 2)) :- V = 2.567. p(round(1234, -2)).", ["257/100", "1200"]),
-        ("at(round(1)). p(round(V, 1)) :- V = 2.25.", ["23/10"]),
-        ("type floor = 1..2. p(floor(N)) :- N in floor.", ["floor(1)", "floor(2)"]),
-        ("type day = {day(1), day(2)}. p(X) :- X in day.", ["day(1)", "day(2)"]),
-        ("game(round(1, 2)). p(round(A, 2)) :- A = 1, game(round(A, 2)).", ["round(1,2)"]),
-        ("on(day(D)) :- d(D). p(D) :- on(day(D)).", ["2024-03-15"]),
-    ],
-)
-def test_a_function_computes_unless_the_program_shows_it_to_be_a_term(rules, expected):
-    assert found(loads(f"d(2024-03-15). {rules}")) == expected
-
-
-@pytest.mark.parametrize(
     ("rules", "cells", "words"),
     [
         ("p(round(V)) :- a(_, V).", "2024-03-15", "`round` needs a number.*holds dates"),
@@ -77,7 +58,7 @@ def test_a_column_that_cannot_fit_its_use_is_an_error(load, rules, cells, words)
 
 
 def test_a_column_may_fill_a_term_and_padded_times_have_an_order(load):
-    assert found(load(A + "p(day(V)) :- a(_, V).", a="k,v / x,3")) == ["day(3)"]
+    assert found(load(A + "p('day'(V)) :- a(_, V).", a="k,v / x,3")) == ["day(3)"]
     assert found(load(A + "p('lower'(V)) :- a(_, V).", a="k,v / x,3")) == ["lower(3)"]
     assert found(load(A + "p(K) :- a(K, V), V < '10:00'.", a="k,v / x,09:30 / y,10:15")) == ["x"]
 

@@ -100,13 +100,9 @@ def test_a_value_of_the_wrong_kind_is_an_error(rules, words):
 @pytest.mark.parametrize(
     ("rules", "values"),
     [
-        ("p(day(monday)). p(floor(3)).", ["day(monday)", "floor(3)"]),
-        ("at(floor(3)). p(N) :- at(floor(N)).", ["3"]),
-        ("at(floor(N)) :- N in 1..2. p(N) :- at(floor(N)).", ["1", "2"]),
-        ("p(day(N)) :- N in 1..2.", ["day(1)", "day(2)"]),
+        ("at('floor'(3)). p(N) :- at('floor'(N)).", ["3"]),
         ("p('round'(N)) :- N in 1..1.", ["round(1)"]),
-        ("at(round(1)). p(X) :- X is round(2.5).", ["3"]),
-        ("s(a, 0). s(concat(A, A), 1) :- s(A, 0). p(X) :- s(X, 1).", ["concat(a,a)"]),
+        ("p('max'(1, 2)). p(floor(1, 2)).", ["floor(1,2)", "max(1,2)"]),
         ("missing(a). contains(a, b). p(X) :- missing(X), contains(X, _).", ["a"]),
         ("type date = {today}. year(1). p(X) :- X in date, year(1).", ["today"]),
     ],

@@ -1,0 +1,70 @@
+"""The state of a pickled `KnowledgeBase` or `Reasoner`, which a checkpoint holds too."""
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from .._core.program import Program, Supplied
+from .._diagnostics import Error
+from .._problog.reader import ProbLogFile
+from .._source import Source
+from .._syntax.imports import Parsed, parse_with_imports
+from .._tables.store import Facts
+from . import rules
+
+State = dict[str, Any]
+_VERSION = 4
+
+
+def state_of(program: Program, problog: ProbLogFile | None) -> State:
+    if problog:
+        file, allow_python = problog
+        return {"version": _VERSION, "problog": (file.name, file.text, file.path, allow_python)}
+    functions = program.functions.items()
+    return {
+        "version": _VERSION,
+        "sources": rules.to_texts(program.parsed),
+        "facts": {name: facts.to_json() for name, facts in program.tables.items()},
+        "functions": {name: rules.as_given(each.code) for name, each in functions if each.code},
+    }
+
+
+def parts_of(state: State) -> tuple[Parsed, ProbLogFile | None, Supplied]:
+    """Return what a `KnowledgeBase` is made of."""
+    if state["version"] > _VERSION:
+        raise Error(f"this pickle has format version {state['version']}; upgrade ruleengine")
+    if "problog" in state:
+        *source, allow_python = state["problog"]
+        file = ProbLogFile(Source(*source), allow_python)
+        return parse_with_imports(file.declarations()), file, Supplied()
+    parsed = rules.from_texts(state["sources"])
+    facts = {name: Facts.from_json(each) for name, each in state.get("facts", {}).items()}
+    return parsed, None, Supplied(facts, rules.functions_for(parsed, state.get("functions", {})))
+
+
+def reasoner_parts(state: State) -> tuple[State, list[Any]]:
+    """Return a `Reasoner`'s attributes and its weights. 0.1 had no sampling and no tables."""
+    learnt = state["_modules"]["_weights"]
+    return {"_draws": 1024} | state, [*learnt.logits, *getattr(learnt, "tables", ())]
+
+
+def alias_pickled_names(restore: Callable[[State], object]) -> None:
+    """Let 0.1's pickles find the private names that they rebuild a `KnowledgeBase` with.
+
+    They also name `ruleengine._source.Source` and `ruleengine.neural._weights.Weights`, which need
+    an alias here if they ever move.
+    """
+    names: dict[str, dict[str, Any]] = {
+        "ruleengine._model": {},
+        "ruleengine._model.knowledge": {
+            "_from_texts": lambda texts: restore({"version": 1, "sources": texts})
+        },
+        "ruleengine._interop.problog_reader": {
+            "ProbLogBase": lambda s, allow: restore(
+                {"version": 1, "problog": (s.name, s.text, s.path, allow)}
+            )
+        },
+    }
+    for path, members in names.items():
+        vars(sys.modules.setdefault(path, ModuleType(path))).update(members)
