@@ -56,10 +56,10 @@ def is_constant(expression: core.Expression) -> TypeGuard[Value]:
     return not isinstance(expression, core.Var | core.Call | None)
 
 
-def conditions_of(
-    program: core.Program, body: core.Body, span: Span, outer: Conditions | None = None
+def _conditions(
+    program: core.Program, body: core.Body, span: Span, outer: dict[str, list[Use]]
 ) -> Conditions:
-    found = Conditions(body, {name: [*own] for name, own in outer.uses.items()} if outer else {})
+    found = Conditions(body, {name: [*own] for name, own in outer.items()})
     for literal in body:
         if isinstance(literal, core.Atom):
             for position, arg in enumerate(literal.args):
@@ -111,16 +111,22 @@ def _note_equality(found: Conditions, test: core.Comparison, span: Span) -> None
         found.uses |= dict.fromkeys(names, shared)
 
 
-def all_conditions(program: core.Program, rule: core.Rule) -> Iterator[Conditions]:
-    """Yield those of the body, and then of each branch inside it."""
-    pending = [conditions_of(program, rule.body, rule.span)]
-    for outer in pending:
-        yield outer
-        for literal in outer.body:
-            if isinstance(literal, core.Negation | core.Aggregate):
-                shared = {name: outer.uses[name] for name in literal.shared if name in outer.uses}
-                around = Conditions((), shared)
-                pending += [conditions_of(program, b, rule.span, around) for b in literal.branches]
+def all_conditions(program: core.Program, rule: core.Rule) -> list[Conditions]:
+    """Return those of the body, and then of each branch inside it."""
+    known = _known_conditions(program)
+    if rule not in known:
+        found = known[rule] = [_conditions(program, rule.body, rule.span, {})]
+        for outer in found:
+            for literal in outer.body:
+                if isinstance(literal, core.Negation | core.Aggregate):
+                    shared = {n: outer.uses[n] for n in literal.shared if n in outer.uses}
+                    found += [_conditions(program, b, rule.span, shared) for b in literal.branches]
+    return known[rule]
+
+
+@once_per_program
+def _known_conditions(program: core.Program) -> dict[core.Rule, list[Conditions]]:
+    return {}
 
 
 class Origins:
@@ -180,7 +186,7 @@ class Origins:
 
     def _flows(self, rule: core.Rule) -> Iterator[tuple[Place, list[Place]]]:
         """Yield each place in the head, with places of which each one bounds its values."""
-        conditions = conditions_of(self.program, rule.body, rule.span)
+        conditions = all_conditions(self.program, rule)[0]
         for position, arg in enumerate(rule.head.args):
             place = Place(rule.head.predicate, position)
             if place in self.types:

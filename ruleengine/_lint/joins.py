@@ -140,8 +140,8 @@ def swapped_arguments(subject: Subject) -> Iterator[Diagnostic]:
         for atom in conditions.atoms:
             if atom.predicate == rule.head.predicate:
                 continue
-            for (_, one, first), (_, other, second) in combinations(_variables_in([atom]), 2):
-                uses = conditions.uses
+            uses, standing = conditions.uses, list(_variables_in([atom]))
+            for (_, one, first), (_, other, second) in combinations(standing, 2):
                 if _are_swapped(evidence, (first, uses[first], one), (second, uses[second], other)):
                     names = " and ".join(
                         f"`{n}`" if "#" not in n else "`_`" for n in (first, second)
@@ -158,11 +158,11 @@ Standing = tuple[str, list[Use], Place]  # a variable, all its uses, and the one
 
 def _are_swapped(evidence: _Evidence, *pair: Standing) -> bool:
     (_, _, one), (_, _, other) = pair
+    if len(pair[0][1]) == len(pair[1][1]) == 1:
+        return False
     if any(sum(use.place.predicate == one.predicate for use in uses) > 1 for _, uses, _ in pair):
         return False  # as in `likes(A, B), likes(B, A)`
     elsewhere = [[use for use in uses if use.place != place] for _, uses, place in pair]
-    if not any(elsewhere):
-        return False
     by_name, by_values = [], []
     for (name, _, place), uses, instead in zip(pair, elsewhere, (other, one), strict=True):
         by_name.append(_word(name) in evidence.words(instead) - evidence.words(place))

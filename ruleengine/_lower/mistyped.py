@@ -15,7 +15,7 @@ from .._analysis.argument_types import (
     places_of,
     tables_used_as_types,
 )
-from .._analysis.origins import Conditions, Use, all_conditions, is_constant, origins
+from .._analysis.origins import Conditions, Origins, Use, all_conditions, is_constant, origins
 from .._core import program as core
 from .._diagnostics import Diagnostic, diagnose, did_you_mean
 from .._source import Span
@@ -106,19 +106,20 @@ def _constants(
         tests.append((value, span, [use.place for use in uses]))
     sources = origins(program)
     for value, span, places in tests:
-        if any(value in sources.constants.get(place, ()) for place in places):
+        reached = [o for own in map(sources.of, places) if sources.are_closed(own) for o in own]
+        if not reached or any(_gives(sources, origin, value) for origin in reached):
             continue
-        closed = [own for own in map(sources.of, places) if sources.are_closed(own)]
-        reached = sorted(set().union(*closed))
-        declared = [place for place in reached if place in sources.types]
-        if (
-            # Rules that compute with a network's classes are often written for any range of them.
-            any(isinstance(value, str) or _is_of_data(program, place) for place in declared)
-            and not any(admits(sources.types[place], value) for place in declared)
-            and not any(value in sources.constants.get(place, ()) for place in reached)
-        ):
-            others = [own for place in reached for own in sources.constants.get(place, ())]
+        declared = sorted({place for place in reached if place in sources.types})
+        # Rules that compute with a network's classes are often written for any range of them.
+        if any(isinstance(value, str) or _is_of_data(program, place) for place in declared):
+            others = [own for place in sorted(reached) for own in sources.constants.get(place, ())]
             yield _outside(program, value, span, declared, others)
+
+
+def _gives(sources: Origins, origin: Place, value: Value) -> bool:
+    if origin in sources.types:
+        return admits(sources.types[origin], value)
+    return value in sources.constants[origin]
 
 
 def _misspelt_in_heads(program: core.Program, meetings: Meetings) -> Iterator[Diagnostic]:

@@ -15,6 +15,7 @@ from . import tree
 from .tree import Compound, Declaration, Operation, Term, Variable
 
 _UNESCAPED = {escape: character for character, escape in ESCAPES.items()} | {"''": "'"}
+_WORD = re.compile(r"\w+")
 # As in `rules.lark`.
 DATE = (
     r"(?:[0-9]{4}-[0-9]{2}-[0-9]{2}|(?:19|20)[0-9]{2}-[0-9]{1,2}-[0-9]{1,2})"
@@ -94,6 +95,19 @@ class Builder(Transformer[Token, tree.Statement]):
 
     def compound(self, name: Term, args: tuple[Term, ...], close: Token) -> Term:
         return Compound(name.span.through(self._span(close)), _named(name).name, args, name.span)
+
+    def plain_atom(self, token: Token) -> Term:
+        whole = self._span(token)
+        source, terms = whole.source, list[Term]()
+        for found in _WORD.finditer(source.text, whole.start, whole.end):
+            span, text = Span(source, *found.span()), found[0]
+            if text.isdigit():
+                terms.append(tree.Numeral(span, int(text)))
+            else:
+                terms.append(
+                    Variable(span, text) if is_variable(text) else Compound(span, text, (), span)
+                )
+        return Compound(whole, terms[0].span.text, tuple(terms[1:]), terms[0].span)
 
     def aggregation(self, name: Term, args: tuple[Term, ...], body: Term, close: Token) -> Term:
         span = name.span.through(self._span(close))

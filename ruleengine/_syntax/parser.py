@@ -24,6 +24,7 @@ _LANDMARK = re.compile(
     rf"""{COMMENT}|/\*[\s\S]*|'(?:[^'\\\n]|\\.)*'|"[^"\n]*"|\.\.+|(?<=[0-9])\.[0-9]|[.{{}}]"""
 )
 _FOREIGN_COMMENT = re.compile(r"(#|//)[^\n]*")
+_ATOM_PART = re.compile(r"(?P<WORD>\w+)|(?P<LPAR>\()|(?P<COMMA>,)|(?P<CLOSE>\))")
 _builder_lock = threading.Lock()
 
 
@@ -118,11 +119,15 @@ def tokens(statement: Span) -> list[tuple[str, Span]]:
     with _builder_lock:
         builder.statement = statement
         found = list(parser.parse_interactive(statement.text).iter_parse())
-    source, base = statement.source, statement.start
-    return [
-        (token.type, Span(source, base + (token.start_pos or 0), base + (token.end_pos or 0)))
-        for token in found
-    ]
+    source, own = statement.source, list[tuple[str, Span]]()
+    for token in found:
+        start = statement.start + (token.start_pos or 0)
+        if token.type == "PLAIN_ATOM":
+            parts = _ATOM_PART.finditer(source.text, start, start + len(token))
+            own += [(str(part.lastgroup), Span(source, *part.span())) for part in parts]
+        else:
+            own.append((token.type, Span(source, start, start + len(token))))
+    return own
 
 
 def _skip_blank(text: str, position: int) -> int:
@@ -188,7 +193,7 @@ def _expected_after(read: Span) -> tuple[set[str], int]:
         except (UnexpectedInput, RulesError):
             return set(), len(read.text)
         expected = set()
-        for name in [name for name in state.choices() if name.isupper()]:
+        for name in [name for name in state.choices() if name.isupper() and name != "PLAIN_ATOM"]:
             try:
                 state.copy(deepcopy_values=False).feed_token(Token(name, "0", 0))
             except UnexpectedInput:

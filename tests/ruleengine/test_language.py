@@ -205,3 +205,9 @@ def test_wide_choices_and_long_recursive_bodies_are_planned_within_the_limits():
     body = ", ".join(f"p(X{n}, X{n + 1})" for n in range(200))
     kb = ruleengine.loads(f"p(N, N + 1) :- N in 0..200. p(X0, X200) :- {body}.")
     assert len(kb.query("p(_, _)", limits=ruleengine.Limits(seconds=10))) == 203
+
+
+def test_an_atom_that_is_one_token_reads_as_the_same_atom_with_spaces():
+    text = "p(a,007, true).\nq(X, _Y) :- p(X, _Y, _), not(p(b, 7, false)).\nquery(q(A, B))."
+    spaced = text.replace("(", "( ")
+    assert ruleengine.loads(text).query() == ruleengine.loads(spaced).query() == {"q(a,7)": 1.0}
