@@ -18,7 +18,7 @@ from .._analysis.argument_types import (
 from .._analysis.origins import Conditions, Origins, Use, all_conditions, is_constant, origins
 from .._core import program as core
 from .._diagnostics import Diagnostic, diagnose, did_you_mean
-from .._source import Span
+from .._source import Check, Span
 from .._values import Value, show, show_decimal, show_some
 from .gaps import bundled_sources
 from .kinds import ANY, DATE, NAME, NUMBER, kind_of_expression, variable_kinds
@@ -34,10 +34,10 @@ def declared_type_errors(program: core.Program, rules: list[core.Rule]) -> Itera
     meetings: Meetings = set()
     library = bundled_sources(program)  # written for any types that their users declare
     for rule in with_asked_atoms(rules, program.queries) if argument_types(program) else ():
-        if rule.span.source.has_typed_values and rule.span.source not in library:
+        if rule.span.source.is_held_to(Check.DECLARED_TYPES) and rule.span.source not in library:
             yield from list(_of_rule(program, rule, meetings)) or _kinds(program, rule)
     yield from _misspelt_in_heads(program, meetings) if meetings else ()
-    for test in program.tests if program.parsed.main.has_typed_values else ():
+    for test in program.tests if program.parsed.main.is_held_to(Check.DECLARED_TYPES) else ():
         yield from _of_test(program, test)
 
 
@@ -212,12 +212,17 @@ def _variables(
         match test:
             case core.Comparison("\\=" | "\\==", core.Var(left), core.Var(right)):
                 for one, other in product(uses.get(left, [])[:1], uses.get(right, [])[:1]):
-                    if _are_apart(program, one, other):
+                    if _are_apart(program, one, other) and not _is_of_numbers(program, one):
                         message = (
                             f"`{left}` is {_of_type(program, one)} and `{right}` is "
                             f"{_of_type(program, other)}, so they always differ"
                         )
                         yield diagnose("wrong-type", test.span or rule.span, message)
+
+
+def _is_of_numbers(program: core.Program, use: Use) -> bool:
+    declared = origins(program).type_at(use.place)
+    return declared is not None and not declared.tables and _bits(program, declared) == NUMBER
 
 
 def _of_type(program: core.Program, use: Use) -> str:
@@ -233,7 +238,10 @@ def _are_apart(program: core.Program, one: Use, other: Use) -> bool:
         return False
     tables = {*first.tables, *second.tables}
     if not tables:
-        return True
+        # General rules, such as those for paths, may be given two sets that never meet.
+        reached = sources.of(one.place) | sources.of(other.place)
+        is_direct = one.place in sources.types and other.place in sources.types
+        return is_direct or any(place.predicate in program.derived for place in reached)
     # A table that nothing names as a type may well be a list of another table's keys.
     if not tables <= tables_used_as_types(program):
         return False

@@ -107,6 +107,8 @@ def test_a_value_of_another_type_is_an_error(text):
         USERS + "derived n(any) -> number | {none}. n(a, none). n(b, 2). ok :- n(_, none).",
         "relations kin = {child, parent}. neural hop -> {child}. kin(a, b, R) :- hop(R).",
         USERS + "fee(active, 1). fee(guest, 2). ok(F) :- same(_, S), fee(S, F).",
+        "neural e({a}, {b}). p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), e(Y, Z).",
+        "neural d -> 0..2. neural e -> 5..6. ok :- d(D), e(E), D \\= E.",
         "neural d -> 0..2. ok :- d(D), D \\= 5.",
         CARS + "facts stolen(key id). ok(P) :- owns(P, C), \\+ stolen(C).",
         CARS + "facts racer(key id: car). derived f(racer). f(C) :- owns(_, C), racer(C).",
