@@ -13,6 +13,9 @@ from .store import Facts
 from .vectors import FEW_ROWS
 
 
+_NONE = ()
+
+
 class _Change(NamedTuple):
     facts: Facts
     added: list[Row]
@@ -27,7 +30,9 @@ def changed_tables(
 ) -> dict[str, Facts]:
     """Return those of the tables that gain or lose rows. Their keys and references still hold."""
     changes = {
-        name: _changed(facts, name, len(headings[name]), add.get(name), remove.get(name))
+        name: _changed(
+            facts, name, len(headings[name]), add.get(name, _NONE), remove.get(name, _NONE)
+        )
         for name, facts in tables.items()
         if name in add or name in remove
     }
@@ -53,13 +58,13 @@ def _changed(facts: Facts, name: str, arity: int, add: object, remove: object) -
     new, positions, removed = facts.copy(), range(arity), []
     headings = [column.for_more_rows for column in facts.columns]
     headings = headings or [Heading(position=position) for position in positions]
-    if remove is not None:
+    if remove is not _NONE:
         unwanted = read(remove, name, f"<removed {name}>", headings, 1)
         stated = list(unwanted.found)
         for row in zip(*map(unwanted.values, positions), strict=True):
             removed.append(_row_like(new, name, row, stated))
             new.remove(removed[-1])
-    added = read(() if add is None else add, name, f"<added {name}>", headings, facts.added + 1)
+    added = read(add, name, f"<added {name}>", headings, facts.added + 1)
     count = len(added.lines)
     added = added._replace(lines=range(facts.last_line + 1, facts.last_line + count + 1))
     places = [f"<added {name}>:{n}" for n in range(facts.added + 1, facts.added + count + 1)]

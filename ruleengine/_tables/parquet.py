@@ -55,28 +55,41 @@ class ParquetGrid(FrameGrid):
         ], lambda: level["start"] + level["step"] * np.arange(self.metadata.num_rows)
 
     def _stored(self, name: str) -> Any:
-        leaves = [
-            number
-            for number, leaf in enumerate(self.metadata.schema)
-            if leaf.path == name or leaf.path.startswith(f"{name}.")
-        ]
-        for group in map(self.metadata.row_group, range(self.metadata.num_row_groups)):
-            for chunk, leaf in ((group.column(n), self.metadata.schema.column(n)) for n in leaves):
-                in_lists = 8 * (chunk.num_values - group.num_rows)
-                self._count(chunk.total_uncompressed_size + in_lists + leaf.length * group.num_rows)
-        is_nested = self.arrow.types.is_nested(self.schema.field(name).type)
-        # As a dictionary, a long text that many rows repeat is measured before it is copied.
-        with self._opened(read_dictionary=[] if is_nested else [name]) as file:
+        with self._opened(read_dictionary=self._measured(name)) as file:
             column = file.read([name]).column(0)
-        if self.arrow.types.is_dictionary(column.type):
-            return self._categories(column.unify_dictionaries().combine_chunks())
+        inner = column
+        while hasattr(inner.type, "value_field"):  # a list
+            inner = inner.combine_chunks().flatten() if inner is column else inner.flatten()
+        if self.arrow.types.is_dictionary(inner.type):
+            texts = self._texts(inner.combine_chunks() if inner is column else inner)
+            return texts if inner is column else column
         own_type = (self.schema.field(name).metadata or {}).get(b"ARROW:extension:name", b"")
         if getattr(column.type, "extension_name", own_type.decode()).startswith("pandas."):
             frame = library("pandas", self.path).read_parquet(self.path, columns=[name])
             return frame[name] if name in frame else frame.index.get_level_values(name).to_series()
         return column
 
-    def _categories(self, column: Any) -> RawColumn:
+    def _measured(self, name: str) -> list[str]:
+        """Count what a column unpacks to, and return its parts that can be read as dictionaries.
+
+        A long text that many rows repeat can then be measured without being copied.
+        """
+        paths: dict[str, bool] = {}
+        for group in map(self.metadata.row_group, range(self.metadata.num_row_groups)):
+            for number, leaf in enumerate(self.metadata.schema):
+                if leaf.path == name or (
+                    leaf.path.startswith(f"{name}.") and leaf.name != leaf.path
+                ):
+                    chunk = group.column(number)
+                    in_lists = 8 * (chunk.num_values - group.num_rows)
+                    self._count(
+                        chunk.total_uncompressed_size + in_lists + leaf.length * chunk.num_values
+                    )
+                    is_delta = any(each.startswith("DELTA") for each in chunk.encodings)
+                    paths[leaf.path] = paths.get(leaf.path, True) and not is_delta
+        return [path for path, is_possible in paths.items() if is_possible]
+
+    def _texts(self, column: Any) -> RawColumn:
         values = column.dictionary.to_numpy(zero_copy_only=False)
         codes = column.indices.drop_null().to_numpy()
         if values.dtype.kind == "O":

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -114,10 +115,8 @@ def _grid(sheet: Any, name: str, merges: list[Merge]) -> Grid:
         cause = f"{name} spans more than {_MOST_CELLS:,} cells"
         raise TableError(f"{cause}; clear those that lie far from the table", "too-large")
     grid = Grid(name)
-    rows = [
-        [as_text(cell_of(_as_shown(item)), grid.native) for item in row] if set(row) != {""} else []
-        for row in sheet.to_python()
-    ]
+    spelt = lru_cache(None, typed=True)(lambda item: as_text(cell_of(_as_shown(item)), grid.native))
+    rows = [list(map(spelt, row)) if row.count("") < len(row) else [] for row in sheet.to_python()]
     _fill_merged(rows, merges, *sheet.start)
     grid.rows = [*[()] * sheet.start[0], *rows]
     return grid

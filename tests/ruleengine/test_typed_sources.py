@@ -139,6 +139,14 @@ def test_a_parquet_column_that_swells_is_read_only_if_it_is_declared(tmp_path, u
         rows(path, "(long, v)")
 
 
+@pytest.mark.parametrize("encoding", ["PLAIN", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_text_in_every_encoding_and_in_several_groups(tmp_path, encoding):
+    table = pa.table({"k": ["a", None, "b"], "v": [["x"], ["y", "x"], None]})
+    options = {"use_dictionary": False, "column_encoding": encoding, "row_group_size": 2}
+    pq.write_table(table, path := tmp_path / "t.parquet", **options)
+    assert rows(path) == [("a", ("x",)), (None, ("y", "x")), ("b", None)]
+
+
 def cursor(query, factory=None):
     connection = sqlite3.connect(":memory:")
     connection.row_factory = factory
