@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._core.program import Program, Test
 from .._diagnostics import mistake
-from .._source import Span
+from .._source import Check, Span
 from .._syntax import tree
 from .._tables import keys
 from .._tables.files import TableError
@@ -88,7 +88,9 @@ def check_rows(names: Names) -> None:
             with names.gathering(), _reported_at(summed.span):
                 facts = program.tables[summed.table]
                 keys.refuse_merged_rows(summed, facts, program.headings[summed.table])
-    for test in program.tests:
+    for test in (
+        each for each in program.tests if each.span.source.is_held_to(Check.DECLARED_TYPES)
+    ):
         with names.gathering(), _reported_at(test.span):
             _check_test(program, test)
 

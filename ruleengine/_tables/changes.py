@@ -12,7 +12,6 @@ from .reading import Read, read
 from .store import Facts
 from .vectors import FEW_ROWS
 
-
 _NONE = ()
 
 

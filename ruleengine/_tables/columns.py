@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, repeat
+from typing import Any
 
 import numpy as np
 
@@ -41,8 +42,14 @@ def typed_vector(
     column, values = _described(grid, heading, cells, lambda n: lines[int(np.argmax(codes == n))])
     if column.type == "name" and values == cells:
         return column, Coded(codes, values)  # type: ignore[arg-type]
-    merged, found = interned([None, *values])
+    merged, _ = interned([None, *(_ratios(values) if column.type == "number" else values)])
+    found = list(dict(zip(merged.tolist(), [None, *values], strict=True)).values())
     return column, _with_gaps(grid, heading, Coded(merged[1:][codes] - 1, found[1:]), lines)  # type: ignore[arg-type]
+
+
+def _ratios(numbers: Sequence[Any]) -> list[tuple[int, int] | None]:
+    """These are much quicker to hash than fractions are."""
+    return [None if number is None else number.as_integer_ratio() for number in numbers]
 
 
 def _machine_numbers(
@@ -146,8 +153,8 @@ def _as_typed(heading: Heading, cells: Sequence[Cell]) -> tuple[Column, Values] 
 
 def _twins(cells: Sequence[str], values: Values) -> tuple[str, str] | None:
     """Return two cells that are one number, but have other digits."""
-    first: dict[Value, str] = {}
-    for cell, value in zip(cells, values, strict=True):
+    first: dict[tuple[int, int], str] = {}
+    for cell, value in zip(cells, _ratios(values), strict=True):
         other = cell if value is None else first.setdefault(value, cell)
         if other != cell and len({re.sub(r"\D", "", c).lstrip("0") for c in (cell, other)}) > 1:
             return other, cell

@@ -21,8 +21,6 @@ from .grid import Grid
 from .headings import Column, Heading, header_key
 from .named_rows import Record, named_rows
 
-_MACHINE_INTEGERS = range(-(2**63), 2**64)
-
 
 def listed_rows(rows: Any, name: str) -> list[Sequence[Any]]:
     return named_rows(rows, name)[1]
@@ -101,17 +99,14 @@ def python_columns(
 
 def _are_values(items: list[Any], heading: Heading) -> bool:
     """Whether the items are whole numbers or plain names that fit the column as they stand."""
-    declared, members = heading.type, heading.members
-    for item in items:
-        if type(item) is int:
-            fits = declared in (None, "number") and item in _MACHINE_INTEGERS
-        elif type(item) is str and item.isascii():
-            fits = declared is None or (declared == "name" and item == item.strip() != "")
-        else:
-            return False
-        if not (fits or type(members.get(item)) is type(item)):
-            return False
-    return True
+    declared, types = heading.type, set(map(type, items))
+    if types != {int} and not (types == {str} and all(map(str.isascii, items))):
+        return False
+    if isinstance(declared, tuple):
+        return types == set(map(type, map(heading.members.get, items)))
+    if types == {int}:
+        return declared in (None, "number") and max(map(abs, items)) < 2**64
+    return not declared or (declared == "name" and all(items) and items == [*map(str.strip, items)])
 
 
 def _values(items: list[Any], heading: Heading, place: str, lines: range) -> Iterable[Value]:

@@ -19,9 +19,9 @@ def split_columns(
     data: bytes, start: int, separator: str, has_quotes: bool, width: int, places: Sequence[int]
 ) -> list[Texts] | None:
     """Return some columns' stripped cells from `start` on, or None if the text is not regular."""
-    end = len(data)
-    while end > start and data[end - 1] in b"\r\n":
-        end -= 1
+    tail = data[-_CHUNK_BYTES:]  # where a spreadsheet leaves rows of empty cells
+    last_cell = len(data) - len(tail) + len(tail.rstrip(b" \r\n" + separator.encode()))
+    end = data.find(b"\n", last_cell) + 1 or len(data)
     chunks = []
     while start < end:
         stop = data.find(b"\n", start + _CHUNK_BYTES, end) + 1 or end

@@ -120,7 +120,9 @@ def interned(items: Iterable[_Item]) -> tuple[Integers, list[_Item]]:
     return np.fromiter(map(known.__getitem__, items), np.int32), list(known)
 
 
-def vector_of(values: Iterable[Value]) -> Vector:
+def vector_of(values: Sequence[Any]) -> Vector:
+    if set(map(type, values)) == {int} and max(map(abs, values)) < 10**MOST_DIGITS:
+        return Scaled(np.array(values, np.int64))
     return Coded(*interned(values)).compact()
 
 

@@ -42,7 +42,7 @@ def test_random_tables(write, monkeypatch, seed):
         for row in rng.sample(rows, rng.randrange(3)):
             row[rng.randrange(len(row))] = rng.choice(ODD)
         header = list("abc"[: len(makers)])
-        rows += rng.choice([[], [], [rows[0]], [header, rows[1]], [[]]])
+        rows += rng.choice([[], [], [rows[0]], [header, rows[1]], [[]], [[""] * len(header), []]])
         csv.writer(
             text := io.StringIO(),
             delimiter=rng.choice(",;\t|"),
