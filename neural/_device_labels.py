@@ -12,7 +12,7 @@ from .._inference.protocol import UNDERIVABLE, Inference
 from ._backends.protocol import MISTAKEN
 
 
-class _Table(NamedTuple):
+class _LabelTable(NamedTuple):
     codes: Tensor  # [answers, columns] as a tensor of labels spells them, in rising order
     numbers: Tensor
 
@@ -53,7 +53,7 @@ def _codes(inference: Inference, dimensions: int) -> list[tuple[tuple[Fraction, 
 @torch.inference_mode(False)
 def _table(
     inference: Inference, row: torch.Size, dtype: torch.dtype, device: torch.device
-) -> _Table:
+) -> _LabelTable:
     kind = float if dtype.is_floating_point else int
     known = [
         (list(map(kind, code)), number)
@@ -61,7 +61,9 @@ def _table(
         if len(code) == row.numel() and (kind is float or all(x.denominator == 1 for x in code))
     ]
     codes, numbers = zip(*known or [([0] * row.numel(), UNDERIVABLE)], strict=True)
-    return _Table(torch.tensor(codes, dtype=dtype).to(device), torch.tensor(numbers).to(device))
+    return _LabelTable(
+        torch.tensor(codes, dtype=dtype).to(device), torch.tensor(numbers).to(device)
+    )
 
 
 def numbers_on_device(inference: Inference, y: Tensor) -> Tensor:

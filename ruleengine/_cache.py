@@ -12,12 +12,10 @@ _AFTER_SHRINKING = 0.875
 _USES_BETWEEN_MEASURING, _USES_FOR_AN_ENTRY = 1024, 2
 
 
-class _Entry:
+class _Kept:
     __slots__ = ("last_use", "measure", "owner", "size", "value")
 
-    def __init__(
-        self, value: Any, size: int | Callable[[Any], int], owner: "_Entry | None"
-    ) -> None:
+    def __init__(self, value: Any, size: int | Callable[[Any], int], owner: "_Kept | None") -> None:
         self.value, self.owner, self.last_use = value, owner, 0
         self.measure = size if callable(size) else None
         self.size = _ENTRY_BYTES + (size(value) if callable(size) else size)
@@ -28,7 +26,7 @@ class Cache:
 
     def __init__(self, limit: int) -> None:
         self.limit, self.bytes = limit, 0
-        self._entries: dict[Hashable, _Entry] = {}
+        self._entries: dict[Hashable, _Kept] = {}
         self._uses, self._next_measuring = 0, _USES_BETWEEN_MEASURING
         self.lock = threading.RLock()
         renew_in_children(self)
@@ -60,7 +58,7 @@ class Cache:
             held = None if owner is None else self._entries.get(owner)
             if key in self._entries or (owner is not None and held is None):
                 return
-            entry = self._entries[key] = _Entry(value, size, held)
+            entry = self._entries[key] = _Kept(value, size, held)
             self.bytes += entry.size
             self.get(key)
             if self.bytes > self.limit:

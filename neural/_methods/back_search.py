@@ -14,7 +14,7 @@ from .._answers import Answers
 from .._backends.host import doubles
 from .._batch import Batch
 from .._eager import eager
-from .chains import Chains, Settings
+from .chains import Chains, ChainSettings
 from .cohorts import Cohort, as_classes, cohorts_of
 from .decoder import Decoder, World, by_networks, check_decoder, teacher_forced
 from .pseudo_labels import PseudoLabels
@@ -128,7 +128,7 @@ def _ends(
     scored: Container[str] = (),
 ) -> list[Ints]:
     """Return each cohort's worlds. `score` stands in for the logits of the inputs in `scored`."""
-    settings = Settings(search.steps, search.draws, search.proposal, search.shortcut)
+    settings = ChainSettings(search.steps, search.draws, search.proposal, search.shortcut)
     stated, chains = stated_classes(batch, start.stated), []
     for cohort in cohorts:
         first = first_worlds(cohort, start, stated, generator)

@@ -20,7 +20,7 @@ from .start import Start
 _ANY_LENGTH = -1
 
 
-class Settings(NamedTuple):
+class ChainSettings(NamedTuple):
     """As `BackSearch` describes them."""
 
     steps: int
@@ -40,7 +40,7 @@ class Chains:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: ChainSettings,
         cohort: Cohort,
         first: Ints,
         start: Start,

@@ -30,7 +30,7 @@ def _penalty(labels: PseudoLabels) -> Tensor:
     backend = labels.batch.backend
     on_device, bodies, heads = backend.on_device, [], []
     for cohort, proofs in zip(labels.cohorts, labels.proofs, strict=True):
-        known = cohort.inference.derived(_Bodies)
+        known = cohort.inference.derived(_BodyCircuit)
         rules = proofs[:, known.heads]
         samples, atoms = np.nonzero(rules >= 0)
         rows, columns = cohort.rows[samples], cohort.columns[samples]
@@ -44,7 +44,7 @@ def _penalty(labels: PseudoLabels) -> Tensor:
     return gaps.new_zeros(labels.batch.size).index_add(0, owners, gaps**2)
 
 
-class _Bodies:
+class _BodyCircuit:
     """A circuit with a root for the body of each rule instance whose head a network scores."""
 
     def __init__(self, inference: Inference) -> None:

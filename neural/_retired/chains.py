@@ -11,7 +11,7 @@ from ... import Error, Proof
 from .._recipes.texts.task import TextTask
 from .._training.learners import Learner
 from ..networks._text import Text
-from .two_decoders import Chain, TwoDecoders
+from .two_decoders import Chain, ChainDecoders
 
 
 class ChainTask(TextTask):
@@ -23,7 +23,7 @@ class ChainTask(TextTask):
         return len(classes("hop")), len(classes("step")), len(classes(self.trait or "hop"))
 
     def network(self) -> nn.Module:
-        return TwoDecoders(replace(self.encoding, roles=not self.gives_path), *self.widths)
+        return ChainDecoders(replace(self.encoding, roles=not self.gives_path), *self.widths)
 
     def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
         return self.arguments(network(xs))

@@ -57,7 +57,7 @@ class _TemporalChain(Temporal, ChainTask):
     rules = beside(__file__, "temporal_chain.rules")
 
 
-class _Written(ChainTask):
+class _WrittenChain(ChainTask):
     def network(self) -> nn.Module:
         return RuleWriter(self.encoding, self.converses(), *self.widths[1:])
 
@@ -70,9 +70,9 @@ class _QuotingPairs(ChainLearner):
         return x.quote_about(*source.tolist())
 
 
-class _WrittenKinship(_Written, _KinshipChain):
+class _WrittenKinship(_WrittenChain, _KinshipChain):
     pass
 
 
-class _WrittenTemporal(_Written, _TemporalChain):
+class _WrittenTemporal(_WrittenChain, _TemporalChain):
     pass

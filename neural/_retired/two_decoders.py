@@ -29,7 +29,7 @@ class Chain(NamedTuple):
     sources: Tensor  # what each hop attended to most: a sentence, or two entities
 
 
-class TwoDecoders(nn.Module):
+class ChainDecoders(nn.Module):
     """One decoder perceives each hop; the other, fed what was perceived, scores each conclusion.
 
     Without a path there is one hop for each entity after the first.

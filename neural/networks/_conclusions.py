@@ -23,7 +23,7 @@ class Conclusion(NamedTuple):
     at: Row
 
 
-class Derivation(NamedTuple):
+class ConclusionOrder(NamedTuple):
     """A question's conclusions, each after those that it rests on, apart from any on a cycle.
 
     `premises` is `[conclusions, n]`. It numbers the inputs' variables, and then the conclusions.
@@ -33,7 +33,7 @@ class Derivation(NamedTuple):
     premises: Ints
 
 
-def _derivation(inference: Inference, names: tuple[str, ...]) -> Derivation:
+def _derivation(inference: Inference, names: tuple[str, ...]) -> ConclusionOrder:
     """In this inference the named inputs have no tensor, so they are ordinary predicates."""
     owners = _conclusions_by_atom(inference, names)
     atoms: dict[Conclusion, list[int]] = {}
@@ -57,7 +57,7 @@ def _derivation(inference: Inference, names: tuple[str, ...]) -> Derivation:
     premises = np.full((len(rows), max([1, *map(len, rows)])), NO_PREMISE, np.int32)
     for step, row in enumerate(rows):
         premises[step, : len(row)] = row
-    return Derivation(order, premises)
+    return ConclusionOrder(order, premises)
 
 
 def _conclusions_by_atom(inference: Inference, names: tuple[str, ...]) -> dict[int, Conclusion]:

@@ -36,7 +36,7 @@ class OverBudgetError(Exception):
 
 
 @dataclass
-class _Progress:
+class _JobProgress:
     furthest: tuple[int, int] = (0, 0)  # the groups that some order has solved, and the next's tag
     turn: tuple[int, int] = (0, 0)  # the order that is running, and its budget
 
@@ -64,7 +64,7 @@ class _Compiler:
 
     def run(self, job: dict[str, Any], rivals: Rivals) -> Any:
         """An order that stalls takes the process with it, and sits out some turns of the next."""
-        deadline, progress = work_seconds() + job["seconds"], _Progress()
+        deadline, progress = work_seconds() + job["seconds"], _JobProgress()
         job = job | {"benched": {}, "is_small": job["max_nodes"] <= _FEW_NODES}
         while True:
             kind, content = self._attempt(job, rivals, deadline - work_seconds(), progress)
@@ -85,7 +85,7 @@ class _Compiler:
             job["benched"] |= [progress.turn]
 
     def _attempt(
-        self, job: dict[str, Any], rivals: Rivals, seconds: float, progress: _Progress
+        self, job: dict[str, Any], rivals: Rivals, seconds: float, progress: _JobProgress
     ) -> tuple[str, Any]:
         process = self.start()
         assert process.stdout is not None

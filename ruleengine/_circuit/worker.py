@@ -36,7 +36,7 @@ class _TooManyNodesError(Exception):
     pass
 
 
-class _Encoding:
+class _BinaryCodes:
     """Codes each variable in binary, in its own subtree along a spine with the last on top.
 
     Spare codes all mean the last class, so no constraint is needed to rule them out.
@@ -95,7 +95,7 @@ class _Formulas(dict[int, Sdd]):
 
     def __init__(self, job: dict[str, Any], order: list[int], send: Send) -> None:
         self.order, self.groups, self.send = order, job["groups"], send
-        self.encoding = _Encoding([job["widths"][variable] for variable in order])
+        self.encoding = _BinaryCodes([job["widths"][variable] for variable in order])
         self.manager = self.encoding.manager
         self.height: dict[int, int] = {}
         self.solved = self.steps = self.budget = 0
@@ -256,7 +256,7 @@ def _first_budget(job: dict[str, Any]) -> int:
 class _Flattener:
     """Folds each variable's subtree into leaves, and writes the spine as circuit nodes."""
 
-    def __init__(self, encoding: _Encoding, smooth: bool, max_nodes: int) -> None:
+    def __init__(self, encoding: _BinaryCodes, smooth: bool, max_nodes: int) -> None:
         self.encoding, self.smooth, self.max_nodes = encoding, smooth, max_nodes
         self.true = encoding.manager.true()
         self.leaves: list[tuple[int, list[Cube]]] = []  # a level, and some of its classes

@@ -24,10 +24,10 @@ from .premises import Derivation, proofs_of
 from .trial import Attempt, Prober, Trial
 from .wording import Wording, with_values
 from .written import (
+    AskedAtom,
     Bindings,
-    Call,
     Condition,
-    Kind,
+    ConditionKind,
     Rulebook,
     conditions_of,
 )
@@ -80,7 +80,7 @@ class _Explainer:
         self.wording, self.neighbours = Wording(prober), Neighbours(self.program)
         self.failing, self.holding = _Agenda(), _Agenda()
         self.library = bundled_sources(self.program) - {self.program.parsed.main}
-        self.explained: set[Call] = set()
+        self.explained: set[AskedAtom] = set()
         self.proved: set[str] = set()
         self.derivations: dict[Proof, Derivation] = {}
 
@@ -102,7 +102,9 @@ class _Explainer:
 
     # Why something fails.
 
-    def _reasons(self, call: Call, constants: Sequence[int], is_brief: bool) -> Iterator[Proof]:
+    def _reasons(
+        self, call: AskedAtom, constants: Sequence[int], is_brief: bool
+    ) -> Iterator[Proof]:
         """Yield why no fact and no rule gives an atom.
 
         Bundled rules lead to one another in every direction. With `is_brief`, one is followed only
@@ -171,7 +173,7 @@ class _Explainer:
         before = 0.0
         for condition, after in trial.path(attempt):
             log = trial.log_chance(after)
-            if log - before < _SURE or condition.kind is Kind.CHOICE:
+            if log - before < _SURE or condition.kind is ConditionKind.CHOICE:
                 origins = self._origins(trial, trial.at(after, after.step - 1), condition)
                 chance = math.exp(log - before)
                 yield self._failure(condition, trial.bindings(after), origins, chance)
@@ -188,9 +190,9 @@ class _Explainer:
         verdict, kind = "fails" if chance is None else "may fail", condition.kind
         note = verdict + self.wording.values_seen(condition, bindings)
         reasons: Lines | None = None
-        if kind is Kind.CHOICE:
+        if kind is ConditionKind.CHOICE:
             note, chance = "is left to chance" if chance else "has no chance", None
-        elif kind is Kind.ATOM:
+        elif kind is ConditionKind.ATOM:
             call = self.wording.call(condition, bindings)
             if call is None:
                 note = "fails, since an argument has no value"
@@ -199,11 +201,11 @@ class _Explainer:
             else:
                 self.explained.add(call)
                 reasons = partial(self._atom_reasons, condition, bindings, call)
-        elif kind is Kind.NEGATION:
+        elif kind is ConditionKind.NEGATION:
             reasons = partial(self._success, condition.parts, bindings)
-        elif kind is Kind.EITHER:
+        elif kind is ConditionKind.EITHER:
             reasons = partial(self._all_failures, condition.parts, bindings)
-        elif kind is Kind.AGGREGATE:
+        elif kind is ConditionKind.AGGREGATE:
             reasons = partial(self._elements, condition, bindings)
         text = self.wording.text(condition, bindings)
         line = Proof(text, chance, condition.term.span.place, origins, note)
@@ -215,7 +217,7 @@ class _Explainer:
         return [line for body in bodies for line in self._failures(body, bindings)]
 
     def _atom_reasons(
-        self, condition: Condition, bindings: Bindings, call: Call
+        self, condition: Condition, bindings: Bindings, call: AskedAtom
     ) -> Iterable[Proof]:
         assert condition.atom
         args = condition.atom.args[: len(call.args)]  # `kin(X, Y, R)` is called as its member R
@@ -224,7 +226,7 @@ class _Explainer:
             # The call is wider than the condition, as `p(_, _)` is than `p(X, X)`.
             wide = [core.Var(f"#{n}") if v is None else v for n, v in enumerate(call.args)]
             body = (core.Atom(call.predicate, tuple(wide), condition.term.span),)
-            wider = Condition(Kind.ATOM, condition.term, "", (body,))
+            wider = Condition(ConditionKind.ATOM, condition.term, "", (body,))
             for trial in self.prober.trials([wider], {}):
                 if found := trial.successes()[:_MAX_ATTEMPTS]:
                     lines = [line for each in found for line in self._held(trial, wider, each)]
@@ -260,21 +262,25 @@ class _Explainer:
     ) -> list[Proof]:
         """`known` proofs come first, since new ones from another grounding may be circular."""
         bindings, kind = trial.bindings(after), condition.kind
-        if kind is Kind.ATOM:
+        if kind is ConditionKind.ATOM:
             by_atom = {proof.atom: proof for proof in known}
             found = proofs_of(trial, after, self.derivations)
             return [self._shown(by_atom.get(proof.atom, proof)) for proof in found]
-        if kind is Kind.EITHER:
+        if kind is ConditionKind.EITHER:
             return self._success(condition.parts, bindings, known)
-        if kind is Kind.CHOICE:
+        if kind is ConditionKind.CHOICE:
             return []
-        note = "holds" if kind is Kind.NEGATION else f"holds{with_values(condition, bindings)}"
+        note = (
+            "holds"
+            if kind is ConditionKind.NEGATION
+            else f"holds{with_values(condition, bindings)}"
+        )
         line = Proof(
             self.wording.text(condition, bindings), None, condition.term.span.place, _note=note
         )
-        if kind is Kind.NEGATION:
+        if kind is ConditionKind.NEGATION:
             self.failing.later(line, partial(self._all_failures, condition.parts, bindings))
-        elif kind is Kind.AGGREGATE:
+        elif kind is ConditionKind.AGGREGATE:
             self.holding.later(line, partial(self._elements, condition, bindings))
         return [line]
 
@@ -291,7 +297,7 @@ class _Explainer:
     def _premises(self, proof: Proof) -> list[Proof]:
         """A proof has only the atoms of a rule. Where the rule has more, show it as written."""
         predicate, row, rule, bindings = self.derivations[proof]
-        call = Call(predicate._replace(role=core.Role.PLAIN), row)
+        call = AskedAtom(predicate._replace(role=core.Role.PLAIN), row)
         if not all(_is_plain(literal) for literal in rule.body):
             for written in self.rulebook.rules_of(call.predicate):
                 own = written.for_call(call) if written.span == rule.span else None

@@ -10,7 +10,7 @@ from .._ground.spelling import atom_in_decimals
 from .._proof_tree import Proof
 from .._tables.store import Facts
 from .._values import Row, Value, show, show_decimal
-from .written import Call
+from .written import AskedAtom
 
 _NEAR_ROWS = 3
 _MAX_COMPARED_NAMES = 200_000
@@ -20,7 +20,7 @@ class Neighbours:
     def __init__(self, program: core.Program) -> None:
         self.program = program
 
-    def missing_fact(self, call: Call, constants: Collection[int]) -> list[Proof]:
+    def missing_fact(self, call: AskedAtom, constants: Collection[int]) -> list[Proof]:
         """`constants` are the positions at which the rule wrote a value, and not a variable."""
         given, sources = call.given, self.sources(call.predicate)
         matches = (facts.matching(tuple(given), tuple(given.values())) for facts in sources)
@@ -39,7 +39,7 @@ class Neighbours:
         found = self.program.stored.get(predicate), self._written.get(predicate)
         return [facts for facts in found if facts is not None]
 
-    def advice(self, call: Call, rows: Sequence[Sequence[object]]) -> str:
+    def advice(self, call: AskedAtom, rows: Sequence[Sequence[object]]) -> str:
         """Return the end of a message: what some rows have in place of a value that they lack."""
         for place, value in call.given.items():
             column = dict.fromkeys(row[place] for row in rows)
@@ -74,7 +74,7 @@ class Neighbours:
         return [{row[n] for row in facts.rows} for p, facts in tables for n in range(p.arity)]
 
 
-def _near_rows(call: Call, sources: Sequence[Facts], key: int) -> list[Proof]:
+def _near_rows(call: AskedAtom, sources: Sequence[Facts], key: int) -> list[Proof]:
     given = call.given
 
     def differences(row: Row) -> list[int]:

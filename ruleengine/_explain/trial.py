@@ -23,7 +23,7 @@ from .._queries.results import log_weights_of
 from .._rewrite.solving import solved_rules, with_solutions
 from .._source import Span
 from .._values import FALSE_VALUE, Row, sort_key
-from .written import Bindings, Condition, Kind
+from .written import Bindings, Condition, ConditionKind
 
 _MISSING = "missing"  # the built-in test
 
@@ -165,7 +165,7 @@ class Prober:
     ) -> tuple[list[core.Body], set[str]] | None:
         """Return a condition's alternatives and all that is bound after it, if it can run now."""
         others = [each for each in waiting if each is not condition]
-        if condition.kind is Kind.CHOICE and others:
+        if condition.kind is ConditionKind.CHOICE and others:
             return None
         later = set[str]().union(*(each.visible_variables for each in others))
         branches = [with_scopes(branch, bound | later) for branch in condition.branches]
@@ -185,7 +185,7 @@ class Prober:
         bindings: Bindings,
         as_written: bool,
     ) -> list[Trial]:
-        either = next((each for each in stuck if each.kind is Kind.EITHER), None)
+        either = next((each for each in stuck if each.kind is ConditionKind.EITHER), None)
         if either is None:
             return []
         before, after = conditions[: (n := conditions.index(either))], conditions[n + 1 :]

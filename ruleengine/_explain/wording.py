@@ -9,7 +9,7 @@ from .._source import Span
 from .._syntax import tree
 from .._values import Value, show_decimal
 from .trial import Prober
-from .written import Bindings, Call, Condition, Kind
+from .written import AskedAtom, Bindings, Condition, ConditionKind
 
 _MAX_VALUES = 8
 
@@ -18,7 +18,7 @@ class Wording:
     def __init__(self, prober: Prober) -> None:
         self.prober, self.program = prober, prober.program
 
-    def call(self, condition: Condition, bindings: Bindings) -> Call | None:
+    def call(self, condition: Condition, bindings: Bindings) -> AskedAtom | None:
         """Return None if an argument cannot be computed."""
         assert condition.atom
         predicate, args = condition.atom.predicate, list[Value | None]()
@@ -33,13 +33,13 @@ class Wording:
                 return None
         is_relation = predicate.arity == 3 and predicate.name in self.program.relations
         if is_relation and args[2] in self.program.types[predicate.name]:
-            return Call(core.Predicate(str(args[2]), 2), tuple(args[:2]))
-        return Call(predicate, tuple(args))
+            return AskedAtom(core.Predicate(str(args[2]), 2), tuple(args[:2]))
+        return AskedAtom(predicate, tuple(args))
 
     def text(self, condition: Condition, bindings: Bindings) -> str:
-        if condition.kind in (Kind.NEGATION, Kind.EITHER, Kind.CHOICE):
+        if condition.kind in (ConditionKind.NEGATION, ConditionKind.EITHER, ConditionKind.CHOICE):
             return condition.with_values(bindings)
-        if condition.kind is not Kind.ATOM:
+        if condition.kind is not ConditionKind.ATOM:
             return condition.text
         call = self.call(condition, bindings)
         if call is None or len(call.args) != len(condition.term.args):
@@ -54,14 +54,18 @@ class Wording:
 
     def values_seen(self, condition: Condition, bindings: Bindings) -> str:
         """Give the values of a test's variables, and of what it computes from them."""
-        if condition.kind not in (Kind.TEST, Kind.AGGREGATE, Kind.ARGUMENT):
+        if condition.kind not in (
+            ConditionKind.TEST,
+            ConditionKind.AGGREGATE,
+            ConditionKind.ARGUMENT,
+        ):
             return ""
         term, (first, *_) = condition.term, condition.branches[0]
         computed: list[tuple[str, core.Expression, core.Body]] = []
         if isinstance(first, core.Aggregate):
             computed = [(f"the {first.function}", first.result, (first,))]
         elif isinstance(first, core.Comparison) and not isinstance(term, tree.Compound):
-            texts = [term] if condition.kind is Kind.ARGUMENT else term.args
+            texts = [term] if condition.kind is ConditionKind.ARGUMENT else term.args
             computed = [
                 (as_written(text.span.text), side, ())
                 for text, side in zip(texts, (first.left, first.right), strict=False)

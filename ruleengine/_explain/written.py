@@ -18,7 +18,7 @@ Bindings = dict[str, Value]
 Argument = TypeVar("Argument")
 
 
-class Kind(Enum):
+class ConditionKind(Enum):
     ATOM = auto()
     TEST = auto()  # a comparison or a built-in
     NEGATION = auto()
@@ -32,7 +32,7 @@ class Kind(Enum):
 class Condition:
     """`branches` are its lowered alternatives, whose negations and aggregates have no scope yet."""
 
-    kind: Kind
+    kind: ConditionKind
     term: tree.Term
     text: str
     branches: tuple[core.Body, ...]
@@ -57,7 +57,7 @@ class Condition:
         return filled_in(self.term.span.text, bindings)
 
 
-class Call(NamedTuple):
+class AskedAtom(NamedTuple):
     """An atom that is asked about. An argument of None may have any value."""
 
     predicate: core.Predicate
@@ -97,9 +97,9 @@ class WrittenRule:
         if self.option is self.term:
             return own
         chosen = (self._bodies.flattened(self.head),)
-        return *own, Condition(Kind.CHOICE, self.option, _text(self.option), chosen)
+        return *own, Condition(ConditionKind.CHOICE, self.option, _text(self.option), chosen)
 
-    def for_call(self, call: Call) -> tuple[list[Condition], Bindings] | None:
+    def for_call(self, call: AskedAtom) -> tuple[list[Condition], Bindings] | None:
         """Return what must hold for the call, or None if the head has other constants."""
         program = self.names.program
         patterns = _with_member(program, self.head.predicate, self.head.args)
@@ -113,7 +113,7 @@ class WrittenRule:
                 term = self.term.args[place]
                 text = f"{_text(term)} = {show_decimal(value)}"
                 test = core.Comparison("=", pattern, value)
-                matches.append(Condition(Kind.ARGUMENT, term, text, ((test,),)))
+                matches.append(Condition(ConditionKind.ARGUMENT, term, text, ((test,),)))
             elif isinstance(pattern, core.Var):
                 if bindings.setdefault(pattern.name, value) != value:
                     return None
@@ -143,13 +143,13 @@ class Rulebook:
             keys += [(str(member), 2) for member in self.program.types[predicate.name]]
         return [rule for key in keys for rule in self._by_name.get(key, ())]
 
-    def as_stated(self, call: Call) -> Call | None:
+    def as_stated(self, call: AskedAtom) -> AskedAtom | None:
         """Return a call of a relation as a row of its type's table, which has three columns."""
         name = _relations_with(self.program, call.predicate) or call.predicate.name
         args = _with_member(self.program, *call)
         if name not in self.program.relations or len(args) != 3:
             return None
-        return Call(core.Predicate(name, 3, core.Role.STATED), args)
+        return AskedAtom(core.Predicate(name, 3, core.Role.STATED), args)
 
 
 def _with_member(
@@ -178,16 +178,16 @@ def conditions_of(bodies: Bodies, body: tree.Term) -> tuple[Condition, ...]:
 
 
 def _condition(bodies: Bodies, term: tree.Term) -> Condition:
-    kind, inner, atom = Kind.TEST, list[tree.Term](), None
+    kind, inner, atom = ConditionKind.TEST, list[tree.Term](), None
     match term:
         case tree.Compound() if not bodies.is_built_in(term):
-            kind, atom = Kind.ATOM, bodies.atom(term)
+            kind, atom = ConditionKind.ATOM, bodies.atom(term)
         case tree.Operation(operator=";"):
-            kind, inner = Kind.EITHER, tree.operands(term, ";")
+            kind, inner = ConditionKind.EITHER, tree.operands(term, ";")
         case tree.Operation(operator="\\+"):
-            kind, inner = Kind.NEGATION, list(term.args)
+            kind, inner = ConditionKind.NEGATION, list(term.args)
         case tree.Operation(args=(_, tree.Aggregation() as folded)):
-            kind, inner = Kind.AGGREGATE, [folded.args[-1]]
+            kind, inner = ConditionKind.AGGREGATE, [folded.args[-1]]
     known = len(bodies.helpers)
     branches = tuple(bodies.alternatives(term))
     helpers = tuple(bodies.helpers[known:])

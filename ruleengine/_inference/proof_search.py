@@ -11,7 +11,7 @@ from .._ground.program import UNNAMED, Draft
 from .protocol import WithCircuit
 
 if TYPE_CHECKING:
-    from .._kernels.proofs import Index
+    from .._kernels.proofs import SearchIndex
 
 # The search is made wider while that is cheap, until its result is sure to be the best.
 _CHEAP_STEPS, _WIDENING = 100_000, 4
@@ -51,7 +51,7 @@ def proofs_of(
     return found
 
 
-def _index(inference: WithCircuit) -> "Index":
+def _index(inference: WithCircuit) -> "SearchIndex":
     from .._kernels.proofs import index_of
 
     return index_of(inference.circuit)

@@ -19,7 +19,7 @@ from .._limits import Limits
 from .solver import Solver
 
 if TYPE_CHECKING:
-    from .._kernels.words import Program
+    from .._kernels.words import WordProgram
 
 NO_CLASS = -100
 _SMALL_CIRCUIT_NODES = 100_000
@@ -85,12 +85,12 @@ class RuleWorlds(Worlds):
             return None
 
     @cached_property
-    def program(self) -> "Program":
-        from .._kernels.words import Program
+    def program(self) -> "WordProgram":
+        from .._kernels.words import WordProgram
 
         read = np.unique(self.rules.variable[self.rules.order])
         feedback, evidence = feedback_of(self.rules), self.ground.evidence
-        return Program(self.rules, feedback, self.column_starts, read[read >= 0], evidence)
+        return WordProgram(self.rules, feedback, self.column_starts, read[read >= 0], evidence)
 
     def hold(self, worlds: Ints, numbers: Ints) -> NDArray[np.bool_]:
         from .._kernels.words import satisfied

@@ -4,7 +4,7 @@ from html import escape
 
 from .._core.program import KEY, Predicate, Program, Role, atoms_of, by_head
 from .._diagnostics import Error
-from .._lower.relations import Table, tables
+from .._lower.relations import Compositions, tables
 
 _WRITTEN = (Role.PLAIN, Role.STATED)
 _STYLE = """
@@ -97,7 +97,7 @@ def composition_page(program: Program) -> str:
     )
 
 
-def _table(table: Table) -> str:
+def _table(table: Compositions) -> str:
     gaps = len(table.members) ** 2 - len(table.cells)
     conflicts = sum(bool(table.conflicts(*pair)) for pair in table.cells)
     header = "".join(f'<th scope="col">{escape(member)}</th>' for member in table.members)
@@ -115,7 +115,7 @@ def _table(table: Table) -> str:
     )
 
 
-def _cell(table: Table, first: str, second: str) -> str:
+def _cell(table: Compositions, first: str, second: str) -> str:
     if (first, second) not in table.cells:
         return '<td class="gap" title="no rule">-</td>'
     places = escape(", ".join(span.place for span in table.cells[first, second]))

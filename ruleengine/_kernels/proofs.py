@@ -15,7 +15,7 @@ from .._ground.arrays import Floats, Ints, ints
 from .jit import kernel
 
 
-class Index(NamedTuple):
+class SearchIndex(NamedTuple):
     """A circuit as the search reads it."""
 
     column_starts: Ints
@@ -27,7 +27,7 @@ class Index(NamedTuple):
     parents: Ints
 
 
-def index_of(circuit: Circuit) -> Index:
+def index_of(circuit: Circuit) -> SearchIndex:
     starts, slots = circuit.column_starts, circuit.first_node + circuit.node_count
     runs: list[list[int]] = [[], []]
     for leaf, variable in enumerate(circuit.leaf_variable):
@@ -39,7 +39,7 @@ def index_of(circuit: Circuit) -> Index:
     users = np.concatenate([circuit.left, circuit.right])
     parents = np.arange(circuit.first_node, slots).repeat(np.diff(circuit.edge_starts))
     order = np.argsort(users, kind="stable")
-    return Index(
+    return SearchIndex(
         starts,
         ints(np.arange(len(starts) - 1).repeat(np.diff(starts))),
         ints(np.cumsum([0, *map(len, runs)])),
@@ -88,7 +88,7 @@ def _merge(
 
 @kernel
 def best_proofs(
-    index: Index, weights: Floats, roots: Ints, count: int, width: int, budget: int
+    index: SearchIndex, weights: Floats, roots: Ints, count: int, width: int, budget: int
 ) -> tuple[list[list[Ints]], bool, int]:
     """Search best first, keeping `width` proofs of each slot, none implied by a better one.
 

@@ -13,7 +13,7 @@ Words = NDArray[np.uint64]
 _NONE, _ALL, _FIRST = np.uint64(0), np.uint64(2**64 - 1), np.uint64(1)
 
 
-class Program(NamedTuple):
+class WordProgram(NamedTuple):
     rules: RuleArrays
     feedback: Feedback
     column_starts: Ints
@@ -36,7 +36,9 @@ def _body(starts: Ints, literals: Ints, rule: int, truths: Words) -> np.uint64:
 
 
 @kernel
-def _derive(program: Program, columns: Words, truths: Words, queue: Ints, queued: Flags) -> None:
+def _derive(
+    program: WordProgram, columns: Words, truths: Words, queue: Ints, queued: Flags
+) -> None:
     """Set the worlds in which each needed atom holds, from those in which each column does.
 
     On a cycle an atom is visited again only when it gains a world, so at most 64 times.
@@ -71,7 +73,7 @@ def _derive(program: Program, columns: Words, truths: Words, queue: Ints, queued
 
 
 @kernel
-def _scratch(program: Program) -> tuple[Words, Words, Ints, Flags]:
+def _scratch(program: WordProgram) -> tuple[Words, Words, Ints, Flags]:
     atoms = len(program.rules.variable)
     columns, truths = np.zeros(program.column_starts[-1], np.uint64), np.zeros(atoms, np.uint64)
     return columns, truths, np.empty(atoms + 1, np.int32), np.zeros(atoms, np.bool_)
@@ -106,7 +108,7 @@ def _coins(chance: float, undecided: np.uint64, state: Words) -> np.uint64:
 
 @kernel
 def tally(
-    program: Program, logits: Floats, goals: Ints, draws: int, seeds: Words, weights: Floats
+    program: WordProgram, logits: Floats, goals: Ints, draws: int, seeds: Words, weights: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """Draw worlds for each sample, and count those that have each goal and the evidence.
 
@@ -150,7 +152,7 @@ def tally(
 
 
 @kernel
-def satisfied(program: Program, goals: Ints, worlds: Ints) -> Flags:
+def satisfied(program: WordProgram, goals: Ints, worlds: Ints) -> Flags:
     """Test worlds `[draws, sample, variable]` for each sample's goal and the evidence."""
     draws, samples, _ = worlds.shape
     verdicts = np.zeros((draws, samples), np.bool_)

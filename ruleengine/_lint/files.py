@@ -54,7 +54,7 @@ def _first_clauses(program: Program) -> dict[Predicate, dict[Source, Span]]:
     """Return each undeclared predicate's first clause in each file."""
     heads = [(rule.head.predicate, rule.head.span) for rule in program.rules if not rule.silent]
     for statement in program.parsed.statements:
-        if isinstance(statement, tree.Facts):
+        if isinstance(statement, tree.FactRun):
             firsts = {(name, len(row)): span for name, row, span in reversed(statement.items)}
             heads += [(Predicate(*key), span) for key, span in firsts.items()]
     found: dict[Predicate, dict[Source, Span]] = {}

@@ -15,7 +15,7 @@ from .registry import Subject, reports
 _WRITTEN = (core.Role.PLAIN, core.Role.STATED)
 
 
-class _Evidence:
+class _Hints:
     """What the types, today's values and the variables' names suggest that an argument holds."""
 
     def __init__(self, program: core.Program) -> None:
@@ -64,7 +64,7 @@ def missing_joins(subject: Subject) -> Iterator[Diagnostic]:
     Here one overdue order makes every order late. Write the variable. If any value will do, give
     the `_` a name, such as `_Any`.
     """
-    evidence = _Evidence(subject.program)
+    evidence = _Hints(subject.program)
     for rule, conditions in _own_conditions(subject):
         if len(conditions.body) < 2:
             continue
@@ -91,7 +91,7 @@ def _connected_parts(body: core.Body, links: list[core.Call]) -> list[core.Body]
     return [literals for _, literals in parts if literals]
 
 
-def _unjoined(evidence: _Evidence, part: core.Body, rest: core.Body) -> Iterator[Diagnostic]:
+def _unjoined(evidence: _Hints, part: core.Body, rest: core.Body) -> Iterator[Diagnostic]:
     atoms = [atom for atom, _ in core.atoms_of(part)]
     others = [literal for literal in rest if isinstance(literal, core.Atom)]
     if not {atom.predicate for atom in atoms}.isdisjoint(atom.predicate for atom in others):
@@ -135,7 +135,7 @@ def swapped_arguments(subject: Subject) -> Iterator[Diagnostic]:
     Put them in order. Where keys or `derived` give the two arguments different types, this is the
     error `wrong-type`.
     """
-    evidence = _Evidence(subject.program)
+    evidence = _Hints(subject.program)
     for rule, conditions in _own_conditions(subject):
         for atom in conditions.atoms:
             if atom.predicate == rule.head.predicate:
@@ -156,7 +156,7 @@ def swapped_arguments(subject: Subject) -> Iterator[Diagnostic]:
 Standing = tuple[str, list[Use], Place]  # a variable, all its uses, and the one in question
 
 
-def _are_swapped(evidence: _Evidence, *pair: Standing) -> bool:
+def _are_swapped(evidence: _Hints, *pair: Standing) -> bool:
     (_, _, one), (_, _, other) = pair
     if len(pair[0][1]) == len(pair[1][1]) == 1:
         return False
@@ -185,7 +185,7 @@ def _are_swapped(evidence: _Evidence, *pair: Standing) -> bool:
     return all(by_name) or (is_alone and (True, True) in zip(by_name, by_values, strict=True))
 
 
-def _fits_only(evidence: _Evidence, source: Place, fitting: Place, unfitting: Place) -> bool:
+def _fits_only(evidence: _Hints, source: Place, fitting: Place, unfitting: Place) -> bool:
     values = evidence.sources.values
     if not values(unfitting) or ANYWHERE in evidence.sources.of(unfitting):
         return False

@@ -34,7 +34,7 @@ def duplicate_rules(subject: Subject) -> Iterator[Diagnostic]:
             key = _written_form(statement)
             if key and (first := seen.setdefault(key, statement.span)) is not statement.span:
                 yield _repeats(statement.span, first)
-        for name, row, span in statement.items if isinstance(statement, tree.Facts) else ():
+        for name, row, span in statement.items if isinstance(statement, tree.FactRun) else ():
             if (first := seen.setdefault((name, row), span)) is not span:
                 yield _repeats(span, first)
 

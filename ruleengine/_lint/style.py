@@ -27,7 +27,7 @@ def singleton_variables(subject: Subject) -> Iterator[Diagnostic]:
     """
     for statement in subject.program.parsed.statements:
         if not subject.is_own(statement.span) or not isinstance(
-            statement, tree.Clause | tree.Equivalence | tree.Never | tree.Claim
+            statement, tree.Clause | tree.Equivalence | tree.Never | tree.ClaimStatement
         ):
             continue
         terms = tree.terms_of(statement)
@@ -40,7 +40,7 @@ def singleton_variables(subject: Subject) -> Iterator[Diagnostic]:
             counts.update(
                 term.name for term in tree.walk([head]) if isinstance(term, tree.Variable)
             )
-        if isinstance(statement, tree.Claim):
+        if isinstance(statement, tree.ClaimStatement):
             # The variables of its body are named so that a counterexample shows their values.
             found = [v for v in found if statement.body and v.span.end <= terms[0].span.end]
         for variable in found:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import product
 
 from .._diagnostics import Diagnostic, diagnose
-from .._lower.relations import Table, tables
+from .._lower.relations import Compositions, tables
 from .._source import Span
 from .registry import Subject, reports
 
 
-def _own_tables(subject: Subject) -> Iterator[tuple[Table, Span]]:
+def _own_tables(subject: Subject) -> Iterator[tuple[Compositions, Span]]:
     """Yield each table that the file adds to, with the first rule that does."""
     for table in tables(subject.program):
         own = [span for cell in table.cells.values() for span in cell if subject.is_own(span)]

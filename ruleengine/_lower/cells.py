@@ -11,7 +11,7 @@ from .._tables.store import Facts
 from .._values import Missing, Row, Value, show, show_decimal
 
 
-class _Cells(NamedTuple):
+class _SourceColumn(NamedTuple):
     """The column of a table from which a body takes a variable."""
 
     facts: Facts
@@ -34,13 +34,15 @@ def cell_errors(program: core.Program, rules: list[core.Rule]) -> Iterator[Diagn
             yield from _bad_probability(program, rule)
 
 
-def _cells(program: core.Program, body: core.Body, variable: core.Expression) -> _Cells | None:
+def _cells(
+    program: core.Program, body: core.Body, variable: core.Expression
+) -> _SourceColumn | None:
     """Return None if the body says more about the variable, since that may leave cells out."""
     if not isinstance(variable, core.Var):
         return None
     match [each for each in body if variable.name in core.variables(core.expressions_of(each))]:
         case [core.Atom() as atom] if atom.predicate in program.stored:
-            return _Cells(program.stored[atom.predicate], atom, atom.args.index(variable))
+            return _SourceColumn(program.stored[atom.predicate], atom, atom.args.index(variable))
     return None
 
 
@@ -69,7 +71,7 @@ def _unknown_relation(program: core.Program, rule: core.Rule) -> Iterator[Diagno
         return
 
 
-def _taken(program: core.Program, cells: _Cells) -> Iterator[Value]:
+def _taken(program: core.Program, cells: _SourceColumn) -> Iterator[Value]:
     """Yield the values of a column that some rule has a use for."""
     for rule in program.rules:
         for atom in rule.body:

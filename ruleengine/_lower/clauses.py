@@ -34,20 +34,20 @@ def lower(names: Names, statement: tree.Statement, into: Lowered) -> None:
     with names.gathering():
         match statement:
             case tree.Clause():
-                _Clause(names, statement.span, into).lower(statement.head, statement.body)
-            case tree.Facts():
+                _ClauseLowering(names, statement.span, into).lower(statement.head, statement.body)
+            case tree.FactRun():
                 _store(names, statement, into)
             case tree.Equivalence(left=left, right=right):
-                _Clause(names, statement.span, into).lower(left, right)
-                _Clause(names, statement.span, into).lower(right, left)
+                _ClauseLowering(names, statement.span, into).lower(left, right)
+                _ClauseLowering(names, statement.span, into).lower(right, left)
             case tree.Never():
                 broken = goal(names, statement.body, statement.span, into)
                 into.evidence.append(core.Evidence(broken.predicate, statement.span))
-            case tree.Claim():
+            case tree.ClaimStatement():
                 into.claims.append(_lower_claim(names, statement))
 
 
-def _store(names: Names, run: tree.Facts, into: Lowered) -> None:
+def _store(names: Names, run: tree.FactRun, into: Lowered) -> None:
     """Facts about a declared predicate take the usual way, which checks them against its types."""
     program, tables = names.program, dict[tuple[str, int], Facts | None]()
     for name, row, span in run.items:
@@ -65,20 +65,20 @@ def _store(names: Names, run: tree.Facts, into: Lowered) -> None:
 
 def goal(names: Names, body: tree.Term, span: Span, into: Lowered) -> core.Atom:
     """Add rules for an atom that holds whenever the body does."""
-    clause = _Clause(names, span, into)
+    clause = _ClauseLowering(names, span, into)
     head = hidden_atom(core.Role.GOAL, (), span)
     clause.add(head, clause.bodies.alternatives(body))
     return head
 
 
-def _lower_claim(names: Names, claim: tree.Claim) -> core.Claim:
+def _lower_claim(names: Names, claim: tree.ClaimStatement) -> core.Claim:
     """A claim is violated where its body holds and its condition does not."""
     condition, own = claim.condition, Lowered()
     contrary: tree.Term = tree.Operation(condition.span, "\\+", (condition,))
     if tree.is_operation(condition, "\\+"):
         contrary = condition.args[0]
     parts = (contrary,) if claim.body is None else (claim.body, contrary)
-    clause = _Clause(names, claim.span, own)
+    clause = _ClauseLowering(names, claim.span, own)
     branches = clause.bodies.alternatives(tree.Operation(claim.span, ",", parts))
     bound = bound_in_all(with_scopes(branch, ()) for branch in branches)
     shown = tuple(name for name in clause.bodies.scope.places if name in bound and name[0] != "_")
@@ -90,10 +90,10 @@ def _lower_claim(names: Names, claim: tree.Claim) -> core.Claim:
 
 def ask(names: Names, asked: tree.Term, span: Span, into: Lowered, given: core.Body = ()) -> None:
     """`given` binds the variables whose values the caller supplies."""
-    _Clause(names, span, into).query(asked, None, given)
+    _ClauseLowering(names, span, into).query(asked, None, given)
 
 
-class _Clause:
+class _ClauseLowering:
     def __init__(self, names: Names, span: Span, into: Lowered) -> None:
         self.names, self.span, self.into = names, span, into
         self.bodies = Bodies(names, span)

@@ -15,7 +15,7 @@ from .._values import Value, show_decimal
 _EQUALITIES = ("=", "==", "\\=", "\\==")
 
 
-class _Cells(NamedTuple):
+class _CodeCells(NamedTuple):
     table: str
     facts: Facts
     column: Column
@@ -76,8 +76,8 @@ class _Flow:
 
 
 def code_errors(program: core.Program, rules: list[core.Rule]) -> Iterator[Diagnostic]:
-    cells: dict[Hashable, _Cells] = {
-        Place(predicate, position): _Cells(predicate.name, facts, column)
+    cells: dict[Hashable, _CodeCells] = {
+        Place(predicate, position): _CodeCells(predicate.name, facts, column)
         for predicate, facts in program.stored.items()
         for position, column in enumerate(facts.columns)
     }
@@ -101,7 +101,7 @@ def code_errors(program: core.Program, rules: list[core.Rule]) -> Iterator[Diagn
                 break
 
 
-def _equal_as_numbers(own: _Cells, linked: list[_Cells]) -> str:
+def _equal_as_numbers(own: _CodeCells, linked: list[_CodeCells]) -> str:
     heading, pair = own.column.heading, ""
     if twins := own.column.twins:
         pair = " and ".join(f"`{cell}` at {place}" for cell, place in twins)
@@ -123,7 +123,7 @@ def _digits(cell: str) -> str:
     return "".join(filter(str.isdigit, cell))
 
 
-def _written_as_floats(own: _Cells, linked: list[_Cells], names: set[Value]) -> str:
+def _written_as_floats(own: _CodeCells, linked: list[_CodeCells], names: set[Value]) -> str:
     """In a column with a gap, pandas writes 1001 as `1001.0`."""
     others = [other for other in linked if other is not own]
     for whole, cell in (own.column.lookalikes or {}).items():

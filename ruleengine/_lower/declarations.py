@@ -61,7 +61,7 @@ def define_heads(
     statement: tree.Statement, definitions: dict[str, dict[int, Span]], names: Names
 ) -> None:
     heads = []
-    if isinstance(statement, tree.Facts):
+    if isinstance(statement, tree.FactRun):
         firsts = {(name, len(row)): span for name, row, span in reversed(statement.items)}
         for (name, arity), span in firsts.items():
             place = span._replace(end=span.start + len(name))

@@ -30,7 +30,7 @@ def lower_test(names: Names, written: tree.Test) -> core.Test:
     for item in written.items:
         with names.gathering():
             match item:
-                case tree.Expectation():
+                case tree.ExpectStatement():
                     test.expectations.append(_lower_expectation(names, item, own))
                 case tree.NoRows():
                     _leave_empty(names, test, item.table)
@@ -114,7 +114,7 @@ def _values(program: core.Program, fact: tree.Compound) -> Row:
     return tuple(values)
 
 
-def _lower_expectation(names: Names, item: tree.Expectation, into: Lowered) -> core.Expectation:
+def _lower_expectation(names: Names, item: tree.ExpectStatement, into: Lowered) -> core.Expectation:
     claim, tolerance = item.claim, 1e-9
     probability: int | Fraction = 1
     if tree.is_operation(claim, "=") and isinstance(claim.args[0], tree.Compound):

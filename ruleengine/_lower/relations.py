@@ -56,7 +56,7 @@ def _keeps_apart(literal: Literal, head: Atom) -> bool:
 
 
 @dataclass
-class Table:
+class Compositions:
     """For each pair of members, the results that each clause gives it."""
 
     name: str
@@ -73,11 +73,11 @@ class Table:
         return [(span, results) for span, results in clauses if set(results) != set(clauses[0][1])]
 
 
-def tables(program: Program) -> list[Table]:
-    found: dict[str, Table] = {}
+def tables(program: Program) -> list[Compositions]:
+    found: dict[str, Compositions] = {}
     for name, first, second, result, span in compositions(program):
         if name not in found:
-            found[name] = Table(name, list(map(str, program.types[name])))
+            found[name] = Compositions(name, list(map(str, program.types[name])))
         found[name].cells.setdefault((first, second), {}).setdefault(span, []).append(result)
     return list(found.values())
 

@@ -51,14 +51,14 @@ class _Finder:
             return
         if isinstance(statement, tree.NoRows) and statement.table.name in self.program.headings:
             yield Mention(self._table(statement.table.name), statement.table.span, False)
-        if isinstance(statement, tree.Facts):
+        if isinstance(statement, tree.FactRun):
             for name, row, span in statement.items:
                 of_name = span._replace(end=span.start + len(name))
                 yield Mention(Symbol("predicate", name, len(row)), of_name, True)
         heads = 2 if isinstance(statement, tree.Equivalence) else isinstance(statement, tree.Clause)
         for place, term in enumerate(tree.terms_of(statement)):
             is_equation = getattr(term, "operator", "") == "="
-            is_chance = is_equation and isinstance(statement, tree.Expectation)
+            is_chance = is_equation and isinstance(statement, tree.ExpectStatement)
             yield from self._goal(term.args[0] if is_chance else term, place < heads)
 
     def _declaration(self, declaration: tree.Declaration) -> Iterator[Mention]:

@@ -56,7 +56,7 @@ class ProbLogFile(NamedTuple):
     def with_queries(self, atoms: Sequence[str], limits: Limits) -> Source:
         """Return rules whose queries are named by the text of these atoms, or of the file's."""
         reply = self.run("queries", atoms, limits)
-        writer = _Writer(reply, [query["atom"] for query in reply["queries"]])
+        writer = _RuleText(reply, [query["atom"] for query in reply["queries"]])
         for query in reply["queries"]:
             writer.define(query["atom"], query["node"])
             writer.lines.append(f"query({show_atom(query['atom'], ())}).")
@@ -67,7 +67,7 @@ class ProbLogFile(NamedTuple):
             example = 'output="addition(0, 1, Z)"'
             raise Error(f"{self.source.name}: expected the query as the output, such as {example}")
         reply = self.run("output", [output], limits)
-        writer = _Writer(reply, [])
+        writer = _RuleText(reply, [])
         name, arity = writer.unique("answer"), reply["arity"]
         writer.lines += [f"output {name}/{arity}.", f"{show_atom(name, [0] * arity)} :- fail."]
         for query in reply["queries"]:
@@ -132,7 +132,7 @@ def _declaration(name: str, axes: list[str], classes: list[Any] | None) -> str:
     )
 
 
-class _Writer:
+class _RuleText:
     """Each node of ProbLog's ground program becomes a predicate without arguments."""
 
     def __init__(self, reply: dict[str, Any], asked: list[str]) -> None:

@@ -18,14 +18,14 @@ FORMAT, VERSION = "ruleengine-circuits", 4
 _MAX_BYTES = 4 << 30
 
 
-class Entry(NamedTuple):
+class StoredCircuit(NamedTuple):
     column_starts: Ints
     circuit: Circuit | None
     logits: Floats  # of its choices
     described: dict[str, Any]  # what else is known of it, as JSON
 
 
-def write(path: Path, contents: dict[str, Any], entries: Sequence[Entry]) -> None:
+def write(path: Path, contents: dict[str, Any], entries: Sequence[StoredCircuit]) -> None:
     blobs, cases = [], []
     for column_starts, circuit, logits, described in entries:
         indices: Sequence[Any] = circuit[:9] if circuit else [column_starts]
@@ -44,7 +44,7 @@ def write(path: Path, contents: dict[str, Any], entries: Sequence[Entry]) -> Non
         archive.writestr("arrays.bin", blob)
 
 
-def read(path: Path) -> tuple[dict[str, Any], list[Entry]]:
+def read(path: Path) -> tuple[dict[str, Any], list[StoredCircuit]]:
     """A damaged file raises ValueError, or whatever ZIP, JSON or NumPy raise on it."""
     with zipfile.ZipFile(path) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > _MAX_BYTES:
@@ -68,7 +68,7 @@ def read(path: Path) -> tuple[dict[str, Any], list[Entry]]:
         starts = arrays[0]
         if starts[0] != 0 or (np.diff(starts) <= 0).any() or (circuit and not _is_sound(circuit)):
             raise ValueError
-        entries.append(Entry(starts, circuit, arrays[-1], case))
+        entries.append(StoredCircuit(starts, circuit, arrays[-1], case))
     return contents, entries
 
 

@@ -68,7 +68,7 @@ class Upgrade:
                 new = replace(new, left=self._condition(new.left), right=self._condition(new.right))
             case tree.Never():
                 new = replace(new, body=self._condition(new.body))
-            case tree.Expectation():
+            case tree.ExpectStatement():
                 new = replace(new, claim=self._condition(new.claim))
             case tree.Test():
                 new = replace(new, items=tuple(map(self.statement, new.items)))
@@ -77,7 +77,7 @@ class Upgrade:
                 constant = partial(self._term, in_a_type=True)
                 domain = new.domain and constant(new.domain)
                 new = replace(new, axes=tuple(map(constant, new.axes)), domain=domain)
-            case tree.Facts() if self.language == 1:
+            case tree.FactRun() if self.language == 1:
                 items = [(name, tuple(map(_as_name, row)), span) for name, row, span in new.items]
                 new = replace(new, items=items)
         return new  # type: ignore[no-any-return]

@@ -33,7 +33,7 @@ def own_terms(statements: Iterable[tree.Statement]) -> set[str]:
 def _defined(statement: tree.Statement) -> list[str]:
     heads: list[tree.Term] = []
     match statement:
-        case tree.Facts():
+        case tree.FactRun():
             return [name for name, _, _ in statement.items]
         case tree.Declaration(keyword="relations"):
             heads = list(tree.walk(tree.terms_of(statement)))

@@ -29,7 +29,7 @@ class Saved(NamedTuple):
     path: Path
     parsed: Parsed
     settings: dict[str, Any]  # output, inference, and what else the caller stored
-    entries: list[circuit_file.Entry]
+    entries: list[circuit_file.StoredCircuit]
     facts: dict[str, Facts]
 
     def with_functions(self, functions: rules.Functions) -> tuple[Parsed, None, Supplied]:
@@ -93,7 +93,7 @@ def save(
         case |= {"keys": to_json(question.keys), "exactly": to_json(question.exactly)}
         case |= {"answers": to_json(answers)}
         case |= {"draw_lotteries": disjunctions, "on_demand": on_demand, "fingerprint": mark}
-        entries.append(circuit_file.Entry(starts, circuit, logits, case))
+        entries.append(circuit_file.StoredCircuit(starts, circuit, logits, case))
     contents = {"sources": rules.to_texts(program.parsed), "settings": settings}
     circuit_file.write(
         path,

@@ -153,7 +153,7 @@ class Builder(Transformer[Token, tree.Statement]):
         return tree.Never(self.statement, body)
 
     def claim(self, keyword: Token, condition: Term, body: Term | None) -> tree.Statement:
-        return tree.Claim(self.statement, keyword.value, condition, body)
+        return tree.ClaimStatement(self.statement, keyword.value, condition, body)
 
     def derived(
         self, name: Term, axes: tuple[Term, ...], value: Term | None, optional: Token | None
@@ -230,7 +230,7 @@ class Builder(Transformer[Token, tree.Statement]):
         return tree.Test(self.statement, name.value[1:-1])
 
     def expectation(self, claim: Term) -> tree.Statement:
-        return tree.Expectation(self.statement, claim)
+        return tree.ExpectStatement(self.statement, claim)
 
     def no_rows(self, table: Term) -> tree.Statement:
         return tree.NoRows(self.statement, _named(table))

@@ -31,7 +31,7 @@ class _Values(dict[str, Value]):
         return self[text]
 
 
-def run_of_facts(source: Source, start: int) -> tuple[tree.Facts | None, int]:
+def run_of_facts(source: Source, start: int) -> tuple[tree.FactRun | None, int]:
     """Return the run that begins here, if it is long, and in any case where it ends."""
     text, found, end = source.text, [], start
     # The parser normalises a predicate's name, so one that is not normal yet is left to it.
@@ -49,7 +49,7 @@ def run_of_facts(source: Source, start: int) -> tuple[tree.Facts | None, int]:
         ]
     except ValueError:
         return None, end  # the parser reports the date that does not exist
-    return tree.Facts(Span(source, start, found[-1].end(3)), items), end
+    return tree.FactRun(Span(source, start, found[-1].end(3)), items), end
 
 
 def as_clause(name: str, row: tuple[Value, ...], span: Span) -> tree.Clause:

@@ -48,7 +48,7 @@ def parse(source: Source) -> tuple[list[tree.Statement], list[Diagnostic]]:
     for piece in pieces:
         if test and isinstance(piece, tree.TestItem):
             items.append(piece)
-        elif test and isinstance(piece, tree.Facts):
+        elif test and isinstance(piece, tree.FactRun):
             items += [as_clause(*fact) for fact in piece.items]
         elif test and isinstance(piece, tree.TestEnd):
             if complete:
@@ -66,7 +66,7 @@ def parse(source: Source) -> tuple[list[tree.Statement], list[Diagnostic]]:
                 test, items = piece, []
         elif isinstance(piece, tree.Test):
             test, items, complete = piece, [], True
-        elif isinstance(piece, tree.Expectation | tree.NoRows | tree.TestEnd):
+        elif isinstance(piece, tree.ExpectStatement | tree.NoRows | tree.TestEnd):
             if complete:
                 message = f'{piece.span.quote} belongs to a test: `test "name" {{ ... }}`'
                 errors.append(diagnose("syntax", piece.span, message))

@@ -92,7 +92,7 @@ class Never:
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class ClaimStatement:
     """`assert` or `assume`."""
 
     span: Span
@@ -120,7 +120,7 @@ class Declaration:
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class FactRun:
     """A long run of facts about names and numbers, each as its predicate, row and place."""
 
     span: Span
@@ -135,7 +135,7 @@ class Import:
 
 
 @dataclass(frozen=True, slots=True)
-class Expectation:
+class ExpectStatement:
     span: Span
     claim: Term
 
@@ -148,7 +148,7 @@ class NoRows:
     table: Compound
 
 
-TestItem = Clause | Expectation | NoRows
+TestItem = Clause | ExpectStatement | NoRows
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,11 +174,11 @@ Statement = (
     Clause
     | Equivalence
     | Never
-    | Claim
+    | ClaimStatement
     | Declaration
-    | Facts
+    | FactRun
     | Import
-    | Expectation
+    | ExpectStatement
     | NoRows
     | Test
     | TestEnd
@@ -218,11 +218,11 @@ def column_parts(column: Term) -> ColumnParts:
 
 def terms_of(statement: Statement) -> list[Term]:
     match statement:
-        case Clause(head=head, body=body) | Claim(condition=head, body=body):
+        case Clause(head=head, body=body) | ClaimStatement(condition=head, body=body):
             return [head] if body is None else [head, body]
         case Equivalence(left=left, right=right):
             return [left, right]
-        case Never(body=term) | Expectation(claim=term):
+        case Never(body=term) | ExpectStatement(claim=term):
             return [term]
         case Declaration(name=name, axes=axes, domain=domain):
             return [name, *axes] if domain is None else [name, *axes, domain]

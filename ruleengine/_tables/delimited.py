@@ -28,21 +28,21 @@ def text_grids(path: Path, width: int | None) -> list[Grid]:
     start = data[:_SAMPLE_BYTES].decode("utf-8-sig", "ignore")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TABLE_BYTES))
     if stated := re.match(r'\s*"?sep=(.)"?[,;\t]*(?=[\r\n])', start, re.IGNORECASE):
-        return [_Text(path, data, stated[1], skipped=len(stated[0].splitlines()))]
+        return [_DelimitedText(path, data, stated[1], skipped=len(stated[0].splitlines()))]
     # A comma between digits or before a space is often part of a cell. Any other seldom is.
     has_parting_comma = re.search(r"(?<!\d),(?! )|,(?![\d ])", start)
     separators = "\t,;|" if has_parting_comma else "\t;|,"
     if width == 1 or "|" not in start:
         separators = separators.replace("|", "")
     return [
-        _Text(
+        _DelimitedText(
             path, _RULER.sub(b"", data) if separator == "|" and "---" in start else data, separator
         )
         for separator in separators
     ]
 
 
-class _Text(Grid):
+class _DelimitedText(Grid):
     separator: str
 
     def __init__(self, path: Path, data: bytes, separator: str, skipped: int = 0) -> None:

@@ -179,7 +179,7 @@ def _expectation(program: core.Program, claim: Claim, row: tuple[object, ...]) -
     """Return a line that fails on this input, and passes once the claim holds of it."""
     if claim.derived is None:
         written = next(each for each in program.parsed.statements if each.span == claim.span)
-        assert isinstance(written, tree.Claim)
+        assert isinstance(written, tree.ClaimStatement)
         condition = _on_one_line(written.condition)
         if written.body is None:
             return f"expect {condition}."

@@ -140,14 +140,14 @@ def diff(
     return Difference(found, changes, example, example_changes, limitations, reason)  # type: ignore[arg-type]
 
 
-class _Example(NamedTuple):
+class _DifferingInput(NamedTuple):
     test: str
     changes: list[Change]
 
 
 def _on_todays_tables(
     search: Search, topics: list[Topic]
-) -> tuple[list[Change], Verdict[_Example]]:
+) -> tuple[list[Change], Verdict[_DifferingInput]]:
     """Topics that need no other input are run by the engine. The solver tries the rest."""
     scope = search.scope(keeps_tables=search.has_tables)
     on_inputs = [own.on_inputs for own in scope.evaluators]
@@ -168,7 +168,7 @@ def _on_todays_tables(
     return changes, search.find(iter([scope]), sought, confirmed, budget)
 
 
-def _on_all_inputs(search: Search, topics: list[Topic]) -> Verdict[_Example]:
+def _on_all_inputs(search: Search, topics: list[Topic]) -> Verdict[_DifferingInput]:
     budget, confirmed = Budget(seconds_for(search.limits)), partial(_confirmed, topics)
     verdict = search.find(search.growing(), partial(_differing, topics), confirmed, budget)
     if verdict.shown or verdict.reason:
@@ -206,13 +206,13 @@ def _failing(topics: list[Topic], scope: Scope) -> Sought:
 
 def _confirmed(
     topics: list[Topic], scope: Scope, assignment: Assignment, is_exact: bool
-) -> _Example | None:
+) -> _DifferingInput | None:
     lines = [stated_input(own.program, scope.unknowns, assignment) for own in scope.evaluators]
     changes = _changes(scope, topics, lines, scope.replay_limits, assumes=True)
     if not changes:
         return None
     stated = lines[1] + [_expectation(each) for each in changes[:_MOST_SHOWN] if _is_atom(each)]
-    return _Example(test_block("as before", stated), changes)
+    return _DifferingInput(test_block("as before", stated), changes)
 
 
 def _is_atom(change: Change) -> bool:

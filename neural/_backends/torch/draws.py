@@ -12,7 +12,7 @@ from ...._circuit.circuit import FIRST_LEAF, Circuit
 from ...._inference.protocol import Evaluation
 from ..host import kept_on
 from .operations import OPERATIONS
-from .passes import Route, Step
+from .passes import PassStep, Route
 from .schedule import level_by_level
 
 _STEP_COST = 512
@@ -22,7 +22,7 @@ class Walk:
     def __init__(self, evaluation: Evaluation, device: torch.device) -> None:
         circuit, self._operations = evaluation.circuit, OPERATIONS[evaluation.semiring]
         steps, rows = level_by_level(circuit, 1, _STEP_COST)
-        self._steps = [Step.of(step, device) for step in steps]
+        self._steps = [PassStep.of(step, device) for step in steps]
         self._rows = kept_on(rows, device)
         self._roots = kept_on(np.append(evaluation.slots, evaluation.slots[-1]), device)
         self._starts = circuit.column_starts.tolist()

@@ -11,17 +11,17 @@ import numpy as np
 
 from ...._circuit.circuit import FIRST_LEAF, ONE, ZERO, Circuit
 from ...._ground.arrays import Ints, ints
-from .schedule import Builder, Schedule
+from .schedule import Schedule, ScheduleBuilder
 
 
-class _Matrix(NamedTuple):
+class _SparseMatrix(NamedTuple):
     """Its entries, by rising parent. A parent and a child may have several, which add up."""
 
     parents: Ints  # slots
     children: Ints
     rows: Ints  # where each entry's value stands
 
-    def below(self, upper: "_Matrix") -> tuple[Ints, Ints]:
+    def below(self, upper: "_SparseMatrix") -> tuple[Ints, Ints]:
         """Return the first of these entries under each of the upper ones, and their counts."""
         firsts = self.parents.searchsorted(upper.children)
         return ints(firsts), ints(self.parents.searchsorted(upper.children, "right") - firsts)
@@ -29,7 +29,10 @@ class _Matrix(NamedTuple):
 
 def folded(circuit: Circuit, numbers: Ints, step_cost: int) -> Schedule:
     """Schedule what lies under the roots with these numbers."""
-    builder, levels = Builder(circuit, step_cost), _levels_under(circuit, circuit.roots[numbers])
+    builder, levels = (
+        ScheduleBuilder(circuit, step_cost),
+        _levels_under(circuit, circuit.roots[numbers]),
+    )
     if not levels:
         return Schedule([], ints(np.where(circuit.roots == ONE, ONE, ZERO)))
     is_used = np.zeros(circuit.first_node, np.bool_)
@@ -37,7 +40,7 @@ def folded(circuit: Circuit, numbers: Ints, step_cost: int) -> Schedule:
     leaves = builder.leaves(is_used[FIRST_LEAF:])
     matrices = [level._replace(rows=leaves[level.rows]) for level in levels]
     if len(matrices) == 1:
-        matrices.insert(0, _Matrix(ints([ONE]), ints([ONE]), ints([ONE])))
+        matrices.insert(0, _SparseMatrix(ints([ONE]), ints([ONE]), ints([ONE])))
     may_fold = True
     while len(matrices) > 1:
         lowers = _cheap_pairs(matrices, step_cost) if may_fold else [0]
@@ -50,14 +53,16 @@ def folded(circuit: Circuit, numbers: Ints, step_cost: int) -> Schedule:
     return Schedule(builder.steps, rows[circuit.roots])
 
 
-def _levels_under(circuit: Circuit, roots: Ints) -> list[_Matrix]:
+def _levels_under(circuit: Circuit, roots: Ints) -> list[_SparseMatrix]:
     """Return the levels from the bottom up, with leaves in place of rows."""
     nodes, levels = np.unique(roots[roots >= circuit.first_node]), []
     while len(nodes) and nodes[0] != ONE:
         starts = circuit.edge_starts[nodes - circuit.first_node]
         counts = circuit.edge_starts[nodes - circuit.first_node + 1] - starts
         edges = _ranges(starts, counts)
-        levels.append(_Matrix(nodes.repeat(counts), circuit.right[edges], circuit.left[edges]))
+        levels.append(
+            _SparseMatrix(nodes.repeat(counts), circuit.right[edges], circuit.left[edges])
+        )
         nodes = np.unique(levels[-1].children)
     return levels[::-1]
 
@@ -66,7 +71,7 @@ def _ranges(starts: Ints, counts: Ints) -> Ints:
     return ints((starts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum()))
 
 
-def _cheap_pairs(matrices: list[_Matrix], step_cost: int) -> list[int]:
+def _cheap_pairs(matrices: list[_SparseMatrix], step_cost: int) -> list[int]:
     """Choose neighbours to multiply, each by the lower one's place.
 
     The lowest matrix is a vector, so its product is due anyway. Any other saves one step.
@@ -82,7 +87,9 @@ def _cheap_pairs(matrices: list[_Matrix], step_cost: int) -> list[int]:
     return sorted(chosen)
 
 
-def _products(builder: Builder, pairs: Sequence[tuple[_Matrix, _Matrix]]) -> list[_Matrix]:
+def _products(
+    builder: ScheduleBuilder, pairs: Sequence[tuple[_SparseMatrix, _SparseMatrix]]
+) -> list[_SparseMatrix]:
     """Multiply each lower and upper matrix, all in the same steps."""
     keys, counts, factors = [], [], []
     for lower, upper in pairs:
@@ -97,6 +104,6 @@ def _products(builder: Builder, pairs: Sequence[tuple[_Matrix, _Matrix]]) -> lis
     rows = builder.add(ints(np.concatenate(counts)), np.hstack(factors))
     parts = np.split(rows, np.cumsum(list(map(len, keys)))[:-1])
     return [
-        _Matrix(ints(own >> 32), ints(own & 0xFFFFFFFF), part)
+        _SparseMatrix(ints(own >> 32), ints(own & 0xFFFFFFFF), part)
         for own, part in zip(keys, parts, strict=True)
     ]

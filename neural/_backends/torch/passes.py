@@ -12,7 +12,7 @@ from ..host import kept_on
 from .operations import Operations
 
 
-class Step(NamedTuple):
+class PassStep(NamedTuple):
     factors: Sequence[Tensor]  # the rows of each term's one or two factors
     terms: int
     results: int
@@ -23,7 +23,7 @@ class Step(NamedTuple):
         return self.terms == 1
 
     @classmethod
-    def of(cls, rows: Ints, device: torch.device) -> "Step":
+    def of(cls, rows: Ints, device: torch.device) -> "PassStep":
         return cls([kept_on(factor.ravel(), device) for factor in rows], *rows.shape[1:])
 
 
@@ -31,7 +31,7 @@ class Route(NamedTuple):
     """With roots `[n, samples]`, all samples take the steps side by side. With roots `[samples]`,
     each has its own part of them."""
 
-    steps: Sequence[Step]
+    steps: Sequence[PassStep]
     roots: Tensor
 
     def upward(

@@ -14,7 +14,7 @@ from ...._kernels import cones, evaluator, placed
 from ..host import CPU, kept_on, upload
 from .folding import folded
 from .graph import Cycle, Graph
-from .passes import Route, Step
+from .passes import PassStep, Route
 from .schedule import level_by_level
 
 # Costs, in units of one term for one sample. They were measured on a CPU.
@@ -59,8 +59,8 @@ class Shared:
         return sum(step[0].size for step in self._steps)
 
     @cached_property
-    def _on_device(self) -> tuple[list[Step], Tensor]:
-        steps = [Step.of(step, self._device) for step in self._steps]
+    def _on_device(self) -> tuple[list[PassStep], Tensor]:
+        steps = [PassStep.of(step, self._device) for step in self._steps]
         return steps, kept_on(self._rows, self._device)
 
     def route(self, numbers: Numbers) -> Route:
@@ -132,4 +132,6 @@ def _in_cones(
         return None
     indices = cones.lay_out(circuits.addresses, numbers, nodes, ranges, shapes, logits.shape[1])
     *rows, roots = upload(indices, logits.device).split_with_sizes([*sizes, len(numbers)])
-    return Route([Step(rows[2 * n : 2 * n + 2], *shape) for n, shape in enumerate(levels)], roots)
+    return Route(
+        [PassStep(rows[2 * n : 2 * n + 2], *shape) for n, shape in enumerate(levels)], roots
+    )

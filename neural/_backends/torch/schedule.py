@@ -18,7 +18,7 @@ class Schedule(NamedTuple):
     rows: Ints  # where each slot's value stands, or each root's if the levels were folded
 
 
-class Builder:
+class ScheduleBuilder:
     """`step_cost` is what one more step costs, as a number of terms."""
 
     def __init__(self, circuit: Circuit, step_cost: int) -> None:
@@ -60,7 +60,7 @@ class Builder:
 
 
 def level_by_level(circuit: Circuit, together: int, step_cost: int) -> Schedule:
-    builder = Builder(circuit, step_cost)
+    builder = ScheduleBuilder(circuit, step_cost)
     rows = [builder.leaves()]
     leaf_steps = len(builder.steps)
     for low, high in pairwise(circuit.level_starts.tolist()):

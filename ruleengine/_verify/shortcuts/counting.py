@@ -13,7 +13,7 @@ from ..._circuit.exact import compile_smooth
 from ..._diagnostics import Error
 from ..._ground.program import FALSE, TRUE
 from .clock import is_past_a_limit, suppress_limits
-from .derived import Derived
+from .derived import DerivedProgram
 from .maps import Space, Table
 from .samples import Samples
 from .search import Runs, Scope, Search, fixing
@@ -134,7 +134,7 @@ def _by_compiling(search: Search, scope: Scope, weights: Weights) -> int:
     """The maps are the worlds of a derived program, whose evidence is each sample's answers."""
     space = search.space
     options = [list(scope.values(space, entry)) for entry in range(len(space.widths))]
-    derived = Derived(list(map(len, options)), search.clock)
+    derived = DerivedProgram(list(map(len, options)), search.clock)
     chosen = [
         {value: derived.leaf(entry, n) for n, value in enumerate(values)}
         for entry, values in enumerate(options)
@@ -161,7 +161,7 @@ def _by_compiling(search: Search, scope: Scope, weights: Weights) -> int:
 
 def _misread(
     space: Space,
-    derived: Derived,
+    derived: DerivedProgram,
     chosen: Sequence[Mapping[int, int]],
     samples: Samples,
     world: Table,

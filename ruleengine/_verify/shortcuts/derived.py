@@ -18,7 +18,7 @@ from .samples import Samples
 _MOST_NODES_BEFORE_SOLVING = 300_000
 
 
-class Derived:
+class DerivedProgram:
     """Atoms with the same bodies are made once, so equal copies share their literals."""
 
     def __init__(self, widths: Sequence[int], clock: Clock) -> None:
@@ -104,7 +104,7 @@ def is_possible(samples: Samples) -> bool:
     """Tell whether any world of the question meets the evidence."""
     if len(samples.worlds) or samples.is_listed:
         return len(samples.worlds) > 0
-    derived = Derived(samples.ground.widths, samples.clock)
+    derived = DerivedProgram(samples.ground.widths, samples.clock)
     if (world := derived.world_with(derived.copy(samples, derived.leaf)[-1])) is not None:
         samples.add_world(world)
     return world is not None
@@ -116,7 +116,7 @@ def counterexample(space: Space, samples: Samples, row: Table) -> list[int] | No
         entries = space.place_entries(group)
         if (row[entries] != space.identity[entries]).any():
             return None
-    derived = Derived(samples.ground.widths, samples.clock)
+    derived = DerivedProgram(samples.ground.widths, samples.clock)
     sources = _sources(space, samples, row)
 
     def misread(variable: int, value: int) -> int:

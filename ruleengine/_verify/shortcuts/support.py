@@ -20,7 +20,7 @@ from .maps import OPEN, Table
 from .samples import Samples
 
 
-class _Worlds(Arrays):
+class _ClassArrays(Arrays):
     """Each input has classes in place of logits."""
 
     def logits(self, declared: Input, stated: Any) -> Any:
@@ -50,7 +50,9 @@ def samples_in(goals: Goals, support: object, lengths: object, clock: Clock) -> 
     shapes = {name: [len(axis or ()) for axis in program.inputs[name].axes] for name in learned}
     tables = {name: np.zeros(shape, int) for name, shape in shapes.items()}
     preparer = Preparer(goals, "exact", Settings(clock.limits()))
-    call = read_call(preparer, inputs, lengths, kit=_Worlds(), tables=tables, shares_circuits=False)
+    call = read_call(
+        preparer, inputs, lengths, kit=_ClassArrays(), tables=tables, shares_circuits=False
+    )
     call.check_values("`support` of ")
     arrays = {n: np.full_like(own, OPEN) if n in tables else own for n, own in call.arrays.items()}
     found = []
