@@ -1,5 +1,6 @@
 """Orders a body so that each condition's variables are bound before it needs them."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -14,10 +15,12 @@ def schedule(
     bound: set[str],
     first: int | None = None,
     is_callable: IsCallable | None = None,
+    matches: Callable[[core.Atom, set[str]], float] | None = None,
 ) -> tuple[list[int], list[int]]:
     """Return the positions of a body in running order, and those that never become ready.
 
     Tests run as soon as they can, then atoms that share a bound variable. `bound` is updated.
+    Among such atoms, the one goes first for which `matches` expects the fewest rows.
     """
     names = [frozenset(core.variables(core.expressions_of(literal))) for literal in body]
     needs = [_needs(literal, own) for literal, own in zip(body, names, strict=True)]
@@ -49,8 +52,13 @@ def schedule(
         has_values = any(need <= bound for need in needs[position])
         return has_values and (not is_callable or is_callable(position, bound))
 
+    def cost_and_size(position: int) -> tuple[int, float]:
+        atom = body[position]
+        size = matches(atom, bound) if matches and isinstance(atom, core.Atom) else math.inf
+        return cost(position), size
+
     while ready := list(filter(is_ready, waiting)):
-        chosen = min(ready, key=cost)
+        chosen = min(ready, key=cost_and_size if matches else cost)
         waiting.remove(chosen)
         order.append(chosen)
         bound |= names[chosen]

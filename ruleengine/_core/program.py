@@ -27,6 +27,8 @@ class Role(StrEnum):
     ASKED = "asked"  # a built-in that a query is about
     DEMAND = "demand"  # some call asks for a predicate at these values
     STORED = "stored"  # the stored facts of a predicate that has rules too
+    OFFER = "offer"  # a value that the rules give an index, of which only the best holds
+    BEST = "best"  # that best value
     BUILT_IN = "built-in"
     CHOICE = "choice"
 

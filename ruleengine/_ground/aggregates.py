@@ -11,11 +11,10 @@ from .._core.operations import apply, refuse_unread
 from .._core.program import Aggregate, Rule
 from .._source import Span
 from .._values import Missing, Number, Row, Value, WrongKindError, exact, kind_of, show
-from .meter import Meter
 from .missing import missing_value
 from .program import FALSE, TRUE, Draft, GroundBody, atom_of
+from .store import Found, Store
 
-Found = list[tuple[Row, GroundBody]]
 Step = list[tuple[int, list[Value]]]
 Caps = tuple[Number, Number]
 
@@ -48,8 +47,11 @@ _FOLDS: dict[str, tuple[Callable[[Any, Any], Any], Any]] = {
 }
 
 
-def present(aggregate: Aggregate, found: Found, span: Span) -> Found:
-    """Return the elements that the aggregate takes, or raise at one that it must not pass over."""
+def present(aggregate: Aggregate, found: Found, span: Span | None) -> Found:
+    """Return the elements that the aggregate takes, or raise at one that it must not pass over.
+
+    With no `span` to report it at, a missing value is passed over.
+    """
     width = None if aggregate.function == "count" else 1
     values = chain.from_iterable(map(itemgetter(slice(width)), map(itemgetter(0), found)))
     types = set(map(type, values))
@@ -59,7 +61,7 @@ def present(aggregate: Aggregate, found: Found, span: Span) -> Found:
             missing = [value for value in row[:width] if isinstance(value, Missing)]
             if not missing:
                 kept.append((row, body))
-            elif not any(value.is_optional for value in missing):
+            elif span and not any(value.is_optional for value in missing):
                 raise missing_value(missing[0], span)
         found = kept
     if aggregate.function == "count" or types <= {int, Fraction, Missing}:
@@ -74,10 +76,9 @@ def present(aggregate: Aggregate, found: Found, span: Span) -> Found:
     return [(row, body) for row, body in found if kind_of(row[0]) == "number"]
 
 
-def expand(
-    ground: Draft, meter: Meter, function: str, found: Found, caps: Caps | None = None
-) -> list[tuple[Value, int]]:
+def expand(store: Store, aggregate: Aggregate, found: Found) -> list[tuple[Value, int]]:
     """Return each possible result with the literal that holds when it is the result."""
+    ground, meter, function = store.draft, store.meter, aggregate.function
     (fold, first), rule = _FOLDS[function], meter.rule
     # The elements that are there in every world make one first step.
     sure = {row: body for row, body in reversed(found) if ground.certain.issuperset(body)}
@@ -85,8 +86,8 @@ def expand(
     premises = tuple(chain.from_iterable(reversed(sure.values())))
     states: dict[Value | None, int] = {start: ground.define([premises], rule) if premises else TRUE}
     unsure = [] if len(sure) == len(found) else [each for each in found if each[0] not in sure]
-    steps = list(_steps(ground, rule, function, unsure))
-    for step, clamp in zip(steps, _clamps(steps, caps), strict=True):
+    steps = list(_steps(store, rule, function, unsure))
+    for step, clamp in zip(steps, _clamps(steps, aggregate.caps), strict=True):
         ways: dict[Value | None, list[GroundBody]] = {}
         for total, reached in states.items():
             following = [clamp(_folded(fold, total, amounts)) for _, amounts in step]
@@ -137,13 +138,13 @@ def _folded(fold: Callable[[Any, Any], Any], total: Value | None, amounts: list[
 
 
 def _steps(
-    ground: Draft, rule: Rule, function: str, found: list[tuple[Row, GroundBody]]
+    store: Store, rule: Rule, function: str, found: list[tuple[Row, GroundBody]]
 ) -> Iterator[Step]:
     """Yield literals of which exactly one holds, each with the amounts that it brings.
 
     Elements that are classes of one variable share a step. Any other has a step to itself.
     """
-    elements: dict[Row, list[GroundBody]] = {}
+    ground, elements = store.draft, dict[Row, list[GroundBody]]()
     for row, body in found:
         elements.setdefault(row, []).append(body)
     steps: dict[int | Row, dict[int, list[Row]]] = {}
@@ -161,6 +162,6 @@ def _steps(
             )
             for rows in classes.values()
         ]
-        if not (isinstance(key, int) and len(step) == ground.widths[key]):
+        if not (isinstance(key, int) and len(step) == store.width(key)):
             step.append((ground.define([tuple(~present for present, _ in step)], rule), []))
         yield [(present, amounts) for present, amounts in step if present != FALSE]

@@ -1,43 +1,99 @@
 """Ends grounding: finds the literals that a question is about, and freezes the program."""
 
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import product
 
-from .._core.program import Predicate
+from .._core.program import Predicate, Query
 from .._values import Answer, as_answer, show_atom, sort_key
 from .program import FALSE, TRUE, UNNAMED, Draft, GroundProgram
 from .question import Question
+from .store import Store
+
+_FEW_ANSWERS = 200
 
 
-def finish(draft: Draft, question: Question) -> GroundProgram:
-    goals = question.goals
+class CertainAnswers(Mapping[str, int]):
+    """The asked atoms, where they are many and all certain. They are spelt when first read."""
+
+    def __init__(self, draft: Draft, queries: Sequence[Query]) -> None:
+        self.draft, self.queries = draft, queries
+
+    @cached_property
+    def _spelt(self) -> dict[str, int]:
+        return _asked(self.draft, self.queries)[0]
+
+    def __getitem__(self, atom: str) -> int:
+        return self._spelt[atom]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._spelt)
+
+    def __len__(self) -> int:
+        return len(self._spelt)
+
+
+def finish(store: Store, question: Question) -> GroundProgram:
+    draft, goals = store.draft, question.goals
     answers: dict[Answer, int] = {}
     if (output := goals.output) and output.predicate.arity:
-        table = draft.tables.get(output.predicate, {})
+        table = dict(store.relation(output.predicate).listed())
         rows = product(*output.types) if output.types else sorted(table, key=sort_key)
         answers = {as_answer(row): table.get(row, FALSE) for row in rows}
     elif output:
         answers = {False: ~draft.find(output.predicate), True: draft.find(output.predicate)}
-    asked, named = dict[str, int](), set[str]()
-    for query in goals.queries:
-        for row in sorted(draft.tables.get(query.rows, ()), key=sort_key):
-            atom, literal = show_atom(query.predicate.name, row), draft.find(query.predicate, row)
-            if asked.get(atom, literal) != literal:
-                # Rows that differ only in which cell is missing are spelt alike.
-                literal = draft.define([(asked[atom],), (literal,)])
-            asked[atom] = literal
-            named.update(() if query.pattern else [atom])
+    asked: Mapping[str, int]
+    matched: Container[str]
+    if _has_many_certain_answers(store, goals.queries):
+        asked = matched = CertainAnswers(draft, goals.queries)
+    else:
+        asked, matched = _asked(draft, goals.queries)
     unbroken = tuple(~draft.find(item.broken) for item in goals.evidence)
-    evidence, matched = _all_of(draft, unbroken), frozenset(asked.keys() - named)
+    evidence = _all_of(store, unbroken)
     # A set's question keeps the choices of every answer, so that it takes the same logits.
-    needed = [*answers.values(), *asked.values(), *unbroken]
+    needed = [*answers.values(), *unbroken]
     if question.exactly is not None:
         answers = {True: _exactly(draft, answers, question.exactly)}
-    whole = GroundProgram(**vars(draft))
-    whole = replace(whole, answers=answers, asked=asked, matched=matched, evidence=evidence)
+    whole = GroundProgram(
+        draft.atoms,
+        draft.leaves,
+        store.widths(),
+        draft.choices,
+        draft.tables,
+        draft.instances,
+        draft.partitions,
+        draft.stored,
+        answers,
+        asked,
+        matched,
+        evidence,
+    )
     if not whole.choices or goals.extra_predicates:
         return whole
-    return _without_unneeded_choices(whole, needed)
+    return _without_unneeded_choices(whole, [*needed, *asked.values()])
+
+
+def _has_many_certain_answers(store: Store, queries: Sequence[Query]) -> bool:
+    """The row of a pattern is certain only if the atom that it matches is."""
+    relations = [store.relation(query.rows) for query in queries]
+    if sum(map(len, relations)) <= _FEW_ANSWERS or not all(query.pattern for query in queries):
+        return False
+    atoms = [relation.arrayed(store.codes).atoms for relation in relations]
+    return all(store.atoms.certain.array().take(each).all() for each in atoms)
+
+
+def _asked(draft: Draft, queries: Sequence[Query]) -> tuple[dict[str, int], frozenset[str]]:
+    """Return each asked atom's literal, and the atoms that only a pattern matched."""
+    asked, named = dict[str, int](), set[str]()
+    for query in queries:
+        for row in sorted(draft.tables.get(query.rows, ()), key=sort_key):
+            atom, literal = show_atom(query.predicate.name, row), draft.find(query.predicate, row)
+            if asked.setdefault(atom, literal) != literal and asked[atom] not in draft.certain:
+                # Rows that differ only in which cell is missing are spelt alike.
+                asked[atom] = draft.define([(asked[atom],), (literal,)])
+            named.update(() if query.pattern else [atom])
+    return asked, frozenset(asked.keys() - named)
 
 
 def _exactly(draft: Draft, answers: dict[Answer, int], wanted: frozenset[Answer]) -> int:
@@ -54,16 +110,20 @@ def _exactly(draft: Draft, answers: dict[Answer, int], wanted: frozenset[Answer]
     return atom
 
 
-def _all_of(draft: Draft, unbroken: tuple[int, ...]) -> int:
+def _all_of(store: Store, unbroken: tuple[int, ...]) -> int:
     """Pool the instances of the `never` statements, so that they can be conjoined in any order.
 
     One statement alone, such as Sudoku's rule for columns, may need a far larger SDD than all do.
     """
-    pooled = dict.fromkeys(~x for x in unbroken if x < 0 and len(draft.bodies[~x]) > 1)
+    draft, atoms, doubted = store.draft, store.atoms, [~x for x in unbroken if x < 0]
+    pooled = dict.fromkeys(atom for atom in doubted if doubted[1:] and len(atoms.bodies[atom]) > 1)
     if len(pooled) < 2:
         return draft.define([unbroken])
-    broken = draft.add(UNNAMED, (), [body for atom in pooled for body in draft.bodies[atom]], None)
-    draft.origins[broken] = [origin for atom in pooled for origin in draft.origins[atom]]
+    instances = [
+        pair for x in pooled for pair in zip(atoms.bodies[x], atoms.origins[x], strict=True)
+    ]
+    broken = draft.add(UNNAMED, (), [], None)
+    atoms.singles += [(broken, body, origin) for body, origin in instances]
     return draft.define([(*(x for x in unbroken if ~x not in pooled), ~broken)])
 
 

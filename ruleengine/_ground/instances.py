@@ -1,8 +1,8 @@
 """Reads one instance of a rule back from a ground program: its values, and the rows behind it."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
-from .._core.program import Atom, Role, Rule, Var, expressions_of
+from .._core.program import Atom, Predicate, Role, Rule, Var, expressions_of
 from .._values import Value, show_decimal
 from .program import GroundBody, GroundProgram
 from .spelling import atom_in_decimals
@@ -43,28 +43,30 @@ def describe(ground: GroundProgram, head: int, number: int) -> str:
     rule, body = ground.origins[head][number], ground.bodies[head][number]
     values = with_bindings(bindings_of(ground, head, rule, body)) if rule else ""
     premises = [x for x in body if x >= 0 and ground.predicates[x].role is Role.PLAIN]
-    rows = [atom for atom in _facts_under(ground, body) if atom not in premises]
+    rows = [atom for atom in facts_under(ground, body, ground.stored) if atom not in premises]
     parts = [values]
     if premises:
-        parts.append(f"by {', '.join(_placed(ground, atom) for atom in premises[:_MAX_ROWS])}")
+        parts.append(f"by {', '.join(placed(ground, atom) for atom in premises[:_MAX_ROWS])}")
     if rows:
-        listed = ", ".join(_placed(ground, atom) for atom in rows[:_MAX_ROWS])
+        listed = ", ".join(placed(ground, atom) for atom in rows[:_MAX_ROWS])
         parts.append(f"from {listed}{', ...' if len(rows) > _MAX_ROWS else ''}")
     return " ".join(filter(None, parts))
 
 
-def _facts_under(ground: GroundProgram, body: GroundBody) -> list[int]:
-    """Return the stored facts in the first proof of each premise, the nearest first."""
+def facts_under(
+    ground: GroundProgram, body: GroundBody, predicates: Container[Predicate]
+) -> list[int]:
+    """Return these predicates' atoms in the first proof of each premise, the nearest first."""
     queue, seen = list(body), set(body)
     for literal in queue:
         if literal >= 0 and ground.bodies[literal]:
             fresh = [x for x in dict.fromkeys(ground.bodies[literal][0]) if x not in seen]
             seen.update(fresh)
             queue += fresh
-    return [x for x in queue if x >= 0 and ground.predicates[x] in ground.stored]
+    return [x for x in queue if x >= 0 and ground.predicates[x] in predicates]
 
 
-def _placed(ground: GroundProgram, atom: int) -> str:
+def placed(ground: GroundProgram, atom: int) -> str:
     predicate, row = ground.predicates[atom], ground.rows[atom]
     label, rule = atom_in_decimals(predicate.name, row), next(iter(ground.origins[atom]), None)
     if predicate in ground.stored:

@@ -1,6 +1,8 @@
 """Counts grounding's work against the limits, and names the rule that passes one."""
 
 import math
+import sys
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import chain
 
@@ -9,41 +11,61 @@ from .._diagnostics import Overrun, RulesError
 from .._limits import Limits, work_seconds
 from .._source import Span
 from .._values import Number, Row, Value
-from .program import Draft, GroundBody
+from .atoms import GroundBody, Recorded
 
 _STEPS_BETWEEN_CHECKS = 100_000
 _LEAST_SIFTED = 500_000
+# Names and lists that are longer count against the memory that the limit on atoms stands for.
+LONG_VALUE, _BYTES_PER_ATOM, _LEAST_BYTES = 200, 500, 50_000_000
+
+
+class TrialEndedError(Exception):
+    """A join that was tried on tuples has turned out to be large."""
 
 
 class Meter:
     """The limits are for what rules add, so each row of a table raises them by two: one for its
     own atom, and one for an atom derived from it."""
 
-    def __init__(self, limits: Limits, ground: Draft, table_rows: int = 0) -> None:
-        self.limits = limits
+    def __init__(self, limits: Limits, atoms: Recorded, table_rows: int = 0) -> None:
+        self.limits, self.atoms = limits, atoms
         self.most_atoms = limits.atoms + 2 * table_rows
         self.most_instances = limits.rules + 2 * table_rows
-        self.atoms, self.certain = ground.rows, ground.certain
         self.sift_at = _LEAST_SIFTED
         self.deadline = work_seconds() + limits.seconds
-        self.instances = 0
-        self.made = ground.instances
+        self.instances = self.value_bytes = 0
+        self.made = Counter[Rule]()
         self.rule: Rule
+        # The steps that a join may take before it calls `sift`. A trial ends there.
+        self.fuel, self.is_trial = _STEPS_BETWEEN_CHECKS, False
+
+    def start_join(self, trial_steps: int | None) -> None:
+        self.is_trial = trial_steps is not None
+        self.fuel = _STEPS_BETWEEN_CHECKS if trial_steps is None else trial_steps
+
+    def spend(self, steps: int) -> None:
+        """Count, towards the end of a trial, the work that a join has others do."""
+        if self.is_trial:
+            self.fuel -= steps
+            if self.fuel < 0:
+                raise TrialEndedError
 
     def record(self, rule: Rule, instances: int, needless: int = 0) -> None:
         """An instance is `needless` if its head was certain already. It takes no room."""
         self.instances += instances - needless
-        self.made[rule] += instances
+        self.made[rule] = self.made.get(rule, 0) + instances
         self.refuel(0)
 
     def sift(self, found: list[tuple[Row, GroundBody]]) -> int:
         """As `refuel`, for a running join. Its needless instances are dropped when they pile up."""
+        if self.is_trial:
+            raise TrialEndedError
         if len(found) >= self.sift_at or self.instances + len(found) > self.most_instances:
             settled, kept = set[Row](), []
             for instance in found:
                 if instance[0] not in settled:
                     kept.append(instance)
-                    if self.certain.issuperset(instance[1]):
+                    if self.atoms.certain.issuperset(instance[1]):
                         settled.add(instance[0])
             found[:] = kept
             self.sift_at = max(_LEAST_SIFTED, 4 * len(kept))
@@ -51,13 +73,25 @@ class Meter:
 
     def refuel(self, pending: int) -> int:
         """Raise if a limit is passed; else return how many steps may run before the next check."""
-        if len(self.atoms) > self.most_atoms:
+        if self.atoms.count > self.most_atoms:
             raise self._passed("atoms", "atoms", pending)
         if self.instances + pending > self.most_instances:
             raise self._passed("rules", "rule instances", pending)
         if work_seconds() > self.deadline:
             raise self._passed("seconds", "seconds", pending)
         return _STEPS_BETWEEN_CHECKS
+
+    def count_value(self, value: Value) -> None:
+        """Count a long name or list that a rule has built."""
+        self.value_bytes += sys.getsizeof(value)
+        most = max(_BYTES_PER_ATOM * self.limits.atoms, _LEAST_BYTES)
+        if self.value_bytes > most:
+            cause = (
+                f"grounding passed the limit of {most // 10**6:,.0f} MB of long names and lists, "
+                f"which goes with that of {self.limits.atoms:,} atoms, at {self.rule.span.quote}"
+            )
+            advice = "build fewer or shorter ones"
+            raise Overrun(self.rule.span, "grounding", "atoms", cause, advice).error()
 
     def _passed(self, limit: str, unit: str, pending: int) -> RulesError:
         self.made[self.rule] += pending

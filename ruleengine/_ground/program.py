@@ -1,22 +1,23 @@
 """The ground program: numbered atoms, the rule instances that derive them, and the variables."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, MutableSequence, Sequence
 from copy import copy
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
 
-from .._core.program import AnnotatedDisjunction, Predicate, Role, Rule
+from .._core.program import AnnotatedDisjunction, Predicate, Rule
 from .._graphs import components
 from .._tables.store import Facts
 from .._values import Answer, Row, show_atom
-
-# A literal is an atom's number, or `~number` for its negation.
-GroundBody = tuple[int, ...]
-TRUE = 0
-FALSE = ~TRUE
-UNNAMED = Predicate("#", 0, Role.BODY)
+from .atoms import FALSE as FALSE
+from .atoms import TRUE as TRUE
+from .atoms import UNNAMED as UNNAMED
+from .atoms import Flags, Listed, Recorded
+from .atoms import GroundBody as GroundBody
+from .relation import Relation
 
 
 class Choice(NamedTuple):
@@ -28,17 +29,14 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GroundProgram:
-    """The first four fields have an entry for every atom. Its first body uses only earlier atoms.
+    """An atom's first body uses only earlier atoms. To add atoms, take a `draft`.
 
     Variables are the inputs' indices, in declared and row-major order, and then the choices.
-    To add atoms, take a `draft`.
+    `predicates`, `rows`, `bodies` and `origins` have an entry for every atom, and are slow to
+    make for a large program.
     """
 
-    predicates: Sequence[Predicate]
-    rows: Sequence[Row]
-    bodies: Sequence[Sequence[GroundBody]]
-    origins: Sequence[Sequence[Rule | None]]
-    certain: frozenset[int] | set[int]  # true in every world; each keeps one body, for proofs
+    atoms: Recorded | Listed
     leaves: Mapping[int, tuple[int, int]]  # atoms that say "this variable takes this class"
     widths: Sequence[int]
     choices: Sequence[Choice]
@@ -50,15 +48,47 @@ class GroundProgram:
     # The literals that the question is about.
     answers: Mapping[Answer, int] = field(default_factory=dict)  # of the output
     asked: Mapping[str, int] = field(default_factory=dict)  # of the queries, by the atom's text
-    matched: frozenset[str] = frozenset()  # the asked atoms that only a pattern matched
+    matched: Container[str] = frozenset()  # the asked atoms that only a pattern matched
     evidence: int = TRUE  # holds when no evidence is broken
 
     @property
     def input_count(self) -> int:
         return len(self.widths) - len(self.choices)
 
+    @property
+    def atom_count(self) -> int:
+        return self.atoms.count
+
+    @cached_property
+    def predicates(self) -> list[Predicate]:
+        return self.atoms.predicates
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return self.atoms.rows
+
+    @cached_property
+    def bodies(self) -> list[list[GroundBody]]:
+        return self.atoms.bodies
+
+    @cached_property
+    def origins(self) -> list[list[Rule | None]]:
+        return self.atoms.origins
+
+    @cached_property
+    def certain(self) -> set[int] | Flags:
+        """The atoms that are true in every world. Each has one body, for proofs."""
+        return self.atoms.certain_set() if isinstance(self.atoms, Recorded) else self.atoms.certain
+
     def draft(self) -> "Draft":
-        return Draft(**{each.name: copy(getattr(self, each.name)) for each in fields(self)})
+        lists = self.predicates[:], self.rows[:], self.bodies[:], self.origins[:]
+        others = {each.name: copy(getattr(self, each.name)) for each in fields(self)[1:]}
+        return Draft(Listed(*lists, set(self.certain)), **others)
+
+    def with_rows(self, rows: list[Row]) -> "GroundProgram":
+        """Return the same program, with other values in its atoms."""
+        atoms = Listed(self.predicates, rows, self.bodies, self.origins, set(self.certain))
+        return replace(self, atoms=atoms)
 
     def with_evidence(self, literals: Sequence[int]) -> tuple["GroundProgram", Sequence[int]]:
         """Return a program with, for each literal, one that holds when it and the evidence do."""
@@ -94,25 +124,21 @@ class GroundProgram:
 class Draft(GroundProgram):
     """A ground program that can still take new atoms."""
 
-    predicates: list[Predicate] = field(default_factory=lambda: [UNNAMED])
-    rows: list[Row] = field(default_factory=lambda: [()])
-    bodies: list[list[GroundBody]] = field(default_factory=lambda: [[()]])
-    origins: list[list[Rule | None]] = field(default_factory=lambda: [[None]])
-    certain: set[int] = field(default_factory=lambda: {TRUE})
+    atoms: Recorded | Listed = field(default_factory=Listed)
     leaves: dict[int, tuple[int, int]] = field(default_factory=dict)
-    widths: list[int] = field(default_factory=list)
+    widths: MutableSequence[int] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
-    tables: dict[Predicate, dict[Row, int]] = field(default_factory=dict)
+    tables: dict[Predicate, Relation] = field(default_factory=dict)
     instances: Counter[Rule] = field(default_factory=Counter)
+
+    @cached_property
+    def certain(self) -> set[int] | Flags:
+        return self.atoms.certain
 
     def add(
         self, predicate: Predicate, row: Row, bodies: list[GroundBody], origin: Rule | None
     ) -> int:
-        self.predicates.append(predicate)
-        self.rows.append(row)
-        self.bodies.append(bodies)
-        self.origins.append([origin] * len(bodies))
-        return len(self.rows) - 1
+        return self.atoms.add(predicate, row, bodies, origin)
 
     def define(self, bodies: Iterable[GroundBody], origin: Rule | None = None) -> int:
         """Return a literal that holds when any of the bodies does."""

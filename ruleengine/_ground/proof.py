@@ -60,6 +60,7 @@ def prove(
             for premise in body:
                 under |= done[premise][1]
             role = ground.predicates[literal].role
+            children = [] if role is Role.BEST else children
             is_hidden = ground.predicates[literal].name.startswith("#")
             if is_hidden or (origin and origin.silent):
                 done[literal] = children, under

@@ -28,7 +28,8 @@ from .plan import Plan
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 Made = TypeVar("Made")
 # How far demand reaches. 0.1 grounded whole whatever can be, and 0.2 every recursion over terms.
-WHOLE, ON_CALLS, ON_TERMS = range(3)
+# 0.3 joined on tuples alone. All of that decides the order of the choices.
+WHOLE, ON_CALLS, ON_TERMS, ON_ARRAYS = range(4)
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Goals:
     extra_rules: tuple[Rule, ...] = ()
     extra_evidence: tuple[Evidence, ...] = ()
     extra_predicates: tuple[Predicate, ...] = ()  # grounded whole, though nothing asks about them
-    on_demand: int = ON_TERMS
+    on_demand: int = ON_ARRAYS
 
     def __hash__(self) -> int:
         return id(self.program)  # hashing an output's type on every call would be slow
@@ -98,7 +99,8 @@ class Goals:
             has_rows = program.facts or program.stored or program.has_structured_inputs
             has_callers = bool(self.queries or has_rows)
             reach = has_callers and self.on_demand >= ON_CALLS, self.on_demand >= ON_TERMS
-            self._plans[scored] = Plan(program, self.predicates, rules, scored, *reach)
+            uses_arrays = self.on_demand >= ON_ARRAYS
+            self._plans[scored] = Plan(program, self.predicates, rules, scored, *reach, uses_arrays)
         return self._plans[scored]
 
     def _reaching_rules(self) -> Iterator[Rule]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -33,7 +32,7 @@ def explain(
         return None
     ground, literal = inference.ground, int(inference.literals[number])
     if spelling:
-        ground = replace(ground, rows=list(map(spelling, ground.rows)))
+        ground = ground.with_rows(list(map(spelling, ground.rows)))
     chances = np.exp(log_weights[inference.column_starts[:-1] + ints(world)])
 
     def remark(variable: int) -> str:

@@ -16,7 +16,7 @@ from .._diagnostics import Error, Overrun
 from .._ground.arrays import Floats, Ints, RuleArrays, ints, prior_log_weights, rule_arrays
 from .._ground.grounder import ground
 from .._ground.program import FALSE, TRUE, GroundProgram
-from .._ground.question import ON_TERMS, Question
+from .._ground.question import ON_ARRAYS, Question
 from .._limits import Limits
 from .._values import Answer, to_python
 from .worlds import RuleWorlds, Worlds
@@ -65,7 +65,7 @@ class Compiled(NamedTuple):
     circuit: Circuit | None  # None for an inference that needs none
     choice_logits: Floats  # the columns after the inputs'
     choice_disjunctions: list[int]  # for each choice, its place among the program's disjunctions
-    on_demand: int = ON_TERMS  # as in `Goals`, since it decides the choices' order
+    on_demand: int = ON_ARRAYS  # as in `Goals`, since it decides the choices' order
     # Of the ground program, if Python functions went into it: a file cannot hold those.
     fingerprint: str | None = None
 

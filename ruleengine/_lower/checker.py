@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from .._analysis.dependencies import Dependencies
 from .._analysis.modes import open_calls
-from .._analysis.strata import negative_cycles
 from .._core.program import (
     NOTHING,
     Body,
@@ -65,7 +64,7 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
     program.rules += relation_rules(program)
     ignore_gaps_in_bundled_rules(program)
     program.needs_language_2 = any(map(has_dates, parsed.imports))
-    errors = [*parsed.errors, *names.errors, *negative_cycles(program.rules)]
+    errors = [*parsed.errors, *names.errors]
     if not errors:
         # A rule lost to an error would make the inferred kinds too narrow.
         program.kinds = infer(names)
@@ -77,9 +76,6 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
         check_rows(names)
         errors += names.errors
         errors += () if errors else code_errors(program, program.rules + stated)
-    for test in program.tests:
-        if any(rule.body and rule.head.predicate.name[0] != "#" for rule in test.rules):
-            errors += negative_cycles(program.rules + test.rules)
     return program, in_reading_order(errors)
 
 

@@ -165,7 +165,7 @@ def test_one_run_reports_every_mistake_and_no_more(write):
 def test_a_negative_cycle_over_two_files_shows_each_step(write):
     write("\nb :- \\+ a.", "other.rules")
     with pytest.raises(ruleengine.RulesError) as caught:
-        ruleengine.load(write('import "./other.rules".\n\na :- \\+ b.'))
+        ruleengine.load(write('import "./other.rules".\n\na :- \\+ b.')).query("a")
     [found] = caught.value.diagnostics
     assert "(main.rules:3)" in found.message and "(other.rules:2)" in found.message
     assert "3 | a :- \\+ b." in str(found) and "2 | b :- \\+ a." in str(found)

@@ -101,7 +101,7 @@ def test_a_query_grounds_only_what_it_reaches():
     found = kb.query("q(4998, N)", limits=Limits(atoms=200))
     assert found == pytest.approx({"q(4998,0)": 0.5, "q(4998,1)": 0.5})
     proof = str(kb.explain("path(4998, 5000)"))
-    assert "#" not in proof and "e(4999,5000,1/2)  p=1  <facts e>:5000" in proof
+    assert "#" not in proof and "e(4999,5000,0.5)  p=1  <facts e>:5000" in proof
 
 
 def test_a_long_chain_of_calls_needs_no_deep_stack():

@@ -1,27 +1,39 @@
-"""Generates a Python function for each body: nested loops over indexes.
+"""Writes a relational plan as a Python function of nested loops over indexes, for small joins.
 
 The generated text holds only names made here. Every value from a rule file reaches the
 function as an argument, so rules of one shape share one function and none can inject code.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
-from .._analysis.binding import schedule
 from .._analysis.modes import Mode
 from .._core import program as core
-from .._core.operations import NUMBER, ORDERINGS, QUANTITY, apply, apply_or_build, compare
+from .._core.operations import NUMBER, ORDERINGS, QUANTITY, apply, compare
 from .._source import Span
 from .._values import FUNCTIONS, Missing, Term, bounded, exact, splits
+from .meter import LONG_VALUE
+from .relational import (
+    UNEQUAL,
+    Age,
+    Among,
+    Context,
+    Extend,
+    Filter,
+    Join,
+    Scan,
+    divisor_of,
+    plan_body,
+)
 
 # Python allows 20 nested blocks; a longer join is cut into stages.
 _MAX_LOOPS = 16
 _INFIX = {"+": "+", "-": "-", "*": "*", "//": "//", "mod": "%"}
 _TESTS = {"<": "<", "=<": "<=", ">": ">", ">=": ">=", "=:=": "==", "=\\=": "!="}
-_EQUALITIES = {"=": "==", "is": "==", "==": "==", "\\=": "!=", "\\==": "!="}
 
 
 class Lookup(NamedTuple):
@@ -44,98 +56,86 @@ class Callee(NamedTuple):
     name: str
 
 
-class Scan(NamedTuple):
-    """The rows of a large table at some values, read without making atoms of them."""
+class Nested(NamedTuple):
+    """Gives the literal of a negation or a choice, or an aggregate's results with theirs."""
 
-    predicate: core.Predicate
-    positions: tuple[int, ...]
-
-
-Asked = Callable[[core.Atom, set[str]], Mode | bool]
+    literal: core.Negation | core.Aggregate | core.Outcome
+    context: Context
 
 
-class Remainder(NamedTuple):
-    """What is left of a body when a condition meets a missing value.
+@dataclass(eq=False)
+class Remainder:
+    """What is left of a body when a condition meets a missing value, or divides by 0.
 
     The order of a body does not matter, so that is an error only if the rest of it can hold.
     """
 
+    context: Context
     span: Span | None
     body: core.Body
     given: tuple[str, ...]
-    asked: Asked
+    divisor: core.Expression
+
+    @cached_property
+    def join(self) -> Join:
+        return plan_body(self.context, self.body, (), self.given)
+
+    @cached_property
+    def is_error(self) -> bool:
+        if self.context.is_tentative:
+            return False
+        return self.divisor is None or self.context.is_from_data(self.divisor)
 
 
-class Join(NamedTuple):
+Need = Lookup | Request | Callee | Nested | Remainder
+
+
+class Loops(NamedTuple):
     """`run(resources, meter, out, delta, first_new, *given)` appends (row, ground body) to `out`.
 
-    The grounder turns the resources of the classes above into functions, and likewise each
-    `Negation`, `Aggregate` and `Outcome`. The rest are constants.
+    `resources` are constants, but for the `needs`, in whose places the caller puts functions.
     """
 
     run: Callable[..., None]
-    resources: tuple[object, ...]
+    resources: list[object]
+    needs: list[tuple[int, Need]]
 
 
-def build_join(
-    body: core.Body,
-    results: Sequence[core.Expression],
-    asked: Asked,
-    given: Sequence[str] = (),
-    delta: int | None = None,
-    recursive: Sequence[int] = (),
-    scanned: Collection[core.Predicate] = (),
-) -> Join:
-    """The `delta` atom runs over the newest rows, and `recursive` ones before it skip those.
+def loops_of(join: Join) -> Loops:
+    if Loops not in join.made:
+        join.made[Loops] = _written(join)
+    loops: Loops = join.made[Loops]
+    return loops
 
-    With no `delta`, some `recursive` atom must be new. `asked` gives the mode in which an atom is
-    demanded, True if it need not be, and False if it must wait for more values. The rows of a
-    `scanned` table are left out of the ground body.
-    """
 
-    def is_callable(position: int, bound: set[str]) -> bool:
-        atom = body[position]
-        return not isinstance(atom, core.Atom) or asked(atom, bound) is not False
-
-    writer = _Writer(given, asked)
-    order, _ = schedule(body, set(given), delta, is_callable)
-    writer.to_come = [body[position] for position in reversed(order)]
-    for position in order:
+def _written(join: Join) -> Loops:
+    writer = _Writer(join)
+    for operator in join.operators:
         writer.make_room()
-        literal = writer.to_come.pop()
-        writer.span = getattr(literal, "span", None)
-        match literal:
-            case core.Atom() if literal.predicate in scanned:
-                writer.scan(literal)
-            case core.Atom():
-                if isinstance(mode := asked(literal, set(writer.bound)), tuple):
-                    writer.request(literal, mode)
-                writer.atom(literal, position, position == delta)
-                if delta is not None and position < delta and position in recursive:
-                    writer.line(f"if a{position} >= first_new: continue")
-            case core.Comparison():
-                writer.comparison(literal)
-            case core.Member():
-                writer.member(literal)
+        writer.span = getattr(writer.to_come.pop(), "span", None)
+        match operator:
+            case Scan():
+                writer.scan(operator)
+            case Filter(test):
+                writer.filter(test)
+            case Extend(test, _, target, source):
+                writer.match(target, writer.operand(test, source))
+            case Among(member):
+                writer.member(member)
             case _:
-                writer.nested(literal, position)
-    if delta is None and recursive:
-        writer.line(f"if max({_tuple([f'a{i}' for i in recursive])}) < first_new: continue")
+                writer.nested(operator.literal, operator.position)
+    if join.some_new:
+        writer.line(f"if max({_tuple([f'a{i}' for i in join.some_new])}) < first_new: continue")
     writer.span = None
-    premises = [i for i in sorted(writer.atoms) if not _is_demand(body[i])]
-    row = _tuple([writer.value(result) for result in results])
-    writer.line(f"out.append(({row}, {_tuple([f'a{i}' for i in premises])}))")
+    row = _tuple([writer.value(result) for result in join.results])
+    writer.line(f"out.append(({row}, {_tuple([f'a{i}' for i in join.premises])}))")
     header = [
         f"def join(resources, meter, out, delta, first_new, {', '.join(writer.parameters)}):",
         f" {_tuple([f'k{i}' for i in range(len(writer.resources))])} = resources",
-        " fuel = 100_000",
+        " fuel = meter.fuel",
         " for _ in (0,):",
     ]
-    return Join(_function("\n".join(header + writer.lines)), tuple(writer.resources))
-
-
-def _is_demand(literal: core.Literal) -> bool:
-    return isinstance(literal, core.Atom) and literal.predicate.role is core.Role.DEMAND
+    return Loops(_function("\n".join(header + writer.lines)), writer.resources, writer.needs)
 
 
 @lru_cache(maxsize=4096)
@@ -153,17 +153,19 @@ def _tuple(items: Sequence[str]) -> str:
 
 
 class _Writer:
-    def __init__(self, given: Sequence[str], asked: Asked) -> None:
-        self.asked = asked
-        self.to_come: list[core.Literal] = []  # the last is the next
+    def __init__(self, join: Join) -> None:
+        self.context = join.context
+        self.to_come = [each.literal for each in reversed(join.operators)]  # the last is the next
         self.span: Span | None = None  # of the condition that is being written
         self.lines: list[str] = []
         self.resources: list[object] = []
+        self.needs: list[tuple[int, Need]] = []
         self.atoms: list[int] = []
         self.depth = 1
         self.made = 0
         self.numbers: set[str] = set()
-        self.bound = {name: self.fresh() for name in given}
+        self.present: set[str] = set()  # known not to be missing
+        self.bound = {name: self.fresh() for name in join.given}
         self.parameters = list(self.bound.values())
 
     def line(self, text: str) -> None:
@@ -176,6 +178,10 @@ class _Writer:
     def resource(self, resource: object) -> str:
         self.resources.append(resource)
         return f"k{len(self.resources) - 1}"
+
+    def need(self, need: Need) -> str:
+        self.needs.append((len(self.resources), need))
+        return self.resource(None)
 
     def loop(self, targets: str, source: str) -> None:
         self.line(f"rows = {source}")
@@ -224,7 +230,9 @@ class _Writer:
             self.applied(partial(apply, function), args, result)
         self.line("else:")
         self.line(f" try: {result} = exact({code})")
-        self.line(" except ZeroDivisionError: continue")
+        divisor = divisor_of(expression)
+        meet = f"{self.remainder('None', divisor)}; " if core.variables([divisor]) else ""
+        self.line(f" except ZeroDivisionError: {meet}continue")
         return result
 
     @contextmanager
@@ -247,23 +255,30 @@ class _Writer:
         return result
 
     def refuse_missing(self, local: str) -> None:
+        self.line(f"if type({local}) is Missing: {self.remainder(local)}; continue")
+
+    def remainder(self, missing: str, divisor: core.Expression = None) -> str:
+        """Return the call that raises an error, if the rest of the body can hold."""
         rest = tuple(x for x in reversed(self.to_come) if not isinstance(x, core.Outcome))
-        meet = self.resource(Remainder(self.span, rest, tuple(self.bound), self.asked))
-        values = _tuple(list(self.bound.values()))
-        self.line(f"if type({local}) is Missing: {meet}({local}, {values}); continue")
+        meet = self.need(Remainder(self.context, self.span, rest, tuple(self.bound), divisor))
+        premises = _tuple([f"a{position}" for position in self.atoms])
+        return f"{meet}({missing}, {_tuple(list(self.bound.values()))}, {premises})"
+
+    def count_size(self, local: str) -> None:
+        is_long = f"type({local}) in (str, tuple) and len({local}) > {LONG_VALUE}"
+        self.line(f"if {is_long}: meter.count_value({local})")
 
     def built(self, call: core.Call) -> str:
         """Write what is not arithmetic. A value of the wrong kind drops the instance."""
         args, result = [self.value(arg) for arg in call.args], self.fresh()
-        if call.function == core.CALL_OR_TERM:
-            return self.applied(apply_or_build, args, result)
         if call.function not in (*core.PATTERNS, core.PYTHON, core.LENGTH):
-            return self.applied(partial(apply, call.function), args, result)
+            self.count_size(self.applied(partial(apply, call.function), args, result))
+            return result
         lists = {core.CONS: args[-1:], core.JOINED: args, core.LENGTH: args}
         for local in lists.get(call.function, ()):
             self.line(f"if type({local}) is not tuple: continue")
         if call.function == core.PYTHON:
-            self.line(f"{result} = {self.resource(Callee(str(call.args[0])))}[{_tuple(args[1:])}]")
+            self.line(f"{result} = {self.need(Callee(str(call.args[0])))}[{_tuple(args[1:])}]")
             self.line(f"if {result} is None: continue")
             return result
         code = {
@@ -274,6 +289,8 @@ class _Writer:
             core.LENGTH: f"len({args[0]})",
         }
         self.line(f"{result} = {code[call.function]}")
+        if call.function in (core.CONS, core.JOINED):
+            self.count_size(result)
         return result
 
     def match(self, pattern: core.Expression, local: str) -> None:
@@ -309,55 +326,61 @@ class _Writer:
             self.applied(partial(apply, function), [local], self.fresh())
         return local
 
-    def request(self, atom: core.Atom, mode: Mode) -> None:
-        key = _tuple([self.value(atom.args[position]) for position in mode])
-        self.line(f"{self.resource(Request(atom.predicate, mode))}[{key}]")
+    def scan(self, scan: Scan) -> None:
+        atom, own = scan.literal, f"a{scan.position}"
+        key = [self.value(atom.args[position]) for position in scan.known]
+        for name in () if scan.takes_missing else core.variables(atom.args):
+            if name in self.bound:
+                self.drop_missing(self.bound[name])
+        if scan.request is not None:
+            asked = _tuple([self.value(atom.args[position]) for position in scan.request])
+            requests = self.need(Request(atom.predicate, scan.request))
+            self.line(f"if not {requests}.relation.is_whole: {requests}[{asked}]")
+        self.atoms.append(scan.position)
+        if scan.age is Age.NEW:
+            self.rows(scan, "delta")
+        elif len(key) == len(atom.args):
+            self.line(f"{own} = {self.need(Lookup(atom.predicate, None))}({_tuple(key)})")
+            self.line(f"if {own} is None: continue")
+        else:
+            lookup = self.need(Lookup(atom.predicate, scan.known))
+            self.rows(scan, f"{lookup}({key[0] if len(key) == 1 else _tuple(key)}, ())")
+        if scan.age is Age.OLD:
+            self.line(f"if {own} >= first_new: continue")
 
-    def atom(self, atom: core.Atom, position: int, over_delta: bool) -> None:
-        self.atoms.append(position)
-        known = tuple(i for i, a in enumerate(atom.args) if not (over_delta or self.is_free(a)))
-        key = [self.value(atom.args[i]) for i in known]
-        if len(known) == len(atom.args) and not over_delta:
-            self.line(f"a{position} = {self.resource(Lookup(atom.predicate, None))}({_tuple(key)})")
-            self.line(f"if a{position} is None: continue")
-            return
-        source = "delta"
-        if not over_delta:
-            lookup = self.resource(Lookup(atom.predicate, known))
-            source = f"{lookup}({key[0] if len(key) == 1 else _tuple(key)}, ())"
-        self.rows(atom, known, source, f", a{position}")
-
-    def scan(self, atom: core.Atom) -> None:
-        known = tuple(i for i, arg in enumerate(atom.args) if not self.is_free(arg))
-        key = _tuple([self.value(atom.args[i]) for i in known])
-        self.rows(atom, known, f"{self.resource(Scan(atom.predicate, known))}({key})")
-
-    def rows(self, atom: core.Atom, known: tuple[int, ...], source: str, more: str = "") -> None:
-        """Loop over rows that have the right values at the `known` positions."""
-        targets, checks = [], []
-        for index, arg in enumerate(atom.args):
-            targets.append("_" if index in known else self.fresh())
+    def rows(self, scan: Scan, source: str) -> None:
+        """Loop over rows that have the right values at the known positions."""
+        targets, checks = list[str](), []
+        for position, arg in enumerate(scan.literal.args):
+            targets.append("_" if position in scan.known else self.fresh())
             if self.is_free(arg):
                 self.bind(arg, targets[-1])
-            elif index not in known:
-                checks.append(f"if {targets[-1]} != {self.value(arg)}: continue")
-        self.loop(_tuple(targets) + more, source)
-        for check in checks:
-            self.line(check)
+            elif position not in scan.known:
+                checks.append((targets[-1], arg))
+        self.loop(f"{_tuple(targets)}, a{scan.position}", source)
+        for local, arg in checks:
+            self.line(f"if {local} != {self.value(arg)}: continue")
+            if isinstance(arg, core.Var) and not scan.takes_missing:
+                self.drop_missing(local)
 
-    def comparison(self, test: core.Comparison) -> None:
+    def drop_missing(self, local: str) -> None:
+        if local not in self.numbers and local not in self.present:
+            self.line(f"if type({local}) is Missing: continue")
+            self.present.add(local)
+
+    def operand(self, test: core.Comparison, side: core.Expression) -> str:
+        is_copy = test.operator == "is" and isinstance(side, core.Var)
+        return self.number(side, QUANTITY) if is_copy else self.value(side)
+
+    def filter(self, test: core.Comparison) -> None:
         if test.operator in ORDERINGS:
             self.ordering(test)
-        elif not self.is_known(test.right):
-            self.match(test.right, self.value(test.left))
-        else:
-            is_copy = test.operator == "is" and isinstance(test.right, core.Var)
-            right = self.number(test.right, QUANTITY) if is_copy else self.value(test.right)
-            if self.is_known(test.left):
-                left = self.value(test.left)
-                self.line(f"if not {left} {_EQUALITIES[test.operator]} {right}: continue")
-            else:
-                self.match(test.left, right)
+            return
+        right, left = self.operand(test, test.right), self.value(test.left)
+        equal = f"{left} == {right}"
+        if isinstance(test.left, core.Var) and isinstance(test.right, core.Var):
+            equal += f" and type({left}) is not Missing"
+        self.line(f"if {'' if test.operator in UNEQUAL else 'not'} ({equal}): continue")
 
     def ordering(self, test: core.Comparison) -> None:
         sides = [self.value(test.left), self.value(test.right)]
@@ -385,6 +408,7 @@ class _Writer:
         item = self.value(member.item)
         if any(isinstance(part, core.Range) for part in member.parts):
             self.refuse_missing(item)
+        self.drop_missing(item)
         # `in` would walk a whole range to look for a name or a fraction.
         tests = [
             f"(type({item}) is int and {item} in {code})"
@@ -395,7 +419,6 @@ class _Writer:
         self.line(f"if not ({' or '.join(tests)}): continue")
 
     def nested(self, literal: core.Negation | core.Aggregate | core.Outcome, position: int) -> None:
-        self.atoms.append(position)
         if isinstance(literal, core.Outcome):
             args = [
                 [self.value(e) for e in part]
@@ -405,7 +428,8 @@ class _Writer:
                 self.refuse_missing(weight)
         else:
             args = [[self.bound[name] for name in literal.shared]]
-        call = f"{self.resource(literal)}{_tuple([_tuple(arg) for arg in args])}"
+        self.atoms.append(position)
+        call = f"{self.need(Nested(literal, self.context))}{_tuple([_tuple(arg) for arg in args])}"
         if not isinstance(literal, core.Aggregate):
             self.line(f"a{position} = {call}")
             self.line(f"if a{position} is None: continue")

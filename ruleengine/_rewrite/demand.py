@@ -5,7 +5,7 @@ magic sets, except that a call into a lower stratum is not rewritten: the ground
 and runs that stratum at once. So negation and aggregates always read finished tables.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -38,9 +38,11 @@ class Demand:
         groups: list[list[core.Predicate]],
         goals: Collection[core.Predicate],
         is_selective: bool,
+        only: Mapping[core.Predicate, Mode],
     ) -> None:
+        """`only` has, for some predicates, the positions that a mode must keep to."""
         rules = needs.rules
-        self.rules, self.needs = rules, needs
+        self.rules, self.needs, self.only = rules, needs, only
         self.stratum = {predicate: n for n, group in enumerate(groups) for predicate in group}
         self.modes: dict[core.Predicate, list[Mode]] = {}
         for goal in filter(self.needs.is_open, goals):
@@ -102,7 +104,8 @@ class Demand:
 
     def _useful(self, predicate: core.Predicate) -> Mode:
         """Return the positions at which a value saves every rule some work."""
-        rules, kept = self.rules.get(predicate, []), set(range(predicate.arity))
+        rules = self.rules.get(predicate, [])
+        kept = set(self.only.get(predicate, range(predicate.arity)))
         for rule in rules if len(rules) <= _MANY_RULES else ():
             looked_up = {
                 arg
@@ -123,7 +126,7 @@ class Demand:
                 yield atom.predicate, own
 
     def _walk(
-        self, body: core.Body, bound: set[str], caller: core.Predicate
+        self, body: core.Body, bound: set[str], caller: core.Predicate, goes_inside: bool = True
     ) -> Iterator[tuple[core.Atom, Mode, core.Body]]:
         """Yield each atom in running order, with its mode and the conditions before it.
 
@@ -140,7 +143,7 @@ class Demand:
                 known = found if is_own and not self.needs.is_open(callee) else bound
                 yield literal, mode_of(literal, known), tuple(body[n] for n in order[:done])
                 found.update(names)
-            elif isinstance(literal, core.Negation | core.Aggregate):
+            elif goes_inside and isinstance(literal, core.Negation | core.Aggregate):
                 for branch in literal.branches:
                     yield from self._walk(branch, set(literal.shared), caller)
             bound.update(names)
@@ -170,14 +173,24 @@ class Demand:
                 parts, guard = _taken_apart_once(rule, guard)
                 yield parts, rule
             yield (replace(rule, head=result, body=(*guard, *rule.body)) if guard else rule), rule
-            for atom, bound, before in self._walk(rule.body, given_by(head, mode), head.predicate):
-                callee = atom.predicate
-                if callee in self.modes and self.stratum[callee] == self.stratum[head.predicate]:
-                    wanted = self.mode_for(atom, bound) or ()
-                    args = tuple(atom.args[position] for position in wanted)
-                    asked = core.Atom(demand_predicate(callee, wanted), args, atom.span)
-                    if (asked,) != guard:
-                        yield core.Rule(asked, _runnable((*guard, *before)), rule.span, True), rule
+            for call in self.calls_of(rule.body, given_by(head, mode), head.predicate):
+                if (call.head,) != guard:
+                    yield (
+                        core.Rule(call.head, _runnable((*guard, *call.body)), rule.span, True),
+                        rule,
+                    )
+
+    def calls_of(
+        self, body: core.Body, given: Iterable[str], caller: core.Predicate
+    ) -> Iterator[core.Rule]:
+        """Yield the demands that a body makes of its own stratum, each after what precedes it."""
+        for atom, bound, before in self._walk(body, set(given), caller, goes_inside=False):
+            callee = atom.predicate
+            if callee in self.modes and self.stratum[callee] == self.stratum[caller]:
+                wanted = self.mode_for(atom, bound) or ()
+                args = tuple(atom.args[position] for position in wanted)
+                asked = core.Atom(demand_predicate(callee, wanted), args, atom.span)
+                yield core.Rule(asked, before, atom.span, silent=True)
 
 
 def _guard(head: core.Atom, mode: Mode) -> core.Body:

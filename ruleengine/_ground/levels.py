@@ -1,0 +1,80 @@
+"""Orders the negations and aggregates of a recursion, or finds an atom that depends on itself."""
+
+from collections import defaultdict
+from itertools import pairwise
+
+from .._core.program import Atom, Predicate, Role
+from .._diagnostics import RulesError, mistake
+from .._graphs import components, shortest_path
+from .._rewrite.outline import Outline
+from .._values import Row, show_atom, show_decimal
+from .store import Store
+
+Node = tuple[Predicate, Row]  # of the outline
+_MOST_STEPS = 8  # that a message shows
+
+
+class Levels:
+    def __init__(self, store: Store, outline: Outline) -> None:
+        self.store, self.outline = store, outline
+        self.uses = defaultdict[Node, dict[Node, Atom | None]](dict)
+        self.read = defaultdict[Predicate, int](int)  # how many of its rows have been
+        self.settled = set[Node]()
+
+    def newly_asked(self) -> list[dict[Predicate, list[Row]]]:
+        """Return the `ready` atoms that the outline has come to need, in levels.
+
+        A level may be stated once the rules have derived all that they can from the one before.
+        """
+        for link, user, used, atom in self.outline.links:
+            for row in self._new_rows(link):
+                self.uses[user, row[: user.arity]][used, row[user.arity :]] = atom
+        ready, height = self.outline.ready, dict[Node, int]()
+        asked = [(asks, row) for asks in ready for row in self._new_rows(asks)]
+        levels = defaultdict[int, dict[Predicate, list[Row]]](dict)
+        for group in components(asked, self._unsettled):
+            below = (height.get(used, 0) for node in group for used in self.uses[node])
+            own = max(below, default=0)
+            for asks, row in (node for node in group if node[0] in ready):
+                if len(group) > 1:
+                    raise self._cycle((asks, row), set(group))
+                levels[own].setdefault(ready[asks], []).append((*row, 0))
+                own += 1
+            height |= dict.fromkeys(group, own)
+        self.settled.update(height)
+        return [levels[own] for own in sorted(levels)]
+
+    def _new_rows(self, predicate: Predicate) -> list[Row]:
+        entries, start = self.store.relation(predicate).listed(), self.read[predicate]
+        self.read[predicate] = len(entries)
+        return [row for row, _ in entries[start:]]
+
+    def _unsettled(self, node: Node) -> list[Node]:
+        return [used for used in self.uses[node] if used not in self.settled]
+
+    def _cycle(self, asked: Node, group: set[Node]) -> RulesError:
+        first = next(used for used in self.uses[asked] if used in group)
+        path = [asked, *shortest_path(first, asked, self._unsettled)]
+        # Hidden atoms are passed over, so a step may be one of several links.
+        user, is_nested, steps = next(filter(None, map(self._label, path[::-1]))), False, []
+        for one, other in pairwise(path):
+            is_nested |= one[0] in self.outline.ready
+            if (label := self._label(other)) and (atom := self.uses[one][other]):
+                verb = "negates or aggregates" if is_nested else "uses"
+                steps.append((atom.span, f"`{user}` {verb} `{label}`"))
+                user, is_nested = label, False
+        chain = ", ".join(f"{text} ({span.place})" for span, text in steps[:_MOST_STEPS])
+        chain += f", and so on for {len(steps):,} steps" if len(steps) > _MOST_STEPS else ""
+        message = (
+            f"`{user}` depends on its own absence or its own value: {chain}; break the cycle, "
+            "declare a least value with `derived ... -> min`, or use `never` for a constraint"
+        )
+        return mistake("negative-cycle", steps[0][0], message, steps[1:_MOST_STEPS])
+
+    def _label(self, node: Node) -> str | None:
+        predicate, positions = self.outline.sketched.get(node[0], (node[0], ()))
+        if predicate.role not in (Role.PLAIN, Role.STATED):
+            return None
+        known = dict(zip(positions, map(show_decimal, node[1]), strict=True))
+        inside = ",".join(known.get(position, "_") for position in range(predicate.arity))
+        return show_atom(predicate.name, ()) + (f"({inside})" if inside else "")

@@ -1,0 +1,228 @@
+"""Turns a body into a relational plan, which `by_rows` and `by_arrays` both run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+from .._analysis.binding import schedule
+from .._analysis.modes import Mode, mode_of
+from .._core import program as core
+from .._core.operations import BUILT_INS, ORDERINGS
+from .._values import FUNCTIONS
+
+Sizes = Callable[[core.Predicate], int]
+UNEQUAL = ("\\=", "\\==")
+_COMPUTED = {*FUNCTIONS, *BUILT_INS, ("missing", 1)}
+_MAX_CONDITIONS = 60  # on arrays, where each is a call within the one before
+
+
+class Context(Protocol):
+    """What a body's plan depends on besides the body."""
+
+    @property
+    def written(self) -> core.Rule:
+        """The rule that proofs and errors name."""
+
+    @property
+    def is_tentative(self) -> bool:
+        """Whether the body only looks ahead, so that a missing value is no error."""
+
+    def asked(self, atom: core.Atom, bound: set[str]) -> Mode | bool:
+        """Return the mode in which to demand an atom before looking it up. Otherwise, say whether
+        it can be looked up at all yet."""
+
+    def takes_missing(self, predicate: core.Predicate) -> bool:
+        """Tell whether a missing value may stand in a call, where else it matches nothing."""
+
+    def branches(
+        self, literal: core.Negation | core.Aggregate, sizes: Sizes | None = None
+    ) -> "list[Join]":
+        """Return the plans for what is under a negation or an aggregate."""
+
+    def is_from_data(self, divisor: core.Expression) -> bool:
+        """Tell whether a 0 there is an error, and does not just drop the instance."""
+
+
+class Age(Enum):
+    """Which of a relation's rows a scan reads in a round of a recursion."""
+
+    ALL, NEW, OLD = range(3)
+
+
+class Scan(NamedTuple):
+    """Joins with a relation on the `known` positions, after demanding it in the mode `request`."""
+
+    literal: core.Atom
+    position: int
+    known: Mode
+    request: Mode | None
+    age: Age
+    takes_missing: bool
+
+
+class Filter(NamedTuple):
+    literal: core.Comparison
+    position: int
+
+
+class Extend(NamedTuple):
+    """Adds a computed column, or one for each free variable of a pattern."""
+
+    literal: core.Comparison
+    position: int
+    target: core.Expression
+    source: core.Expression
+
+
+class Among(NamedTuple):
+    """Lists the members of a set or, if the item has a value, tests it."""
+
+    literal: core.Member
+    position: int
+
+
+class AntiJoin(NamedTuple):
+    literal: core.Negation
+    position: int
+
+
+class Group(NamedTuple):
+    literal: core.Aggregate
+    position: int
+
+
+class Choose(NamedTuple):
+    literal: core.Outcome
+    position: int
+
+
+Operator = Scan | Filter | Extend | Among | AntiJoin | Group | Choose
+
+
+@dataclass(eq=False)
+class Join:
+    """Operators in running order. An instance is its `results`, and a literal for each premise."""
+
+    context: Context
+    given: tuple[str, ...]
+    operators: list[Operator]
+    results: Sequence[core.Expression]
+    some_new: Sequence[int] = ()  # the positions of atoms of which one must be new
+    made: dict[object, Any] = field(default_factory=dict)  # what each way makes of this plan
+
+    @cached_property
+    def premises(self) -> list[int]:
+        """The positions of the conditions that a ground body has a literal for."""
+        return sorted(each.position for each in self.operators if _is_premise(each))
+
+    @cached_property
+    def live(self) -> list[set[str]]:
+        """For each operator, the variables that are read after it."""
+        needed, live = set(core.variables(self.results)), []
+        for operator in reversed(self.operators):
+            live.append(needed)
+            needed = needed.union(core.variables(core.expressions_of(operator.literal)))
+        return live[::-1]
+
+    @cached_property
+    def is_distinct(self) -> bool:
+        """Whether the results and the given values tell every two instances apart."""
+        shown = {each.name for each in self.results if isinstance(each, core.Var)}.union(self.given)
+        listing = (each.literal for each in self.operators if isinstance(each, Scan | Among))
+        return all(shown.issuperset(core.variables(core.expressions_of(x))) for x in listing)
+
+
+def _is_premise(operator: Operator) -> bool:
+    if isinstance(operator, Scan):
+        return operator.literal.predicate.role is not core.Role.DEMAND
+    return isinstance(operator, AntiJoin | Group | Choose)
+
+
+def plan_body(
+    context: Context,
+    body: core.Body,
+    results: Sequence[core.Expression],
+    given: Sequence[str] = (),
+    delta: int | None = None,
+    recursive: Sequence[int] = (),
+    sizes: Sizes | None = None,
+) -> Join:
+    """The `delta` atom runs over the newest rows, and `recursive` ones before it skip those.
+
+    With no `delta`, some `recursive` atom must be new. With `sizes`, the atom that promises the
+    fewest matches goes first, and otherwise the one that is written first.
+    """
+
+    def is_callable(position: int, bound: set[str]) -> bool:
+        atom = body[position]
+        return not isinstance(atom, core.Atom) or context.asked(atom, bound) is not False
+
+    def matches(atom: core.Atom, bound: set[str]) -> float:
+        if sizes is None or not atom.args:
+            return 0
+        return float(sizes(atom.predicate) ** (1 - len(mode_of(atom, bound)) / len(atom.args)))
+
+    order, _ = schedule(body, set(given), delta, is_callable, matches if sizes else None)
+    bound, operators = set(given), list[Operator]()
+    for position in order:
+        literal = body[position]
+        if isinstance(literal, core.Atom):
+            is_old = delta is not None and position < delta and position in recursive
+            age = Age.NEW if position == delta else Age.OLD if is_old else Age.ALL
+            known = () if age is Age.NEW else mode_of(literal, bound)
+            mode = context.asked(literal, bound)
+            request = mode if isinstance(mode, tuple) else None
+            takes_missing = context.takes_missing(literal.predicate)
+            operators.append(Scan(literal, position, known, request, age, takes_missing))
+        else:
+            operators.append(_operator(literal, position, bound))
+        bound.update(core.variables(core.expressions_of(literal)))
+    return Join(context, tuple(given), operators, results, recursive if delta is None else ())
+
+
+def _operator(literal: core.Literal, position: int, bound: set[str]) -> Operator:
+    match literal:
+        case core.Comparison(operator, left, right):
+            if operator in ORDERINGS or bound.issuperset(core.variables([left, right])):
+                return Filter(literal, position)
+            if bound.issuperset(core.variables([right])):
+                return Extend(literal, position, left, right)
+            return Extend(literal, position, right, left)
+        case core.Member():
+            return Among(literal, position)
+        case core.Negation():
+            return AntiJoin(literal, position)
+        case core.Aggregate():
+            return Group(literal, position)
+    assert isinstance(literal, core.Outcome)
+    return Choose(literal, position)
+
+
+def divisor_of(call: core.Call) -> core.Expression:
+    """Return the argument that a 0 makes this call fail at, if there is one."""
+    if call.function in ("/", "//", "mod", "**"):
+        return call.args[call.function != "**"]
+    return None
+
+
+def suits_arrays(body: core.Body, results: Sequence[core.Expression]) -> bool:
+    """Terms, lists, Python functions and choices are left to tuples."""
+    calls = core.calls_in([*results, *core.expressions_in(body)])
+    is_computable = all((call.function, len(call.args)) in _COMPUTED for call in calls)
+    return is_computable and len(body) <= _MAX_CONDITIONS and all(map(_suits_arrays, body))
+
+
+def _suits_arrays(literal: core.Literal) -> bool:
+    match literal:
+        case core.Negation() | core.Aggregate():
+            return all(suits_arrays(branch, ()) for branch in literal.branches)
+        case core.Member(parts=(core.Range(),)):
+            return True
+        case core.Member(parts=parts):
+            is_listed = all(isinstance(part, tuple) for part in parts)
+            return is_listed and not any(
+                isinstance(each, core.Var | core.Call) for each in core.expressions_of(literal)[1:]
+            )
+    return not isinstance(literal, core.Outcome)
