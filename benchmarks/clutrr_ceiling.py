@@ -13,9 +13,15 @@ import torch
 import ruleengine
 from ruleengine.neural import Reasoner
 from ruleengine.neural._recipes.kinship.clutrr import Row, load_clutrr
-from ruleengine.neural._recipes.kinship.task import CALLED, GENDER_FREE, OPPOSITE, STATED, Story
+from ruleengine.neural._recipes.kinship.task import (
+    CALLED,
+    GENDER_FREE,
+    OPPOSITE,
+    STATED,
+    KinshipLinks,
+)
 
-RULES = ruleengine.load(Story.rules)
+RULES = ruleengine.load(KinshipLinks.rules)
 FEMALE = {name for (_, gender), name in CALLED.items() if gender == "female"}
 # "[Ann]'s son [Bo]", or "[Ann] took her son [Bo]".
 STATEMENT = re.compile(r"\[(\w+)\](?:'s|[^\[.]* (?:his|her)) (\w+),? (?=\[(\w+)\])")

@@ -24,6 +24,7 @@ from ._runs.evaluation import Evaluation
 from ._runs.run import TrainedRun, load_run
 from ._shortcut_check import ShortcutCheck
 from ._training.learners import Learner, Reading
+from ._training.methods import Method
 from ._training.task import Example, Task
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Guide",
     "Keyed",
     "Learner",
+    "Method",
     "Posterior",
     "Reading",
     "Reasoner",

@@ -58,9 +58,9 @@ class Guide:
         if len(inputs[name].axes) != 1 or inputs[name].classes is None:
             raise Error(f"expected `{name}` to be declared as in `neural {name}(int) -> {{a, b}}.`")
         learned = [n for n, each in inputs.items() if each.kind == "learned"]
-        if others := set(reasoner._questions.goals.plan().inputs) - {name, *learned}:
+        if others := set(reasoner._preparer.goals.plan().inputs) - {name, *learned}:
             raise Error(f"a Guide fills `{name}` alone, but the rules also need `{min(others)}`")
-        if not reasoner._questions.goals.evidence:
+        if not reasoner._preparer.goals.evidence:
             warnings.warn(
                 "the rules have no `never` or `evidence`, so any text meets them", stacklevel=2
             )

@@ -206,32 +206,6 @@ class Reasoner(nn.Module):
             shares_circuits=shares_circuits,
         )
 
-    @property
-    def _questions(self) -> Any:
-        vars(self._preparer).setdefault("plans", {})
-        return self._preparer
-
-    @_questions.setter
-    def _questions(self, preparer: Preparer) -> None:
-        self._preparer = preparer
-
-    def _plan(self, unnamed: Any, inputs: Any, lengths: Any, shares_circuits: bool = True) -> Any:
-        """The form in which the trainer still reads a call."""
-        from types import SimpleNamespace
-
-        from .._calls.reading import known_classes
-
-        call = self._call(unnamed, inputs, lengths, None, shares_circuits)
-        runs = {name: SimpleNamespace(declared=call.program.inputs[name]) for name in call.arrays}
-        plan = SimpleNamespace(
-            size=call.size,
-            layout=SimpleNamespace(runs=runs),
-            with_tables=lambda tensors, _: tensors,
-            observations=lambda _, observed: known_classes(Tensors(), call, observed),
-            questions=lambda *_: call.groups(),
-        )
-        return plan, call.arrays
-
     def _examine(self, call: Call) -> None:
         """Each input is looked at only once, since reading its values waits for the device."""
         if (names := self._unexamined & call.arrays.keys()) and not is_transformed():

@@ -25,38 +25,6 @@ def head_labels(source: Mapping[str, Any]) -> dict[str, str]:
     return {head: re.sub(r"\\.", lambda e: plain.get(e[0], e[0]), name) for head, name in heads}
 
 
-def upgraded_checkpoint(contents: dict[str, Any]) -> dict[str, Any]:
-    """Bring version 1 or 2 to version 3. What they did not record is None, and is not checked."""
-    task = dict(contents.get("task", {}))
-    upgraded = contents | {"limits": {}, "fingerprint": None, "rules": None, "task": task}
-    if contents["settings"]["task"].lower().endswith(".rules"):
-        upgraded["rules"] = task.pop("rules")
-        # Pictures were cut to 8 bits, and columns were numbered from 0.
-        task["feeds"] = {name: (*feed, None) for name, feed in task["feeds"].items()}
-        task |= {"header": [f"{name.casefold()}_0" for name in task["feeds"]], "files": None}
-    return _with_text_runs_retired(upgraded)
-
-
-def _with_text_runs_retired(contents: dict[str, Any]) -> dict[str, Any]:
-    """Note how a built-in task on text was trained, for `neural/_retired` to make it again.
-
-    0.2 went on with a run that 0.1 began, and noted that in the option `release`.
-    """
-    settings = contents["settings"]
-    options, task = settings["options"], settings["task"].lower()
-    if "encoder" not in options or ":" in task or task.endswith(".rules"):
-        return contents
-    release = options.pop("release", "0.1" if contents["version"] == 1 else "0.2")
-    contents["retired"] = {
-        "release": release,
-        "aids": list(options.pop("aid", ())),
-        "learns_rules": options.pop("rules", None) == "learned",
-    }
-    if (settings["method"], options.get("input")) == ("exact", "story"):
-        settings["method"] = "proofs"
-    return contents
-
-
 def alias_pickled_names(restore: Callable[[dict[str, Any]], object]) -> None:
     """Let 0.1's pickles find the private names that they rebuild a `KnowledgeBase` with.
 

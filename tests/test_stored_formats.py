@@ -104,7 +104,7 @@ def test_the_public_surface_only_grows(release):
     for name, released in json.loads((STORED / release / "surface.json").read_text()).items():
         if name.startswith("ruleengine "):
             assert set(released) <= set(flags[name]), name
-        elif name.rpartition(".")[2] not in ("Answers", "Posterior"):  # only we construct these
+        elif name.rpartition(".")[2] not in ("Answers", "Posterior", "TrainedRun"):  # we make these
             old, new = released or [], signatures[name] or []
             assert all(parameter in new for parameter in old), name
             positional = [p for p in old if p[1] == "POSITIONAL_OR_KEYWORD"]

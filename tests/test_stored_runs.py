@@ -83,7 +83,7 @@ def resume(cli, monkeypatch):
         status, out, errors = cli(*train, "--out", "run", "--resume")
         return status, out + errors
 
-    monkeypatch.setattr("ruleengine.neural._commands.train.finish", lambda *arguments: None)
+    monkeypatch.setattr("ruleengine.neural._runs.training.finish", lambda *arguments: None)
     return resume
 
 
@@ -95,6 +95,9 @@ def test_a_stored_run_predicts_and_resumes(unpack, cli, resume, name):
     if name.endswith("events-encoder"):
         return  # it resumes only with its model at the same absolute path
     status, shown = resume(name)
+    if name.startswith(("0.2/runs/story", "0.2/runs/events")):
+        assert status == 1 and "start a new run" in shown
+        return
     assert status == 0 and "epoch 1:" not in shown, shown
     history = torch.load(CHECKPOINT)["progress"]["history"]
     expected = RUNS[name]["history"]

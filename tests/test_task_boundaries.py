@@ -79,7 +79,7 @@ def test_recipes_use_only_public_names():
         "module.__dict__['_rate'] = 1",
         "loss._terms(answers)",
         "self._classes(name)",
-        "def _declared(self): ...",
+        "def _of_kind(self): ...",
         "from .._methods.terms import Terms",
         "from .._reasoner import Reasoner",
         "from ..networks._text import padded",

@@ -4,15 +4,15 @@ import argparse
 from pathlib import Path
 
 from ... import Error
-from ..._plugin.messages import printable
+from ..._diagnostics import printable
+from .._runs.answering import answered
 from .._runs.columns import answer_columns
 from .._runs.evaluation import Evaluation, evaluation_of
 from .._runs.report.views import clipped
 from .._runs.writing import is_same_file, require_text_file, write_answers
 from .._training import checkpoint
 from .._training.concepts import spelt
-from .loading import run_for_tables
-from .options import add_shared_options
+from .options import add_shared_options, learner_for_tables
 from .predict import warn_about
 
 
@@ -29,15 +29,15 @@ def evaluate_command(arguments: list[str]) -> int:
     require_text_file("--errors", given.errors)
     if is_same_file(given.errors, given.table):
         raise Error(f"--errors {given.errors} would replace the table; name another file")
-    run = run_for_tables(given, checkpoint.load(given.run))
-    table, rows = run._answered_with_labels(given.table, given.label)
+    learner = learner_for_tables(given, checkpoint.load(given.run))
+    table, rows = answered(learner, given.table, True, given.label)
     found = evaluation_of(table, rows)
-    warn_about(table, [row for row in rows if row.example is None], "cannot be read")
+    warn_about(table, rows, "cannot be read")
     print(printable("\n".join([*_summary(found), "", *_by_answer(found)])))
     if given.errors:
         lines = sorted([*found.wrong, *found.unreadable])
         by_line = {row.line: row for row in rows}
-        added = answer_columns([by_line[line] for line in lines], run._learner.certainty)
+        added = answer_columns(learner, table, [by_line[line] for line in lines])
         write_answers(table, lines, {"line": list(lines), **added}, given.errors)
     return 0
 
@@ -55,6 +55,8 @@ def _summary(found: Evaluation) -> list[str]:
         lines.append(f"rows left out since they have no label: {found.unlabelled:,}")
     if found.unreadable:
         lines.append(f"rows left out since they cannot be read: {len(found.unreadable):,}")
+    if found.new_categories:
+        lines.append(f"rows with a new category: {len(found.new_categories):,}")
     return lines
 
 

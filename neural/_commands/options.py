@@ -1,16 +1,19 @@
-"""The options that `train` and `predict` share."""
+"""The options that `train`, `evaluate` and `predict` share."""
 
 import argparse
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import torch
 
 from ... import Error, KnowledgeBase, Limits
-from ..._plugin.commands import options
-from .._training.task import Task
+from ..._cli import options
+from ..._diagnostics import printable
+from .._runs.restoring import Saved, restored_table_learner
+from .._training.learners import Learner
+from .._training.options import Options, refuse
+from .tasks import imported
 
 TABLE_OPTIONS = ("network", "facts", "functions")
 
@@ -23,23 +26,34 @@ def add_shared_options(parser: argparse.ArgumentParser) -> None:
     options.add_limit_options(parser)
 
 
-def refuse(given: argparse.Namespace, names: Iterable[str], reason: str) -> None:
-    """Refuse any of these options, since it would have no effect."""
-    if stated := [name for name in names if getattr(given, name)]:
-        raise Error(f"--{stated[0].replace('_', '-')} {reason}")
-
-
 def refuse_unused_functions(given: argparse.Namespace, kb: KnowledgeBase) -> None:
-    if not kb._program.functions:
+    if not kb.functions:
         refuse(given, ["functions"], "does not apply, since the rules declare no `function`")
 
 
-def set_limits(task: Task, given: argparse.Namespace, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the limits that were stated now or earlier, which the run keeps."""
+def stated_limits(given: argparse.Namespace) -> dict[str, Any]:
     flags = {name: getattr(given, f"max_{name}") for name in asdict(Limits())}
-    stated = {**stored, **{name: value for name, value in flags.items() if value is not None}}
-    task.limits = replace(task.limits, **stated)
-    return stated
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def options_of_run(given: argparse.Namespace, saved: Saved) -> Options:
+    return Options.of_run(saved, chosen_device(given), stated_limits(given))
+
+
+def learner_for_tables(given: argparse.Namespace, saved: Saved) -> Learner:
+    """Restore a run that was trained on a table."""
+    refuse(given, ["facts"], f"does not apply, since {given.run} holds its own facts")
+    stored = options_of_run(given, saved)
+    if not (own := stored.own.get("network")):
+        refuse(given, ["network"], f"does not apply, since {given.run} has the default networks")
+    elif not given.network:
+        advice = printable(f"to import it, add --network {own}")
+        raise Error(f"{given.run} has your own network; {advice}")
+    network = imported(given.network, "network") if own else None
+    functions = options.supplied_by(given).functions
+    learner = restored_table_learner(given.run, saved, stored, network, functions)
+    refuse_unused_functions(given, learner.reasoner.kb)
+    return learner
 
 
 def chosen_device(given: argparse.Namespace) -> str:

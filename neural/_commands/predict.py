@@ -1,31 +1,31 @@
 """`ruleengine predict`: loads a run, and answers with it."""
 
 import argparse
+import pkgutil
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from ... import Error, Proof
-from ..._plugin.files import Table
-from ..._plugin.messages import printable
-from ..._plugin.values import show
+from ... import Error
+from ..._diagnostics import printable
+from ..._tables.tables import Table
 from .._recipes import BUILT_IN
-from .._runs.answering import Answered
-from .._runs.restoring import require_rules, restored_learner
-from .._runs.run import TrainedRun
+from .._retired import MAKER
+from .._runs.answering import Answered, answered, explained
+from .._runs.columns import answer_columns
+from .._runs.proofs import prediction_text
+from .._runs.restoring import Saved, require_rules, restored_learner
 from .._runs.writing import is_same_file, require_text_file, write_answers
 from .._training import checkpoint, stored_rules
 from .._training.concepts import spelt
-from .._training.devices import moved
-from .._training.learners import Learner
-from .._training.proofs import proof_text
-from .._training.task import Task
-from .loading import run_for_tables, stated_limits
-from .options import TABLE_OPTIONS, add_shared_options, chosen_device, refuse
-from .tasks import is_rules, named_task
+from .._training.learners import Learner, on_device
+from .._training.options import Options, refuse
+from .._training.task import Example, Task
+from .options import TABLE_OPTIONS, add_shared_options, learner_for_tables, options_of_run
+from .tasks import named_task
 
 _MOST_REASONS = 5
 
@@ -35,7 +35,7 @@ def predict_command(arguments: list[str]) -> int:
     given = _parsed(arguments)
     saved = checkpoint.load(given.run)
     require_rules(given.run, saved)
-    if not is_rules(saved["settings"]["task"]):
+    if not saved["table"]:
         _answer_one_input(given, saved)
         return 0
     refuse(given, ["task", "query"], "does not apply to a run that was trained on a table")
@@ -43,10 +43,10 @@ def predict_command(arguments: list[str]) -> int:
         raise Error(f"{given.run} was trained on a table; give one table with the same columns")
     if given.explain is not None:
         refuse(given, ["out"], "does not apply with --explain, which prints one row's proof")
-        _explain(run_for_tables(given, saved), Path(given.inputs[0]), given.explain)
+        _explain(learner_for_tables(given, saved), Path(given.inputs[0]), given.explain)
         return 0
     require_text_file("--out", given.out)
-    return _answer_table(run_for_tables(given, saved), given)
+    return _answer_table(learner_for_tables(given, saved), given)
 
 
 def _parsed(arguments: list[str]) -> argparse.Namespace:
@@ -63,65 +63,65 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
     return parser.parse_intermixed_args(arguments)
 
 
-def _answer_table(run: TrainedRun, given: argparse.Namespace) -> int:
-    source = Path(given.inputs[0])
-    table, rows = run._answered(source, given.concepts)
-    unread = [row for row in rows if row.example is None]
-    warn_about(table, unread, "cannot be read, and got no prediction")
+def _answer_table(learner: Learner, given: argparse.Namespace) -> int:
+    table, rows = answered(learner, source := Path(given.inputs[0]))
+    warn_about(table, rows, "cannot be read, and got no prediction")
+    unread = [row for row in rows if not row.record]
     if unread and is_same_file(given.out, source):  # a row with too many cells would lose some
         raise Error(f"--out {given.out} would replace a table with faults; name another file")
-    write_answers(table, [row.line for row in rows], run._columns(table, rows), given.out)
+    added = answer_columns(learner, table, rows, given.concepts)
+    write_answers(table, [row.line for row in rows], added, given.out)
     return 1 if len(unread) == len(rows) else 0
 
 
-def warn_about(table: Table, rows: Sequence[Answered], what: str) -> None:
-    if rows:
-        lines = [f"warning: {len(rows):,} of the rows {what}:"]
-        lines += [str(table.error(row.line, row.reason)) for row in rows[:_MOST_REASONS]]
-        if len(rows) > _MOST_REASONS:
-            lines.append(f"and {len(rows) - _MOST_REASONS:,} more")
-        print(printable("\n".join(lines)), file=sys.stderr)
+def warn_about(table: Table, rows: Sequence[Answered], if_unread: str) -> None:
+    for what, some in [
+        (if_unread, [row for row in rows if not row.record]),
+        ("have a new category", [row for row in rows if row.record and row.remark]),
+    ]:
+        lines = [f"warning: {len(some):,} of the rows {what}:"]
+        lines += [str(table.error(row.line, row.remark)) for row in some[:_MOST_REASONS]]
+        if len(some) > _MOST_REASONS:
+            lines.append(f"and {len(some) - _MOST_REASONS:,} more")
+        if some:
+            print(printable("\n".join(lines)), file=sys.stderr)
 
 
-def _explain(run: TrainedRun, table: Path, line: int) -> None:
-    row, proof = run._explained(table, line)
-    _print_answer(row.predicted, run._learner.certainty, row.certainty or 0.0, proof)
-    if row.concepts:
+def _explain(learner: Learner, table: Path, line: int) -> None:
+    record, proof = explained(learner, table, line)
+    print(prediction_text(learner, record.predicted, record.certainty or 0.0, proof))
+    if concepts := record.concepts():
         print("\nthe network read:")
-    for each in row.concepts:
+    for each in concepts:
         print(printable(f"  {each.subject} as {spelt(each.value)}  p={each.probability:.4g}"))
 
 
-def _answer_one_input(given: argparse.Namespace, saved: dict[str, Any]) -> None:
+@torch.no_grad()
+def _answer_one_input(given: argparse.Namespace, saved: Saved) -> None:
     reason = "applies to a run that was trained on a table"
     refuse(given, ["out", "concepts", *TABLE_OPTIONS], reason)
     if given.explain is not None:
         raise Error(f"--explain {reason}; this one prints its proof without it")
-    device, task = chosen_device(given), _named_task(given, saved)
-    learner = restored_learner(given.run, saved, task, device, stated_limits(given))
+    options = options_of_run(given, saved)
+    task = _task_of(given, saved, options)
+    learner = restored_learner(given.run, saved, task, options)
     x = task.read_query(given.inputs, given.query) if given.query else task.read(given.inputs)
-    show_prediction(learner, moved(x, device))
+    [example] = on_device([Example(x, None)], learner)
+    print(prediction_text(learner, *learner.shown(example.x)))
 
 
-def _named_task(given: argparse.Namespace, saved: dict[str, Any]) -> Task:
+def _task_of(given: argparse.Namespace, saved: Saved, options: Options) -> Task:
     """A checkpoint must not choose which code is imported, so the user names that again."""
-    name, method, options = (saved["settings"][key] for key in ("task", "method", "options"))
+    name = options.task
     if name in BUILT_IN:
         refuse(given, ["task"], f"does not apply, since {given.run} is of the task {name}")
-        return named_task(name, method, options, saved.get("retired"))
+        if not (retired := saved.get("retired")):
+            return named_task(options)
+        task: Task = pkgutil.resolve_name(MAKER)(name, options.method, options.own, **retired)
+        return task
     if given.task is None:
         advice = printable(f"to import it, add --task {name}")
         raise Error(f"{given.run} is of your own task; {advice}")
-    task = named_task(given.task, method, options)
+    task = named_task(replace(options, task=given.task))
     stored_rules.keep_bundled(task, saved["rules"])
     return task
-
-
-@torch.no_grad()
-def show_prediction(learner: Learner, x: Any) -> None:
-    answer, certainty, proof = learner.eval().shown(x)
-    _print_answer(answer, learner.certainty, certainty, proof)
-
-
-def _print_answer(answer: Any, quantity: str, certainty: float, proof: Proof) -> None:
-    print(printable(f"answer: {show(answer)}\n{quantity}: {certainty:.4g}\n{proof_text(proof)}"))

@@ -2,89 +2,52 @@
 
 import argparse
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ... import Error, KnowledgeBase, load
-from ..._plugin.commands import INFERENCES, print_warnings, supplied_by
-from ..._plugin.files import remove_partial_files, require_writable
-from ..._plugin.questions import UnableError
+from ..._cli.options import supplied_by
+from ..._inference.table import INFERENCES
+from ..._lint.quick import print_warnings
 from .._recipes import BUILT_IN, RECIPE_OPTIONS, add_recipe_options, settle_recipe_options
-from .._samples.feeds.stories import StoryFeed
-from .._samples.survey import PICTURE, TEXT
-from .._samples.task import TableOptions, TableTask
-from .._training import checkpoint, ranks, stored_rules
-from .._training.choice import METHODS
-from .._training.options import set_reasoner_options
-from .._training.task import Task
-from .._training.trainer import Run, Settings, require_same_setting, say
-from ..networks._encoder import BILSTM
-from ..networks._pretrained_pictures import reads_pictures
+from .._runs.folder import Folder, run_folder
+from .._runs.tables import train_on_table
+from .._runs.training import train_in
+from .._samples.options import OWN_OPTIONS, TableOptions
+from .._training import ranks, stored_rules
+from .._training.methods import METHODS
+from .._training.options import Options, refuse, stated
+from .._training.trainer import Trainer, require_same_setting
 from .options import (
     TABLE_OPTIONS,
     add_shared_options,
     chosen_device,
-    refuse,
     refuse_unused_functions,
-    set_limits,
+    stated_limits,
 )
-from .results import finish
-from .tasks import (
-    REASONER_OPTIONS,
-    is_rules,
-    named_task,
-    network_maker,
-)
+from .tasks import imported, named_task
 
+_COMMON_OPTIONS = ("method", "plr", "seed", "epochs", "patience", "inference", "draws", "literal")
 _TASK_OPTIONS = (*RECIPE_OPTIONS, "tune")
-_SHEET_OPTIONS = ("label", "window", "skip_conflicts")
-_NETWORK_OPTIONS = ("encoder", "network")
-_RECORDED_OPTIONS = (
-    *_TASK_OPTIONS,
-    *_NETWORK_OPTIONS,
-    "literal",
-    *_SHEET_OPTIONS,
-    *REASONER_OPTIONS,
-)
-Saved = dict[str, Any]
 
 
 def train_command(arguments: list[str]) -> int:
     """train a network on a task, from final answers alone"""
-    given = _parsed(arguments)
-    # A table's reader has its own message, and takes `book.xlsx#Sheet` too.
-    if given.data is not None and not given.data.exists() and not is_rules(given.task):
-        raise Error(f"--data {given.data}: no such file or folder")
-    with ranks.joined(), _in_words_of(given.method):
-        given.out = ranks.gathered(given.out or _default_folder(given.task, given.resume))[0]
-        saved = _run_to_resume(given.out, given.resume)
-        run = _new_run(given, saved)
-        if given.resume and ranks.rank() == 0:
-            remove_partial_files(given.out)
-        if saved:
-            run.resume(saved)
-        elif given.resume:
-            say(f"{given.out} holds no finished epoch, so the run starts from the first")
-        if isinstance(run.task, TableTask) and ranks.rank() == 0:
-            _tell_of_the_table(run.task, given.out)
-        run.fit()
-        finish(run, shlex.join(["ruleengine", "train", *arguments]))
+    given, command = _parsed(arguments), shlex.join(["ruleengine", "train", *arguments])
+    is_table = given.task.lower().endswith(".rules")
+    name = Path(given.task).stem if is_table else given.task.replace(":", "-")
+    with run_folder(given.out, name, given.resume) as folder:
+        if folder.saved:
+            _require_resumable(folder.path, folder.saved, given.task)
+        options = Options(
+            given.task,
+            **stated(given, _COMMON_OPTIONS),
+            own=stated(given, [*_TASK_OPTIONS, "encoder"]),
+            limits=(folder.saved["limits"] if folder.saved else {}) | stated_limits(given),
+            device=chosen_device(given),
+        )
+        (_train_on_table if is_table else _train_task)(given, folder, options, command)
     return 0
-
-
-@contextmanager
-def _in_words_of(method: str) -> Iterator[None]:
-    """`--method proofs` picks its own inference, so it is no use to advise another."""
-    try:
-        yield
-    except UnableError as error:
-        if method != "proofs":
-            raise
-        cause = f"{error.what} does not work with --method proofs"
-        raise Error(f"{cause}; leave that option out, for the exact loss") from None
 
 
 def _parsed(arguments: list[str]) -> argparse.Namespace:
@@ -100,7 +63,7 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
         "--patience", type=_from(1), default=8, metavar="N", help="stop after N epochs with no gain"
     )
     add("--out", type=Path, metavar="DIR", help="default: a new folder in runs/")
-    add("--resume", action="store_true", help="continue the run in --out from its last epoch")
+    add("--resume", action="store_true", help="continue the run in --out, up to --epochs")
     add("--inference", choices=INFERENCES, help="default: exact")
     add("--draws", type=_from(1), metavar="N", help="the worlds that sample and auto draw")
     add("--label", metavar="COLUMN", help="table: the column of answers (default: answer)")
@@ -115,138 +78,52 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
     add("--literal", action="store_true", help=text)
     add_recipe_options(parser)
     given = parser.parse_args(arguments)
-    if given.plr and given.method not in (None, "exact", "ws-nesyl"):
-        parser.error(f"--plr does not apply to --method {given.method}")
     settle_recipe_options(given)
-    given.method = given.method or "exact"
-    if given.method == "proofs" and is_rules(given.task):
-        refuse(given, REASONER_OPTIONS, "does not apply to --method proofs, which has its own")
-        given.inference = "best"
-    if given.method not in ("ws-nesyl", "gsm"):
-        refuse(given, ["literal"], "applies to --method ws-nesyl and gsm")
     return given
 
 
-def _run_to_resume(out: Path, resume: bool) -> Saved | None:
-    has_started = ranks.gathered((out / checkpoint.NAME).exists())[0]
-    if has_started and not resume:
-        advice = "add --resume to continue it, or choose another --out"
-        raise Error(f"{out} already holds a run; {advice}")
-    if out.exists() and not out.is_dir():
-        raise Error(f"--out {out}: expected a folder")
-    require_writable(out)
-    saved = checkpoint.load(out) if has_started else None
-    if saved and saved.get("retired", {}).get("release") == "0.1":
-        cause = "was begun by release 0.1, and can predict but not train on"
+def _require_resumable(out: Path, saved: dict[str, Any], task: str) -> None:
+    require_same_setting(out, "task", saved["settings"]["task"], task)
+    if saved.get("retired"):
+        cause = "has a network that is no longer trained, so it can predict but not train on"
         raise Error(f"{out} {cause}; start a new run with another --out")
-    return saved
 
 
-def _new_run(given: argparse.Namespace, saved: Saved | None) -> Run:
-    device = chosen_device(given)
-    if saved:
-        require_same_setting(given.out, "task", saved["settings"]["task"], given.task)
-    options = {name: value for name in _RECORDED_OPTIONS if (value := getattr(given, name))}
-    task = _table_task(given, saved) if is_rules(given.task) else _named_task(given, options, saved)
-    set_reasoner_options(task, options)
-    # A run resumes with the options that it began with, even those that had no effect.
-    if not saved:
-        _refuse_unused_options(given, task)
-    options |= task.recorded_options
-    epochs = given.epochs or task.epochs
-    settings = Settings(
-        given.task, options, given.method, given.plr, given.seed, epochs, given.patience
-    )
-    kept: Saved = {
-        "limits": set_limits(task, given, saved["limits"] if saved else {}),
-        "rules": None,
-        "retired": saved.get("retired", {}) if saved else {},
-    }
-    if given.task not in BUILT_IN:
-        kept["rules"] = (saved and saved["rules"]) or stored_rules.stored_form(
-            task.knowledge_base()
-        )
-    return Run(task, settings, given.data, given.out, device, kept)
-
-
-def _table_task(given: argparse.Namespace, saved: Saved | None) -> Task:
+def _train_on_table(
+    given: argparse.Namespace, folder: Folder, options: Options, command: str
+) -> None:
     if given.data is None or given.data.is_dir():
         raise Error("expected the table of samples, as in --data table.csv")
     refuse(given, _TASK_OPTIONS, "does not apply to a table")
     facts, functions = supplied_by(given)
     kb = load(given.task, facts=facts, functions=functions)
+    refuse_unused_functions(given, kb)
     _warn_about(kb)
-    if saved:
-        stored_rules.require_same(kb, saved["rules"], given.out)
-        kb = stored_rules.restored(saved["rules"], functions)
-    make = network_maker(given.network, given.encoder)
-    options = TableOptions(given.label, given.window, given.skip_conflicts)
-    return TableTask(kb, given.data, make, saved["task"] if saved else None, options)
+    network = imported(given.network, "network") if given.network else None
+    own = TableOptions(**stated(given, OWN_OPTIONS), make_network=network)
+    train_on_table(folder, kb, given.data, options, own, functions, command)
 
 
-def _tell_of_the_table(task: TableTask, out: Path) -> None:
-    if kinds := task.guessed_columns():
-        say(kinds)
-    counts = [f"{what}: {count:,}" for what, count in task.counts.items() if count]
-    say("; ".join(counts))
-    if task.conflicts:
-        task.write_conflicts(out / "conflicts.csv")
-        say(f"training skips the conflicts, which {out / 'conflicts.csv'} lists with their reasons")
-
-
-def _named_task(given: argparse.Namespace, options: dict[str, Any], saved: Saved | None) -> Task:
-    refuse(given, [*TABLE_OPTIONS, *_SHEET_OPTIONS], "applies to a .rules file with a table")
-    task = named_task(given.task, given.method, options, saved and saved.get("retired"))
-    if given.task in BUILT_IN:
-        return task
-    _warn_about(task.knowledge_base())
-    if saved:
-        stored_rules.require_same(task.knowledge_base(), saved["rules"], given.out)
-        stored_rules.keep_bundled(task, saved["rules"])
-    return task
+def _train_task(given: argparse.Namespace, folder: Folder, options: Options, command: str) -> None:
+    if given.data is not None and not given.data.exists():
+        raise Error(f"--data {given.data}: no such file or folder")
+    for_tables = [*TABLE_OPTIONS, "label", "window", "skip_conflicts"]
+    refuse(given, for_tables, "applies to a .rules file with a table")
+    task, rules = named_task(options), folder.saved["rules"] if folder.saved else None
+    if not folder.saved:
+        options.refuse_unused(task)
+    if given.task not in BUILT_IN:
+        _warn_about(task.knowledge_base())
+        if folder.saved:
+            stored_rules.require_same(task.knowledge_base(), rules, folder.path)
+            stored_rules.keep_bundled(task, rules)
+        rules = rules or stored_rules.stored_form(task.knowledge_base())
+    train_in(folder, Trainer(task, options, given.data), {"rules": rules, "table": None}, command)
 
 
 def _warn_about(kb: KnowledgeBase) -> None:
     if ranks.rank() == 0:
         print_warnings(kb)
-
-
-def _refuse_unused_options(given: argparse.Namespace, task: Task) -> None:
-    if given.method == "end-to-end":
-        reason = "does not apply to --method end-to-end, which uses no rules"
-        refuse(given, REASONER_OPTIONS, reason)
-    if task.inference not in ("sample", "auto"):
-        refuse(given, ["draws"], "applies to --inference sample and auto")
-    if not isinstance(task, TableTask):
-        return
-    refuse_unused_functions(given, task.rules)
-    stories = [feed for feed in task.network_feeds if isinstance(feed, StoryFeed)]
-    if not any(feed.form.names == 2 for feed in stories):
-        refuse(given, ["window"], "applies to an input with two `any` indices, read from a story")
-    kinds = {TEXT if kind == StoryFeed.kind else kind for kind in task.column_kinds().values()}
-    if not kinds:
-        refuse(given, ["network"], "does not apply, since the rules have no `neural` input")
-    if kinds.isdisjoint([PICTURE, TEXT]):
-        refuse(given, ["encoder"], "reads text or pictures, and no input's column holds any")
-    if given.network:
-        refuse(given, ["encoder"], "does not apply, since --network reads the cells")
-    if (given.encoder or "").lower() == BILSTM:
-        raise Error("on a table, --encoder takes a Hugging Face model's name or folder")
-    if given.encoder:
-        kind = PICTURE if reads_pictures(given.encoder) else TEXT
-        if kind not in kinds:
-            refuse(given, ["encoder"], f"reads {kind}s, and no input's column holds any")
-
-
-def _default_folder(task: str, resume: bool) -> Path:
-    """Return the first free folder for a task, or to resume, the last one used."""
-
-    def folder(number: int) -> Path:
-        name = Path(task).stem if is_rules(task) else task.replace(":", "-")
-        return Path("runs", name + (f"-{number}" if number > 1 else ""))
-
-    free = next(number for number in count(1) if not folder(number).exists())
-    return folder(free - resume)
 
 
 def _from(least: int) -> Any:

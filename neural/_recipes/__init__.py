@@ -5,8 +5,6 @@ A recipe imports only what a user's own task can. The commands import it by name
 
 import argparse
 
-from ... import Error
-
 # What makes each task. It is given the options that were stated, and `method` if it takes that.
 BUILT_IN = {
     "addition": f"{__name__}.addition.task:addition",
@@ -33,11 +31,6 @@ def whole_number(text: str) -> int:
 
 
 def settle_recipe_options(given: argparse.Namespace) -> None:
-    """Fill in the defaults that depend on the task, and refuse what it decides for itself."""
+    """The data that `addition` takes is MNIST."""
     if given.task == "addition" and given.data is not None:
         given.digits = given.digits or 1
-    if given.task == "kinship" and given.input != "path":
-        given.method = given.method or "proofs"
-    if given.task in ("kinship", "temporal") and (given.inference or given.draws):
-        option = "inference" if given.inference else "draws"
-        raise Error(f"--{option} does not apply to the task {given.task}")

@@ -10,7 +10,7 @@ from ... import load, loads
 from .._reasoner import Reasoner
 from .._recipes.files import beside
 from .._recipes.kinship.story import StoryLearner
-from .._recipes.kinship.task import OPPOSITE, Story
+from .._recipes.kinship.task import OPPOSITE, KinshipLinks
 from .._training.learners import Learner
 from .._training.task import Example, Task
 
@@ -19,7 +19,7 @@ _RULE_COST = 1e-3
 _TABLE_RATE = 0.05
 
 
-class LearnedStory(Story):
+class LearnedStory(KinshipLinks):
     epochs, curriculum = 3, (2, 2, 2)
 
     def make_learner(self, method: str, plr: float) -> Learner:
@@ -48,9 +48,9 @@ class _TableLearner(StoryLearner):
 
     def train(self, mode: bool = True) -> Self:
         if not mode:
-            text = Path(Story.rules).read_text(encoding="utf-8")
+            text = Path(KinshipLinks.rules).read_text(encoding="utf-8")
             table = "composes(none, none, none).\n" + self.learned_rules()
             text = text.replace('import "kinship/clutrr".', "")
-            text = text.replace("./names.rules", beside(Story.rules, "names.rules"))
+            text = text.replace("./names.rules", beside(KinshipLinks.rules, "names.rules"))
             self.reasoner = Reasoner(loads(text + table), inference="best", limits=self.task.limits)
         return super().train(mode)

@@ -1,1 +1,1 @@
-"""A run after training: loads it, and answers a table with it."""
+"""A run as a folder: trains it, restores it, predicts with it, scores it and reports on it."""

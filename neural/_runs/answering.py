@@ -1,92 +1,108 @@
 """Answers each row of a table. `predict`, `evaluate` and `load_run` all come here."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple
 
 import torch
 
-from ... import Error, RulesError
-from ..._plugin.files import Table
-from .._training.concepts import Concept, concepts_in
+from ... import Error, Proof
+from ..._tables.tables import Table
+from .._samples.checks import fault_of_a_row
+from .._samples.sheet import Sheet
+from .._samples.task import TableTask
 from .._training.learners import Learner
+from .._training.records import ExampleRecord, batch_records
 from .._training.task import Example
 
-if TYPE_CHECKING:
-    from .._samples.task import Rows
-
 _ROWS_AT_ONCE = 128
-_NO_ANSWER = "the rules derive no answer from this row"
 
 
 class Answered(NamedTuple):
+    """Without a `record`, the `remark` says why the row cannot be read."""
+
     line: int
-    example: Example | None  # None for a row that cannot be read
-    predicted: Any = None
-    certainty: float | None = None
-    reason: str | None = None  # why there is no answer
-    concepts: Sequence[Concept] = ()
+    record: ExampleRecord | None
+    remark: str = ""
+
+    @property
+    def predicted(self) -> Any:
+        return self.record.predicted if self.record else None
+
+    @property
+    def certainty(self) -> float | None:
+        return self.record.certainty if self.record else None
+
+    @property
+    def reason(self) -> str | None:
+        if self.record and self.predicted is None:
+            return "the rules derive no answer from this row"
+        return self.remark or None
 
 
-def answered_rows(learner: Learner, rows: "Rows", with_concepts: bool) -> list[Answered]:
-    """Return one for each row, in their order."""
-    found = [Answered(line, None, reason=cause) for line, cause in rows.problems.items()]
-    for low in range(0, len(rows.examples), _ROWS_AT_ONCE):
-        found += _each_that_can_be(learner, rows.examples[low : low + _ROWS_AT_ONCE], with_concepts)
-    empty = _lines_of_a_frame(rows.table) - {row.line for row in found}
-    found += [
-        Answered(line, None, reason="the row is empty, or repeats the header") for line in empty
-    ]
-    return sorted(found, key=lambda row: row.line)
-
-
-def _lines_of_a_frame(table: Table) -> set[int]:
-    """A file's empty rows are skipped. A frame's are not, so the answers line up with its rows."""
-    if table.path is not None:
-        return set()
-    return set(range(table.last_skipped + 1, len(table.grid.rows) + 1))
-
-
-def _each_that_can_be(
-    learner: Learner, examples: Sequence[Example], with_concepts: bool
-) -> Iterator[Answered]:
-    """Some faults show only now, such as a text that is too long for the encoder."""
-    try:
-        yield from _answered(learner, examples, with_concepts)
-    except Error as error:
-        if _is_past_a_limit(error):  # it would take as long again for each half
-            raise
-        if len(examples) == 1:
-            yield Answered(examples[0].x.line, None, reason=_in_one_line(error))
-            return
-        middle = len(examples) // 2
-        for half in (examples[:middle], examples[middle:]):
-            yield from _each_that_can_be(learner, half, with_concepts)
+def answered(
+    learner: Learner, table: object, is_labelled: bool = False, label: str | None = None
+) -> tuple[Table, list[Answered]]:
+    """Return one for each row, in order. Only a fault of the whole table raises."""
+    sheet, examples = _read(learner, table, is_labelled, label)
+    found = {}
+    for low in range(0, len(examples), _ROWS_AT_ONCE):
+        for record in _each_that_can_be(learner, sheet, examples[low : low + _ROWS_AT_ONCE]):
+            found[record.example.x.line] = record
+    remarks = sheet.remarks | sheet.problems
+    # A file's empty rows are skipped. A frame's are not, so the answers line up with its rows.
+    if sheet.table.path is None:
+        for line in chain.from_iterable(lines for lines, _ in sheet.table.grid.blocks()):
+            if line > sheet.table.last_skipped and line not in found:
+                remarks.setdefault(line, ["the row is empty, or repeats the header"])
+    lines = sorted(found.keys() | remarks)
+    return sheet.table, [Answered(n, found.get(n), "; ".join(remarks.get(n, ()))) for n in lines]
 
 
 @torch.no_grad()
-def _answered(learner: Learner, examples: Sequence[Example], with_concepts: bool) -> list[Answered]:
-    samples = [example.x for example in examples]
-    inputs = learner.perceived(learner.task.inputs(learner.network, samples))
-    answers = learner.reasoner(**inputs)
-    predicted = answers.predict()
-    if len(predicted) < len(examples):  # with no input, all rows share one answer
-        predicted *= len(examples)
-    chances = answers.log_prob(predicted).exp().tolist()
-    concepts = concepts_in(
-        learner.reasoner._kb._program, inputs if with_concepts else {}, len(samples)
+def explained(learner: Learner, table: object, line: int) -> tuple[ExampleRecord, Proof]:
+    sheet, examples = _read(learner, table, is_labelled=False)
+    own = [example for example in examples if example.x.line == line]
+    records = _each_that_can_be(learner, sheet, own) if own else []
+    if line in sheet.problems:
+        raise sheet.table.error(line, "; ".join(sheet.problems[line]))
+    if not records:
+        lines = [*sheet.problems, *sheet.rows]
+        span = f"its rows begin on lines {min(lines)} to {max(lines)}"
+        raise Error(f"{sheet.table.name} has no row that begins on line {line!r}; {span}")
+    if records[0].predicted is None:
+        raise sheet.table.error(line, Answered(line, records[0]).reason)
+    return records[0], learner.shown(own[0].x)[2]
+
+
+def _read(
+    learner: Learner, table: object, is_labelled: bool, label: str | None = None
+) -> tuple[Sheet, list[Example]]:
+    task = learner.task
+    assert isinstance(task, TableTask)
+    reader = replace(task.reader, label=label or task.reader.label)
+    checker = task.checker(sheet := reader.sheet(table, is_labelled))
+    examples = reader.examples(sheet, checker)
+    brings_data = (
+        x.kind == "facts" or x.is_keyed or x.is_number for x in task.rules.inputs.values()
     )
-    return [
-        Answered(example.x.line, example, None, None, _NO_ANSWER, own)
-        if answer is None
-        else Answered(example.x.line, example, answer, chance, None, own)
-        for example, answer, chance, own in zip(examples, predicted, chances, concepts, strict=True)
-    ]
+    if is_labelled or any(brings_data):
+        checker.conflicts(examples)  # for the rows on which the rules fail
+    return sheet, [example for example in examples if example.x.line not in sheet.problems]
 
 
-def _is_past_a_limit(error: Error) -> bool:
-    return isinstance(error, RulesError) and error.diagnostics[0].code == "too-large"
-
-
-def _in_one_line(error: Error) -> str:
-    message = error.diagnostics[0].message if isinstance(error, RulesError) else str(error)
-    return message.partition("\n")[0]
+def _each_that_can_be(
+    learner: Learner, sheet: Sheet, examples: Sequence[Example]
+) -> list[ExampleRecord]:
+    """Some faults show only now, such as a cell that the user's own network refuses."""
+    try:
+        return batch_records(learner, examples)
+    except Error as error:
+        if (cause := fault_of_a_row(error)) is None:
+            raise
+        if len(examples) == 1:
+            sheet.add_problem(examples[0].x.line, cause)
+            return []
+    halves = examples[: len(examples) // 2], examples[len(examples) // 2 :]
+    return [each for half in halves for each in _each_that_can_be(learner, sheet, half)]

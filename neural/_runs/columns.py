@@ -3,36 +3,41 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..._plugin.files import Table, header_key
-from ..._plugin.programs import Program
-from .._training.concepts import Concept, spelt
+from ... import DeclaredInput
+from ..._tables.tables import Table, header_key
+from .._training.concepts import Concept, Declared, spelt
+from .._training.learners import Learner
 from .answering import Answered
 
 Columns = dict[str, list[Any]]
 
 
-def answer_columns(rows: Sequence[Answered], certainty: str) -> Columns:
-    return {
+def answer_columns(
+    learner: Learner, table: Table, rows: Sequence[Answered], with_concepts: bool = False
+) -> Columns:
+    columns: Columns = {
         "predicted": [row.predicted for row in rows],
-        certainty: [row.certainty for row in rows],
+        learner.certainty: [row.certainty for row in rows],
         "reason": [row.reason for row in rows],
     }
+    inputs = learner.reasoner.kb.inputs
+    return columns | _concept_columns(rows, inputs, table) if with_concepts else columns
 
 
-def concept_columns(rows: Sequence[Answered], program: Program, table: Table) -> Columns:
+def _concept_columns(rows: Sequence[Answered], inputs: Declared, table: Table) -> Columns:
     """Give each index a class and a probability. Keys differ by row, so theirs go in a dict."""
     by_index: dict[tuple[int, int], dict[int, list[Concept]]] = {}
-    order = {name: number for number, name in enumerate(program.inputs)}
+    order = {name: number for number, name in enumerate(inputs)}
     for place, row in enumerate(rows):
-        for concept in row.concepts:
-            position = 0 if program.inputs[concept.input].key_types else concept.position
+        for concept in row.record.concepts() if row.record else ():
+            position = 0 if inputs[concept.input].is_keyed else concept.position
             cells = by_index.setdefault((order[concept.input], position), {})
             cells.setdefault(place, []).append(concept)
     columns: Columns = {}
     for _, cells in sorted(by_index.items()):
         first = next(iter(cells.values()))[0]
-        is_keyed = bool(program.inputs[first.input].key_types)
-        stem = first.input if is_keyed else _stem(first, program, table)
+        is_keyed = inputs[first.input].is_keyed
+        stem = first.input if is_keyed else _stem(first, inputs[first.input], table)
         while f"{stem}_class" in columns:  # as with the inputs `a(0..1)` and `a_0`
             stem += "_"
         for ending, field in [("class", "value"), ("probability", "probability")]:
@@ -43,9 +48,9 @@ def concept_columns(rows: Sequence[Answered], program: Program, table: Table) ->
     return columns
 
 
-def _stem(concept: Concept, program: Program, table: Table) -> str:
+def _stem(concept: Concept, declared: DeclaredInput, table: Table) -> str:
     """An index is numbered as the column that it was read from, which may count from 1."""
-    declared, keys = program.inputs[concept.input], set(map(header_key, table.header))
+    keys = set(map(header_key, table.header))
     source = header_key(next(iter(declared.sources), declared.name))
     if len(concept.key) == 1 and not keys.isdisjoint([f"{source}_0", f"{source}_1"]):
         return f"{concept.input}_{concept.position + (f'{source}_0' not in keys)}"

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ... import Error
-from ..._plugin.files import Table
-from .._training.evaluation import AnswerFigures, Scores
+from ..._tables.tables import Table
 from .answering import Answered
+from .scores import AnswerFigures, Scores
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Evaluation:
         wrong: The lines of the rows that are answered wrongly.
         unlabelled: How many rows were left out since they have no label.
         unreadable: Why each of the rows that cannot be read was left out, by line.
+        new_categories: What each row has that the networks have not learnt, by line.
     """
 
     __module__ = "ruleengine.neural"
@@ -39,32 +40,28 @@ class Evaluation:
     wrong: list[int] = field(repr=False)
     unlabelled: int
     unreadable: dict[int, str] = field(repr=False)
+    new_categories: dict[int, str] = field(default_factory=dict, repr=False)
 
 
 def evaluation_of(table: Table, rows: Sequence[Answered]) -> Evaluation:
-    scores, wrong, unlabelled, unreadable = Scores(), [], 0, {}
-    for row in rows:
-        if row.example is None:
-            unreadable[row.line] = str(row.reason)
-            continue
-        for name in row.example.symbols:
-            classes = [concept.number for concept in row.concepts if concept.input == name]
-            scores.add_symbols(row.example, name, classes)
-        if row.example.y is None:
-            unlabelled += 1
-        elif not scores.add_answer(row.example, row.predicted):
-            wrong.append(row.line)
-    if not scores.seen:
+    records = [row.record for row in rows if row.record]
+    labelled = [each for each in records if each.example.y is not None]
+    unlabelled = [each for each in records if each.example.y is None]
+    unreadable = {row.line: row.remark for row in rows if not row.record}
+    if not labelled:
         first = [f"\n{table.error(line, cause)}" for line, cause in unreadable.items()][:1]
         raise Error(f"{table.name} has no row that can be read and has a label{''.join(first)}")
+    scores = Scores(labelled, unlabelled)
     return Evaluation(
-        scores.seen.total(),
+        len(labelled),
         scores.accuracy,
-        *scores.majority,
+        scores.majority_answer,
+        scores.majority_accuracy,
         scores.macro_f1,
         scores.by_answer,
         scores.symbol_accuracy,
-        wrong,
-        unlabelled,
+        [each.example.x.line for each in scores.mistakes],
+        len(unlabelled),
         unreadable,
+        {row.line: row.remark for row in rows if row.record and row.remark},
     )

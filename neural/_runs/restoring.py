@@ -1,37 +1,54 @@
 """Makes the learner of a stored run again, with the weights of its best epoch."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ... import Error
-from .._training import checkpoint
-from .._training.choice import learner_for
-from .._training.learners import Learner
-from .._training.options import set_reasoner_options
+from ..._diagnostics import printable
+from .._samples.options import TableOptions
+from .._samples.task import TableTask
+from .._training import checkpoint, stored_rules
+from .._training.learners import Learner, learner_for
+from .._training.methods import Method
+from .._training.options import Options
 from .._training.task import Task
 
-
-def require_rules(path: Path, saved: Mapping[str, Any]) -> None:
-    if saved["settings"]["method"] == "end-to-end":
-        raise Error(f"{path} is an end-to-end baseline, which uses no rules and has no proof")
+Saved = Mapping[str, Any]
 
 
-def restored_learner(
-    path: Path, saved: Mapping[str, Any], task: Task, device: str, limits: Mapping[str, Any]
-) -> Learner:
-    """`limits` replace those that the run was trained with."""
+def require_rules(path: Path, saved: Saved) -> None:
+    if not (method := Method.named(saved["settings"]["method"])).uses_rules:
+        raise Error(f"{path} is an {method.name} baseline, which uses no rules and has no proof")
+
+
+def restored_learner(path: Path, saved: Saved, task: Task, options: Options) -> Learner:
     require_rules(path, saved)
-    settings = saved["settings"]
-    set_reasoner_options(task, settings["options"])
-    task.limits = replace(task.limits, **{**saved["limits"], **limits})
+    options.set_on(task)
+    task._checks_logits = False  # the network has been trained as it is
     # The first weights are random, and loading a run must not move the caller's generator.
     with torch.random.fork_rng(devices=[]):
-        learner = learner_for(task, settings["method"], settings["plr"])
+        learner = learner_for(task, options.plr)
     checkpoint.restore(learner, saved["progress"]["best_weights"], path)
-    if device != "cpu":
-        learner.to(device)
+    if options.device != "cpu":
+        learner.to(options.device)
     return learner.eval()
+
+
+def restored_table_learner(
+    path: Path,
+    saved: Saved,
+    options: Options,
+    network: Callable[..., Any] | None,
+    functions: Mapping[str, Callable[..., Any]],
+) -> Learner:
+    if not saved["table"]:
+        advice = "`ruleengine predict` answers one input with it, and its report has its figures"
+        raise Error(
+            printable(f"{path} is of the task {options.task}, and reads no table; {advice}")
+        )
+    kb = stored_rules.restored(saved["rules"], functions)
+    task = TableTask(kb, None, TableOptions(**options.own, make_network=network), saved["table"])
+    return restored_learner(path, saved, task, options)

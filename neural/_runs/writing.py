@@ -2,13 +2,16 @@
 
 import gzip
 from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ... import Error
-from ..._plugin.files import Table, header_key, replacing
-from .._samples.csv_text import csv_line
+from ..._files import replacing
+from ..._tables.tables import Table, header_key
+from ..._tables.writing import Verbatim, csv_text
 from .._training.concepts import spelt
 from .columns import Columns
 
@@ -29,10 +32,12 @@ def write_answers(table: Table, lines: Sequence[int], added: Columns, out: Path 
     added = {name: cells for name, cells in added.items() if name != "reason" or any(cells)}
     written, separator = table.as_written(), _separator(table, out)
     names = _unused_names(list(added), set(map(header_key, table.header)))
-    text = csv_line([*written[table.last_skipped], *names], separator) + "".join(
-        csv_line([*written[line], *map(_cell, own)], separator)
+    rows = [
+        [*map(Verbatim, written[line]), *map(_cell, own)]
         for line, *own in zip(lines, *added.values(), strict=True)
-    )
+    ]
+    header = [*written[table.last_skipped], *names]
+    text = csv_text([header, *rows], separator, table.decimal_mark)
     if out is None:
         print(text, end="")
         return
@@ -41,12 +46,14 @@ def write_answers(table: Table, lines: Sequence[int], added: Columns, out: Path 
         file.write(gzip.compress(data) if out.suffix.lower() == ".gz" else data)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any) -> object:
+    """A number is left to the writer, which gives it the table's decimal mark."""
     if isinstance(value, dict):
-        return "; ".join(f"{', '.join(map(spelt, key))}: {_cell(v)}" for key, v in value.items())
+        parts = {key: _cell(v) if isinstance(v, float) else spelt(v) for key, v in value.items()}
+        return "; ".join(f"{', '.join(map(spelt, key))}: {part}" for key, part in parts.items())
     if isinstance(value, float):
-        return f"{value:.4f}"
-    return "" if value is None else spelt(value)
+        return Decimal(f"{value:.4f}")
+    return value if value is None or isinstance(value, int | Fraction) else spelt(value)
 
 
 def _ending(out: Path | None) -> str:

@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ... import Error
-from ..._plugin.files import Table, header_key
-from ..._plugin.programs import Input
-from ..._plugin.values import Row
+from ... import DeclaredInput, Error
+from ..._tables.tables import Table, header_key
 
 # How alike a column's name must be to that of an absent one, to be taken for a misspelling of it.
 _LIKE_A_TRAINED_COLUMN, _LIKE_THE_NEXT_COLUMN = 0.65, 0.8
@@ -20,15 +18,15 @@ class Series(NamedTuple):
     """The column `NAME` or, for an input with an index, `NAME_0`, `NAME_1` and so on."""
 
     name: str
-    axes: tuple[Row | None, ...] = ()
+    axes: tuple[tuple[Any, ...] | None, ...] = ()
     is_given: bool = False
 
 
-def series_of(declared: Input) -> list[Series]:
+def series_of(declared: DeclaredInput) -> list[Series]:
     """Return what an input reads: the columns after `from`, or else those of its own name."""
     is_given = declared.kind == "given"
     # A story holds all its keys, and each of several columns is one index of a `given` input.
-    has_no_numbers = declared.key_types or (is_given and len(declared.sources) > 1)
+    has_no_numbers = declared.is_keyed or (is_given and len(declared.sources) > 1)
     axes = () if has_no_numbers else declared.axes
     return [Series(name, axes, is_given) for name in declared.sources or [declared.name]]
 
@@ -47,7 +45,7 @@ def missing_columns(
     return missing
 
 
-class Columns:
+class ColumnPlaces:
     """Places in a table's header. `trained` is the header that the run was trained with, if any."""
 
     def __init__(self, table: Table, wanted: Sequence[Series], trained: Sequence[str]) -> None:

@@ -7,41 +7,60 @@ from fractions import Fraction
 from itertools import product
 from typing import Any
 
-import torch
-from torch import Tensor
-
-from ..._plugin.files import columns, header_key
-from ..._plugin.programs import Output, value_in
-from ..._plugin.values import UNKNOWN
+from ... import DeclaredOutput
+from ..._calls.batch import UNKNOWN
+from ..._lower.checker import value_in
+from ..._tables.columns import is_missing_mark
+from ..._tables.tables import header_key
 from .columns import CONCEPT_ENDING
 from .feeds.base import Feed, NetworkFeed
-from .sheet import Sample, Sheet
+from .sheet import SampleRow, Sheet
 from .values import ValueReader, class_numbers
 
 Known = dict[str, list[int]]  # by input: the class of each index, or UNKNOWN
+_SET = re.compile(r"\{(.*)\}")
+_MEMBER = re.compile(r"(?:'[^']*'|\[[^]]*\]|\([^)]*\)|[^,;])+")
 
 
-def answers_in(sheet: Sheet, output: Output, derived: Sequence[Any]) -> dict[int, Any]:
-    """Return each row's answer by line, or None if it has none or a bad one.
+def has_sets(sheet: Sheet) -> bool:
+    return any(map(_SET.fullmatch, sheet.cells([sheet.label_place or 0])))
+
+
+def answers_in(
+    sheet: Sheet, output: DeclaredOutput, derived: Sequence[Any], as_sets: bool
+) -> dict[int, Any]:
+    """Return each row's label by line, or None if it has none or a bad one.
 
     `derived` are some answers that the rules derive. They tell how the column is to be read.
     """
-    place, arity = sheet.label_place, output.predicate.arity
+    place = sheet.label_place
     assert place is not None
-    cells = {line: row[place] for line, row in sheet.rows.items()}
-    if arity > 1:
-        return {line: _list_of_values(sheet, cell, line, arity) for line, cell in cells.items()}
-    is_closed = not arity or bool(output.types)
-    values = ValueReader(sheet, place, derived if arity else (False, True), is_closed).read()
+    written = {line: _members(cell) if as_sets else [cell] for line, cell in sheet.lined(place)}
+    cells = [(line, cell) for line, own in written.items() for cell in own]
+    if output.arity > 1:
+        values = {cell: _list_of_values(sheet, cell, line, output.arity) for line, cell in cells}
+    else:
+        values = ValueReader(sheet, place, derived, output.answers is not None).read("label", cells)
     # A decimal may be rounded, and a float stands for the answer nearest to it.
     for cell, value in values.items():
         if isinstance(value, Fraction) and "/" not in cell:
             values[cell] = float(value)
-    return {line: values.get(cell) for line, cell in cells.items()}
+    found = {line: list(map(values.get, own)) for line, own in written.items()}
+    return {
+        line: None if None in own else frozenset(own) if as_sets else own[0]
+        for line, own in found.items()
+    }
+
+
+def _members(cell: str) -> list[str]:
+    """A cell without braces is a set of one."""
+    if not (braced := _SET.fullmatch(cell)):
+        return [cell]
+    return [member.strip() for member in _MEMBER.findall(braced[1].strip())]
 
 
 def _list_of_values(sheet: Sheet, cell: str, line: int, arity: int) -> Any:
-    if columns.is_missing_mark(cell):
+    if is_missing_mark(cell):
         return None
     parts = value_in(cell if cell[0] == "[" else f"[{cell.strip('()')}]")
     if isinstance(parts, tuple) and len(parts) == arity:
@@ -50,14 +69,14 @@ def _list_of_values(sheet: Sheet, cell: str, line: int, arity: int) -> Any:
     return None
 
 
-def concepts_in(
-    sheet: Sheet, feeds: Mapping[str, Feed], samples: Sequence[Sample]
+def concept_labels(
+    sheet: Sheet, feeds: Mapping[str, Feed], samples: Sequence[SampleRow]
 ) -> dict[int, Known]:
     """Return the concept labels of each row that has some, by line."""
     found: dict[int, Known] = {}
     for feed in (feed for feed in feeds.values() if isinstance(feed, NetworkFeed)):
         for position, place in _concept_columns(sheet, feed).items():
-            numbers = class_numbers(sheet, place, feed.declared.classes)
+            numbers = class_numbers(sheet, place, feed.declared)
             for sample in samples:
                 if (number := numbers.get(sheet.rows[sample.line][place])) is None:
                     continue
@@ -71,7 +90,7 @@ def concepts_in(
     return found
 
 
-def _index_count(feed: NetworkFeed, sample: Sample) -> int:
+def _index_count(feed: NetworkFeed, sample: SampleRow) -> int:
     if feed.is_whole:
         return math.prod(len(axis or ()) for axis in feed.declared.axes)
     return len(sample.cells[feed.name])
@@ -80,7 +99,7 @@ def _index_count(feed: NetworkFeed, sample: Sample) -> int:
 def label_columns(sheet: Sheet, feed: NetworkFeed) -> list[str]:
     """Return the name of the column that would label each index. A story's keys have none."""
     name, columns = header_key(feed.name), sheet.columns
-    if feed.declared.key_types:
+    if feed.declared.is_keyed:
         indices = []
     elif feed.is_whole:
         members = product(*(axis or () for axis in feed.declared.axes))
@@ -103,18 +122,3 @@ def _concept_columns(sheet: Sheet, feed: NetworkFeed) -> dict[int, int]:
             raise columns.error(f"`{header}` labels no index of `{feed.name}`; {advice}")
     places = {position: sheet.table.column(key) for position, key in enumerate(wanted)}
     return {n: place for n, place in places.items() if place is not None and place not in taken}
-
-
-def with_observed(
-    arguments: dict[str, Any], feeds: Mapping[str, Feed], samples: Sequence[Sample]
-) -> dict[str, Any]:
-    """Add the samples' concept labels to the `Reasoner`'s arguments."""
-    observed: dict[str, Tensor] = {}
-    for name in dict.fromkeys(name for sample in samples for name in sample.known or ()):
-        logits = arguments[name]
-        shape = logits.shape[: 1 + len(feeds[name].declared.axes)]
-        count = math.prod(shape[1:])
-        rows = [list((sample.known or {}).get(name, ())) for sample in samples]
-        padded = [own + [UNKNOWN] * (count - len(own)) for own in rows]
-        observed[name] = torch.tensor(padded).reshape(shape).to(logits.device)
-    return arguments | {"observed": observed} if observed else arguments

@@ -1,8 +1,9 @@
 """The learners for a table, whose proofs keep to what a row's cells decide."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import torch
@@ -10,15 +11,15 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ... import Error, Proof
-from ..._plugin.values import Keyed
-from .._reasoner import Reasoner
+from ..._calls.keyed import Keyed
+from .._answers import Answers
 from .._training.concepts import classes_of, concepts_in, spelt
 from .._training.learners import Learner, Reading
+from .._training.methods import Method
 from .._training.task import Example, Task
 from ..networks._names import NONE
-from .checks import why_not
-from .feeds.base import Feed
-from .sheet import Sample
+from .reader import SampleReader
+from .sheet import SampleRow
 
 _MOST_CERTAIN_LINES, _MOST_READINGS = 8, 20
 # The score of "no answer". Without it, a very weak proof would do whenever it is the only one.
@@ -30,27 +31,41 @@ _LEAST_DOUBT = 0.01
 
 
 class TableLearner(Learner):
-    def __init__(self, task: Task, feeds: Mapping[str, Feed], method: str, plr: float) -> None:
-        super().__init__(task, method, plr)
-        self.feeds = feeds
+    """On the lines of `sole_labels`, a label means that answer and no other."""
+
+    def __init__(
+        self, task: Task, reader: SampleReader, plr: float, sole_labels: Container[int] = ()
+    ) -> None:
+        super().__init__(task, task.method, plr)
+        self.reader, self.sole_labels = reader, sole_labels
+
+    def _labels(self, examples: Sequence[Example]) -> list[Any]:
+        return [frozenset([e.y]) if e.x.line in self.sole_labels else e.y for e in examples]
+
+    def _most_probable(self, answers: Answers) -> list[Any]:
+        """A set has each answer that is more likely to hold than not."""
+        if not self.reader.has_set_labels:
+            return super()._most_probable(answers)
+        rows = (answers.log_probs > math.log(0.5)).tolist()
+        return [frozenset(compress(answers.values, row)) for row in rows]
 
     def shown(self, x: Any) -> tuple[Any, float, Proof]:
         answer, certainty, proof = super().shown(x)
-        if answer is False and not proof.children and self.feeds:
+        if answer is False and not proof.children and self.reader.feeds:
             return answer, certainty, replace(proof, children=self._against(x))
-        read = self._declared("neural").keys() | self._declared("learned").keys()
+        read = self._of_kind("neural").keys() | self._of_kind("learned").keys()
         return answer, certainty, _Trimmer(read).trimmed(proof)
 
-    def _against(self, x: Sample) -> list[Proof]:
+    def _against(self, x: SampleRow) -> list[Proof]:
         """Say what was read in the likeliest world without the output, and why that fails there."""
         inputs = self.perceived(self.task.inputs(self.network, [x]))
         world = self.reasoner(**inputs).given([False]).mode()
-        known = {name: world[name].flatten().tolist() for name in self._declared("neural")}
-        why = why_not(self.reasoner, self.feeds, replace(x, known=known), True)
+        read = {name: world[name] for name in self._of_kind("neural")}
+        [why] = self.reasoner.why_not([True], **inputs, observed=read)
         lines = [Proof(why, None)] if why else []
-        [concepts] = concepts_in(self.reasoner._kb._program, inputs, 1)
-        for concept in concepts[:_MOST_READINGS]:
-            feed, number = self.feeds[concept.input], known[concept.input][concept.position]
+        for concept in concepts_in(self._inputs, inputs, 0)[:_MOST_READINGS]:
+            feed = self.reader.feeds[concept.input]
+            number = int(read[concept.input].flatten()[concept.position])
             reading = f"{concept.subject} is {spelt(classes_of(feed.declared)[number])}"
             chance = concept.probability if number == concept.number else None
             note = feed.quote(x.cells[concept.input], concept.position)
@@ -64,14 +79,13 @@ class _ProofsLearner(TableLearner):
     It trains on the label's share of the answers' scores, and predicts with the best proof.
     """
 
-    def __init__(self, task: Task, feeds: Mapping[str, Feed]) -> None:
-        super().__init__(task, feeds, "proofs", 0.0)
-        self.scorer = Reasoner(task.knowledge_base(), inference="fuzzy", limits=task.limits)
-        self.scorer._weights = self.reasoner._weights
+    def __init__(self, task: Task, reader: SampleReader) -> None:
+        super().__init__(task, reader, 0.0)
+        self.scorer = self.reasoner.with_inference("fuzzy")
         self._nones = {
             name: classes.index(NONE)
-            for name, declared in self._declared("neural").items()
-            if declared.key_types and NONE in (classes := declared.classes or ())
+            for name, declared in self._of_kind("neural").items()
+            if declared.is_keyed and NONE in (classes := declared.classes or ())
         }
 
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
@@ -97,9 +111,10 @@ class _ProofsLearner(TableLearner):
         scores, values = answers.log_probs, answers.values
         rows = (scores - _log_total(scores)[:, None]).exp().tolist()
         shares = [dict(zip(values, row, strict=True)) for row in rows]
-        best = [max(own, key=own.__getitem__) if any(own.values()) else None for own in shares]
         chances = [own.get(e.y, 0.0) for own, e in zip(shares, examples, strict=True)]
-        return Reading(best, chances, {}, inputs)
+        certainties, places = pad(scores, [1, 0], value=-math.inf).max(1)
+        best = [[None, *values][place] for place in places.tolist()]
+        return Reading(best, chances, {}, inputs, certainties.exp().tolist())
 
 
 def _log_total(scores: Tensor) -> Tensor:
@@ -147,11 +162,14 @@ class _Trimmer:
         return done[root]
 
 
-def table_learner(task: Task, feeds: Mapping[str, Feed], method: str, plr: float) -> Learner | None:
-    if method == "pretrained":
+def table_learner(
+    task: Task, reader: SampleReader, plr: float, sole_labels: Container[int]
+) -> Learner | None:
+    method = Method.named(task.method)
+    if method.is_told_symbols:
         advice = "give the classes that you know in columns such as `risk_label`"
-        raise Error(f"`--method pretrained` does not apply to a table; {advice}")
-    if method != "proofs":
-        return TableLearner(task, feeds, method, plr)
-    has_story = any(feed.declared.key_types for feed in feeds.values())
-    return _ProofsLearner(task, feeds) if has_story else None
+        raise Error(f"`--method {method.name}` does not apply to a table; {advice}")
+    if not method.ranks_proofs:
+        return TableLearner(task, reader, plr, sole_labels)
+    has_story = any(feed.declared.is_keyed for feed in reader.feeds.values())
+    return _ProofsLearner(task, reader) if has_story else None

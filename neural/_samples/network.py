@@ -1,8 +1,7 @@
 """Runs a network on each cell of some samples, and lays the results out as the rules' inputs."""
 
-import inspect
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,28 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 from ... import Error
 from ..networks._vision import FEATURES as WIDTH
 from .feeds.base import Feed, NetworkFeed, arguments_of
-from .feeds.base import Maker as Maker
 from .feeds.given import ClassFeed
 from .feeds.stories import StoryFeed
-from .sheet import Sample
-
-
-def default_maker(encoder: str | None) -> Maker:
-    return Maker(encoder)
-
-
-def own_maker(name: str, code: Callable[..., Any]) -> Maker:
-    """The user's function or class gets the number of logits, if it takes an argument."""
-
-    def make(outputs: int) -> nn.Module:
-        module = code(outputs) if inspect.signature(code).parameters else code()
-        if not isinstance(module, nn.Module):
-            raise Error(
-                f"expected --network {name} to return a module, got {type(module).__name__}"
-            )
-        return module
-
-    return Maker(own=make)
+from .options import TableOptions
+from .sheet import SampleRow
 
 
 class CellNetworks(nn.Module):
@@ -41,7 +22,7 @@ class CellNetworks(nn.Module):
 
     place: Tensor
 
-    def __init__(self, feeds: Mapping[str, Feed], make: Maker, width: int = 0) -> None:
+    def __init__(self, feeds: Mapping[str, Feed], options: TableOptions, width: int = 0) -> None:
         super().__init__()
         self.feeds, self.networks = feeds, nn.ModuleList()
         self.read = {name: feed for name, feed in feeds.items() if isinstance(feed, NetworkFeed)}
@@ -51,16 +32,16 @@ class CellNetworks(nn.Module):
         self.numbers = {feed.name: n for n, own in enumerate(sharers.values()) for feed in own}
         for own in sharers.values():
             outputs, users = width or math.prod(own[0].shape), [feed.declared for feed in own]
-            self.networks.append(own[0].network(outputs, make, users))
+            self.networks.append(own[0].network(outputs, options, users))
         self.register_buffer("place", torch.zeros(()), persistent=False)
 
-    def prepare(self, training: Sequence[Sample], others: Sequence[Sample]) -> None:
+    def prepare(self, training: Sequence[SampleRow], others: Sequence[SampleRow]) -> None:
         # Of the inputs that share a network, the last prepares it.
         for number, name in {self.numbers[name]: name for name in self.read}.items():
             batches = ([sample.cells[name] for sample in own] for own in (training, others))
             self.read[name].prepare(self.networks[number], *batches)
 
-    def outputs(self, samples: Sequence[Sample]) -> dict[str, Any]:
+    def outputs(self, samples: Sequence[SampleRow]) -> dict[str, Any]:
         """Return what each input's network makes of its cells. None reads a column twice."""
         found, done = {}, dict[Hashable, Any]()
         for name, feed in self.read.items():
@@ -72,31 +53,31 @@ class CellNetworks(nn.Module):
             found[name] = done[key]
         return found
 
-    def forward(self, samples: Sequence[Sample]) -> dict[str, Any]:
+    def forward(self, samples: Sequence[SampleRow]) -> dict[str, Any]:
         scored = {
             name: self.read[name].scored(output, [sample.cells[name] for sample in samples])
             for name, output in self.outputs(samples).items()
         }
-        return arguments_of(self.feeds, samples, self.place.device, scored)
+        return arguments_of(self.feeds, samples, self.place, scored)
 
 
 class DirectNetwork(nn.Module):
     """The `end-to-end` baseline: the same networks read the cells, and an LSTM names the answer."""
 
-    def __init__(self, feeds: Mapping[str, Feed], make: Maker, answers: int) -> None:
+    def __init__(self, feeds: Mapping[str, Feed], options: TableOptions, answers: int) -> None:
         super().__init__()
         for name, feed in feeds.items():
             if isinstance(feed, StoryFeed) or not isinstance(feed, NetworkFeed | ClassFeed):
                 cause = "reads no story, facts or `given` number"
                 raise Error(f"`--method end-to-end` {cause}, and `{name}` is one of those")
-        self.cells = CellNetworks(feeds, make, WIDTH)
+        self.cells = CellNetworks(feeds, options, WIDTH)
         self.marks = nn.ModuleList(
             nn.Embedding(feed.declared.width, WIDTH) for feed in feeds.values()
         )
         self.sequence = nn.LSTM(WIDTH, WIDTH, batch_first=True)
         self.answer = nn.Linear(WIDTH, answers)
 
-    def forward(self, samples: Sequence[Sample]) -> Tensor:
+    def forward(self, samples: Sequence[SampleRow]) -> Tensor:
         outputs, parts = self.cells.outputs(samples), []
         for name, marks in zip(self.cells.feeds, self.marks, strict=True):
             batch, device = [sample.cells[name] for sample in samples], self.cells.place.device

@@ -37,10 +37,10 @@ class Pictures:
 
     Attributes:
         shape: The channels, height and width, for a network that asks for no size.
-        levels: Runs from before version 3 have None, and cut deep pictures to 8 bits.
+        levels: Those of the training table's pictures.
     """
 
-    def __init__(self, shape: Sequence[int], levels: Levels | None) -> None:
+    def __init__(self, shape: Sequence[int], levels: Levels) -> None:
         self.shape, self.levels = tuple(shape), levels
         self._file = lru_cache(_KEPT_FILES)(self._new_file)
         self._readers: dict[tuple[int, ...], Any] = {}
@@ -72,7 +72,7 @@ class Pictures:
         return self._readers[shape](self._file(path, stamp_of(path)), shape)
 
     def _new_file(self, path: Path, stamp: tuple[int, ...]) -> PictureFile:
-        if self.levels is None or (depth := depth_of(path)) is None:
+        if (depth := depth_of(path)) is None:
             return PictureFile(path, stamp)
         values = np.asarray(open_picture(path))
         return PictureFile(path, stamp, _range_for(path, values, depth, self.levels))
@@ -80,9 +80,7 @@ class Pictures:
     def _new_pixels(self, file: PictureFile, shape: tuple[int, ...]) -> Any:
         (channels, height, width), picture = shape, open_picture(file.path)
         low, high = file.levels or (0.0, 255.0)
-        if self.levels is None and depth_of(file.path) == INTEGERS:
-            picture = Image.fromarray((np.asarray(picture, np.int64) >> 8).astype(np.uint8))
-        if picture.mode != "F" or self.levels is None:
+        if picture.mode != "F":
             picture = picture.convert("L" if channels == 1 else "RGB")
         pixels = np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR), np.float32)
         pixels = ((np.atleast_3d(pixels).transpose(2, 0, 1) - low) / (high - low or 1)).clip(0, 1)

@@ -2,21 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ... import Error
-from ..._plugin.files import Table
-from ..._plugin.programs import Input
-from .columns import Columns, missing_columns, series_of
+from ... import DeclaredInput, Error
+from ..._tables.columns import Heading, habit_of, read_cells
+from ..._tables.stray_rows import total_rows
+from ..._tables.tables import Table
+from ..._values import kind_of, to_python
+from .columns import ColumnPlaces, missing_columns, series_of
 
 MOST_SHOWN = 20
+Lined = Sequence[tuple[int, str]]  # cells, each with its line
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class SampleRow:
     """One row, as its feeds read it.
 
     Attributes:
@@ -30,67 +33,77 @@ class Sample:
     known: Mapping[str, Sequence[int]] | None = None
 
 
-class _PatientTable(Table):
-    """It notes a row with too many cells, and goes on."""
-
-    def __init__(self, source: object) -> None:
-        super().__init__(source)
-        self.faults: dict[int, Error] = {}
-
-    def _fitted(
-        self, lines: Sequence[int], rows: Sequence[Sequence[str]]
-    ) -> Iterator[tuple[int, list[str]]]:
-        for line, row in zip(lines, rows, strict=True):
-            try:
-                yield from super()._fitted([line], [row])
-            except Error as error:
-                self.faults[line] = error
-                yield line, [cell.strip() for cell in row[: self.width]]
-
-
 class Sheet:
     """Problems are gathered, so that one run reports every bad row.
+
+    `trained` is the header that a run was trained with. With the run's `habits`, each cell is read
+    alone, so that no row changes another. Without them, this table settles them.
 
     Attributes:
         rows: The stripped cells, by line.
         folder: Where the paths in the cells begin.
-        problems: The causes, by line.
+        habits: The decimal mark, or the order of day and month, by the role of some cells.
+        problems: Why a row cannot be read, by line.
+        remarks: Why a row that can be read may still be misread, by line.
     """
 
     def __init__(
         self,
         source: object,
-        inputs: Iterable[Input],
+        inputs: Iterable[DeclaredInput],
         label_names: Sequence[str],
-        trained: Sequence[str],
+        trained: Sequence[str] = (),
+        habits: Mapping[str, str] | None = None,
     ) -> None:
         wanted = [series for declared in inputs for series in series_of(declared)]
         missing = partial(missing_columns, wanted, label_names)
-        table = _PatientTable(source)
-        hints = {"answer": "--label names another column of answers"}
-        self.table = table.with_header(missing, pads=True, hints=hints if label_names else {})
+        hints = {"answer": "--label names another column of answers"} if label_names else {}
+        self.table = table = Table(source).with_header(missing, True, hints, is_patient=True)
         self.folder = table.path.parent if table.path else Path()
-        self.columns = Columns(table, wanted, trained)
+        self.columns = ColumnPlaces(table, wanted, trained)
         self.label_place = self.columns.label(label_names) if label_names else None
+        self.habits, self._is_fixed = dict(habits or {}), habits is not None
         # Files that were joined repeat their header.
         header = table.header if table.width > 1 else None
-        self.rows = {line: row for line, row in table if row != header}
-        if not self.rows:
+        rows = {line: row for line, row in table if row != header}
+        faults = table.faults | total_rows(table)
+        if not (rows or faults):
             raise Error(f"{table.name} has no rows below its header")
-        self.problems: dict[int, list[str]] = {}
-        for line, fault in table.faults.items():
-            self.add_problem(line, fault)
-            del self.rows[line]
+        self.rows = {line: row for line, row in rows.items() if line not in faults}
+        self.problems = {line: [cause] for line, cause in faults.items()}
+        self.remarks: dict[int, list[str]] = {}
 
     def cells(self, places: Iterable[int]) -> list[str]:
         """Return the cells of these columns, one column after another."""
         return [row[place] for place in places for row in self.rows.values()]
 
+    def lined(self, place: int) -> Lined:
+        return [(line, row[place]) for line, row in self.rows.items()]
+
+    def settle(self, role: str, column_type: Any, cells: Iterable[str]) -> None:
+        """Take a role's habit from these cells, unless it is known."""
+        kinds = set(map(kind_of, column_type)) if isinstance(column_type, tuple) else {column_type}
+        for kind in ("number", "date"):
+            if kind in kinds and not self._is_fixed and role not in self.habits:
+                self.habits[role] = habit_of(self.table, kind, list(dict.fromkeys(cells)))
+
+    def values(self, role: str, heading: Heading, cells: Lined) -> dict[str, Any]:
+        """Return the value of each cell, or None where it is missing. A bad cell is left out."""
+        distinct = list(dict.fromkeys(cell for _, cell in cells))
+        self.settle(role, heading.type, distinct)
+        heading = replace(heading, habit=self.habits.get(role, ""), is_fixed=self._is_fixed)
+        values, causes = read_cells(self.table, heading, distinct)
+        self.add_problems(cells, causes)
+        return {cell: to_python(values.get(cell)) for cell in distinct if cell not in causes}
+
     def add_problem(self, line: int, cause: object) -> None:
-        causes = self.problems.setdefault(line, [])
-        # The reader of columns names the line itself.
-        if (text := str(cause).removeprefix(str(self.table.error(line, "")))) not in causes:
-            causes.append(text)
+        if str(cause) not in (causes := self.problems.setdefault(line, [])):
+            causes.append(str(cause))
+
+    def add_problems(self, cells: Lined, causes: Mapping[str, str]) -> None:
+        for line, cell in cells if causes else ():
+            if cell in causes:
+                self.add_problem(line, causes[cell])
 
     @contextmanager
     def checking(self, line: int) -> Iterator[None]:

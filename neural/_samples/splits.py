@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Hashable, Sequence
 
-from ..._plugin.files import columns
+from ..._tables.columns import is_missing_mark
 from .._training.task import Example
 from .sheet import Sheet
 
@@ -19,7 +19,7 @@ def stated_parts(sheet: Sheet) -> dict[int, int]:
         cell = "" if place is None else row[place]
         if cell.lower() in _PARTS:
             found[line] = _PARTS[cell.lower()]
-        elif not columns.is_missing_mark(cell):
+        elif not is_missing_mark(cell):
             sheet.add_problem(line, f"expected `split` to be train, valid or test, got `{cell}`")
     return found
 

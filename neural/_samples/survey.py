@@ -3,13 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import filterfalse
 from statistics import fmean
 
-from ... import Error
-from ..._plugin.files import columns
+from ..._tables.columns import fits, is_missing_mark
 from .sheet import Sheet
+from .values import TRUTHS
 
 # Stored runs hold these words. An array is a `.npy` file.
 PICTURE, ARRAY, TEXT = "picture", "features", "text"
@@ -31,7 +30,7 @@ def file_kind(cell: str) -> str | None:
 
 
 def column_kind(sheet: Sheet, places: Sequence[int]) -> str:
-    filled = list(filterfalse(columns.is_missing_mark, sheet.cells(places)))
+    filled = list(filterfalse(is_missing_mark, sheet.cells(places)))
     distinct = list(dict.fromkeys(filled))
     if not distinct:
         return CATEGORY
@@ -42,7 +41,7 @@ def column_kind(sheet: Sheet, places: Sequence[int]) -> str:
     least = 1 if is_repeated and len(distinct) <= _FEW else _MOSTLY
     has_codes = any(map(_CODE.fullmatch, some))  # such as the postcode 02134
     for kind in (DATE,) if has_codes else (NUMBER, DATE):
-        if fmean(_fits(sheet, kind, cell) for cell in some) >= least:
+        if fmean(fits(cell, kind) for cell in some) >= least:
             return kind
     units = [found[1] for found in map(_WITH_A_UNIT.fullmatch, some) if found]
     if not is_repeated and len(units) >= _MOSTLY * len(some) and len(set(units)) <= _MOST_UNITS:
@@ -51,22 +50,17 @@ def column_kind(sheet: Sheet, places: Sequence[int]) -> str:
     return TEXT if words > _MOST_WORDS or (words > 1.5 and not is_repeated) else CATEGORY
 
 
-def habit_of(sheet: Sheet, places: Sequence[int], kind: str) -> str:
-    """Return a column's decimal mark or its order of day and month, for reading later tables."""
-    distinct = _spread(list(dict.fromkeys(sheet.cells(places))))
-    with suppress(Error):
-        heading = columns.Heading(type=kind)
-        return columns.typed_column(sheet.table, heading, distinct, [0] * len(distinct))[0].habit
-    return ""
+def are_truths(cells: Sequence[str]) -> bool:
+    filled = set(filterfalse(is_missing_mark, cells))
+    return bool(filled) and all(cell.lower() in TRUTHS for cell in filled)
+
+
+def are_words(cells: Sequence[str]) -> bool:
+    """Codes, and true and false, are no words to read, since other programs respell them."""
+    filled = list(filter(None, cells))
+    codes = [c for c in filled if any(map(str.isdigit, c)) and not any(map(str.isalpha, c))]
+    return 2 * len(codes) <= len(filled) and not are_truths(filled)
 
 
 def _spread(cells: list[str]) -> list[str]:
     return cells[:: 1 + len(cells) // _SURVEYED]
-
-
-def _fits(sheet: Sheet, kind: str, cell: str) -> bool:
-    try:
-        columns.typed_column(sheet.table, columns.Heading(type=kind), [cell], [0])
-    except Error as error:  # a cell that has two readings is still of that kind
-        return not str(error).startswith(str(sheet.table.error(0, "expected")))
-    return True

@@ -8,16 +8,17 @@ from typing import Any
 import torch
 
 from ... import Error
-from ..._plugin.files import migrations, replacing
+from ..._files import replacing
+from ..._storage.checkpoints import VERSION, upgraded_checkpoint
 
 NAME = "checkpoint.pt"
-_FORMAT, _VERSION = "ruleengine-checkpoint", 3
+_FORMAT = "ruleengine-checkpoint"
 
 
 def save(folder: Path, contents: dict[str, Any]) -> None:
     # In memory first, since torch's writer hides why a file cannot be written.
     packed = io.BytesIO()
-    torch.save({"format": _FORMAT, "version": _VERSION, **contents}, packed)
+    torch.save({"format": _FORMAT, "version": VERSION, **contents}, packed)
     with replacing(folder / NAME) as file:
         file.write(packed.getbuffer())
 
@@ -36,11 +37,11 @@ def load(run: Path) -> dict[str, Any]:
         raise Error(f"{path} is damaged, or is not a checkpoint; train again") from None
     if not isinstance(contents, dict) or contents.get("format") != _FORMAT:
         raise Error(f"{path} is not a ruleengine checkpoint")
-    if (version := contents.get("version")) not in (1, 2, _VERSION):
+    if (version := contents.get("version")) not in range(1, VERSION + 1):
         raise Error(f"{path} has format version {version}; upgrade ruleengine to read it")
     if not contents.keys() >= {"settings", "weights", "optimiser", "progress"}:
         raise Error(f"{path} is damaged: parts of the run are missing; train again")
-    return contents if version == _VERSION else migrations.upgraded_checkpoint(contents)
+    return upgraded_checkpoint(contents)
 
 
 def restore(module: torch.nn.Module, weights: dict[str, Any], run: Path) -> None:

@@ -1,20 +1,27 @@
 """What a network perceived: the most probable class at each index of each input."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from itertools import cycle, product
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from ..._plugin.programs import Input, Program
-from ..._plugin.values import Keyed, read_keys, show, to_python
+from ... import DeclaredInput
+from ..._calls.keyed import Keyed
+from ..._values import show, sort_key
+
+Declared = Mapping[str, DeclaredInput]
+Key = tuple[Any, ...]
 
 
 class Concept(NamedTuple):
     input: str
     position: int  # among the sample's indices, counted row by row
-    key: tuple[Any, ...]  # the index itself
+    key: Key  # the index itself
     number: int  # of the class
     value: Any
     probability: float | None
@@ -29,62 +36,79 @@ def spelt(value: Any) -> str:
     """Write a class or an answer as a table would hold it."""
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, set | frozenset):
+        return f"{{{', '.join(sorted(map(spelt, value)))}}}"
     return value if isinstance(value, str) else show(value)
 
 
-def classes_of(declared: Input) -> Sequence[Any]:
-    classes: Sequence[Any] = to_python(declared.classes or (False, True))
-    return classes
+def answer_order(answer: Any) -> tuple[object, ...]:
+    """As `sort_key`, for labels too, which may be floats or sets."""
+    if isinstance(answer, frozenset):
+        return sort_key(spelt(answer))
+    is_decimal = isinstance(answer, float) and math.isfinite(answer)
+    return sort_key(Fraction(answer) if is_decimal else answer)
 
 
-def concepts_in(program: Program, arguments: Mapping[str, Any], count: int) -> list[list[Concept]]:
-    """Return those of each of `count` samples, from a reasoner's arguments. A scorer has none."""
-    found: list[list[Concept]] = [[] for _ in range(count)]
-    for name, declared in program.inputs.items():
-        if declared.kind != "neural" or name not in arguments:
+def classes_of(declared: DeclaredInput) -> Sequence[Any]:
+    return declared.classes or (False, True)
+
+
+def logits_by_class(declared: DeclaredInput, stated: Any) -> Tensor | None:
+    """Return an input's padded logits, with an axis of classes. A scorer has none to show."""
+    logits = stated.logits if isinstance(stated, Keyed) else stated
+    if isinstance(logits, list | tuple) and all(isinstance(own, Tensor) for own in logits):
+        logits = pad_sequence(list(logits), batch_first=True)
+    return _with_classes(declared, logits) if isinstance(logits, Tensor) else None
+
+
+def best_classes(declared: Declared, arguments: Mapping[str, Any]) -> dict[str, Tensor]:
+    """Return the most probable classes of those declared inputs that have logits."""
+    logits = {name: logits_by_class(each, arguments.get(name)) for name, each in declared.items()}
+    return {name: own.argmax(-1) for name, own in logits.items() if own is not None}
+
+
+def concepts_in(declared: Declared, arguments: Mapping[str, Any], row: int) -> list[Concept]:
+    """Return those of one sample, from a reasoner's arguments. A scorer has none."""
+    found = []
+    for name, each in declared.items():
+        stated, classes = arguments.get(name), classes_of(each)
+        if each.kind != "neural" or stated is None or callable(getattr(stated, "logits", stated)):
             continue
-        lengths = (arguments.get("lengths") or {}).get(name)
-        classes, samples = classes_of(declared), _by_sample(declared, arguments[name], lengths)
-        for own, (keys, logits) in zip(found, samples, strict=False):
-            if declared.classes is None:
-                logits = torch.stack([torch.zeros_like(logits), logits.clamp(max=1e4)], -1)
-            chances, numbers = logits.reshape(len(keys), len(classes)).softmax(1).max(1)
-            for position, read in enumerate(
-                zip(keys, numbers.tolist(), chances.tolist(), strict=True)
-            ):
-                key, number, chance = read
-                own.append(Concept(name, position, key, number, classes[number], chance))
+        if isinstance(stated, Keyed):
+            keys, logits = _keyed(each, stated.keys[row], stated.logits[row])
+        else:
+            lengths = (arguments.get("lengths") or {}).get(name)
+            keys, logits = _unpadded(each, stated[row], None if lengths is None else lengths[row])
+        logits = _with_classes(each, logits.detach().cpu().float().clamp(max=1e4))
+        chances, numbers = logits.reshape(len(keys), len(classes)).softmax(1).max(1)
+        read = zip(keys, numbers.tolist(), chances.tolist(), strict=True)
+        for position, (key, number, chance) in enumerate(read):
+            found.append(Concept(name, position, key, number, classes[number], chance))
     return found
 
 
-def _by_sample(
-    declared: Input, value: Any, lengths: Any
-) -> Iterator[tuple[Sequence[tuple[Any, ...]], Tensor]]:
-    """Yield each sample's indices, and its logits without the padding."""
-    if isinstance(value, Keyed) and not callable(value.logits):
-        for keys, logits in zip(read_keys(declared, value.keys), value.logits, strict=True):
-            own = logits if isinstance(logits, Tensor) or not keys else torch.stack(list(logits))
-            yield to_python(keys), _on_host(own[: len(keys)])
-    elif hasattr(value, "shape"):
-        batch = _on_host(value)
-        for row, logits in enumerate(batch):
-            stated = None if lengths is None else torch.as_tensor(lengths[row]).flatten().tolist()
-            axes = _indices(declared, logits.shape, stated)
-            yield list(product(*axes)), logits[tuple(slice(len(axis)) for axis in axes)]
+def _with_classes(declared: DeclaredInput, logits: Tensor) -> Tensor:
+    return logits if declared.classes else torch.stack([torch.zeros_like(logits), logits], -1)
 
 
-def _indices(declared: Input, padded: Sequence[int], lengths: Any) -> list[Sequence[Any]]:
+def _keyed(declared: DeclaredInput, keys: Any, logits: Any) -> tuple[list[Key], Tensor]:
+    """A key of one index may be the bare value, and the logits may be a list, by key."""
+    if not isinstance(logits, Tensor):
+        logits = torch.stack(list(logits)) if len(logits) else torch.empty(0)
+    keys, count = keys.tolist() if hasattr(keys, "tolist") else keys, len(declared.indices)
+    whole = [tuple(k) if isinstance(k, list | tuple) and len(k) == count else (k,) for k in keys]
+    return whole, logits[: len(whole)]
+
+
+def _unpadded(declared: DeclaredInput, logits: Tensor, lengths: Any) -> tuple[list[Key], Tensor]:
     """`lengths` has a size for each axis, for each `int` axis, or one for all of those."""
-    sizes = list(padded[: len(declared.axes)])
-    free = [number for number, axis in enumerate(declared.axes) if axis is None]
-    if lengths and len(lengths) == len(sizes):
-        sizes = lengths
-    elif lengths:
-        for number, size in zip(free, cycle(lengths)):
+    sizes = list(logits.shape[: len(declared.axes)])
+    stated = [] if lengths is None else torch.as_tensor(lengths).flatten().tolist()
+    if len(stated) == len(sizes):
+        sizes = stated
+    else:
+        free = [number for number, axis in enumerate(declared.axes) if axis is None]
+        for number, size in zip(free, cycle(stated)):
             sizes[number] = size
-    pairs = zip(declared.axes, sizes, strict=True)
-    return [range(size) if axis is None else to_python(axis) for axis, size in pairs]
-
-
-def _on_host(logits: Any) -> Tensor:
-    return torch.as_tensor(logits).detach().cpu().float()
+    axes = [axis or range(size) for axis, size in zip(declared.axes, sizes, strict=True)]
+    return list(product(*axes)), logits[tuple(slice(len(axis)) for axis in axes)]

@@ -8,12 +8,12 @@ from torch import Tensor
 _WITH_FLOAT64 = ("cpu", "cuda")
 
 
-def moved(x: Any, device: str | torch.device | None) -> Any:
+def moved(x: Any, device: torch.device | None) -> Any:
     """Move a tensor, or those in dicts, lists and tuples. Anything else stays as it is."""
-    if device is None or device == "cpu":
+    if device is None:
         return x
     if isinstance(x, Tensor):
-        if x.dtype == torch.float64 and torch.device(device).type not in _WITH_FLOAT64:
+        if x.dtype == torch.float64 and device.type not in _WITH_FLOAT64:
             x = x.float()
         return x.to(device)
     if type(x) is dict:

@@ -1,10 +1,14 @@
-"""A hash of a run's examples, by which `--resume` tells that its data has changed."""
+"""Hashes by which `--resume` tells that a run's examples or its code have changed."""
 
+import ast
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+import inspect
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from numbers import Number
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,10 +24,28 @@ def fingerprint(splits: Sequence[Sequence[Example]]) -> str:
     for examples in splits:
         digest.update(f"{len(examples)} examples".encode())
         for example in examples:
-            digest.update(ascii(example.y).encode())
+            is_set = isinstance(example.y, set | frozenset)  # its order differs between processes
+            digest.update(ascii(sorted(map(ascii, example.y)) if is_set else example.y).encode())
             for part in _parts(example.x):
                 digest.update(part)
     return digest.hexdigest()
+
+
+def code_fingerprint(functions: Iterable[Any]) -> str:
+    return hashlib.sha256(ascii(list(map(_code, functions))).encode()).hexdigest()
+
+
+def _code(function: Any) -> object:
+    """Take the whole file without its comments, since a function may use anything in it."""
+    if isinstance(function, partial):
+        return _code(function.func), list(_parts([function.args, function.keywords]))
+    function = inspect.unwrap(function)
+    named = function if hasattr(function, "__qualname__") else type(function)
+    try:
+        text = Path(inspect.getfile(named)).read_bytes()
+        return named.__qualname__, ast.unparse(ast.parse(text))
+    except (OSError, TypeError, SyntaxError, ValueError):  # it is built in, or has no source
+        return named.__qualname__
 
 
 def _parts(x: Any) -> Iterator[bytes]:

@@ -8,22 +8,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ... import Error, Proof
-from ..._plugin.programs import Input
-from ..._plugin.questions import QueryOptions
+from ... import DeclaredInput, Error, Proof, RulesError
 from .._answers import Answers
+from .._methods.back_search import BackSearch
 from .._methods.decoder import Decoder
-from .._methods.exact import Exact
-from .._methods.gsm import GSM
-from .._methods.ngs import NGS
-from .._methods.ws_nesyl import WSNeSyL
 from ..networks._reasoning import ReasoningDecoder, without
+from . import baselines
+from .concepts import answer_order, best_classes
 from .devices import moved
-from .refusals import check_grounded, check_plr
-from .symbols import best_classes, supervised
+from .methods import Loss, Method
 from .task import Example, Task
 
-_PAPERS = ("ws-nesyl", "gsm")
 _WARM_UP_PASSES = 2
 
 
@@ -36,12 +31,14 @@ class Reading(NamedTuple):
         symbols: The most probable classes by input, to compare with `Example.symbols`.
         inputs: The reasoner's arguments, from which the report shows what the network perceived.
             Without them it shows `symbols`.
+        certainties: The probability of each prediction. The report shows the surest errors.
     """
 
     predictions: list[Any]
     chances: list[float]
     symbols: dict[str, Tensor]
     inputs: Mapping[str, Any] = {}
+    certainties: Sequence[float] = ()
 
 
 class Learner(nn.Module):
@@ -65,7 +62,7 @@ class Learner(nn.Module):
     @cached_property
     def certainty(self) -> str:
         """What `predict` calls the number that `shown` returns; by default, as `query` would."""
-        return QueryOptions(self.task.inference).quantity
+        return self.reasoner.quantity
 
     @torch.no_grad()
     def before_training(self, train: Sequence[Example]) -> None:
@@ -74,18 +71,31 @@ class Learner(nn.Module):
         PLR and a `literal` task get one if the network leaves out a `reasoned` input. A subclass
         with its own `forward` gets neither the checks nor the decoder.
         """
-        if self._has_own_step:
+        if self._has_own("forward"):
             return
-        check_plr(self.reasoner._kb, self.plr)
-        if not (self.plr or self.method in (*_PAPERS, "ngs")):
+        method = Method.named(self.method)
+        if not (self.plr or method.searches_back or method.repairs):
             return
-        longest = max(train, key=lambda example: example.size)
+        if self.plr and not self._of_kind("reasoned"):
+            raise Error(
+                f"--plr compares each conclusion with its premises, but {self.reasoner.kb.name} "
+                "has no `reasoned` input; leave --plr out, or declare a derived predicate as one, "
+                "such as `reasoned step(int) -> kin.`"
+            )
+        [longest] = on_device([max(train, key=lambda example: example.size)], self)
         was_training = self.training
-        inputs = self.task.inputs(self.eval().network, [moved(longest.x, self._device)])
+        inputs, _ = self.labelled(self.task.inputs(self.eval().network, [longest.x]), [longest.y])
         self.train(was_training)
-        inputs, _ = self.labelled(inputs, [longest.y])
-        check_grounded(self.reasoner(**inputs), "--plr" if self.plr else f"--method {self.method}")
-        is_lacking = any(inputs.get(name) is None for name in self._declared("reasoned"))
+        answers = self.reasoner(**inputs)
+        try:
+            answers.require_grounded()
+        except RulesError as error:
+            option = "--plr" if self.plr else f"--method {self.method}"
+            advice = (
+                "raise the limit, or use --method exact with no --plr, which samples without it"
+            )
+            raise Error(f"{option} needs the whole ground program; {advice}\n{error}") from None
+        is_lacking = any(inputs.get(name) is None for name in self._of_kind("reasoned"))
         if is_lacking and (self.plr or self.task.literal):
             self._add_reasoning()
 
@@ -97,7 +107,7 @@ class Learner(nn.Module):
         if self.task.literal:
             return []
         passes = self.task.warm_up_passes(train)
-        if passes or self.method not in _PAPERS or self._has_own_step:
+        if passes or self._has_own("forward") or not Method.named(self.method).searches_back:
             return passes
         most = sorted(example.size for example in train)[len(train) // 4]
         short = [example for example in train if example.size <= most]
@@ -105,40 +115,35 @@ class Learner(nn.Module):
 
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         """Return each example's loss, and whether it counts."""
-        task = self.task
-        inputs = task.inputs(self.network, [example.x for example in examples])
-        if self.method == "pretrained":
-            return supervised(self.reasoner._kb._program.inputs, inputs, examples)
-        if self.method in ("ngs", "deepproblog"):
+        method, search = Method.named(self.method), self.task.search
+        inputs = self.task.inputs(self.network, [example.x for example in examples])
+        if method.is_told_symbols:
+            return baselines.on_symbols(self._inputs, inputs, examples)
+        if not method.scores_conclusions:
             inputs = Learner.perceived(self, inputs)
-        inputs, ys = self.labelled(inputs, [example.y for example in examples])
-        if self.method == "ws-nesyl":
-            return self._ws_nesyl(inputs, ys)
-        answers, decoder = self._concluded(inputs)
-        if self.method == "gsm":
-            return self.losses(GSM(any_length=not task.literal), answers, ys, decoder=decoder)
-        return self.losses(NGS() if self.method == "ngs" else Exact(self.plr), answers, ys)
-
-    def _ws_nesyl(self, inputs: dict[str, Any], ys: list[Any]) -> tuple[Tensor, Tensor]:
-        search = self.task.search
-        if self.task.literal:
-            search, start = replace(search, proposal="rules"), None
-        elif self._reasoning:
-            # With a say in the search, the decoder would favour the readings that it has met.
-            start = search(self.reasoner(**inputs), ys, decoder=_as_decoder(inputs))
-            search = replace(search, shortcut=True)
-        else:
-            start = self.first_world(inputs, ys)
-        answers, decoder = self._concluded(inputs)
-        return self.losses(WSNeSyL(self.plr, search), answers, ys, start=start, decoder=decoder)
-
-    def _concluded(self, inputs: dict[str, Any]) -> tuple[Answers, Decoder | None]:
+        inputs, ys = self.labelled(inputs, self._labels(examples))
+        options: dict[str, Any] = {}
+        if method.searches_back and not method.is_generative:
+            search, options["start"] = self._search_and_start(inputs, ys)
         if self._reasoning:
             inputs = self._reasoning(self.reasoner, inputs)
-        return self.reasoner(**inputs), _as_decoder(inputs)
+        if method.searches_back:
+            options["decoder"] = _as_decoder(inputs)
+        loss = method._loss(self.plr, search, self.task.literal)
+        return self.losses(loss, self.reasoner(**inputs), ys, **options)
+
+    def _search_and_start(self, inputs: dict[str, Any], ys: list[Any]) -> tuple[BackSearch, Any]:
+        search = self.task.search
+        if self.task.literal:
+            return replace(search, proposal="rules"), None
+        if not self._reasoning:
+            return search, self.first_world(inputs, ys)
+        # With a say in the search, the decoder would favour the readings that it has met.
+        start = search(self.reasoner(**inputs), ys, decoder=_as_decoder(inputs))
+        return replace(search, shortcut=True), start
 
     def losses(
-        self, loss: Exact | GSM | NGS | WSNeSyL, answers: Answers, ys: list[Any], **options: Any
+        self, loss: Loss, answers: Answers, ys: list[Any], **options: Any
     ) -> tuple[Tensor, Tensor]:
         """Return what `forward` should: the `terms` of one of the losses, with their `options`."""
         return loss.terms(answers, ys, **options)
@@ -146,11 +151,19 @@ class Learner(nn.Module):
     def read(self, examples: Sequence[Example]) -> Reading:
         """Answer some validation or test examples."""
         inputs = self.task.inputs(self.network, [example.x for example in examples])
-        declared = self.reasoner._kb._program.inputs
-        symbols = best_classes({n: declared[n] for n in examples[0].symbols if n in inputs}, inputs)
-        labelled, ys = self.labelled(inputs := self.perceived(inputs), [e.y for e in examples])
-        chances = self.reasoner(**labelled).log_prob(ys).exp().tolist()
-        return Reading(self.predictions(inputs), chances, symbols, inputs)
+        known = {name for example in examples for name in example.symbols}
+        symbols = best_classes({n: each for n, each in self._inputs.items() if n in known}, inputs)
+        inputs = self.perceived(inputs)
+        labelled, ys = self.labelled(inputs, self._labels(examples))
+        answers = self.reasoner(**labelled)
+        chances = answers.log_prob(ys).exp().tolist()
+        if self._has_own("predictions") or self._has_own("labelled"):
+            return Reading(self.predictions(inputs), chances, symbols, inputs)
+        predictions = self._most_probable(answers)
+        if len(predictions) < len(examples):  # with no input, all samples share one answer
+            predictions *= len(examples)
+        certainties = answers.log_prob(predictions).exp().tolist()
+        return Reading(predictions, chances, symbols, inputs, certainties)
 
     def shown(self, x: Any) -> tuple[Any, float, Proof]:
         """Return the answer to one sample, how sure it is, and its proof."""
@@ -173,35 +186,43 @@ class Learner(nn.Module):
 
     def perceived(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """Return the arguments to predict with; by default, all but the `reasoned` inputs."""
-        return {"lengths": {}} | without(inputs, self._declared("reasoned"))
+        return {"lengths": {}} | without(inputs, self._of_kind("reasoned"))
 
     def predictions(self, inputs: dict[str, Any]) -> list[Any]:
         """Return the answer to each sample; by default the most probable."""
-        return list(self.reasoner(**inputs).predict())
+        return self._most_probable(self.reasoner(**inputs))
 
     def first_world(self, inputs: dict[str, Any], ys: list[Any]) -> dict[str, Tensor] | None:
         """Return where back search starts: the perceived classes, to which it adds conclusions.
 
         An untrained decoder's own conclusions are wrong, and would make it reject a right reading.
         """
-        if inputs.keys().isdisjoint(self._declared("reasoned")):
+        if inputs.keys().isdisjoint(self._of_kind("reasoned")):
             return None
-        return best_classes(self._declared("neural"), inputs)
+        return best_classes(self._of_kind("neural"), inputs)
 
     @property
-    def _has_own_step(self) -> bool:
-        return type(self).forward is not Learner.forward
+    def _inputs(self) -> dict[str, DeclaredInput]:
+        return self.reasoner.kb.inputs
 
     @property
     def _device(self) -> torch.device:
-        return self.reasoner._anchor.device
+        return self.reasoner.device
 
-    def _declared(self, kind: str) -> dict[str, Input]:
-        inputs = self.reasoner._kb._program.inputs
-        return {name: each for name, each in inputs.items() if each.kind == kind}
+    def _labels(self, examples: Sequence[Example]) -> list[Any]:
+        return [example.y for example in examples]
+
+    def _most_probable(self, answers: Answers) -> list[Any]:
+        return list(answers.predict())
+
+    def _has_own(self, hook: str) -> bool:
+        return getattr(type(self), hook) is not getattr(Learner, hook)
+
+    def _of_kind(self, kind: str) -> dict[str, DeclaredInput]:
+        return {name: each for name, each in self._inputs.items() if each.kind == kind}
 
     def _add_reasoning(self) -> None:
-        self._reasoning = ReasoningDecoder(self.reasoner._kb).to(self.reasoner._anchor)
+        self._reasoning = ReasoningDecoder(self.reasoner.kb).to(self._device)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         """The weights tell whether their run has a reasoning decoder."""
@@ -210,6 +231,59 @@ class Learner(nn.Module):
         elif self._reasoning is None:
             self._add_reasoning()
         super()._load_from_state_dict(state, prefix, *rest)
+
+
+class _DirectLearner(Learner):
+    """The `end-to-end` baseline. It has no reasoner, and picks among the answers of `train`."""
+
+    certainty = "probability"
+
+    def __init__(self, task: Task, train: Sequence[Example]) -> None:
+        nn.Module.__init__(self)
+        self.task, self.method = task, task.method
+        self.answers = sorted({example.y for example in train} - {None}, key=answer_order)
+        self.numbers = {answer: number for number, answer in enumerate(self.answers)}
+        self.network = task.end_to_end_network(len(self.answers))
+
+    @property
+    def _inputs(self) -> dict[str, DeclaredInput]:
+        return {}
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
+        return baselines.on_answers(self.numbers, self.network([e.x for e in examples]), examples)
+
+    def read(self, examples: Sequence[Example]) -> Reading:
+        logits = self.network([example.x for example in examples])
+        losses, _ = baselines.on_answers(self.numbers, logits, examples)
+        certainties, numbers = logits.softmax(1).max(1)
+        predictions = [self.answers[number] for number in numbers.tolist()]
+        return Reading(predictions, (-losses).exp().tolist(), {}, {}, certainties.tolist())
+
+    def learned_rules(self) -> str:
+        return ""
+
+
+def learner_for(task: Task, plr: float, train: Sequence[Example] = ()) -> Learner:
+    method = Method.named(task.method)
+    if not method.uses_rules:
+        return _DirectLearner(task, train)
+    learner = task.make_learner(method.name, plr)
+    if not isinstance(learner, Learner | None):
+        raise Error(f"expected a Learner from `make_learner`, got {type(learner).__name__}")
+    if method.ranks_proofs and not (learner and learner._has_own("forward")):
+        cause = f"`--method {method.name}` needs a network that finds the links in a story"
+        raise Error(f"{cause}; to sum over the proofs of these rules, use --inference proofs")
+    return learner or Learner(task, method.name, plr)
+
+
+def on_device(examples: Sequence[Example], learner: Learner) -> Sequence[Example]:
+    if (device := learner._device).type == "cpu":
+        return examples
+    return [replace(example, x=moved(example.x, device)) for example in examples]
 
 
 def _as_decoder(inputs: object) -> Decoder | None:

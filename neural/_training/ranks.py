@@ -70,3 +70,8 @@ def backward(model: nn.Module, batch: Sequence[Example]) -> tuple[float, int]:
     # The processes' gradients are averaged, hence the factor.
     (total * count() / max(int(sums[1]), 1)).backward()
     return sums[0].item(), int(sums[1])
+
+
+def say(text: str) -> None:
+    if rank() == 0:
+        print(text, flush=True)

@@ -1,7 +1,7 @@
 """What a task gives the trainer: rules, examples and a network."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import default_collate
 
 from ... import Error, KnowledgeBase, Limits, load
-from ..._plugin.questions import Note
 from .._methods.back_search import BackSearch
 from .._methods.decoder import Decoder
 from .._reasoner import Reasoner
@@ -48,7 +47,10 @@ class Task:
 
     Attributes:
         rules: A path, a bundled name or a loaded knowledge base.
+        method: The default `--method`. Before any hook is called, it becomes the one that is used.
+            A constructor with a parameter of that name is given it too.
         inference: As for a `Reasoner`, and so is `draws`. The command line may replace both.
+        takes_inference: False refuses `--inference` and `--draws`, if the learner has its own.
         draws: The number of worlds for `"sample"` and `"auto"`.
         limits: As for a `Reasoner`. The `--max-` options replace them.
         epochs: The default number of passes.
@@ -70,7 +72,9 @@ class Task:
     __module__ = "ruleengine.neural"
 
     rules: str | os.PathLike[str] | KnowledgeBase
+    method: str = "exact"
     inference: str = "exact"
+    takes_inference: bool = True
     draws: int = 1024
     limits: Limits = Limits()
     epochs: int = 10
@@ -85,6 +89,7 @@ class Task:
     counts: Mapping[str, int] = {}
     shared_networks: Sequence[Sequence[str]] = ()
     shared_sources: Sequence[Sequence[str]] | None = None
+    _checks_logits = True
 
     def knowledge_base(self) -> KnowledgeBase:
         """Return `rules`, loaded."""
@@ -92,8 +97,13 @@ class Task:
 
     def make_reasoner(self) -> Reasoner:
         """Return the learner's `Reasoner`: a new one, with `inference`, `draws` and `limits`."""
-        kb = self.knowledge_base()
-        return Reasoner(kb, inference=self.inference, draws=self.draws, limits=self.limits)
+        return Reasoner(
+            self.knowledge_base(),
+            inference=self.inference,
+            draws=self.draws,
+            limits=self.limits,
+            check_logits=self._checks_logits,
+        )
 
     def examples(self, data: Path | None) -> tuple[Sequence[Example], Sequence[Example]]:
         """Return the training and the test examples. `data` is what `--data` named."""
@@ -124,7 +134,7 @@ class Task:
         """Return the `x` that `ruleengine predict` was given."""
         raise Error(f"{type(self).__name__} must define `read` for `predict`")
 
-    def note(self, x: Any) -> Note | None:
+    def note(self, x: Any) -> Callable[[str, int], str] | None:
         """Return the `note` of `Posterior.explain` for the proof of a sample, if it has one."""
         return None
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from ... import Error
-from ..._plugin.messages import did_you_mean
+from ..._diagnostics import did_you_mean
 from ._text import NO_ENTITY, SOMEONE, Sentence, Text
 
 MAX_ENTITIES, MAX_WORDS = 20, 2_000

@@ -8,9 +8,8 @@ from itertools import accumulate
 import torch
 from torch import Tensor, nn
 
-from ... import Error, KnowledgeBase
-from ..._plugin.programs import Input
-from ..._plugin.values import Keyed
+from ... import DeclaredInput, Error, KnowledgeBase
+from ..._calls.keyed import Keyed
 from ._cells import BUCKETS, WordBag
 from ._encoder import WIDTH, Encoded, Encoder, Encoding
 from ._pairs import ACROSS, FIRST_LOGIT, PairAttention, pairs_at
@@ -41,7 +40,7 @@ class NameReader(nn.Module):
 
     def __init__(self, kb: KnowledgeBase, *, encoder: str | None = None, window: int = 0) -> None:
         super().__init__()
-        inputs = [x for x in kb._program.inputs.values() if x.kind == "neural" and x.key_types]
+        inputs = [x for x in kb.inputs.values() if x.kind == "neural" and x.is_keyed]
         if not inputs:
             raise Error("expected rules with an input such as `neural says(any, any) -> way.`")
         self._build(inputs, encoder, window, None)
@@ -49,7 +48,7 @@ class NameReader(nn.Module):
     @classmethod
     def _of_inputs(
         cls,
-        inputs: Sequence[Input],
+        inputs: Sequence[DeclaredInput],
         encoder: str | None,
         window: int,
         own: Callable[[int], nn.Module] | None,
@@ -61,7 +60,7 @@ class NameReader(nn.Module):
 
     def _build(
         self,
-        inputs: Sequence[Input],
+        inputs: Sequence[DeclaredInput],
         encoder: str | None,
         window: int,
         own: Callable[[int], nn.Module] | None,

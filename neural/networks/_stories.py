@@ -5,8 +5,7 @@ from functools import cached_property, lru_cache
 from itertools import chain, combinations
 from typing import Any, NamedTuple
 
-from ... import Error
-from ..._plugin.programs import Index, Input
+from ... import DeclaredInput, Error
 from ._brackets import read_story
 from ._text import NO_ENTITY, Text
 
@@ -24,12 +23,12 @@ class KeyForm(NamedTuple):
     window: int
 
     @classmethod
-    def of(cls, declared: Input, window: int) -> "KeyForm":
-        has_sentence = declared.key_types[0] is None
-        names = declared.key_types[has_sentence:]
-        if len(names) > 2 or set(names) != {Index.ANY}:
+    def of(cls, declared: DeclaredInput, window: int) -> "KeyForm":
+        has_sentence = declared.indices[0] == "int"
+        names = declared.indices[has_sentence:]
+        if len(names) > 2 or set(names) != {"any"}:
             expected = f"expected the indices {_FORMS}, to read `{declared.name}` from a story"
-            raise Error(f"{declared.span.place}: {expected}")
+            raise Error(f"{declared.place}: {expected}")
         return cls(len(names), has_sentence, window)
 
 

@@ -167,7 +167,7 @@ class Table:
         for lines, rows in self.grid.blocks_as_written():
             for line, row in zip(lines, rows, strict=True):
                 cells = [*row, *[""] * self.width][: self.width]
-                if list(map(str.strip, cells)) == found.get(line):
+                if list(map(str.strip, cells)) == found.get(line) or line in self.faults:
                     found[line] = cells
         return found
 

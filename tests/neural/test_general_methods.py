@@ -11,8 +11,8 @@ import torch
 from second_device import second_device
 
 from ruleengine.neural import Learner
-from ruleengine.neural._commands import results
-from ruleengine.neural._training.trainer import Run
+from ruleengine.neural._runs import results
+from ruleengine.neural._training import checkpoint
 
 TURNS = """neural turn(int) -> 0..2. reasoned facing(int) -> 0..3. output last(0..3).
 facing(0, T) :- turn(0, T).
@@ -114,17 +114,17 @@ def test_only_the_literal_method_has_no_warm_up(cli):
 @pytest.mark.parametrize("had_decoder", [True, False])
 def test_a_run_resumes_with_the_networks_that_it_had(cli, monkeypatch, had_decoder):
     train = *OWN, "--literal", "--epochs", 2, "--out"
-    save = Run._save
+    save = checkpoint.save
 
-    def save_and_stop(run):
-        save(run)
+    def save_and_stop(*arguments):
+        save(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as earlier:
         if not had_decoder:
             earlier.setattr(Learner, "before_training", lambda *arguments: None)
         assert cli(*train, "whole")[0] == 0
-        earlier.setattr(Run, "_save", save_and_stop)
+        earlier.setattr(checkpoint, "save", save_and_stop)
         assert cli(*train, "run")[0] == 130
     assert cli(*train, "run", "--resume")[0] == 0 and has_decoder() == had_decoder
     torch.testing.assert_close(saved()["weights"], saved("whole")["weights"])

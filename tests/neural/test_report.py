@@ -16,8 +16,8 @@ from PIL import Image
 
 import ruleengine
 from ruleengine.neural import Adapter, Example, Keyed, Task
-from ruleengine.neural._commands import results
-from ruleengine.neural._runs.report import gallery, page
+from ruleengine.neural._runs import results
+from ruleengine.neural._runs.report import gallery, page, plots
 from ruleengine.neural._runs.report.finding import Finding
 from ruleengine.neural._runs.report.views import view
 from ruleengine.neural._training.concepts import concepts_in
@@ -86,6 +86,7 @@ def train(cli, write, monkeypatch):
     return train
 
 
+@pytest.mark.usefixtures("drawing")
 def test_it_shows_the_figures_each_class_and_the_errors(train):
     output, errors = train(Bars)
     assert "warning" not in errors
@@ -112,9 +113,11 @@ def test_it_shows_the_figures_each_class_and_the_errors(train):
         sum(int(c.text) for c in matrix.iterfind(f".//td[@class='{k}']")) for k in ("hit", "miss")
     ]
     assert counts == [40, 2]
-    assert [len(line.get("points").split()) for line in root.iter("polyline")] == [4, 4, 4]
+    curve = root.find(".//section[@id='curves']/img").get("src").partition(",")[2]
+    assert base64.b64decode(curve) == Path("run/learning_curve.png").read_bytes()
 
 
+@pytest.mark.usefixtures("drawing")
 def test_users_text_stays_text_and_nothing_is_fetched(cli, write, monkeypatch):
     quoted = HOSTILE.replace("'", "")
     write(f"neural x -> {{'{quoted}', b}} from (words, n). output x/1.", "a.rules")
@@ -127,7 +130,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(cli, write, monkeypatch):
     status, output, errors = cli("train", "a.rules", "--data", "<b>.csv", "--out=run", "--epochs=1")
     assert status == 0 and "could not" not in errors and output.endswith(f"{HOSTILE}\n")
     root = report()
-    assert not [each for each in root.iter() if each.tag in ("script", "img")]
+    assert [each.get("class") for each in root.iter() if each.tag in ("script", "img")] == ["plot"]
     assert HOSTILE in text(root.find(".//section[@id='classes']")) and "<b>.csv" in text(root)
     assert quoted in text(root.find(".//article//pre"))
     assert all(each.get("href", "#").startswith(("#", "data:")) for each in root.iter())
@@ -164,7 +167,7 @@ def test_a_failure_to_draw_loses_nothing(train, cli, monkeypatch):
         raise ZeroDivisionError("a slip")
 
     monkeypatch.setattr(results, "ANALYSES", [fail])
-    monkeypatch.setattr(results, "write_plots", fail)
+    monkeypatch.setattr(plots, "learning_curve", fail)
     monkeypatch.setattr(Bars, "show", fail)
     assert "ZeroDivisionError: a slip" in train(Bars, "--epochs=1")[1]
     assert text(report()).count("This report could not make") == 4
@@ -179,7 +182,8 @@ def test_concepts_leave_out_the_padding():
     kb = ruleengine.loads("neural e(int, {a, b}). neural k(any) -> {x, y}. o :- e(_, _), k(_, x).")
     edges = torch.tensor([[[9.0, -9], [0, 9]], [[-9, torch.inf], [9, 9]]])
     keyed = Keyed([["p"], []], torch.tensor([[[0.0, 9], [9, 0]]] * 2))
-    first, second = concepts_in(kb._program, {"e": edges, "k": keyed, "lengths": {"e": [2, 1]}}, 2)
+    arguments = {"e": edges, "k": keyed, "lengths": {"e": [2, 1]}}
+    first, second = (concepts_in(kb.inputs, arguments, row) for row in (0, 1))
     assert [(c.subject, c.value) for c in second] == [("e(0, a)", False), ("e(0, b)", True)]
     assert (first[-1].subject, first[-1].value, len(first)) == ("k(p)", "y", 5)
     assert (first[2].probability, second[1].probability) == (0.5, 1)

@@ -15,8 +15,6 @@ import tiny_data
 import torch
 from second_device import second_device
 
-from ruleengine.neural._runs.report import plots
-
 MIXED = "table/mixed.rules --data table/mixed.csv"
 RELATIVES = "table/relatives.rules --data table/relatives.csv"
 KINSHIP = "kinship --data stories --encoder bilstm"
@@ -99,11 +97,9 @@ def data(tmp_path_factory):
 
 @pytest.fixture
 def run(data, tmp_path, monkeypatch, cli):
-    """Run a command line in a copy of the data. Drawing would take most of the time."""
+    """Run a command line in a copy of the data."""
     monkeypatch.chdir(shutil.copytree(data, tmp_path / "copy"))
     monkeypatch.syspath_prepend(".")
-    monkeypatch.setattr(plots, "learning_curve", lambda *_: None)
-    monkeypatch.setattr(plots, "confusion_matrix", lambda *_: None)
     return lambda line: cli(*line.split())
 
 

@@ -63,7 +63,6 @@ class Crossing(Fixed):
 def train(cli, tmp_path, monkeypatch):
     """Return the last lines and the metrics. Each run's pictures would take most of the time."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("ruleengine.neural._commands.results.write_plots", lambda *_: None)
     monkeypatch.setattr("ruleengine.neural._runs.report.page.galleries", lambda *_: [])
     monkeypatch.setitem(sys.modules, "own_tasks", sys.modules[__name__])
 

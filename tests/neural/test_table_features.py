@@ -14,8 +14,8 @@ from second_device import second_device
 
 import ruleengine
 from ruleengine.neural import Learner
-from ruleengine.neural._samples.feeds.base import Maker
-from ruleengine.neural._samples.task import TableOptions, TableTask
+from ruleengine.neural._samples.options import TableOptions
+from ruleengine.neural._samples.task import TableTask
 
 LOAN = """\
 neural risk -> {low, high} from (age, region, 'Opened on', remark, photo).
@@ -34,7 +34,7 @@ def save(rows, name="table.csv", **options):
 
 
 def task_for(rules, rows, **options):
-    return TableTask(ruleengine.loads(rules), save(rows), Maker(), None, TableOptions(**options))
+    return TableTask(ruleengine.loads(rules), save(rows), TableOptions(**options))
 
 
 def problems(rules, rows):
@@ -114,11 +114,12 @@ def test_only_training_rows_decide_scaling_and_categories():
     rows += [[1e9, "w", "low", part] for part in ("valid", "test", "test")]
     task = task_for(COPY, [["a", "b", "answer", "split"], *rows])
     train, _, test = task.split_examples(None)
-    assert task.stored["feeds"]["risk"][-1] == {
+    assert task.feeds["risk"].scaling == {
         "centres": [3.0],
         "factors": [0.5],
         "gaps": [0],
         "categories": [["x", "y"]],
+        "ramps": [],
     }
     [empty] = [example for example in train if example.x.line == 7]
     cells = [*empty.x.cells["risk"], *test[0].x.cells["risk"]]

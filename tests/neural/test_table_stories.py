@@ -14,6 +14,7 @@ from second_device import second_device
 import ruleengine
 from ruleengine.neural import Exact, Example, Keyed, Reasoner, Task
 from ruleengine.neural._samples.learners import _ProofsLearner
+from ruleengine.neural._samples.options import TableOptions
 from ruleengine.neural._samples.task import TableTask
 from ruleengine.neural.networks import NameReader
 from ruleengine.neural.networks._stories import KeyForm, story_in
@@ -123,7 +124,9 @@ def facts_read(write, declaration, cells):
     write("")
     kb = ruleengine.loads(f"neural x. {declaration} output y/0. y :- x.")
     save([["x", "f", "answer"], *(["a text", cell, "yes"] for cell in cells)], "table.csv")
-    _, examples, problems = TableTask(kb, "table.csv", None, None).rows("table.csv", False)
+    task = TableTask(kb, "table.csv", TableOptions())
+    examples = task.reader.examples(task.sheet, task.checker(task.sheet))
+    problems = {line: cause for line, [cause] in task.sheet.problems.items()}
     return [example.x.cells["f"] for example in examples], problems
 
 
@@ -203,7 +206,7 @@ def test_the_method_proofs_asks_for_no_link_beyond_a_right_chain():
     task = Task()
     task.rules = ruleengine.load(Path(__file__).parents[2] / "benchmarks/rules/family.rules")
     task.inference, task.network, task.inputs = "best", torch.nn.Identity, lambda _, xs: xs[0]
-    learner, classes = _ProofsLearner(task, {}), task.rules.classes("link")
+    learner, classes = _ProofsLearner(task, None), task.rules.classes("link")
     pairs = ["AB", "BC", "CD", "AC", "AD", "BD"]
     for chain, answer in [
         ("spouse child child", "grandson"),

@@ -20,6 +20,7 @@ from pyarrow import parquet
 
 import ruleengine
 from ruleengine.neural import Example, Task
+from ruleengine.neural._samples.options import TableOptions
 from ruleengine.neural._samples.task import TableTask
 from ruleengine.neural.networks._picture_files import open_grey
 
@@ -249,7 +250,7 @@ def labelled(write, rules, cells, header="x,answer"):
     """Return the labels of a table with these cells in its last column, or the error."""
     rows = [header.split(","), *(["a text", cell] for cell in cells)]
     write(as_csv(rows), "table.csv")
-    task = TableTask(ruleengine.loads(rules), Path("table.csv"), None, None)
+    task = TableTask(ruleengine.loads(rules), Path("table.csv"), TableOptions())
     try:
         examples = [example for part in task.split_examples(None) for example in part]
     except ruleengine.Error as error:
@@ -376,7 +377,7 @@ def grey(dtype):
 
 def picture_task(stored=None):
     kb = ruleengine.loads("neural d -> 0..2. output s/1. s(D) :- d(D).")
-    return TableTask(kb, Path("table.csv"), None, stored)
+    return TableTask(kb, Path("table.csv"), TableOptions(), stored)
 
 
 @pytest.mark.parametrize(
@@ -395,7 +396,7 @@ def test_deep_pictures_are_scaled_by_the_range_of_them_all(write, ending, save, 
     for name, brightness in [("bright", 1), ("dim", 0.4), ("beyond", 9)]:
         save(f"{name}.{ending}", low + (high - low) * brightness * shares)
     write(f"d,answer\ndim.{ending},0\nbright.{ending},1\n", "table.csv")
-    pictures = picture_task(picture_task().stored).feeds["d"].pictures
+    pictures = picture_task(picture_task().reader.state()).feeds["d"].pictures
     paths = [Path(f"dim.{ending}"), Path(f"bright.{ending}")]
     dim, bright = pictures.batch(paths, "cpu", None)[:, 0].numpy()
     assert bright == pytest.approx(shares, abs=0.07) and dim.max() == pytest.approx(0.4, abs=0.01)

@@ -230,7 +230,7 @@ def test_the_walker_searches_and_samples_by_the_scores_it_is_fed(generative):
     ("arguments", "words"),
     [
         ("kinship --encoder bilstm --tune", "--tune trains a Hugging Face model"),
-        ("kinship --encoder bilstm --plr 0.5", "--plr needs a reasoning decoder"),
+        ("kinship --encoder bilstm --plr 0.5", "--plr applies to --method exact and ws-nesyl"),
         ("kinship --method exact", "use --method proofs"),
         ("kinship --method pretrained", "tasks that read images"),
         ("kinship --encoder .", "cannot load the encoder"),

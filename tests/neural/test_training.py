@@ -23,6 +23,7 @@ def metrics(folder="run"):
     return json.loads(Path(folder, "metrics.json").read_text())
 
 
+@pytest.mark.usefixtures("drawing")
 def test_the_demo_learns_and_reads_a_users_pictures(cli):
     status, out, _ = cli("train", "addition", "--epochs", 3)
     assert status == 0 and "└─ digit(1," in out
@@ -92,8 +93,8 @@ def test_bad_checkpoints_are_named_and_run_nothing(cli):
     assert "damaged" in cli("predict", "run", 1)[2] and not Path("sprung").exists()
     torch.save({"format": "ruleengine-checkpoint", "version": 2}, path)
     assert "parts of the run are missing" in cli("predict", "run", 1)[2]
-    torch.save({"format": "ruleengine-checkpoint", "version": 4}, path)
-    assert "format version 4" in cli("predict", "run", 1)[2]
+    torch.save({"format": "ruleengine-checkpoint", "version": 99}, path)
+    assert "format version 99" in cli("predict", "run", 1)[2]
 
 
 @pytest.mark.parametrize(

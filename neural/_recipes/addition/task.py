@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ruleengine import Error
-from ruleengine.neural import Example, Learner, Reasoner, Task
+from ruleengine.neural import Example, Learner, Method, Reasoner, Task
 
 from ..files import beside
 from ..handwriting import DirectReader, read_symbols, symbol_reader
@@ -135,7 +135,7 @@ class LongAddition(MnistAddition):
         return {"left": left.flip(1), "right": right.flip(1)}
 
     def make_learner(self, method: str, plr: float) -> Learner | None:
-        return None if method == "gsm" else _ColumnLearner(self, method, plr)
+        return None if Method.named(method).is_generative else _ColumnLearner(self, method, plr)
 
     def show(self, example: Example, name: str | None = None, position: int = 0) -> Any:
         left, right = example.x.chunk(2)

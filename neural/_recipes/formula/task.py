@@ -14,7 +14,7 @@ from ..handwriting import DirectReader, read_symbols, symbol_reader
 from .hwf import BOX, SIDE, STROKE, SYMBOLS, Written, load_hwf, pools
 
 
-class Formula(Task):
+class FormulaTask(Task):
     """An `x` is the pictures of the symbols in reading order."""
 
     rules = "arithmetic/formula"
@@ -52,7 +52,7 @@ def as_examples(pictures: Tensor, formulas: list[Written]) -> list[Example]:
     ]
 
 
-class DisjointFormula(Formula):
+class DisjointFormula(FormulaTask):
     """The same formulas, rewritten so that training, validation and test share no picture."""
 
     def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
@@ -79,4 +79,4 @@ class DisjointFormula(Formula):
 
 
 def formula(split: str = "official") -> Task:
-    return DisjointFormula() if split == "disjoint" else Formula()
+    return DisjointFormula() if split == "disjoint" else FormulaTask()

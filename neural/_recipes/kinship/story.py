@@ -66,7 +66,10 @@ class StoryLearner(Learner):
             for table, example in zip(tables, examples, strict=True)
         ]
         symbols = {"link": padded(hops, classes.device)}
-        return Reading(predictions, chances.tolist(), symbols, _arguments(links, texts))
+        certainties = shares[:, :-1].amax(1).tolist()
+        return Reading(
+            predictions, chances.tolist(), symbols, _arguments(links, texts), certainties
+        )
 
     def shown(self, x: Text) -> tuple[Any, float, Proof]:
         links = _doubted(self.network([x]))

@@ -9,12 +9,12 @@ from typing import Any
 from torch import nn
 
 from ruleengine import Error, load
-from ruleengine.neural import Example, Learner
+from ruleengine.neural import Example, Learner, Method
 from ruleengine.neural.networks import PairReader
 
 from ..files import beside
 from ..texts.task import BILSTM, ROBERTA, TextTask
-from ..texts.walks import WalkTask
+from ..texts.walks import WalkTask, can_walk
 from .clutrr import Row, load_clutrr
 from .story import StoryLearner
 
@@ -75,7 +75,7 @@ def _lot(item: object) -> float:
     return zlib.crc32(str(item).encode()) % 1000 / 1000
 
 
-class Story(Kinship):
+class KinshipLinks(Kinship):
     rules = beside(__file__, "story.rules")
     epochs = 8
     curriculum: Sequence[int] = (2,)
@@ -84,8 +84,6 @@ class Story(Kinship):
         return PairReader(self.encoding, self.converses(), 2)
 
     def make_learner(self, method: str, plr: float) -> Learner:
-        if plr:
-            raise Error("--plr needs a reasoning decoder: add --input path, or --method ws-nesyl")
         return StoryLearner(self)
 
 
@@ -98,13 +96,15 @@ class KinshipWalks(Kinship, WalkTask):
 
 
 def kinship(
-    method: str, input: str = "story", encoder: str | None = None, tune: bool = False
+    method: str | None = None, input: str = "story", encoder: str | None = None, tune: bool = False
 ) -> Kinship:
     task: Kinship
-    if (method, input) == ("exact", "story"):
-        raise Error("`--method exact` needs --input path; for the story alone, use --method proofs")
-    if (method, input) == ("proofs", "story"):
-        task = Story(method, encoder or ROBERTA, tune)
+    method = method or ("proofs" if input == "story" else Kinship.method)
+    if input == "story" and not can_walk(Method.named(method)):
+        advice = "for the story alone, use --method proofs"
+        raise Error(f"`--method {method}` needs --input path; {advice}")
+    if input == "story" and Method.named(method).ranks_proofs:
+        task = KinshipLinks(method, encoder or ROBERTA, tune)
     else:
         task = KinshipWalks(method, encoder or BILSTM, tune)
     task.gives_path = input == "path"

@@ -10,19 +10,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ruleengine.neural import Example, Learner
+from ruleengine.neural import Exact, Example, Learner, Method
 from ruleengine.neural.networks import SymbolEncoder
 
 from ..files import beside
 from ..formula.hwf import SIDE, SYMBOLS, Written, load_hwf, pools
-from ..formula.task import Formula, as_examples
+from ..formula.task import FormulaTask, as_examples
 
 _VALUES = 100
 _TRAINING_HOPS, _TEST_HOPS = range(2, 5), range(2, 11)
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
-class MultihopFormula(Formula):
+class MultihopFormula(FormulaTask):
     rules = beside(__file__, "multihop.rules")
     epochs = 6
     curriculum = (5, 5, 5)
@@ -41,10 +41,10 @@ class MultihopFormula(Formula):
         return made(train, _TRAINING_HOPS), made(test, _TEST_HOPS)
 
     def network(self) -> nn.Module:
-        return TwoDecoders(self.distortion)
+        return SymbolsAndSteps(self.distortion)
 
     def make_learner(self, method: str, plr: float) -> Learner | None:
-        return _LateRepairs(self, method, plr) if method == "ngs" else None
+        return _LateRepairs(self, method, plr) if Method.named(method).repairs else None
 
     def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
         symbols, steps = network(xs)
@@ -56,8 +56,10 @@ class _LateRepairs(Learner):
     """The shortest formulas have five symbols, too many for one-symbol repairs to start on."""
 
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
-        self.method = "deepproblog" if self.warming_up else "ngs"
-        return super().forward(examples)
+        if not self.warming_up:
+            return super().forward(examples)
+        inputs = self.perceived(self.task.inputs(self.network, [each.x for each in examples]))
+        return self.losses(Exact(), self.reasoner(**inputs), [each.y for each in examples])
 
 
 def _random_formula(dice: random.Random, rows: list[list[int]], hops: int) -> Written:
@@ -74,7 +76,7 @@ def _random_formula(dice: random.Random, rows: list[list[int]], hops: int) -> Wr
     return Written([dice.choice(rows[symbol]) for symbol in symbols], symbols, value)
 
 
-class TwoDecoders(nn.Module):
+class SymbolsAndSteps(nn.Module):
     """WS-NeSyL's network for images: a CNN, an MLP for the symbols and one for the conclusions.
 
     The second is fed what was perceived: the operator, the digit, and its own last conclusion.

@@ -47,7 +47,11 @@ class EventLearner(Learner):
         inputs = self.network([e.x for e in examples])
         answers = self.reasoner(**inputs)
         chances = _log_shares(answers, [e.y for e in examples]).exp().tolist()
-        return Reading(list(answers.predict()), chances, {"hop": inputs["hop"].argmax(-1)}, inputs)
+        symbols, certainties = (
+            {"hop": inputs["hop"].argmax(-1)},
+            answers.log_probs.softmax(1).amax(1),
+        )
+        return Reading(list(answers.predict()), chances, symbols, inputs, certainties.tolist())
 
     def shown(self, x: Text) -> tuple[Any, float, Proof]:
         answers = self.reasoner(**self.network([x]))

@@ -6,11 +6,11 @@ from pathlib import Path
 from torch import nn
 
 from ruleengine import Error
-from ruleengine.neural import Example, Learner
+from ruleengine.neural import Example, Learner, Method
 
 from ..files import beside
 from ..texts.task import ROBERTA, TextTask
-from ..texts.walks import WalkTask
+from ..texts.walks import WalkTask, can_walk
 from .events import EventLearner, EventReader
 from .timebank import EventChain, load_timebank
 
@@ -68,4 +68,4 @@ class Events(Temporal):
 
 
 def temporal(method: str, encoder: str = ROBERTA, tune: bool = False) -> Temporal:
-    return (Events if method == "exact" else TemporalWalks)(method, encoder, tune)
+    return (TemporalWalks if can_walk(Method.named(method)) else Events)(method, encoder, tune)

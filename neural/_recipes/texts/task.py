@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ruleengine import Error
-from ruleengine.neural import Example, Task
+from ruleengine.neural import Example, Method, Task
 from ruleengine.neural.networks import Encoder, Encoding, Text, read_marked
 
 BILSTM, ROBERTA = "bilstm", "FacebookAI/roberta-base"
@@ -24,11 +24,12 @@ class TextTask(Task, ABC):
     """Its rules may have an input, named by `trait`, for a class of the second entity."""
 
     gives_path, hides_names = True, False
+    takes_inference = False
     trait: str | None = None
 
     def __init__(self, method: str, encoder: str, tune: bool) -> None:
-        if method == "pretrained":
-            raise Error("`--method pretrained` applies to the tasks that read images")
+        if Method.named(method).is_told_symbols:
+            raise Error(f"`--method {method}` applies to the tasks that read images")
         if encoder.lower() == BILSTM:
             encoder = BILSTM
             if tune:

@@ -23,7 +23,7 @@ _TINY = 1e-20
 _STOP_THERE, _STOP_ELSEWHERE = 4.0, -6.0
 
 
-class Read(NamedTuple):
+class ReadText(NamedTuple):
     """A batch of texts as graphs. A node is an entity, or a place on a given path."""
 
     memory: Tensor  # what the decoders attend to
@@ -89,7 +89,7 @@ class Walker(nn.Module):
         if generative:
             self.stop_at = nn.Parameter(torch.tensor([_STOP_ELSEWHERE, _STOP_THERE]))
 
-    def forward(self, texts: Sequence[Text], paths: Sequence[Sequence[int]] = ()) -> Read:
+    def forward(self, texts: Sequence[Text], paths: Sequence[Sequence[int]] = ()) -> ReadText:
         """`paths` replaces the texts' own."""
         links = self.reader(texts)
         encoded, count = links.encoded, links.logits.shape[1]
@@ -110,9 +110,9 @@ class Walker(nn.Module):
         kept = nn.functional.dropout(odds.new_ones(len(texts), 1, HIDDEN), _DROPOUT, self.training)
         memory, nodes = self.memory(encoded.states).tanh(), self.node(entities)
         prior = without_padding(encoded.sentence)
-        return Read(memory, prior, odds, nodes, is_last, first_state, kept, links.traits[:, 1])
+        return ReadText(memory, prior, odds, nodes, is_last, first_state, kept, links.traits[:, 1])
 
-    def hop_logs(self, read: Read, hops: Tensor) -> Tensor:
+    def hop_logs(self, read: ReadText, hops: Tensor) -> Tensor:
         """Feed the decoder some walks for each text, and return its log probabilities."""
         turn, turns = self._first_turn(read, hops.shape[1]), []
         for hop in hops.unbind(2):
@@ -121,7 +121,7 @@ class Walker(nn.Module):
             turns.append(logs)
         return torch.stack(turns, 2)
 
-    def log_p(self, read: Read, hops: Tensor, spans: Tensor | None) -> Tensor:
+    def log_p(self, read: ReadText, hops: Tensor, spans: Tensor | None) -> Tensor:
         """Return log p(z|x), or without `spans` that of the hops alone, `[batch, walks]`."""
         of_hops = (_picked(self.hop_logs(read, hops), hops) * (hops != self.none)).sum(2)
         if spans is None:
@@ -129,7 +129,7 @@ class Walker(nn.Module):
         logs = self.span_logits(read, hops, spans).log_softmax(-1)
         return of_hops + (_picked(logs, spans) * (spans != self.unused)).sum((2, 3))
 
-    def search(self, read: Read, width: int, longest: int, must_arrive: bool = False) -> Walks:
+    def search(self, read: ReadText, width: int, longest: int, must_arrive: bool = False) -> Walks:
         """Return the most probable walks that end, by beam search, the best first."""
         turn, rows = self._first_turn(read, 1), _range(read.odds, 0)[:, None]
         hops, log_p = rows.new_zeros(len(rows), 1, 0), read.odds.new_zeros(len(rows), 1)
@@ -146,7 +146,7 @@ class Walker(nn.Module):
                 break
         return Walks(hops, log_p)
 
-    def sample(self, read: Read, count: int, longest: int) -> Walks:
+    def sample(self, read: ReadText, count: int, longest: int) -> Walks:
         """Draw walks. One that goes nowhere, or does not end in time, gets -inf."""
         turn = self._first_turn(read, count)
         hops, log_p = turn.last_hop[..., None][..., :0], read.odds.new_zeros(turn.last_hop.shape)
@@ -158,7 +158,7 @@ class Walker(nn.Module):
             hops, turn = torch.cat([hops, hop[..., None]], 2), _pointed(turn, read, hop)
         return Walks(hops, log_p)
 
-    def concluded(self, read: Read, hops: Tensor) -> Tensor:
+    def concluded(self, read: ReadText, hops: Tensor) -> Tensor:
         """Write the best conclusions from the left, and return the logits of each walk's last."""
         size, lengths = hops.shape[2], (hops < self.end).sum(2)
         spans = hops.new_full((*hops.shape, size), self.unused)
@@ -171,7 +171,7 @@ class Walker(nn.Module):
             last = logits.where(is_used[..., None], last)
         return last
 
-    def retraced(self, read: Read, hops: Tensor) -> tuple[Tensor, list[int]]:
+    def retraced(self, read: ReadText, hops: Tensor) -> tuple[Tensor, list[int]]:
         """Return the probability of each hop of one walk, and its most probable nodes."""
         turn, chances, moves = self._first_turn(read, 1), [], []
         for hop in hops.unbind(2):
@@ -192,7 +192,7 @@ class Walker(nn.Module):
         padding = torch.where(classes == self.none, 0.0, -math.inf)
         return torch.where((hops >= self.end).any(2, keepdim=True), padding, going)
 
-    def _first_turn(self, read: Read, walks: int) -> _Turn:
+    def _first_turn(self, read: ReadText, walks: int) -> _Turn:
         batch, nodes = read.is_last.shape
         pointer = read.odds.new_zeros(batch, walks, nodes, nodes)
         pointer[..., 0, 0] = 1
@@ -200,7 +200,7 @@ class Walker(nn.Module):
         last_hop = torch.full((batch, walks), self.none, device=pointer.device)
         return _Turn(pointer, last_hop, hidden, hidden)
 
-    def _next(self, read: Read, turn: _Turn) -> tuple[Tensor, _Turn]:
+    def _next(self, read: ReadText, turn: _Turn) -> tuple[Tensor, _Turn]:
         """Return the log probability of each class. The new pointer weighs each possible move."""
         fed = torch.cat([self.symbols(turn.last_hop), turn.pointer.sum(2) @ read.nodes], -1)
         state = turn.hidden.flatten(0, 1), turn.cell.flatten(0, 1)
@@ -226,7 +226,7 @@ class Walker(nn.Module):
     def _swayed(self, logits: Tensor) -> Tensor:
         return self.sway * (logits / self.sway).tanh()
 
-    def span_logits(self, read: Read, hops: Tensor, spans: Tensor) -> Tensor:
+    def span_logits(self, read: ReadText, hops: Tensor, spans: Tensor) -> Tensor:
         """Go through the proof from its leaves up, feeding the decoder each rule's premises."""
         size, ends = hops.shape[2], _range(hops, 2)
         is_used, is_hop = spans != self.unused, ends[:, None] + 1 == ends
@@ -250,7 +250,7 @@ class Walker(nn.Module):
         return torch.unflatten(logits, 2, (size, size))
 
 
-def _pointed(turn: _Turn, read: Read, hop: Tensor) -> _Turn:
+def _pointed(turn: _Turn, read: ReadText, hop: Tensor) -> _Turn:
     """Move the pointer along the hop that was written."""
     texts, relation = _range(hop, 0)[:, None], hop.clamp(max=read.odds.shape[-1] - 1)
     pointer = turn.pointer * read.odds[texts, :, :, relation]

@@ -9,17 +9,32 @@ import torch
 from torch import Generator, Tensor, nn
 
 from ruleengine import Error, KnowledgeBase, Proof, load
-from ruleengine.neural import GSM, BackSearch, Decoder, Example, Learner, Reading, Reasoner, WSNeSyL
+from ruleengine.neural import (
+    GSM,
+    BackSearch,
+    Decoder,
+    Example,
+    Learner,
+    Method,
+    Reading,
+    Reasoner,
+    WSNeSyL,
+)
 from ruleengine.neural.networks import Text
 
 from .task import TextTask, labelled_path, most_hops
-from .walker import LEAST_HOPS, Read, Walker, Walks
+from .walker import LEAST_HOPS, ReadText, Walker, Walks
 
 # Without a path, training proposes walks of up to this many hops.
 _LONGEST_PROPOSAL = 4
 _BEAM, _GSM_TRIES = 32, 8
 # The sampler fills what a proof leaves open by these logits, so it takes `none` and `unused`.
 _ONLY_IN_A_PROOF = -40.0
+
+
+def can_walk(method: Method) -> bool:
+    """Without a path, the walks and their conclusions are too many to sum over."""
+    return not (method.sums_worlds and method.scores_conclusions)
 
 
 class WalkTask(TextTask):
@@ -34,8 +49,9 @@ class WalkTask(TextTask):
 
     def __init__(self, method: str, encoder: str, tune: bool) -> None:
         super().__init__(method, encoder, tune)
+        self.is_generative = Method.named(method).is_generative
         # GSM's draws are noisier, so it takes longer to learn the rare relations.
-        self.warm_up_rounds = 5 if method == "gsm" else 2
+        self.warm_up_rounds = 5 if self.is_generative else 2
 
     def knowledge_base(self) -> KnowledgeBase:
         return load(self.literal_rules) if self.literal else super().knowledge_base()
@@ -45,12 +61,12 @@ class WalkTask(TextTask):
         return conclusion
 
     def network(self) -> nn.Module:
-        classes, is_gsm = self.knowledge_base().classes, self.method == "gsm"
+        classes = self.knowledge_base().classes
         # An encoder that knows the question learns to invent one link in place of reading two.
-        roles = self.encodes_question or (is_gsm and self.literal)
+        roles = self.encodes_question or (self.is_generative and self.literal)
         encoding = replace(self.encoding, roles=roles, layers=1)
         widths = len(classes("span")) - 1, len(classes(self.trait)) if self.trait else 1
-        return Walker(encoding, self.converses(), *widths, is_gsm, self.sway)
+        return Walker(encoding, self.converses(), *widths, self.is_generative, self.sway)
 
     def traits(self, tensor: Tensor) -> dict[str, Any]:
         return {self.trait: tensor} if self.trait else {}
@@ -73,9 +89,9 @@ class WalkTask(TextTask):
         return [(shortest, self.batch_size)] * self.warm_up_rounds
 
     def make_learner(self, method: str, plr: float) -> Learner:
-        if method == "proofs":
-            raise Error("`--method proofs` applies to kinship with --input story")
-        if method not in ("ws-nesyl", "gsm"):
+        if Method.named(method).ranks_proofs:
+            raise Error(f"`--method {method}` applies to kinship with --input story")
+        if not Method.named(method).searches_back:
             return WalkLearner(self, method, plr)
         return (_LiteralLearner if self.literal else _SearchLearner)(self, method, plr)
 
@@ -86,7 +102,7 @@ class _WalkDecoder(Decoder):
     writes = ("hop", "span")
 
     def __init__(
-        self, walker: Walker, read: Read, first: dict[str, Tensor], evens_out: bool
+        self, walker: Walker, read: ReadText, first: dict[str, Tensor], evens_out: bool
     ) -> None:
         self.walker, self.read, self.first, self.evens_out = walker, read, first, evens_out
 
@@ -139,14 +155,15 @@ class WalkLearner(Learner):
         ]
         shares = totals.softmax(1).nan_to_num()
         chances = [float(row[values.index(e.y)]) for row, e in zip(shares, examples, strict=True)]
+        reading = Reading(predictions, chances, {}, {}, shares.amax(1).tolist())
         if not all(paths := list(map(labelled_path, examples))):
-            return Reading(predictions, chances, {})
+            return reading
         # For the report alone, the decoder is led along the labelled entities.
         along = self.network(texts, paths)
         hops = self.network.search(along, 1, max(map(len, paths)) - 1, must_arrive=True).hops[:, 0]
-        return Reading(predictions, chances, {"hop": hops})
+        return reading._replace(symbols={"hop": hops})
 
-    def answered(self, read: Read, texts: Sequence[Text]) -> tuple[Walks, Tensor, list[Any]]:
+    def answered(self, read: ReadText, texts: Sequence[Text]) -> tuple[Walks, Tensor, list[Any]]:
         """Return some walks, the log probability `[batch, walks, answers]` of each together with
         each answer, and those answers."""
         walks = self.network.search(read, _BEAM, max(LEAST_HOPS, *map(most_hops, texts)))
@@ -200,14 +217,14 @@ class _SearchLearner(WalkLearner):
         start = {"hop": first, **task.traits(read.traits.argmax(1))}
         decoder = _WalkDecoder(walker, read, start, evens_out=self.warming_up)
         search = replace(task.search, shortcut=not self.warming_up)
-        loss = GSM(search.steps) if self.method == "gsm" else WSNeSyL(self.plr, search)
+        loss = GSM(search.steps) if task.is_generative else WSNeSyL(self.plr, search)
         return self.losses(loss, answers, [example.y for example in examples], decoder=decoder)
 
     @torch.no_grad()
-    def _first_walk(self, read: Read, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    def _first_walk(self, read: ReadText, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """Return where back search starts, and the mask of the lengths that it may propose."""
         walker, size = self.network, lengths.shape[1]
-        if self.method != "gsm":
+        if not self.task.is_generative:
             greedy = walker.search(read, 1, size - 1).hops[:, 0]
             return nn.functional.pad(
                 greedy, [0, size - greedy.shape[1]], value=walker.none
@@ -224,7 +241,7 @@ class _SearchLearner(WalkLearner):
 class _LiteralLearner(_SearchLearner):
     """As in the papers, the decoders write one z, and its last conclusion is the answer."""
 
-    def answered(self, read: Read, texts: Sequence[Text]) -> tuple[Walks, Tensor, list[Any]]:
+    def answered(self, read: ReadText, texts: Sequence[Text]) -> tuple[Walks, Tensor, list[Any]]:
         task, classes = self.task, self.task.knowledge_base().classes
         walks = self.network.search(read, 1, max(LEAST_HOPS, *map(most_hops, texts)))
         conclusions = self.network.concluded(read, walks.hops)[:, 0].softmax(1)

@@ -1,26 +1,28 @@
 """The section on shortcuts in `train`'s last lines, its metrics and its report."""
 
+import random
+import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ...._plugin.shortcuts import Assessment, assess, show_class
-from ...._plugin.values import UNKNOWN, Answer, labels, to_python
+from ...._calls.batch import UNKNOWN
+from ...._verify.shortcuts.readings import Assessment
+from ...._verify.shortcuts.results import show_class
 from ..._samples.labels import label_columns
 from ..._samples.task import TableTask
+from ..._shortcut_check import ShortcutCheck
 from ..._training.concepts import spelt
-from ..._training.learners import Learner
+from ..._training.records import batch_records
 from ..._training.task import Example, Task
-from ..._training.trainer import Run
+from ..._training.trainer import Trainer
 from ..report.finding import Finding
 from .covering import covering_rows
-from .reading import Read, read_training_rows
 
 _SECONDS = 10.0  # for reading the rows, and again for the search
+_MOST_ROWS, _BATCHES_AT_ONCE = 10_000, 2
 _LEAST_FITTING, _MOST_MISREAD = 0.5, 0.1
 _MOST_CLASSES_SHOWN, _FEW_LABELS = 12, 20
 _TITLE = "Reasoning shortcuts"
@@ -32,23 +34,60 @@ _LIMITS = (
 )
 
 
-def analyse(run: Run) -> Finding | None:
-    learner, task = run.learner, run.task
-    if not isinstance(learner, Learner) or run.settings.method == "pretrained":
+class _Rows:
+    """The training rows that there was time to read. A row's number is its place in `examples`.
+
+    Attributes:
+        labelled: The numbers of those whose concept labels the rules are told.
+    """
+
+    def __init__(self, trainer: Trainer) -> None:
+        learner = trainer.learner
+        self.check, self.examples = ShortcutCheck(learner.reasoner), list[Example]()
+        self.labelled: set[int] = set()
+        pending, step = _in_order(trainer.train), _BATCHES_AT_ONCE * trainer.task.batch_size
+        deadline = time.monotonic() + _SECONDS
+        for batch in (pending[low : low + step] for low in range(0, len(pending), step)):
+            if not (inputs := batch_records(learner, batch)[0].reading.inputs):
+                break
+            inputs, labels = learner.labelled(dict(inputs), [example.y for example in batch])
+            self.check.add(labels, **inputs)
+            for known in (inputs.get("observed") or {}).values():
+                rows = enumerate(known, len(self.examples))
+                self.labelled.update(n for n, own in rows if (np.asarray(own) != UNKNOWN).any())
+            self.examples += batch
+            if time.monotonic() > deadline:
+                break
+
+
+def _in_order(train: Sequence[Example]) -> list[Example]:
+    """Shuffle, but put first those that may have concept labels, so that all of these count."""
+    examples = [
+        example if example.name else replace(example, name=f"training example {number}")
+        for number, example in enumerate(train)
+    ]
+    random.Random(0).shuffle(examples)
+    examples.sort(key=lambda example: not any(map(len, example.symbols.values())))
+    return examples[:_MOST_ROWS]
+
+
+def analyse(trainer: Trainer) -> Finding | None:
+    task = trainer.task
+    if not trainer.learns_through_rules:
         return None
-    if not learner._declared("neural"):
+    if all(each.kind != "neural" for each in trainer.learner.reasoner.kb.inputs.values()):
         return None
-    if (read := read_training_rows(run, learner, _SECONDS)) is None:
+    if not (read := _Rows(trainer)).examples:
         summary = "Shortcuts: not analysed, since this method does not tell all that it reads."
         return Finding(_TITLE, summary, metrics={"shortcuts": {"risk": None}})
-    fits, limits = partial(_fits, read.ys), replace(task.limits, seconds=_SECONDS)
-    found = assess(read.rows, fits, task.shared_networks, task.shared_sources, limits)
+    limits = replace(task.limits, seconds=_SECONDS)
+    found = read.check.assess(task.shared_networks, task.shared_sources, limits)
     risk = _risk(found)
     columns = _columns_to_fill(task, found)
     to_label = _rows_to_label(read, found) if risk and columns != [] else []
 
     basis = (
-        f"Of the {len(run.train):,} training rows, {found.rows:,} were looked at. In "
+        f"Of the {len(trainer.train):,} training rows, {found.rows:,} were looked at. In "
         f"{found.fitting:,} of them the most probable classes give the right answer. Those worlds "
         "are the support, apart from rare ones that the network is unsure of."
     )
@@ -59,16 +98,6 @@ def analyse(run: Run) -> Finding | None:
     metrics = {"shortcuts": _metrics(found, risk, to_label)}
     summary = _summary(found, risk, _way_out(found, to_label, columns) if risk else "")
     return Finding(_TITLE, summary, paragraphs, table if to_label else (), bool(risk), metrics)
-
-
-def _fits(ys: Sequence[Any], number: int, answers: list[Answer]) -> bool:
-    """A row without an answer may have concept labels, so it counts if it gives any."""
-    y, derived = ys[number], list(map(to_python, answers))
-    if isinstance(y, set | frozenset):
-        return y == set(derived)
-    if isinstance(y, float):
-        return any(isinstance(a, Real) and abs(y - float(a)) <= labels.TOLERANCE for a in derived)
-    return any(y is None or y == answer for answer in derived)
 
 
 def _doubted(found: Assessment) -> set[str]:
@@ -86,13 +115,12 @@ def _columns_to_fill(task: Task, found: Assessment) -> list[str] | None:
     return [column for feed in feeds for column in label_columns(task.sheet, feed)]
 
 
-def _rows_to_label(read: Read, found: Assessment) -> list[Example]:
+def _rows_to_label(read: _Rows, found: Assessment) -> list[Example]:
     """Return those that rule the other readings out, and enough more to learn the classes from."""
     doubted = _doubted(found)
     numbers = set(found.to_label)
-    if logits := [own for name, own in read.logits.items() if name in doubted]:
-        labelled = [rows.numbers[(rows.labels != UNKNOWN).any(1)].tolist() for rows in read.rows]
-        numbers.update(covering_rows(np.hstack(logits), numbers.union(*labelled)))
+    if logits := [own for name, own in read.check.mean_logits.items() if name in doubted]:
+        numbers.update(covering_rows(np.hstack(logits), numbers | read.labelled))
     examples = (read.examples[number] for number in numbers)
     return sorted(examples, key=lambda example: (len(example.name), example.name))
 

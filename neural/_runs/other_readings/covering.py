@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ...._plugin.values import Floats
+from ...._ground.arrays import Floats
 
 _MOST_KINDS, _KINDS_FOR_A_CLASS = 20, 2
 _LEAST_SPREAD = 1e-3  # of a direction, as a share of the widest

@@ -2,28 +2,22 @@
 
 import math
 import random
-import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
-from fractions import Fraction
 from statistics import median_low, pstdev
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .... import Error
-from ...._plugin.files import Grid
-from ...._plugin.files import columns as typed
-from ...._plugin.programs import Input
-from ...._plugin.values import UNKNOWN
-from ..._training.concepts import Concept, classes_of, concepts_in, spelt
-from ..._training.evaluation import readings
-from ..._training.learners import Learner, Reading
+from .... import DeclaredInput
+from ...._calls.batch import UNKNOWN
+from ...._tables.columns import Heading, is_missing_mark, read_cells
+from ...._tables.grid import Grid
+from ..._training.concepts import Concept, classes_of, spelt
+from ..._training.records import ExampleRecord
 from ..._training.task import Example, Task
-from ..._training.trainer import Run
 from .views import FURTHER_FIELDS, View, clipped, part_of_sample
 
-_MOST_EXAMPLES, _MOST_CONCEPTS, _SECONDS = 1_000, 100_000, 20
+_MOST_EXAMPLES, _MOST_CONCEPTS = 1_000, 100_000
 _MOST_CLASSES, _MOST_SAMPLES = 200, 600  # on the whole page
 _PICTURES_OF_A_CLASS, _OTHERS_OF_A_CLASS, _LEAST_OF_A_CLASS = 12, 5, 3
 _MOST_COLUMNS, _ROWS_FOR_A_TYPICAL_ONE = 10, 100
@@ -66,45 +60,21 @@ class Gallery(NamedTuple):
     unused: list[str]  # the classes that nothing is taken for
 
 
-def galleries(run: Run) -> list[Gallery]:
-    if not isinstance(run.learner, Learner):
-        return []
-    chosen = random.Random(0).sample(range(len(run.test)), min(len(run.test), _MOST_EXAMPLES))
-    examples = [run.test[place] for place in chosen]
+def galleries(task: Task, records: Sequence[ExampleRecord]) -> list[Gallery]:
     by_input: dict[str, list[_Seen]] = {}
-    deadline, step = time.monotonic() + _SECONDS, 4 * run.task.batch_size
-    for some in (examples[low : low + step] for low in range(0, len(examples), step)):
-        for places, reading in readings(run.learner, some, run.task.batch_size, run.on_device):
-            own = [some[place] for place in places]
-            for example, concepts in zip(own, perceived(run.learner, own, reading), strict=True):
-                counts = Counter(concept.input for concept in concepts)
-                for each in concepts:
-                    by_input.setdefault(each.input, []).append(
-                        _Seen(example, each, counts[each.input])
-                    )
-        if sum(map(len, by_input.values())) > _MOST_CONCEPTS or time.monotonic() > deadline:
+    for record in random.Random(0).sample(records, min(len(records), _MOST_EXAMPLES)):
+        concepts = record.concepts()
+        counts = Counter(concept.input for concept in concepts)
+        for each in concepts:
+            seen = _Seen(record.example, each, counts[each.input])
+            by_input.setdefault(each.input, []).append(seen)
+        if sum(map(len, by_input.values())) > _MOST_CONCEPTS:
             break
-    declared = run.learner.reasoner._kb._program.inputs
-    return [_gallery(run.task, declared[n], seen, len(by_input)) for n, seen in by_input.items()]
+    declared = records[0].declared
+    return [_gallery(task, declared[name], own, len(by_input)) for name, own in by_input.items()]
 
 
-def perceived(
-    learner: Learner, examples: Sequence[Example], reading: Reading
-) -> list[list[Concept]]:
-    """Return each example's concepts. A learner that keeps its logits to itself gives classes."""
-    program = learner.reasoner._kb._program
-    if reading.inputs:
-        return concepts_in(program, reading.inputs, len(examples))
-    found: list[list[Concept]] = [[] for _ in examples]
-    for name, rows in reading.symbols.items():
-        classes = classes_of(program.inputs[name])
-        for own, example, row in zip(found, examples, rows, strict=True):
-            numbers = row.flatten().tolist()[: len(example.symbols.get(name, ())) or example.size]
-            own += [Concept(name, at, (at,), n, classes[n], None) for at, n in enumerate(numbers)]
-    return found
-
-
-def _gallery(task: Task, declared: Input, seen: list[_Seen], inputs: int) -> Gallery:
+def _gallery(task: Task, declared: DeclaredInput, seen: list[_Seen], inputs: int) -> Gallery:
     by_index = _has_one_view_for_all_indices(task, declared, seen)
     groups: dict[tuple[int, int], list[_Seen]] = {}
     for each in seen:
@@ -132,15 +102,15 @@ def _gallery(task: Task, declared: Input, seen: list[_Seen], inputs: int) -> Gal
     return Gallery(declared.name, shelves, columns, *hidden, unused)
 
 
-def _has_one_view_for_all_indices(task: Task, declared: Input, seen: list[_Seen]) -> bool:
+def _has_one_view_for_all_indices(task: Task, declared: DeclaredInput, seen: list[_Seen]) -> bool:
     """So has a picture with many labels. Its classes say nothing without their index."""
-    if declared.key_types or None in declared.axes or seen[0].indices < 2:
+    if declared.is_keyed or None in declared.axes or seen[0].indices < 2:
         return False
     ends = [(seen[at], seen[at + 1]) for at in range(0, len(seen) - 1, seen[0].indices)[:8]]
     return all(first.view(task) == second.view(task) for first, second in ends)
 
 
-def _exhibits(task: Task, declared: Input, own: list[_Seen], most: int) -> list[Exhibit]:
+def _exhibits(task: Task, declared: DeclaredInput, own: list[_Seen], most: int) -> list[Exhibit]:
     """Go evenly from the surest to the least sure: the surest alone would hide a mixed class."""
     ranked = sorted(own, key=lambda each: -(each.concept.probability or 0))
     places = sorted({round(n * (len(own) - 1) / (most - 1)) for n in range(most)})
@@ -150,7 +120,7 @@ def _exhibits(task: Task, declared: Input, own: list[_Seen], most: int) -> list[
         known = each.example.symbols.get(concept.input, ())
         true = int(known[concept.position]) if concept.position < len(known) else UNKNOWN
         true_class = "" if true in (UNKNOWN, concept.number) else clipped(spelt(classes[true]))
-        subject = clipped(concept.subject) if declared.key_types else ""
+        subject = clipped(concept.subject) if declared.is_keyed else ""
         exhibits[shown, subject] = Exhibit(shown, subject, concept.probability, true_class)
     return list(exhibits.values())
 
@@ -160,7 +130,7 @@ def _typical(rows: list[View]) -> dict[str, str]:
     columns: dict[str, list[str]] = {}
     for row in rows:
         for name, cell in row.fields:
-            if cell.text and not typed.is_missing_mark(cell.text):
+            if cell.text and not is_missing_mark(cell.text):
                 columns.setdefault(name, []).append(cell.text)
     typical = {}
     for name, cells in columns.items():
@@ -191,11 +161,9 @@ def _most_telling(shelves: list[Shelf], columns: list[str]) -> list[str]:
 def _numbers(cells: Sequence[str]) -> list[float]:
     """Read the cells as a table's column is read. Return none unless all are numbers or dates."""
     for kind in ("number", "date"):
-        with suppress(Error, OverflowError):
-            _, values = typed.typed_column(
-                Grid(""), typed.Heading(type=kind), cells, range(len(cells))
-            )
-            numbers = [each.toordinal() if isinstance(each, date) else each for each in values]
-            readable = [float(each) for each in numbers if isinstance(each, int | Fraction)]
-            return readable if len(readable) == len(cells) else []
+        values, _ = read_cells(Grid(""), Heading(type=kind), list(dict.fromkeys(cells)))
+        if all(cell in values for cell in cells):
+            found: list[Any] = [values[cell] for cell in cells]
+            with suppress(OverflowError):
+                return [each.toordinal() if kind == "date" else float(each) for each in found]
     return []

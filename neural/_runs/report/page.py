@@ -1,5 +1,6 @@
-"""Writes `report.html`: one file, with no script, that needs no network."""
+"""Writes the plots, and `report.html`: one file, with no script, that needs no network."""
 
+import base64
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,15 +10,15 @@ from typing import Any
 
 import jinja2
 
-from ...._plugin.files import replacing
+from ...._files import replacing
 from ..._training.concepts import spelt
-from ..._training.evaluation import Scores
-from ..._training.learners import Learner
-from ..._training.trainer import Run
-from . import charts
+from ..._training.trainer import Trainer
+from ..scores import Scores
+from . import plots
 from .errors import surest_errors
 from .finding import Finding
 from .gallery import galleries
+from .matrices import matrices
 from .views import clipped
 
 NAME = "report.html"
@@ -36,40 +37,45 @@ def dispensable(what: str, failures: list[str]) -> Iterator[None]:
 
 
 def write_report(
-    run: Run,
+    trainer: Trainer,
+    out: Path,
     scores: Scores,
     metrics: Mapping[str, Any],
     findings: Sequence[Finding],
     failures: list[str],
 ) -> None:
-    certainty = run.learner.certainty.replace("_", " ")
+    certainty, confusions = trainer.learner.certainty.replace("_", " "), matrices(scores)
     commonest = sorted(scores.by_answer, key=lambda each: -each.rows)[:_MOST_ANSWERS]
-    parts: dict[str, Any] = {"galleries": [], "errors": [], "learnt": ""}
+    parts: dict[str, Any] = {"curve": "", "galleries": [], "errors": []}
+    with dispensable("the plots", failures):
+        _write(out / "learning_curve.png", curve := plots.learning_curve(metrics, certainty))
+        parts["curve"] = base64.b64encode(curve).decode()
+        # The concepts say more than the answers, where they are known.
+        _write(out / "confusion_matrix.png", plots.confusion_matrix(confusions[:2][-1]))
     with dispensable("the samples of each class", failures):
-        parts["galleries"] = galleries(run)
+        parts["galleries"] = galleries(trainer.task, scores.records)
     with dispensable("the list of errors", failures):
-        parts["errors"] = surest_errors(run, scores)
-    if isinstance(run.learner, Learner):
-        parts["learnt"] = clipped(run.learner.learned_rules(), _MOST_LETTERS_OF_RULES)
+        parts["errors"] = surest_errors(trainer, scores)
+    splits = {"training": trainer.train, "validation": trainer.validation, "test": trainer.test}
     page = _template().render(
-        name=run.out.resolve().name,
+        name=out.resolve().name,
         metrics=metrics,
         scores=scores,
-        sizes={
-            "training": len(run.train),
-            "validation": len(run.validation),
-            "test": len(run.test),
-        },
+        sizes={name: len(examples) for name, examples in splits.items()},
         certainty=certainty,
         answers=[each for each in scores.by_answer if each in commonest],
-        curves=charts.curves(metrics, certainty),
-        matrices=charts.matrices(run.learner, scores),
+        learnt=clipped(trainer.learner.learned_rules(), _MOST_LETTERS_OF_RULES),
+        matrices=confusions,
         findings=findings,
         failures=failures,
         **parts,
     )
-    with replacing(run.out / NAME) as file:
-        file.write(page.encode(errors="replace"))
+    _write(out / NAME, page.encode(errors="replace"))
+
+
+def _write(path: Path, contents: bytes) -> None:
+    with replacing(path) as file:
+        file.write(contents)
 
 
 @cache

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ...._plugin.messages import printable
+from ...._diagnostics import printable
 from ..._training.concepts import Concept
 from ..._training.task import Example, Task
 

@@ -2,57 +2,65 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from .... import Error
-from ...._plugin.programs import Input
-from ..columns import series_of
-from ..sheet import Sample, Sheet
+from .... import DeclaredInput, Error
+from ...._calls.batch import UNKNOWN
+from ..columns import Series, series_of
+from ..options import TableOptions
+from ..sheet import SampleRow, Sheet
 
 Cells = list[Any]  # what a feed makes of one row
-Stored = tuple[Any, ...]  # plain data, which begins with the feed's kind
 
 
-class Maker(NamedTuple):
-    """Which networks read the cells: the default ones, a pretrained `encoder`, or the user's `own`,
-    which is made from its number of logits."""
-
-    encoder: str | None = None
-    own: Callable[[int], nn.Module] | None = None
-
-
+@dataclass(eq=False)
 class Feed(ABC):
     """One input of the rules, as tables give it. It belongs to no one table.
 
-    Attributes:
-        stored: What the training table settled. The run keeps it, and makes the feed again from it.
+    A subclass's further fields are what the training table settled, as plain data. The run keeps
+    them, and makes the feed again from them.
     """
 
     kind: ClassVar[str]
-
-    def __init__(self, declared: Input, stored: Stored) -> None:
-        self.declared, self.name, self.stored = declared, declared.name, stored
-        self.series = tuple(series_of(declared))
+    declared: DeclaredInput
 
     @classmethod
-    def survey(cls, declared: Input, sheet: Sheet) -> Stored:
-        """Return what a new run is to keep of the table as a whole."""
-        return (cls.kind,)
+    def surveyed(cls, declared: DeclaredInput, sheet: Sheet) -> Self:
+        """Return the feed of a new run, with what it takes from the table as a whole."""
+        return cls(declared)
+
+    @classmethod
+    def restored(cls, declared: DeclaredInput, state: Mapping[str, Any]) -> Self:
+        return cls(declared, **{name: value for name, value in state.items() if name != "kind"})
+
+    def state(self) -> dict[str, Any]:
+        own = {each.name: getattr(self, each.name) for each in fields(self)[1:]}
+        return {"kind": self.kind, **own}
+
+    @property
+    def name(self) -> str:
+        return self.declared.name
+
+    @cached_property
+    def series(self) -> tuple[Series, ...]:
+        return tuple(series_of(self.declared))
 
     @abstractmethod
     def read(self, sheet: Sheet) -> dict[int, Cells]:
         """Return this input's part of each row, by line. A bad row has a problem noted instead."""
 
     def fit(self, training: Sequence[Cells]) -> None:  # noqa: B027
-        """Add to `stored` what must be learnt from the training rows alone."""
+        """Set the fields that must be learnt from the training rows alone."""
 
     @abstractmethod
-    def argument(self, batch: Sequence[Cells], device: torch.device) -> Any:
+    def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:
         """Return the argument for some rows, with even odds for what a network would read."""
 
     @abstractmethod
@@ -83,9 +91,9 @@ class Feed(ABC):
         """Return a hash of the files that these rows name."""
         return b""
 
-    def column_kinds(self) -> dict[str, str]:
-        """Say what each column was taken to hold, where its cells had to show that."""
-        return {}
+    def _role(self, number: int = 0) -> str:
+        """Return the key of the habit of one of its columns or arguments."""
+        return f"{self.name}/{number}"
 
     def _by_line(
         self, sheet: Sheet, places: Sequence[int], readings: Sequence[Mapping[str, Any]]
@@ -112,34 +120,34 @@ class Feed(ABC):
             raise sheet.columns.error(f"expected {size} cells for `{self.name}`, got {count}")
 
 
+@dataclass(eq=False)
 class NetworkFeed(Feed):
-    """A `neural` input. `stored` goes on with the shape of one cell, and then `is_whole`.
-
-    Attributes:
-        is_whole: One cell stands for all the indices.
-        shape: Of the logits that the network gives for one cell, or for one key.
-    """
+    """A `neural` input. If it `is_whole`, one cell stands for all its indices."""
 
     # A run takes about so many steps, in at least so many epochs.
     steps: ClassVar[int] = 900
     least_epochs: ClassVar[int] = 3
 
-    def __init__(self, declared: Input, stored: Stored) -> None:
-        super().__init__(declared, stored)
-        self.is_whole: bool = stored[2]
-        axes = [len(axis or ()) for axis in declared.axes] if self.is_whole else []
-        self.shape = [*axes, declared.width] if declared.classes else axes
+    is_whole: bool
+
+    @cached_property
+    def shape(self) -> list[int]:
+        """That of the logits that the network gives for one cell, or for one key."""
+        axes = [len(axis or ()) for axis in self.declared.axes] if self.is_whole else []
+        return [*axes, self.declared.width] if self.declared.classes else axes
 
     @property
     def sharing(self) -> Hashable:
         """Inputs that agree in this share a network."""
-        if not self.declared.classes:
-            return self.name
-        return (*self.stored[:2], self.declared.classes, *self.shape)
+        return self.name
 
-    def network(self, outputs: int, make: Maker, users: Sequence[Input]) -> nn.Module:
+    def network(
+        self, outputs: int, options: TableOptions, users: Sequence[DeclaredInput]
+    ) -> nn.Module:
         """Return a new network, for the inputs that share it."""
-        return make.own(outputs) if make.own else self.default_network(outputs, make.encoder)
+        if options.make_network:
+            return options.own_network(outputs)
+        return self.default_network(outputs, options.encoder)
 
     def default_network(self, outputs: int, encoder: str | None) -> nn.Module:
         raise NotImplementedError
@@ -167,14 +175,15 @@ class NetworkFeed(Feed):
         padded = pad_sequence(self.by_row(output, batch, self.shape), batch_first=True)
         return padded[:, 0] if self.is_whole else padded
 
-    def argument(self, batch: Sequence[Cells], device: torch.device) -> Any:
+    def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:
         axes = [] if self.is_whole else [max(map(len, batch))]
-        return torch.zeros(len(batch), *axes, *self.shape, device=device)
+        return like.new_zeros([len(batch), *axes, *self.shape])
 
     def structure(self, cells: Cells) -> Hashable:
         return len(cells)
 
     def column_kinds(self) -> dict[str, str]:
+        """Say what each column was taken to hold."""
         return {series.name: self.kind for series in self.series}
 
     def show(self, cells: Cells, position: int | None = None) -> Any:
@@ -200,15 +209,25 @@ class NetworkFeed(Feed):
 
 def arguments_of(
     feeds: Mapping[str, Feed],
-    samples: Sequence[Sample],
-    device: torch.device,
-    scored: Mapping[str, Any],
+    samples: Sequence[SampleRow],
+    like: Tensor | None = None,
+    scored: Mapping[str, Any] = {},
 ) -> dict[str, Any]:
-    """Return the `Reasoner`'s arguments. `scored` holds those that networks gave."""
+    """Return the `Reasoner`'s arguments, with the device and the type of `like`.
+
+    `scored` holds those that networks gave. The samples' concept labels are `observed`.
+    """
+    like = torch.zeros(()) if like is None else like
     arguments: dict[str, Any] = {"lengths": {}}
     for name, feed in feeds.items():
         batch = [sample.cells[name] for sample in samples]
-        arguments[name] = scored[name] if name in scored else feed.argument(batch, device)
+        arguments[name] = scored[name] if name in scored else feed.argument(batch, like)
         if feed.length(batch[0]) is not None:
             arguments["lengths"][name] = list(map(feed.length, batch))
+    for name in dict.fromkeys(name for sample in samples for name in sample.known or ()):
+        shape = arguments[name].shape[: 1 + len(feeds[name].declared.axes)]
+        rows = [list((sample.known or {}).get(name, ())) for sample in samples]
+        padded = [own + [UNKNOWN] * (math.prod(shape[1:]) - len(own)) for own in rows]
+        observed = torch.tensor(padded).reshape(shape).to(like.device)
+        arguments.setdefault("observed", {})[name] = observed
     return arguments

@@ -8,23 +8,22 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import nn
 
-from .... import Error
-from ...._plugin.files import columns
-from ...._plugin.programs import Input
+from .... import DeclaredInput, Error
+from ...._tables.columns import is_missing_mark
 from ...networks._cells import FeatureReader, PretrainedReader, WordBag
 from ...networks._pretrained_pictures import PretrainedPictureReader, reads_pictures
 from ...networks._vision import PictureReader
 from ..columns import series_of
-from ..pictures import Pictures
+from ..pictures import Levels, Pictures
 from ..sheet import Sheet
 from ..survey import ARRAY, PICTURE, TEXT, file_kind
-from .base import Cells, NetworkFeed, Stored
+from .base import Cells, NetworkFeed
 
 _SURVEYED, _FITTED, _KEPT_BYTES = 200, 1_000, 32 << 20
 _LONGEST_QUOTE = 400
@@ -35,20 +34,30 @@ def quoted(text: str) -> str:
     return f'"{text}"' if len(text) <= _LONGEST_QUOTE else f'"{text[:_LONGEST_QUOTE]}…"'
 
 
+@dataclass(eq=False)
 class CellFeed(NetworkFeed):
-    """`stored` ends with the levels of deep pictures."""
+    """`cell_shape` is that of a picture or an array, as its network gets it."""
+
+    cell_shape: tuple[int, ...] = ()
 
     @classmethod
-    def survey(cls, declared: Input, sheet: Sheet) -> Stored:
+    def surveyed(cls, declared: DeclaredInput, sheet: Sheet) -> Self:
         [series] = series_of(declared)
         places = sheet.columns.places[series]
         cells = [row[place] for row in sheet.rows.values() for place in places]
-        shape, levels = cls._survey(cells, sheet.folder)
-        return cls.kind, shape, sheet.columns.is_whole(series), levels
+        paths = [File(cell, sheet.folder).path for cell in cells if file_kind(cell) == cls.kind]
+        return cls(declared, sheet.columns.is_whole(series), **cls._fields_for(paths))
 
     @classmethod
-    def _survey(cls, cells: Sequence[str], folder: Path) -> tuple[tuple[int, ...], Any]:
-        return (), {}
+    def _fields_for(cls, paths: Sequence[Path]) -> dict[str, Any]:
+        return {}
+
+    @property
+    def sharing(self) -> Hashable:
+        if not self.declared.classes:
+            return self.name
+        # As text, since Python takes the classes 0 and 1 for false and true.
+        return self.kind, self.cell_shape, repr(self.declared.classes), *self.shape
 
     def read(self, sheet: Sheet) -> dict[int, Cells]:
         [places] = self._places(sheet)
@@ -104,10 +113,6 @@ class FileFeed(CellFeed):
     @abstractmethod
     def _check(self, file: File) -> None: ...
 
-    @classmethod
-    def _paths(cls, cells: Sequence[str], folder: Path) -> list[Path]:
-        return [File(cell, folder).path for cell in cells if file_kind(cell) == cls.kind]
-
     def reading(self, sheet: Sheet, places: Sequence[int]) -> dict[str, Any]:
         found: dict[str, File | None] = {}
         for line, row in sheet.rows.items():
@@ -117,7 +122,7 @@ class FileFeed(CellFeed):
         return found
 
     def _file(self, cell: str, folder: Path) -> File | None:
-        if columns.is_missing_mark(cell):
+        if is_missing_mark(cell):
             return None
         if file_kind(cell) != self.kind:
             expected = f"expected the path of {self.expected}, as in the other rows"
@@ -143,17 +148,20 @@ class FileFeed(CellFeed):
         return b"".join(files[cell].digest for cell in sorted(files))
 
 
+@dataclass(eq=False)
 class PictureFeed(FileFeed):
     kind, expected = PICTURE, "a picture"
 
-    def __init__(self, declared: Input, stored: Stored) -> None:
-        super().__init__(declared, stored)
-        self.pictures = Pictures(stored[1], stored[3])
+    levels: Levels = field(default_factory=dict)
 
     @classmethod
-    def _survey(cls, cells: Sequence[str], folder: Path) -> tuple[tuple[int, ...], Any]:
-        pictures = Pictures.surveyed(cls._paths(cells, folder))
-        return pictures.shape, pictures.levels
+    def _fields_for(cls, paths: Sequence[Path]) -> dict[str, Any]:
+        pictures = Pictures.surveyed(paths)
+        return {"cell_shape": pictures.shape, "levels": pictures.levels}
+
+    @cached_property
+    def pictures(self) -> Pictures:
+        return Pictures(self.cell_shape, self.levels)
 
     def _check(self, file: File) -> None:
         self.pictures.check(file.path)
@@ -174,28 +182,28 @@ class PictureFeed(FileFeed):
 class ArrayFeed(FileFeed):
     kind, expected = ARRAY, "a .npy file"
 
-    def __init__(self, declared: Input, stored: Stored) -> None:
-        super().__init__(declared, stored)
-        self._array = lru_cache(_KEPT_BYTES // (4 * math.prod(stored[1]) + 500))(_array)
-
     @classmethod
-    def _survey(cls, cells: Sequence[str], folder: Path) -> tuple[tuple[int, ...], Any]:
+    def _fields_for(cls, paths: Sequence[Path]) -> dict[str, Any]:
         shapes = []
-        for path in cls._paths(cells, folder)[:_SURVEYED]:
+        for path in paths[:_SURVEYED]:
             with suppress(Error):  # it is reported later, with its line
                 shapes.append(_array(path).shape)
-        return max(shapes, key=shapes.count, default=()), {}
+        return {"cell_shape": max(shapes, key=shapes.count, default=())}
+
+    @cached_property
+    def _array(self) -> Any:
+        return lru_cache(_KEPT_BYTES // (4 * math.prod(self.cell_shape) + 500))(_array)
 
     def read(self, sheet: Sheet) -> dict[int, Cells]:
         self._array.cache_clear()  # a file may have changed since the last table
         return super().read(sheet)
 
     def _check(self, file: File) -> None:
-        if (shape := self._array(file.path).shape) != self.stored[1]:
-            raise Error(f"{file}: expected the shape {list(self.stored[1])}, got {list(shape)}")
+        if (shape := self._array(file.path).shape) != self.cell_shape:
+            raise Error(f"{file}: expected the shape {list(self.cell_shape)}, got {list(shape)}")
 
     def default_network(self, outputs: int, encoder: str | None) -> nn.Module:
-        return FeatureReader(math.prod(self.stored[1]), outputs)
+        return FeatureReader(math.prod(self.cell_shape), outputs)
 
     def batch(self, cells: Cells, device: torch.device, network: nn.Module) -> Any:
         return torch.from_numpy(np.stack([self._array(file.path) for file in cells])).to(device)

@@ -3,59 +3,48 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
-import torch
+from torch import Tensor
 
-from .... import Error
-from ...._plugin.files import columns
-from ...._plugin.programs import Input
+from .... import DeclaredInput, Error
+from ...._tables.columns import Heading, is_missing_mark, typed_column
 from ..columns import series_of
-from ..sheet import Sheet
-from ..values import typed_cells
-from .base import Cells, Feed, Stored
+from ..sheet import Lined, Sheet
+from .base import Cells, Feed
 
 _VALUE = re.compile(r"""\s*(?:'([^']*)'|"([^"]*)"|\[([^\[\],]*)\]|([^,;]*))\s*([,;]|$)""")
 _ROUND_BRACKETS = re.compile(r"(^|;)\s*\(([^;]*?),?\s*\)\s*(?=;|$)")
 Written = dict[int, list[list[str]]]  # each row's facts, by line
 
 
+@dataclass(eq=False)
 class FactsFeed(Feed):
-    """`stored` has each argument's type and habit, so that later tables are read alike."""
+    """`types` are those that the training table showed, for the arguments that declare none."""
 
     kind = "facts"
 
-    def __init__(
-        self, declared: Input, stored: Stored, headings: Sequence[columns.Heading]
-    ) -> None:
-        super().__init__(declared, stored)
-        self.headings = [
-            replace(heading, header=self.name, type=heading.type or found, habit=habit)
-            for heading, (found, habit) in zip(headings, stored[1], strict=True)
-        ]
+    types: Sequence[Any] = ()
 
     @classmethod
-    def surveyed(
-        cls, declared: Input, sheet: Sheet, headings: Sequence[columns.Heading]
-    ) -> "FactsFeed":
-        written = _written(declared, sheet, len(headings))
-        types = tuple(_type(sheet, written, position) for position in range(len(headings)))
-        return cls(declared, (cls.kind, types), headings)
+    def surveyed(cls, declared: DeclaredInput, sheet: Sheet) -> Self:
+        written, arity = _written(declared, sheet), len(declared.column_types)
+        return cls(declared, [_type(sheet, _argument(written, n)) for n in range(arity)])
 
     def read(self, sheet: Sheet) -> dict[int, Cells]:
-        written = _written(self.declared, sheet, len(self.headings))
-        readings = [
-            typed_cells(sheet, heading, *_argument(written, position))
-            for position, heading in enumerate(self.headings)
-        ]
+        written, readings = _written(self.declared, sheet), []
+        for position, declared in enumerate(self.declared.column_types):
+            heading = Heading(self.name, declared or self.types[position])
+            cells = _argument(written, position)
+            readings.append(sheet.values(self._role(position), heading, cells))
         found = {}
         for line, facts in written.items():
             with suppress(KeyError):  # a bad value, whose problem has been noted
                 found[line] = [tuple(map(dict.__getitem__, readings, fact)) for fact in facts]
         return found
 
-    def argument(self, batch: Sequence[Cells], device: torch.device) -> Any:
+    def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:
         return list(batch)
 
     def show(self, cells: Cells, position: int | None = None) -> Any:
@@ -71,11 +60,11 @@ class FactsFeed(Feed):
         return frozenset(cells)
 
 
-def _written(declared: Input, sheet: Sheet, arity: int) -> Written:
+def _written(declared: DeclaredInput, sheet: Sheet) -> Written:
     [place], found = sheet.columns.places[series_of(declared)[0]], {}
     for line, row in sheet.rows.items():
         with sheet.checking(line):
-            found[line] = _facts_in(row[place], declared.name, arity)
+            found[line] = _facts_in(row[place], declared.name, len(declared.column_types))
     return found
 
 
@@ -89,7 +78,7 @@ def _facts_in(cell: str, name: str, arity: int) -> list[list[str]]:
         if ending == ";":
             facts.append([])
     facts = [fact for fact in facts if fact != [""]]
-    if arity > 1 and columns.is_missing_mark(cell):
+    if arity > 1 and is_missing_mark(cell):
         return []
     if wrong := [fact for fact in facts if len(fact) != arity]:
         values = "1 value" if arity == 1 else f"{arity} values"
@@ -98,23 +87,22 @@ def _facts_in(cell: str, name: str, arity: int) -> list[list[str]]:
     return facts
 
 
-def _argument(written: Written, position: int) -> tuple[list[str], list[int]]:
-    """Return one argument of every fact, and the lines."""
-    cells = [fact[position] for facts in written.values() for fact in facts]
-    return cells, [line for line, facts in written.items() for _ in facts]
+def _argument(written: Written, position: int) -> Lined:
+    """Return one argument of every fact."""
+    return [(line, fact[position]) for line, facts in written.items() for fact in facts]
 
 
-def _type(sheet: Sheet, written: Written, position: int) -> tuple[Any, str]:
-    cells, lines = _argument(written, position)
+def _type(sheet: Sheet, argument: Lined) -> Any:
+    lines, cells = [line for line, _ in argument], [cell for _, cell in argument]
     # What a story has in brackets is a name, even [1].
     if cells and any(f"[{cells[0]}]" in text for text in sheet.rows[lines[0]]):
-        return "name", ""
+        return "name"
     with suppress(Error):  # it is reported later, with its line
-        column, _ = columns.typed_column(sheet.table, columns.Heading(), cells, lines)
+        column, _ = typed_column(sheet.table, Heading(), cells, lines)
         # Numbers with a slip among them must not all become names.
         is_slip = column.resembles in ("number", "date") and not any(map(_is_code, cells))
-        return column.resembles if is_slip else column.type, column.habit
-    return None, ""
+        return column.resembles if is_slip else column.type
+    return None
 
 
 def _is_code(cell: str) -> bool:

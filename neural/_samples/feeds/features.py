@@ -1,29 +1,25 @@
 """Inputs whose network reads several columns: numbers, dates, categories, texts and pictures."""
 
 import math
-import re
-import unicodedata
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import nn
 
-from .... import Error
-from ...._plugin.files import columns
-from ...._plugin.programs import Input
+from .... import DeclaredInput, Error
+from ...._tables.columns import Heading, is_missing_mark
 from ...networks._columns import PART_WIDTH, ColumnReader
 from ..columns import Series, series_of
-from ..scaling import Scaling, with_cycles
+from ..options import TableOptions
+from ..scaling import Scaling, category_in, with_cycles
 from ..sheet import Sheet
-from ..survey import CATEGORY, DATE, NUMBER, column_kind, habit_of
-from ..values import floats
-from .base import Cells, Maker, NetworkFeed, Stored
+from ..survey import CATEGORY, DATE, NUMBER, are_truths, column_kind
+from ..values import TRUTHS, floats
+from .base import Cells, NetworkFeed
 from .cells import CELL_FEEDS
-
-_WHOLE_FLOAT = re.compile(r"(-?[0-9]+)\.0")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,42 +37,52 @@ class Features:
     written: tuple[str, ...] = field(compare=False)
 
 
+@dataclass(eq=False)
 class FeatureFeed(NetworkFeed):
-    """`stored` ends with an entry for each column, and then the scaling.
+    """A column of texts or files is read by a feed of its own, which is one of its `parts`.
 
-    A column of texts or files is read by a feed of its own, whose `stored` is that entry.
+    Attributes:
+        columns: The `kind` of each, with the state of any such feed. One of numbers that
+            `is_flag` had just 0 and 1, so it also takes false and true.
+        scaling: The fields of its `Scaling`.
     """
 
     kind = "columns"
 
-    def __init__(self, declared: Input, stored: Stored) -> None:
-        super().__init__(declared, stored)
-        self.kinds: list[str] = [entry[0] for entry in stored[3]]
+    columns: Sequence[Mapping[str, Any]] = ()
+    scaling: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.kinds: list[str] = [column["kind"] for column in self.columns]
         self.parts = {
-            number: CELL_FEEDS[entry[0]](_reading_only(declared, self.series[number]), entry)
-            for number, entry in enumerate(stored[3])
-            if entry[0] in CELL_FEEDS
+            n: CELL_FEEDS[kind].restored(_reading_only(self.declared, self.series[n]), column)
+            for n, (kind, column) in enumerate(zip(self.kinds, self.columns, strict=True))
+            if kind in CELL_FEEDS
         }
-        self.scaling = Scaling(**stored[4])
+        self._scaling = Scaling(**self.scaling)
 
     @classmethod
-    def survey(cls, declared: Input, sheet: Sheet) -> Stored:
-        all_series, entries = series_of(declared), list[Stored]()
+    def surveyed(cls, declared: DeclaredInput, sheet: Sheet) -> Self:
+        all_series, columns = series_of(declared), []
         for series in all_series:
             places = sheet.columns.places[series]
             if (kind := column_kind(sheet, places)) in CELL_FEEDS:
-                entries.append(CELL_FEEDS[kind].survey(_reading_only(declared, series), sheet))
+                part = CELL_FEEDS[kind].surveyed(_reading_only(declared, series), sheet)
+                columns.append(part.state())
             else:
-                entries.append((kind, "" if kind == CATEGORY else habit_of(sheet, places, kind)))
+                is_flag = kind == NUMBER and are_truths(sheet.cells(places))
+                columns.append({"kind": kind, "is_flag": is_flag})
         if len({sheet.columns.is_whole(series) for series in all_series}) > 1:
             raise sheet.columns.error(f"only some columns of `{declared.name}` have numbers")
-        return cls.kind, (), sheet.columns.is_whole(all_series[0]), tuple(entries), {}
+        return cls(declared, sheet.columns.is_whole(all_series[0]), columns)
 
     def read(self, sheet: Sheet) -> dict[int, Cells]:
         places = self._places(sheet)
         if len(set(map(len, places))) > 1:
             expected = f"expected as many columns for each of {', '.join(self.declared.sources)}"
             raise sheet.columns.error(expected)
+        for number, own in enumerate(places):
+            sheet.settle(self._role(number), self.kinds[number], sheet.cells(own))
         by_index = [self._features(sheet, own) for own in zip(*places, strict=True)]
         found = {}
         for line in sheet.rows:
@@ -95,7 +101,7 @@ class FeatureFeed(NetworkFeed):
             if not all(map(reading.__contains__, cells)):
                 bad.update(line for line, row in sheet.rows.items() if row[place] not in reading)
             if kind in (NUMBER, DATE):
-                values = np.array([reading.get(cell, math.nan) for cell in cells])
+                values = np.array([reading.get(cell, math.nan) for cell in cells], float)
                 numbers += with_cycles(values) if kind == DATE else [values]
             else:
                 (categories if kind == CATEGORY else parts).append(list(map(reading.get, cells)))
@@ -114,28 +120,44 @@ class FeatureFeed(NetworkFeed):
     def _reading(self, sheet: Sheet, number: int, place: int) -> dict[str, Any]:
         if number in self.parts:
             return self.parts[number].reading(sheet, [place])
-        kind, habit = self.stored[3][number]
+        kind, cells = self.kinds[number], sheet.lined(place)
         if kind == CATEGORY:
-            return {cell: _category(cell) for cell in set(sheet.cells([place]))}
-        return floats(sheet, place, columns.Heading(sheet.table.header[place], kind, habit=habit))
+            return self._categories(sheet, number, place)
+        truths = {}
+        if self.columns[number]["is_flag"]:
+            truths = {c: float(TRUTHS[c.lower()]) for _, c in cells if c.lower() in TRUTHS}
+            cells = [(line, cell) for line, cell in cells if cell not in truths]
+        heading = Heading(sheet.table.header[place], kind)
+        return truths | floats(sheet, self._role(number), heading, cells)
+
+    def _categories(self, sheet: Sheet, number: int, place: int) -> dict[str, str]:
+        """Once it is fitted, it remarks on each row whose category has no feature."""
+        found = {cell: category_in(cell) for cell in set(sheet.cells([place]))}
+        if self.scaling:
+            finder = self._scaling.finders[self.kinds[:number].count(CATEGORY)]
+            new = {cell for cell, name in found.items() if name and finder.place_of(name) is None}
+            for line, cell in sheet.lined(place):
+                if cell in new:
+                    category = f"`{cell[:60]}` in the column `{sheet.table.header[place]}`"
+                    remark = f"{category} is a new category, which the network has not learnt"
+                    sheet.remarks.setdefault(line, []).append(remark)
+        return found
 
     def fit(self, training: Sequence[Cells]) -> None:
-        self.scaling = Scaling.fitted(*_tables([cell for cells in training for cell in cells]))
-        self.stored = (*self.stored[:4], self.scaling.plain())
+        self._scaling = Scaling.fitted(*_tables([cell for cells in training for cell in cells]))
+        self.scaling = asdict(self._scaling)
 
-    @property
-    def sharing(self) -> Hashable:
-        return self.name
-
-    def network(self, outputs: int, make: Maker, users: Sequence[Input]) -> nn.Module:
-        if make.own and self.parts:
+    def network(
+        self, outputs: int, options: TableOptions, users: Sequence[DeclaredInput]
+    ) -> nn.Module:
+        if options.make_network and self.parts:
             cause = f"`{self.name}` has texts or files among its columns, which --network cannot"
             raise Error(f"{cause} read together with others; write a `Task`")
-        return super().network(outputs, make, users)
+        return super().network(outputs, options, users)
 
     def default_network(self, outputs: int, encoder: str | None) -> nn.Module:
         readers = [part.default_network(PART_WIDTH, encoder) for part in self.parts.values()]
-        return ColumnReader(self.scaling.width, outputs, readers)
+        return ColumnReader(self._scaling.width, outputs, readers)
 
     def prepare(
         self, network: nn.Module, training: Sequence[Cells], others: Sequence[Cells]
@@ -146,7 +168,7 @@ class FeatureFeed(NetworkFeed):
             part.prepare(network.readers[position], *own)
 
     def batch(self, cells: Cells, device: torch.device, network: nn.Module) -> Any:
-        features = torch.from_numpy(self.scaling.applied(*_tables(cells))).to(device)
+        features = torch.from_numpy(self._scaling.applied(*_tables(cells))).to(device)
         if not self.parts:
             return features
         assert isinstance(network, ColumnReader)
@@ -179,20 +201,12 @@ class FeatureFeed(NetworkFeed):
         return {series.name: each for series, each in zip(self.series, shown, strict=True)}
 
 
-def _reading_only(declared: Input, series: Series) -> Input:
+def _reading_only(declared: DeclaredInput, series: Series) -> DeclaredInput:
     return replace(declared, sources=(series.name,))
 
 
-def _category(cell: str) -> str:
-    """Letter case does not matter, nor the `.0` that pandas adds in a column with a gap."""
-    if columns.is_missing_mark(cell):
-        return ""
-    whole = _WHOLE_FLOAT.fullmatch(cell)
-    return whole[1] if whole else " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
-
-
 def _is_empty(cell: Features) -> bool:
-    return all(map(columns.is_missing_mark, cell.written))
+    return all(map(is_missing_mark, cell.written))
 
 
 def _tables(cells: Sequence[Features]) -> tuple[Any, list[tuple[str, ...]]]:

@@ -6,24 +6,20 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from ...._plugin.files import columns
-from ...._plugin.programs import Input
-from ...._plugin.values import show
-from ..columns import series_of
+from .... import Error
+from ...._tables.columns import Heading
+from ..._training.concepts import classes_of, spelt
 from ..sheet import Sheet
-from ..survey import NUMBER, habit_of
+from ..survey import NUMBER
 from ..values import class_numbers, floats
-from .base import Cells, Feed, Stored
-
-
-def _places_of(declared: Input, sheet: Sheet) -> list[int]:
-    return [place for series in series_of(declared) for place in sheet.columns.places[series]]
+from .base import Cells, Feed
 
 
 class GivenFeed(Feed):
     def _places(self, sheet: Sheet) -> list[int]:
-        places = _places_of(self.declared, sheet)
+        places = [place for series in self.series for place in sheet.columns.places[series]]
         self._require_a_column_for_each_index(sheet, len(places))
         return places
 
@@ -36,7 +32,7 @@ class GivenFeed(Feed):
         return ", ".join(map(self._spelt, cells if position is None else [cells[position]]))
 
     def _spelt(self, cell: Any) -> str:
-        return "" if math.isnan(cell) else f"{cell:.15g}"
+        return "" if math.isnan(cell) else str(cell).removesuffix(".0")
 
 
 class ClassFeed(GivenFeed):
@@ -46,14 +42,14 @@ class ClassFeed(GivenFeed):
 
     def read(self, sheet: Sheet) -> dict[int, Cells]:
         places = self._places(sheet)
-        readings = [class_numbers(sheet, place, self.declared.classes) for place in places]
+        readings = [class_numbers(sheet, place, self.declared) for place in places]
         return self._by_line(sheet, places, readings)
 
-    def argument(self, batch: Sequence[Cells], device: torch.device) -> Any:
-        return torch.from_numpy(self._padded(batch, np.int64)).to(device)
+    def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:
+        return torch.from_numpy(self._padded(batch, np.int64)).to(like.device)
 
     def _spelt(self, cell: Any) -> str:
-        return show((self.declared.classes or ("false", "true"))[cell])
+        return spelt(classes_of(self.declared)[cell])
 
 
 class NumberFeed(GivenFeed):
@@ -61,23 +57,25 @@ class NumberFeed(GivenFeed):
 
     kind = "given number"
 
-    @classmethod
-    def survey(cls, declared: Input, sheet: Sheet) -> Stored:
-        return cls.kind, habit_of(sheet, _places_of(declared, sheet), NUMBER)
-
     def read(self, sheet: Sheet) -> dict[int, Cells]:
-        places, header = self._places(sheet), sheet.table.header
-        headings = [columns.Heading(header[p], NUMBER, habit=self.stored[1]) for p in places]
-        readings = [floats(sheet, *pair) for pair in zip(places, headings, strict=True)]
+        places, role, header = self._places(sheet), self._role(), sheet.table.header
+        sheet.settle(role, NUMBER, sheet.cells(places))
+        readings = [floats(sheet, role, Heading(header[p], NUMBER), sheet.lined(p)) for p in places]
         return self._by_line(sheet, places, readings)
 
     def _filled(self, sheet: Sheet, places: Sequence[int], cells: Cells) -> Cells:
         while None in self.declared.axes and cells and math.isnan(cells[-1]):
             cells.pop()
+        for cell in cells:
+            if isinstance(cell, int) and int(np.longdouble(str(cell))) != cell:
+                raise Error(f"{cell} in `{self.name}` has more digits than a `given` number holds")
         return cells
 
-    def argument(self, batch: Sequence[Cells], device: torch.device) -> Any:
-        return self._padded(batch, np.float64)  # the rules read numbers on the host
+    def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:
+        """The rules read numbers on the host, each as the shortest decimal at its precision."""
+        if not any(isinstance(cell, int) for cells in batch for cell in cells):
+            return self._padded(batch, np.float64)
+        return self._padded([list(map(str, cells)) for cells in batch], str).astype(np.longdouble)
 
     def identity(self, cells: Cells) -> Hashable:
         return tuple(map(str, cells))

@@ -1,36 +1,35 @@
 """Inputs with an `any` index, whose keys are the [names] in a text."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from .... import Error
-from ...._plugin.programs import Input
-from ...._plugin.values import Keyed
+from .... import DeclaredInput, Error
+from ...._calls.keyed import Keyed
 from ...networks._names import NameReader
 from ...networks._pretrained_pictures import reads_pictures
 from ...networks._stories import KeyForm, Story, story_in
+from ..options import TableOptions
 from ..sheet import Sheet
-from .base import Cells, Maker, NetworkFeed, Stored
+from .base import Cells, NetworkFeed
 from .cells import quoted
 
 
+@dataclass(eq=False)
 class StoryFeed(NetworkFeed):
-    """It keeps the text alone. `stored` ends with the window."""
+    """It keeps the text alone."""
 
     kind = "story"
     steps, least_epochs = 1_500, 1
 
-    def __init__(self, declared: Input, stored: Stored) -> None:
-        super().__init__(declared, stored)
-        self.window: int = stored[3]
-        self.form = KeyForm.of(declared, self.window)
+    window: int = 0
 
-    @classmethod
-    def with_window(cls, declared: Input, window: int) -> "StoryFeed":
-        return cls(declared, (cls.kind, (), False, window))
+    def __post_init__(self) -> None:
+        self.form = KeyForm.of(self.declared, self.window)
+        self.pairs_names = self.form.names == 2
 
     def read(self, sheet: Sheet) -> dict[int, Cells]:
         places = [sheet.columns.places[series][0] for series in self.series]
@@ -47,9 +46,12 @@ class StoryFeed(NetworkFeed):
     def sharing(self) -> Hashable:
         return self.series
 
-    def network(self, outputs: int, make: Maker, users: Sequence[Input]) -> nn.Module:
-        encoder = None if make.encoder and reads_pictures(make.encoder) else make.encoder
-        return NameReader._of_inputs(users, encoder, self.window, make.own)
+    def network(
+        self, outputs: int, options: TableOptions, users: Sequence[DeclaredInput]
+    ) -> nn.Module:
+        encoder = None if options.encoder and reads_pictures(options.encoder) else options.encoder
+        own = options.own_network if options.make_network else None
+        return NameReader._of_inputs(users, encoder, self.window, own)
 
     def prepare(
         self, network: nn.Module, training: Sequence[Cells], others: Sequence[Cells]
@@ -63,10 +65,10 @@ class StoryFeed(NetworkFeed):
     def scored(self, output: Any, batch: Sequence[Cells]) -> Any:
         return output[self.name]
 
-    def argument(self, batch: Sequence[Cells], device: torch.device) -> Any:
+    def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:
         keys = list(map(self.structure, batch))
         longest = max(map(len, keys))
-        return Keyed(keys, torch.zeros(len(keys), longest, *self.shape, device=device))
+        return Keyed(keys, like.new_zeros([len(keys), longest, *self.shape]))
 
     def structure(self, cells: Cells) -> tuple[Any, ...]:
         return tuple(_story(cells).mentions_by_key(self.form))

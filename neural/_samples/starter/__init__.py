@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .... import Error
-from ...._plugin.files import write_text
-from ..csv_text import csv_line
+from ...._files import write_text
+from ...._tables.writing import csv_text
 from . import features, pictures, stories
 
 
@@ -42,7 +42,7 @@ def init_command(arguments: list[str]) -> int:
     try:
         for subfolder in subfolders:
             pictures.write_pictures(subfolder)
-        write_text(table, "".join(csv_line(list(map(str, row))) for row in starter.rows()))
+        write_text(table, csv_text(starter.rows()))
         write_text(rules, starter.rules)
     except (Error, KeyboardInterrupt):  # a part would stand in the way of the next try
         for subfolder in subfolders:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ...._plugin.files import replacing
+from ...._files import replacing
 
 FOLDER = "pictures"
 RULES = """\
@@ -46,5 +46,5 @@ def rows() -> list[list[object]]:
         for _ in range(count):
             picks = dice.sample(own, dice.randint(1, _LONGEST))
             cells = [f"{FOLDER}/{number}.png" for number in picks] + [""] * (_LONGEST - len(picks))
-            table.append([*cells, digits[picks].sum(), split])
+            table.append([*cells, int(digits[picks].sum()), split])
     return table

@@ -1,0 +1,121 @@
+"""Trains on a table: in memory with `table_trainer`, or as a run with `train_on_table`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ... import Error, KnowledgeBase
+from ..._files import write_text
+from ..._inference.table import UnableError
+from ..._tables.writing import Verbatim, csv_text
+from .._samples.feeds.features import FeatureFeed
+from .._samples.feeds.stories import StoryFeed
+from .._samples.options import OWN_OPTIONS, TableOptions
+from .._samples.survey import PICTURE, TEXT
+from .._samples.task import TableTask
+from .._training import ranks, stored_rules
+from .._training.fingerprint import code_fingerprint
+from .._training.methods import Method
+from .._training.options import Options, refuse, stated
+from .._training.trainer import Trainer
+from ..networks._encoder import BILSTM
+from ..networks._pretrained_pictures import reads_pictures
+from .folder import Folder
+from .training import train_in
+
+_LISTED_COLUMNS = 12
+
+
+def table_trainer(
+    kb: KnowledgeBase,
+    table: object,
+    options: Options,
+    own: TableOptions,
+    state: Mapping[str, Any] | None = None,
+) -> Trainer:
+    """Check the rows, and return a trainer whose `epochs` train. It writes and prints nothing.
+
+    `table` is a path or a data frame. `state` is that of the reader of a run to resume.
+    """
+    task = TableTask(kb, table, own, state)
+    options = replace(options, own=stated(own, OWN_OPTIONS))
+    method = Method.named(options.method or task.method)
+    if method.ranks_proofs:
+        reason = f"does not apply to --method {method.name}, which has its own"
+        refuse(options, ["inference", "draws"], reason)
+        options = replace(options, inference="best")
+    options.set_on(task)
+    if state is None:
+        options.refuse_unused(task)
+        _refuse_unused(own, task)
+    try:
+        return Trainer(task, options, None)
+    except UnableError as error:
+        if not method.ranks_proofs:
+            raise
+        cause = f"{error.what} does not work with --method {method.name}"
+        raise Error(f"{cause}; leave that option out, for the exact loss") from None
+
+
+def train_on_table(
+    folder: Folder,
+    kb: KnowledgeBase,
+    table: object,
+    options: Options,
+    own: TableOptions,
+    functions: Mapping[str, Callable[..., Any]],
+    command: str,
+) -> None:
+    """`functions` are those that `kb` was loaded with."""
+    if saved := folder.saved:
+        stored_rules.require_same(kb, saved["rules"], folder.path)
+        kb = stored_rules.restored(saved["rules"], functions)
+    trainer = table_trainer(kb, table, options, own, saved["table"] if saved else None)
+    task = trainer.task
+    assert isinstance(task, TableTask)
+    task.stored = {**task.stored, "functions": code_fingerprint(map(functions.get, kb.functions))}
+    if ranks.rank() == 0:
+        _tell_of_the_table(task, folder.path)
+    rules = saved["rules"] if saved else stored_rules.stored_form(kb)
+    train_in(folder, trainer, {"rules": rules, "table": task.reader.state()}, command)
+
+
+def _refuse_unused(own: TableOptions, task: TableTask) -> None:
+    if not any(feed.pairs_names for feed in task.stories):
+        refuse(own, ["window"], "applies to an input with two `any` indices, read from a story")
+    kinds = {TEXT if kind == StoryFeed.kind else kind for kind in task.column_kinds().values()}
+    if not kinds:
+        refuse(own, ["network"], "does not apply, since the rules have no `neural` input")
+    if kinds.isdisjoint([PICTURE, TEXT]):
+        refuse(own, ["encoder"], "reads text or pictures, and no input's column holds any")
+    if own.network:
+        refuse(own, ["encoder"], "does not apply, since --network reads the cells")
+    if (own.encoder or "").lower() == BILSTM:
+        raise Error("on a table, --encoder takes a Hugging Face model's name or folder")
+    if own.encoder and (kind := PICTURE if reads_pictures(own.encoder) else TEXT) not in kinds:
+        refuse(own, ["encoder"], f"reads {kind}s, and no input's column holds any")
+
+
+def _tell_of_the_table(task: TableTask, out: Path) -> None:
+    if any(isinstance(feed, FeatureFeed) for feed in task.network_feeds):
+        by_kind: dict[str, list[str]] = {}
+        for name, kind in task.column_kinds().items():
+            by_kind.setdefault(kind, []).append(name)
+        ranks.say("; ".join(f"read as {kind}: {_some(names)}" for kind, names in by_kind.items()))
+    ranks.say("; ".join(f"{what}: {count:,}" for what, count in task.counts.items() if count))
+    if task.sole_labels:
+        ranks.say("the rules can give several answers at once; a label means that one and no other")
+    if task.conflicts:
+        sheet, checker, path = task.sheet, task.checker(task.sheet), out / "conflicts.csv"
+        rows = [
+            [each.x.line, checker.reason(each), *map(Verbatim, sheet.rows[each.x.line])]
+            for each in task.conflicts
+        ]
+        write_text(path, csv_text([["line", "reason", *sheet.table.header], *rows]))
+        ranks.say(f"training skips the conflicts, which {path} lists with their reasons")
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _LISTED_COLUMNS
+    return ", ".join(names[:_LISTED_COLUMNS]) + (f" and {more:,} more" if more > 0 else "")

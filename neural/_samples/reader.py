@@ -1,0 +1,81 @@
+"""Turns the rows of a table into examples, as the table that a run was trained on settled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ... import Error, KnowledgeBase
+from .._training.task import Example
+from .checks import RowChecker
+from .feeds import fed_inputs, restored_feed, surveyed_feed
+from .feeds.base import Feed
+from .labels import Known, answers_in, concept_labels, has_sets
+from .options import TableOptions
+from .sheet import SampleRow, Sheet
+
+
+@dataclass
+class SampleReader:
+    """All its fields but `kb` are kept in the checkpoint.
+
+    Attributes:
+        label: The column of answers, if it was named.
+        header: That of the training table.
+        habits: Those of its `Sheet`.
+        has_set_labels: Each label is the set of all of a row's answers.
+        feeds: By input.
+    """
+
+    kb: KnowledgeBase
+    label: str | None = None
+    header: list[str] = field(default_factory=list)
+    habits: dict[str, str] = field(default_factory=dict)
+    has_set_labels: bool = False
+    feeds: dict[str, Feed] = field(default_factory=dict)
+
+    @classmethod
+    def restored(cls, kb: KnowledgeBase, state: Mapping[str, Any]) -> "SampleReader":
+        feeds = {name: restored_feed(each, state["feeds"]) for name, each in fed_inputs(kb).items()}
+        return cls(kb, **{**state, "feeds": feeds})
+
+    def state(self) -> dict[str, Any]:
+        kept = {name: value for name, value in vars(self).items() if name != "kb"}
+        return kept | {"feeds": {name: feed.state() for name, feed in self.feeds.items()}}
+
+    def survey(self, sheet: Sheet, options: TableOptions) -> None:
+        """Settle, for a new run, how each input and the labels are read."""
+        inputs = fed_inputs(self.kb)
+        self.feeds = {name: surveyed_feed(each, sheet, options) for name, each in inputs.items()}
+        self.header, self.has_set_labels = sheet.columns.keys, has_sets(sheet)
+
+    def sheet(self, table: object, is_labelled: bool, is_for_training: bool = False) -> Sheet:
+        if (output := self.kb.output) is None:
+            raise Error(f"{self.kb.name} has no `output`, so it has no answer to learn")
+        names = [self.label] if self.label else ["answer", output.name]
+        inputs, habits = fed_inputs(self.kb).values(), None if is_for_training else self.habits
+        return Sheet(table, inputs, names if is_labelled else [], self.header, habits)
+
+    def examples(self, sheet: Sheet, checker: RowChecker) -> list[Example]:
+        """Return the rows that can be read, each with its label and its concept labels."""
+        read = {name: feed.read(sheet) for name, feed in self.feeds.items()}
+        samples = [
+            SampleRow(line, {name: cells[line] for name, cells in read.items()})
+            for line in sheet.rows
+            if all(line in cells for cells in read.values())
+        ]
+        ys: Mapping[int, Any] = {}
+        known: Mapping[int, Known] = {}
+        if sheet.label_place is not None and samples:
+            assert self.kb.output
+            derived = checker.some_answers(samples)
+            ys = answers_in(sheet, self.kb.output, derived, self.has_set_labels)
+            known = concept_labels(sheet, self.feeds, samples)
+        return [
+            Example(x, ys.get(x.line), self._size(x), known.get(x.line, {}), name=f"line {x.line}")
+            for x in samples
+            if x.line not in sheet.problems
+        ]
+
+    def _size(self, sample: SampleRow) -> int:
+        sizes = {feed.series: feed.size(sample.cells[name]) for name, feed in self.feeds.items()}
+        return sum(sizes.values())
