@@ -43,8 +43,7 @@ class Answers:
         """Return log P(y | evidence), `[batch]`. With `only`, y must be the sole answer."""
         if y is None:
             raise Error("expected `y` as a list or a tensor of labels, got None")
-        batch = self._batch.sized_for(y)
-        numbers = batch.numbers(y)
+        batch, numbers = self._batch.labelled(y)
         return _given_evidence(batch, _alone(batch, numbers) if only else batch.log_values(numbers))
 
     @property
@@ -131,8 +130,7 @@ class Answers:
         """
         if not all(each.is_grounded for each in self._batch.inferences):
             return [True] * len(y)
-        batch = self._batch.sized_for(y)
-        numbers = batch.numbers(y)
+        batch, numbers = self._batch.labelled(y)
         if batch.circuits:
             return list(Posterior(batch, numbers).feasible.tolist())
         # No rule reaches "false", which is the first answer of a true/false output.
@@ -155,8 +153,7 @@ class Answers:
     @eager
     def given(self, y: Any = None) -> Posterior:
         """Return the worlds that derive `y` and meet the evidence; without `y`, just the latter."""
-        batch = self._batch.sized_for(y)
-        return Posterior(batch, batch.numbers(y))
+        return Posterior(*self._batch.labelled(y))
 
 
 def _own_answers(part: Part) -> Ints:
@@ -186,7 +183,7 @@ def _alone(batch: Batch, numbers: Numbers) -> Tensor:
 
 
 def _given_evidence(batch: Batch, joint: Tensor) -> Tensor:
-    if batch.backend.allowed is not None or batch.goals.evidence:
+    if batch.backend.allowed is not None or batch.preparer.goals.evidence:
         _require_enough_draws(batch)
         total = batch.log_values(batch.numbers(None))
         total = total if joint.dim() == 1 else total[:, None]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import repeat
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from .._calls import batch as arrays
 from .._calls import labels
 from .._calls.batch import UNKNOWN
 from .._calls.call import Call
-from .._calls.parts import Circuits, Mixture, Part, rows_by_part
+from .._calls.parts import Circuits, Mixture, Part, plain_roots, rows_by_part
 from .._calls.preparing import Preparer
 from .._calls.set_labels import SETS, parts_for
 from .._ground.question import Goals
@@ -54,7 +54,7 @@ class Batch:
         dtype: torch.dtype,
     ) -> "Batch":
         soundness = None
-        if isinstance(matrix.values, Tensor) and not is_readable(matrix.values):
+        if type(matrix.values) is not np.ndarray and not is_readable(matrix.tensor):
             matrix = _without_padding(matrix, parts)
             if matrix.width:
                 soundness = matrix.tensor.detach().amax(1).clamp(1, 1)
@@ -67,7 +67,7 @@ class Batch:
             backend, circuits = kind(first.inference, matrix), first.exact
         else:
             backend = kind(layout, matrix)
-            if all(part.exact for part in parts):
+            if all(part.exact for part in set(parts)):
                 circuits = Mixture(parts if len(parts) > 1 else [first] * max(matrix.size, 1))
         batch = cls(preparer, call, layout, parts, backend, circuits, dtype, soundness)
         if soundness is not None and not is_transformed():
@@ -171,6 +171,14 @@ class Batch:
             else:
                 yield group, numbers[group.rows]
 
+    def labelled(self, y: Any) -> tuple["Batch", Numbers]:
+        """Return the batch for these labels, and the root number of each."""
+        is_plain = type(y) is list and len(y) == self.backend.matrix.size
+        if is_plain and (numbers := plain_roots(self.parts, y)) is not None:
+            return self, numbers
+        batch = self.sized_for(y)
+        return batch, batch.numbers(y)
+
     def sized_for(self, y: Any) -> "Batch":
         """Return the batch that has a sample and a root for each of these labels."""
         batch = self
@@ -200,11 +208,10 @@ class Batch:
                 read(y)  # which refuses
         parts = self.parts
         stated = labels.read_labels(self.preparer.goals, y, self.size, parts[0].inference.answers)
-        if len(parts) == 1:
-            found = list(map(parts[0].root_numbers.get, stated, repeat(UNDERIVABLE)))
-        else:
-            pairs = zip(parts, stated, strict=True)
-            found = [part.root_numbers.get(label, UNDERIVABLE) for part, label in pairs]
+        if (numbers := plain_roots(parts, stated)) is not None:
+            return numbers
+        pairs = zip(cycle(parts), stated)
+        found = [part.root_numbers.get(label, UNDERIVABLE) for part, label in pairs]
         if UNDERIVABLE in found:
             missed = [row for row, number in enumerate(found) if number == UNDERIVABLE]
             labels.check_kinds(self.inferences, [stated[row] for row in missed])
@@ -287,13 +294,13 @@ class Batch:
 
 def _without_padding(matrix: Matrix, parts: Sequence[Part]) -> Matrix:
     """Padding may hold anything, even NaN."""
-    if all(len(part.columns) == matrix.width for part in parts):
-        return matrix
     places = {part: place for place, part in enumerate(dict.fromkeys(parts))}
+    if all(len(part.columns) == matrix.width for part in places):
+        return matrix
     by_part = np.zeros((len(places), matrix.width), np.bool_)
     for part, place in places.items():
         by_part[place, part.columns] = True
-    is_own, values = by_part[[places[part] for part in parts]], matrix.values
+    is_own, values = by_part[list(map(places.__getitem__, parts))], matrix.values
     if isinstance(values, Tensor):
         return matrix.with_values(values.where(upload(is_own, values.device, np.bool_), 0.0))
     return matrix.with_values(np.where(is_own, values, 0.0))

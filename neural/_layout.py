@@ -21,8 +21,8 @@ from .._inference.protocol import Columns
 from ._backends.host import is_in_forward_mode, is_transformed, kept_on, read
 from ._backends.matrix import Matrix
 
-# The columns that a tensor fills, and the shape of its gradient by sample.
-Cut = tuple[slice, tuple[int, ...]]
+# The columns that a tensor fills, or None for all, and the shape of its gradient by sample.
+Cut = tuple[slice | None, tuple[int, ...]]
 _as_array: Any = methodcaller("numpy", force=True)
 
 
@@ -76,6 +76,8 @@ class Layout(Columns):
             run = InputRun(program.inputs[name], call.arrays[name], like, len(widths), columns)
             widths += [run.declared.width] * math.prod(run.shape)
             self.runs[name] = run
+            if run.cut[0] == slice(0, self.width) and not program.disjunctions:
+                run.cut = None, run.cut[1]
         self.column_starts = ints(np.cumsum([0, *widths]))
         self.scored = {name: run for name, run in self.runs.items() if not run.is_given}
         # Whether all samples are the same, so that one stands for any number of them.
@@ -107,11 +109,14 @@ class Layout(Columns):
             if choices.requires_grad:
                 sources.append(choices)
                 cuts.append((slice(self.width, None), shape))
-        values = (
-            np.ascontiguousarray(np.concatenate(pieces, 1)) if xp is np else torch.cat(pieces, 1)
-        )
+        if xp is not np:
+            values = torch.cat(pieces, 1)
+        elif len(pieces) == 1:
+            values = pieces[0].copy()
+        else:
+            values = np.ascontiguousarray(np.concatenate(pieces, 1))
         if is_in_graph:
-            return Matrix.of(torch.as_tensor(values))
+            return Matrix.of(values)
         return Matrix(values, sources if torch.is_grad_enabled() else [], partial(_spread, cuts))
 
     def allowed(self, observed: Mapping[str, Tensor], width: int) -> Tensor:
@@ -177,8 +182,7 @@ def _for_all(row: Any, shape: tuple[int, int]) -> Any:
 
 def _spread(cuts: Sequence[Cut], gradient: Any) -> list[Any]:
     """Autograd itself adds up the samples' gradients for a source that they share."""
-    pieces = []
-    for columns, shape in cuts:
-        is_all = math.prod(shape[1:]) == gradient.shape[1]
-        pieces.append((gradient if is_all else gradient[:, columns]).reshape(shape))
-    return pieces
+    return [
+        (gradient if columns is None else gradient[:, columns]).reshape(shape)
+        for columns, shape in cuts
+    ]

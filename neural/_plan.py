@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from ._weights import Weights
 
 BACKENDS: dict[str, type[Backend]] = {"numba": NumbaBackend, "torch": TorchBackend}
 _is_autocast_enabled = torch._C._is_any_autocast_enabled
-_KIT = Tensors()
+_KIT, _question = Tensors(), attrgetter("inference.question")
 _PLAN_BYTES, _COLUMN_BYTES = 6_000, 24
 
 
@@ -73,13 +74,10 @@ class CallPlan:
         """The signature has made all checks but that of the lengths. None if those are new."""
         if (parts := self._placement.known_parts(lengths)) is None:
             return None
-        if weights.learned:
-            inputs = {
-                **inputs,
-                **{n: _KIT.for_all(t, self._size) for n, t in weights.tables.items()},
-            }
-        tensors = {name: inputs[name] for name in self._layout.runs}
-        call = Call(self._size, tensors, [part.inference.question for part in parts])
+        if len(inputs) != len(runs := self._layout.runs) or weights.learned:
+            tables = {name: _KIT.for_all(own, self._size) for name, own in weights.tables.items()}
+            inputs = {name: tables[name] if name in tables else inputs[name] for name in runs}
+        call = Call(self._size, inputs, list(map(_question, parts)))
         if observed is not None:
             call = call._replace(observed=known_classes(_KIT, call, observed))
         return self._batch(call, parts, weights)

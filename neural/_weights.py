@@ -75,13 +75,18 @@ class Weights(nn.Module):
         for name, each in zip([*self._clause_names, *self._table_names], parameters, strict=True):
             self.register_parameter(name, each)
 
+    def _tensor(self, name: str) -> Tensor:
+        """A module's own `getattr` is slow, and needed only once the parameter is wrapped."""
+        own = self._parameters.get(name)
+        return getattr(self, name) if own is None else own
+
     @property
     def clause_logits(self) -> list[Tensor]:
-        return [getattr(self, name) for name in self._clause_names]
+        return list(map(self._tensor, self._clause_names))
 
     @property
     def table_logits(self) -> list[Tensor]:
-        return [getattr(self, name) for name in self._table_names]
+        return list(map(self._tensor, self._table_names))
 
     @property
     def in_order(self) -> list[Tensor]:
@@ -135,7 +140,10 @@ class Weights(nn.Module):
             fixed, sources = parts[0].inference.derived(_on_device, self._outcomes, dtype, device)
             if not self.clauses:
                 return fixed
-        learnt = [logs.to(device, dtype) for logs in self.learnt_logs()]
+        learnt = [
+            logs if logs.dtype is dtype and logs.device == device else logs.to(device, dtype)
+            for logs in self.learnt_logs()
+        ]
         return learnt[0] if sources is None else torch.cat([*learnt, fixed])[sources]
 
 

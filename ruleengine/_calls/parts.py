@@ -1,8 +1,12 @@
 """How the prepared questions serve the samples of one batch."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from functools import cached_property
+from operator import attrgetter, getitem
 from typing import Any
+
+import numpy as np
 
 from .._circuit.circuit import Semiring
 from .._ground.arrays import Ints, ints
@@ -12,6 +16,9 @@ from .._kernels.placed import Placed
 from .._values import Answer, sort_key, to_python
 from . import labels
 from .sharing import UNCHANGED, Renaming, stand_ins_in
+
+_PLAIN = frozenset({int, str, Fraction, bool, type(None)})
+_packed_roots, _placed = attrgetter("packed_roots"), attrgetter("placed")
 
 
 def exact_circuit(inference: Inference) -> Evaluation | None:
@@ -63,6 +70,16 @@ class Part:
             return list(map(to_python, self.answers))
         return self.inference.python_answers
 
+    @cached_property
+    def packed_roots(self) -> dict[Any, bytes]:
+        """`root_numbers` as int32, or nothing if a label that equals one answer may mean another.
+
+        True equals 1, but where the rules have `true` as well, it means that.
+        """
+        if not _PLAIN.issuperset(map(type, self.root_numbers)):
+            return {}
+        return {answer: np.int32(number).tobytes() for answer, number in self.root_numbers.items()}
+
     def nearest(self, label: Any) -> int:
         """Return the root of a label that equals no answer, or UNDERIVABLE."""
         return labels.nearest(self.inference, self.renaming.shared(label))
@@ -75,6 +92,18 @@ class Part:
 
 def _has_stand_ins(inference: Inference) -> bool:
     return bool(stand_ins_in(inference.answers))
+
+
+def plain_roots(parts: Sequence[Part], labels: Sequence[Any]) -> Ints | None:
+    """Return each label's root number, unless some label is not plainly one of its answers."""
+    if len(parts) == 1:
+        packed = map(parts[0].packed_roots.__getitem__, labels)
+    else:
+        packed = map(getitem, map(_packed_roots, parts), labels)
+    try:
+        return np.frombuffer(bytearray().join(packed), np.int32)
+    except (KeyError, TypeError):
+        return None
 
 
 def rows_by_part(parts: Sequence[Part]) -> dict[Part, Ints]:
@@ -91,7 +120,7 @@ class Mixture:
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self._parts = parts
-        self.evaluator = evaluator.SmoothEvaluator([part.placed for part in parts])
+        self.evaluator = evaluator.SmoothEvaluator(list(map(_placed, parts)))
 
     @cached_property
     def members(self) -> list[tuple[Evaluation, Ints, Ints]]:

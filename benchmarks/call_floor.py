@@ -1,0 +1,79 @@
+"""Small training steps, beside the least that any `autograd.Function` in Python costs."""
+
+import random
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import pages
+import torch
+from problems import Case, Problem, problem
+from timing import Table, best_of_each
+
+import ruleengine
+from ruleengine.neural import Keyed, Reasoner
+
+CASES = [
+    Case("addition", 2),
+    Case("addition", 2, batch=1),
+    Case("chain", 2),
+    Case("chain", 2, batch=1),
+    Case("total", 2, shortest=2),
+    Case("total", 2, batch=1, shortest=2),
+    Case("noisy_addition", 2),
+    Case("noisy_addition", 2, batch=1),
+]
+_REACH = """neural edge(any, any). facts start/1. facts goal/1. output found/0.
+reach(X) :- start(X). reach(Y) :- reach(X), edge(X, Y). found :- goal(X), reach(X)."""
+
+
+class _Empty(torch.autograd.Function):
+    """It computes nothing, and gives each input a gradient of zeros."""
+
+    @staticmethod
+    def forward(ctx: Any, size: int, *logits: torch.Tensor) -> torch.Tensor:
+        ctx.logits = logits
+        return torch.empty(size)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        return None, *map(torch.zeros_like, ctx.logits)
+
+
+def _keyed(batch: int) -> Problem:
+    """Each sample is its own small graph, with its own names."""
+    dice, keys, starts, goals = random.Random(0), [], [], []
+    for sample in range(batch):
+        names = [f"town{sample}_{number}" for number in range(5)]
+        edges = set(pairwise(names))
+        edges |= {(dice.choice(names), dice.choice(names)) for _ in range(3)}
+        keys.append(sorted(edges))
+        starts.append(names[:1])
+        goals.append(names[-1:])
+    logits = torch.randn(batch, 7, requires_grad=True)
+    reasoner = Reasoner(ruleengine.loads(_REACH))
+    task = Problem(Case("keyed graphs", 5, batch), reasoner, {"edge": logits}, None, [True] * batch)
+    arguments = {"edge": Keyed(keys, logits), "start": starts, "goal": goals}
+    task.ours = lambda: reasoner(**arguments).log_prob(task.y)  # type: ignore[method-assign]
+    return task
+
+
+def call_floor() -> Table:
+    table = [["program", "the call has", "batch", "a step", "an empty step", "ratio"]]
+    for task in [*map(problem, CASES), _keyed(64), _keyed(1)]:
+        case = task.case
+        runs = {
+            "ours": partial(task.step, task.ours),
+            "empty": partial(task.step, partial(_Empty.apply, case.batch, *task.logits)),
+        }
+        form = task.form if case in CASES else "`Keyed`, `facts`"
+        ours, empty = best_of_each(f"floor of {case.label}, {form}, batch {case.batch}", runs)
+        times = [f"{seconds * 1e6:,.0f} µs" for seconds in (ours, empty)]
+        table.append([case.label, form, str(case.batch), *times, f"{ours / empty:.1f}×"])
+    return table
+
+
+SECTIONS = [call_floor]
+
+if __name__ == "__main__":
+    print(pages.markdown(call_floor()))
