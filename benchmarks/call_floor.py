@@ -8,7 +8,7 @@ from typing import Any
 import pages
 import torch
 from problems import Case, Problem, problem
-from timing import Table, best_of_each
+from timing import Run, Table, best_of_each
 
 import ruleengine
 from ruleengine.neural import Keyed, Reasoner
@@ -23,21 +23,31 @@ CASES = [
     Case("noisy_addition", 2),
     Case("noisy_addition", 2, batch=1),
 ]
-_REACH = """neural edge(any, any). facts start/1. facts goal/1. output found/0.
-reach(X) :- start(X). reach(Y) :- reach(X), edge(X, Y). found :- goal(X), reach(X)."""
+_REACH = """neural edge(any, any) -> {open, shut}. facts start/1. facts goal/1.
+output found/0. reach(X) :- start(X).
+reach(Y) :- reach(X), edge(X, Y, open). found :- goal(X), reach(X)."""
 
 
 class _Empty(torch.autograd.Function):
-    """It computes nothing, and gives each input a gradient of zeros."""
+    """Returns tensors that were made beforehand."""
 
     @staticmethod
-    def forward(ctx: Any, size: int, *logits: torch.Tensor) -> torch.Tensor:
-        ctx.logits = logits
-        return torch.empty(size)
+    def forward(ctx: Any, made: list[torch.Tensor], *logits: torch.Tensor) -> torch.Tensor:
+        values, *ctx.gradients = made
+        return values.clone()
 
     @staticmethod
     def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return None, *map(torch.zeros_like, ctx.logits)
+        seeds = upstream.view(-1, 1, 1)
+        return None, *(gradient * seeds for gradient in ctx.gradients)
+
+
+def _empty_step(task: Problem) -> Run:
+    """Autograd adds up the samples' gradients of a weight that they share."""
+    size = task.case.batch
+    shapes = [own.shape if own.dim() == 3 else (size, 1, len(own)) for own in task.logits]
+    made = [torch.zeros(size), *map(torch.zeros, shapes)]
+    return partial(task.step, partial(_Empty.apply, made, *task.logits))
 
 
 def _keyed(batch: int) -> Problem:
@@ -50,7 +60,7 @@ def _keyed(batch: int) -> Problem:
         keys.append(sorted(edges))
         starts.append(names[:1])
         goals.append(names[-1:])
-    logits = torch.randn(batch, 7, requires_grad=True)
+    logits = torch.randn(batch, 7, 2, requires_grad=True)
     reasoner = Reasoner(ruleengine.loads(_REACH))
     task = Problem(Case("keyed graphs", 5, batch), reasoner, {"edge": logits}, None, [True] * batch)
     arguments = {"edge": Keyed(keys, logits), "start": starts, "goal": goals}
@@ -62,10 +72,7 @@ def call_floor() -> Table:
     table = [["program", "the call has", "batch", "a step", "an empty step", "ratio"]]
     for task in [*map(problem, CASES), _keyed(64), _keyed(1)]:
         case = task.case
-        runs = {
-            "ours": partial(task.step, task.ours),
-            "empty": partial(task.step, partial(_Empty.apply, case.batch, *task.logits)),
-        }
+        runs = {"ours": partial(task.step, task.ours), "empty": _empty_step(task)}
         form = task.form if case in CASES else "`Keyed`, `facts`"
         ours, empty = best_of_each(f"floor of {case.label}, {form}, batch {case.batch}", runs)
         times = [f"{seconds * 1e6:,.0f} µs" for seconds in (ours, empty)]

@@ -65,26 +65,8 @@ def against_deepproblog() -> Table:
     return table
 
 
-class _Empty(torch.autograd.Function):
-    """Returns tensors that were made beforehand."""
-
-    @staticmethod
-    def forward(ctx: Any, logits: torch.Tensor, made: list[torch.Tensor]) -> torch.Tensor:
-        ctx.gradient = made[1]
-        return made[0].clone()
-
-    @staticmethod
-    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return ctx.gradient * upstream, None
-
-
 def fixed_cost() -> Table:
-    task = problem(Case("addition", 2, batch=1))
-    [logits] = task.logits
-    empty = partial(_Empty.apply, logits, [torch.zeros(1), torch.zeros_like(logits)])
-    runs = {"ours": partial(task.step, task.ours), "empty": partial(task.step, empty)}
-    pairs = {"`addition` at batch 1, and an empty `autograd.Function`": runs}
-
+    pairs = {}
     task, x = problem(Case("addition", 2)), torch.randn(64, 2, 784)
     layers = torch.nn.Linear(784, 256), torch.nn.GELU(), torch.nn.Linear(256, 10)
     network = torch.nn.Sequential(*layers)

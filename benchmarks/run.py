@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import beside_klay
+import call_floor
 import circuits
 import grounding
 import inferences
@@ -25,7 +26,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("sections", nargs="*")
     given = parser.parse_args()
-    modules = beside_klay, circuits, grounding, inferences, shortcuts, structure
+    modules = beside_klay, call_floor, circuits, grounding, inferences, shortcuts, structure
     sections = {section.__name__: section for module in modules for section in module.SECTIONS}
     if given.data:
         sections["facts"] = partial(grounding.facts, given.data / "knowledge-graphs")
