@@ -10,7 +10,7 @@ from .._diagnostics import Diagnostic, diagnose
 from .._graphs import components
 from .._tables.headings import Column
 from .._tables.store import Facts
-from .._values import Value, show_decimal
+from .._values import Missing, Value, show_decimal
 
 _EQUALITIES = ("=", "==", "\\=", "\\==")
 
@@ -23,6 +23,10 @@ class _CodeCells(NamedTuple):
     @property
     def label(self) -> str:
         return f"{self.column.heading.label} of `{self.table}`"
+
+    @property
+    def has_gaps(self) -> bool:
+        return Missing in map(type, self.facts.vectors[self.column.heading.position].tolist())
 
     def has(self, value: Value) -> bool:
         return bool(self.facts.matching((self.column.heading.position,), (value,)))
@@ -82,6 +86,7 @@ def code_errors(program: core.Program, rules: list[core.Rule]) -> Iterator[Diagn
         for position, column in enumerate(facts.columns)
     }
     doubtful = [place for place, own in cells.items() if own.column.twins or own.column.lookalikes]
+    inputs = {*program.facts.values(), *(each.predicate for each in program.inputs.values())}
     flow = _Flow(rules if doubtful else ())
     for linked in components(doubtful, lambda node: flow.links.get(node, ())):
         columns = [cells[node] for node in linked if node in cells]
@@ -89,9 +94,12 @@ def code_errors(program: core.Program, rules: list[core.Rule]) -> Iterator[Diagn
         for place in (node for node in linked if isinstance(node, Place) and node not in cells):
             if facts := program.stored.get(place.predicate):
                 names.update(row[place.position] for row in facts.rows)
+        meets_samples = any(isinstance(node, Place) and node.predicate in inputs for node in linked)
         for own in columns:
             if own.column.type == "name":
-                message = _written_as_floats(own, columns, names)
+                is_surely_pandas = meets_samples and own.column.lookalikes and own.has_gaps
+                meant = {*(own.column.lookalikes or ())} if is_surely_pandas else names
+                message = _written_as_floats(own, columns, meant)
             else:
                 is_quantity = not flow.quantities.isdisjoint(linked)
                 message = "" if is_quantity else _equal_as_numbers(own, columns)
@@ -132,7 +140,7 @@ def _written_as_floats(own: _CodeCells, linked: list[_CodeCells], names: set[Val
         if other or (whole in names and cell not in names):
             return (
                 f"the name `{cell}` in {own.label} does not match `{whole}` in "
-                f"{other.label if other else 'the rules'}; if pandas added the `.0`, write the "
-                "column with the type `Int64`, or declare it and those that it joins as `whole`"
+                f"{other.label if other else 'the rules or a sample'}; if pandas added the `.0`, "
+                "write the column as `Int64`, or declare it and those that it joins as `whole`"
             )
     return ""

@@ -118,7 +118,7 @@ class RawColumn:
             codes = (np.cumsum(is_first, dtype=np.int32) - 1)[firsts]
             convert = bytes.decode if kind == "S" else cell_of
             distinct = list(map(convert, items_of(array[is_first])))
-        stripped = list(map(strip if kind != "S" else str.strip, distinct))  # type: ignore[arg-type]
+        stripped = list(map(strip if kind != "S" else str.strip, distinct))
         if stripped != distinct:
             merged, distinct = interned(stripped)
             codes = merged[codes]
@@ -158,7 +158,7 @@ class RawColumn:
             return is_empty
         with_nulls = self.is_null.copy()
         with_nulls[~self.is_null] = is_empty
-        return with_nulls
+        return np.asarray(with_nulls)
 
     def take(self, is_kept: NDArray[np.bool_]) -> "RawColumn":
         if is_kept.all():

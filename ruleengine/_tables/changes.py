@@ -68,9 +68,10 @@ def _changed(facts: Facts, name: str, arity: int, add: object, remove: object) -
     added = added._replace(lines=range(facts.last_line + 1, facts.last_line + count + 1))
     places = [f"<added {name}>:{n}" for n in range(facts.added + 1, facts.added + count + 1)]
     rows = list(zip(*(_placed(added.values(n), places) for n in positions), strict=True))
-    new.add(rows, places)
-    if len(new.extra) + len(new.gone) > FEW_ROWS + new.count // 100:
-        new.pack()
+    if count + len(new.extra) + len(new.gone) > FEW_ROWS + new.count // 100:
+        new.pack(rows, places)
+    else:
+        new.add(rows, places)
     new.added, new.last_line = facts.added + count, facts.last_line + count
     new.columns = tuple(_widened(column, added) for column in facts.columns)
     return _Change(new, rows, removed)

@@ -36,7 +36,7 @@ def sample_rows(sample: Any, name: str, headings: Sequence[Heading]) -> list[Row
     for heading in headings if len(given) < len(headings) else ():
         if heading.asks_for_line:
             columns.insert(heading.position, range(1, len(rows) + 1))
-    return list(zip(*columns, strict=True)) if headings else [()][: len(sample)]
+    return list(zip(*columns, strict=True) if headings else [()][: len(sample)])
 
 
 def arranged(

@@ -44,9 +44,9 @@ class Block:
             if (code := self.vectors[position].code_of(value)) is None:
                 return np.empty(0, np.intp)
             codes[position] = code
-        found: Integers = min(map(self._with_code, codes, codes.values()), key=len)
+        found = min(map(self._with_code, codes, codes.values()), key=len)
         for position, code in codes.items() if len(codes) > 1 else ():
-            found = found[self.vectors[position].codes[found] == code]
+            found = found.compress(self.vectors[position].codes[found] == code)
         return found
 
     def _with_code(self, position: int, code: int) -> Integers:
@@ -163,22 +163,30 @@ class Facts:
                 self.extra[row] = place
         self._indexes.clear()
 
-    def pack(self) -> None:
-        """Make one block of all the rows."""
-        whole = self.copy()  # so that no view of the rows is kept while they may still change
-        self.block = Block(whole.vectors, whole._places()) if whole.count else None
-        self.gone, self.extra, self._indexes = set(), {}, {}
+    def pack(self, rows: Sequence[Row], places: Sequence[Where]) -> None:
+        """Add rows, and make one block of them and all the others."""
+        whole, more = self.copy(), list(zip(*rows, strict=True))  # a copy keeps no stale view
+        vectors = list(whole.vectors if whole.count else map(vector_of, more))
+        if whole.count and more:
+            vectors = [vector.extended(own) for vector, own in zip(vectors, more, strict=True)]
+        self.block, self.gone, self.extra, self._indexes = None, set(), {}, {}
+        if vectors:
+            self.fill(vectors, [*whole._places(), *places])
 
-    def fill(self, vectors: Sequence[Vector], lines: Sequence[int]) -> None:
+    def fill(self, vectors: Sequence[Vector], places: Sequence[Where]) -> None:
         """Give an empty table its rows."""
-        self.block = block = Block(vectors, lines)
+        self.block = block = Block(vectors, places)
         later, _ = repeated_rows(vectors)
         if len(later):
             for row, number in zip(block.rows(later), later.tolist(), strict=True):
-                self.repeats.setdefault(row, lines[number])
+                self.repeats.setdefault(row, places[number])
             kept = np.delete(np.arange(block.count), later)
-            own_lines = np.fromiter(lines, np.int64)[kept]
-            self.block = Block([vector.take(kept) for vector in vectors], own_lines)
+            own = (
+                kept + places.start
+                if isinstance(places, range)
+                else np.fromiter(places, object)[kept]
+            )
+            self.block = Block([vector.take(kept) for vector in vectors], own)
 
     def remove(self, row: Row) -> None:
         if self.extra.pop(row, None) is None:

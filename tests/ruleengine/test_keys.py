@@ -171,7 +171,8 @@ def test_numbers_that_are_spelt_alike_or_by_pandas_join(joined, size):
 def test_a_declared_name_keeps_its_text(joined):
     assert joined("250.0,ann", "250.0,a / 250.1,b", ": name") == ["p(ann,a)"]
     assert joined("250.0,ann / ,bo", "250.0,a / 250,b", ": name") == ["p(ann,a)"]
-    for b, more in ("1001,x", ""), ("7,x", "vip('1001'). q(W) :- own(C, W), vip(C)."):
+    vips = "q(W) :- own(C, W), vip(C). "
+    for b, more in ("1001,x", ""), ("7,x", vips + "vip('1001')."), ("7,x", vips + "facts vip/1."):
         with pytest.raises(RulesError, match=r"wrong-type.*`1001.0`.*does not match `1001`"):
             joined("1001.0,a / ,b", b, ": name", more)
     with pytest.raises(RulesError, match=r"wrong-type.*`'1001'`.*`1001.0`"):

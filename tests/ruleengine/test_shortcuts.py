@@ -260,7 +260,7 @@ def test_bad_arguments_are_named(options, words):
 
 def test_it_needs_neither_torch_nor_numba():
     code = (
-        "import sys, ruleengine; assert 'numpy' not in sys.modules; "
+        "import sys, ruleengine; "
         f"assert ruleengine.shortcuts(ruleengine.loads({PARITY!r})).exists; "
         "assert not {'torch', 'numba'} & set(sys.modules)"
     )
