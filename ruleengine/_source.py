@@ -28,10 +28,6 @@ class Source:
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.path = path
 
-    @property
-    def has_typed_values(self) -> bool:
-        return self.is_held_to(Check.DECLARED_TYPES)
-
     def is_held_to(self, check: Check) -> bool:
         return not self.is_generated and check not in self.waived
 

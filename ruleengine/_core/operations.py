@@ -137,14 +137,6 @@ def apply(function: str, *args: Any) -> Value | None:
     raise _wrong_kind(function, args, "needs numbers")
 
 
-def apply_or_build(name: str, *args: Any) -> Value | None:
-    """In an argument, `day(X)` is a term unless `X` is what the function takes."""
-    takes = (*NAMED_FUNCTIONS[name, len(args)].takes, "missing")
-    if all(kind_of(arg) in takes for arg in args):
-        return apply(name, *args)
-    return Term(name, bounded(args))
-
-
 def quoting_advice(function: str) -> str:
     return f"for a term of your own, quote its name: `'{function}'(...)`"
 

@@ -60,7 +60,6 @@ CONS = "[|]"  # the last argument is the tail
 JOINED = "++"  # two lists, one after the other
 COMPOUND = "()"  # the first argument is the term's name
 PYTHON = "@"  # the first argument is the function's name
-CALL_OR_TERM = "?"  # the first argument names a built-in function, or else a term
 LENGTH = "length"
 # These can also take a value apart.
 PATTERNS = (LIST, CONS, JOINED, COMPOUND)
@@ -374,9 +373,7 @@ class Program:
     headings: dict[str, tuple[Heading, ...]] = field(default_factory=dict)  # of all declared facts
     sums: list[Summed] = field(default_factory=list)  # they cannot take a row that is there twice
     functions: dict[str, Function] = field(default_factory=dict)
-    own_terms: set[str] = field(default_factory=set)  # names of built-in functions that are terms
     kinds: dict[Predicate, list[Any]] = field(default_factory=dict)  # see `kinds.py`
-    needs_language_2: bool = False  # its text may have meant something else in language 1
     output: Output | None = None
     definitions: dict[str, dict[int, Span]] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)

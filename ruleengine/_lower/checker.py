@@ -23,7 +23,6 @@ from .._source import Source
 from .._syntax import tree
 from .._syntax.imports import Parsed
 from .._syntax.parser import parse
-from .._syntax.stored import has_dates
 from .._values import Value
 from .clauses import Lowered, ask, lower
 from .codes import code_errors
@@ -36,7 +35,6 @@ from .kinds import infer
 from .mistyped import constant_errors, declared_type_errors
 from .misuses import type_errors
 from .names import Names
-from .own_terms import own_terms
 from .relations import relation_rules
 from .tables import check_rows
 
@@ -63,7 +61,6 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
         program.claims += value_claims(program, derived)
     program.rules += relation_rules(program)
     ignore_gaps_in_bundled_rules(program)
-    program.needs_language_2 = any(map(has_dates, parsed.imports))
     errors = [*parsed.errors, *names.errors]
     if not errors:
         # A rule lost to an error would make the inferred kinds too narrow.
@@ -105,8 +102,7 @@ def parse_query(text: str) -> tree.Clause:
 def check_queries(program: Program, queries: Iterable[tree.Clause], given: Body = ()) -> Lowered:
     """`given` binds the variables whose values the caller supplies."""
     names, lowered = Names(program), Lowered()
-    for statement in queries:
-        names.own_terms |= own_terms([statement])
+    for statement in map(program.parsed.as_asked, queries):
         with names.gathering():
             ask(names, statement.head, statement.span, lowered, given)
     if names.errors:
@@ -156,7 +152,7 @@ def value_in(text: str) -> Value | None:
     with suppress(RulesError):
         match _one_statement("<value>", f"value({text})"):
             case tree.Clause(head=tree.Compound(args=(term,)), body=None):
-                return constant(term)
+                return constant(tree.as_data(term))
     return None
 
 

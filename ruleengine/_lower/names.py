@@ -24,7 +24,6 @@ class Names:
         # Words whose definition may be lost in an earlier error: their uses are not reported.
         self.doubtful: set[str] = set()
         self.local: dict[str, dict[int, Span]] = {}
-        self.own_terms = set[str]()
         self._suggestions: dict[str, str] = {}
 
     @contextmanager

@@ -110,6 +110,12 @@ def test_rules_of_language_1_keep_their_meaning(rules, expected):
     assert found(kb) == found(pickle.loads(pickle.dumps(kb))) == expected
 
 
+def test_stored_rules_are_asked_in_their_own_terms():
+    kb = stored_in(2, "at(floor(3)).")
+    assert kb.query("at(floor(3))") == {"at(floor(3))": 1}
+    assert "at(floor(4))" in str(kb.why_not("at(floor(4))"))
+
+
 def test_old_circuits_are_stale_for_a_text_that_now_means_something_else(tmp_path, monkeypatch):
     stored = Path(__file__).parents[1] / "stored/0.3/respelt"
     monkeypatch.chdir(shutil.copytree(stored, tmp_path / "copy"))

@@ -1,5 +1,0 @@
-"""To be removed."""
-
-
-def has_dates(source: object) -> bool:
-    return False
