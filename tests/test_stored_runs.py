@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import math
 import re
 import shutil
 from pathlib import Path
@@ -16,6 +17,8 @@ RUNS = {
     for release in ("0.2", "0.3")
     for name, run in json.loads((STORED / release / "runs/expected.json").read_text()).items()
 }
+RETIRED = ["0.2/runs/story-learned", "0.2/runs/story-chain"]
+TRAINED_OTHERWISE = ["0.2/runs/story-walker", "0.2/runs/events-walker"]  # with today's warm-up
 TEXT_RUNS = json.loads((STORED / "0.1/text_runs.json").read_text())
 CHECKPOINT = Path("run/checkpoint.pt")
 NUMBER = r"(\d+\.\d+(?:e-\d+)?)"
@@ -94,13 +97,16 @@ def test_a_stored_run_predicts_and_resumes(unpack, cli, resume, name):
         assert_predicts_as_stored(cli, name)
     if name.endswith("events-encoder"):
         return  # it resumes only with its model at the same absolute path
-    status, shown = resume(name)
-    if name.startswith(("0.2/runs/story", "0.2/runs/events")):
-        assert status == 1 and "start a new run" in shown
+    before, (status, shown) = CHECKPOINT.read_bytes(), resume(name)
+    if name in RETIRED:
+        assert status == 1 and "start a new run" in shown and CHECKPOINT.read_bytes() == before
         return
     assert status == 0 and "epoch 1:" not in shown, shown
     history = torch.load(CHECKPOINT)["progress"]["history"]
     expected = RUNS[name]["history"]
+    assert len(history) == len(expected) and math.isfinite(history[-1]["loss"])
+    if name in TRAINED_OTHERWISE:
+        history, expected = history[:1], expected[:1]
     assert history == [pytest.approx(epoch, rel=0.05, abs=1e-3) for epoch in expected]
 
 
@@ -157,3 +163,12 @@ def test_a_story_run_that_recorded_the_method_exact_predicts(unpack, cli):
     unpack("0.2/runs/story")
     rewrite(1, "exact")
     assert_predicts_as_stored(cli, "0.2/runs/story")
+
+
+def test_a_story_run_of_0_2_that_0_3_went_on_with_keeps_its_network(unpack, cli, resume):
+    unpack(name := "0.2/runs/story-chain")
+    began = {"release": "0.2", "aids": [], "learns_rules": False}
+    added = {"version": 3, "limits": {}, "fingerprint": None, "rules": None, "retired": began}
+    torch.save({"task": {}} | torch.load(CHECKPOINT) | added, CHECKPOINT)
+    assert_predicts_as_stored(cli, name)
+    assert "start a new run" in resume(name)[1]

@@ -1,6 +1,5 @@
 """Text read as a chain of hops, composed from the left."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 from ... import Error, Proof
 from .._recipes.texts.task import TextTask
 from .._training.learners import Learner
+from .._training.methods import Method
 from ..networks._text import Text
 from .two_decoders import Chain, ChainDecoders
 
@@ -25,9 +25,6 @@ class ChainTask(TextTask):
     def network(self) -> nn.Module:
         return ChainDecoders(replace(self.encoding, roles=not self.gives_path), *self.widths)
 
-    def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
-        return self.arguments(network(xs))
-
     def arguments(self, chain: Chain) -> dict[str, Any]:
         lengths = {"hop": chain.lengths, "step": [length - 1 for length in chain.lengths]}
         traits = {self.trait: chain.traits} if self.trait else {}
@@ -42,7 +39,7 @@ class ChainLearner(Learner):
 
     def perceived(self, inputs: dict[str, Any]) -> dict[str, Any]:
         """A rule may have several heads, and the reasoning decoder picks among them."""
-        return super().perceived(inputs) if self.method in ("ngs", "deepproblog") else inputs
+        return inputs if Method.named(self.method).scores_conclusions else super().perceived(inputs)
 
     def shown(self, x: Text) -> tuple[Any, float, Proof]:
         chain = self.network([x])

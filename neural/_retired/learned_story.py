@@ -1,10 +1,7 @@
-"""0.2's `kinship --rules learned`: the story alone, with no composition rule given."""
+"""Kinship from the story alone, with rules of composition that were learnt too."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
-
-from torch import Tensor, nn
 
 from ... import load, loads
 from .._reasoner import Reasoner
@@ -12,35 +9,21 @@ from .._recipes.files import beside
 from .._recipes.kinship.story import StoryLearner
 from .._recipes.kinship.task import OPPOSITE, KinshipLinks
 from .._training.learners import Learner
-from .._training.task import Example, Task
-
-# The loss for each rule in the table. It teaches "none" for the pairs that no answer needs.
-_RULE_COST = 1e-3
-_TABLE_RATE = 0.05
+from .._training.task import Task
 
 
 class LearnedStory(KinshipLinks):
-    epochs, curriculum = 3, (2, 2, 2)
-
     def make_learner(self, method: str, plr: float) -> Learner:
         return _TableLearner(self)
 
-    def learning_rates(self, learner: nn.Module) -> Mapping[nn.Module, float]:
-        return {**super().learning_rates(learner), learner.get_submodule("near"): _TABLE_RATE}
-
 
 class _TableLearner(StoryLearner):
-    """Trains a table of compositions, and predicts with the rules that it then holds."""
+    """Predicts with the rules that its table of compositions holds."""
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         kb = load(beside(__file__, "kinship_learned.rules"), facts={"opposite": OPPOSITE.items()})
         self.near = Reasoner(kb, inference="proofs", limits=task.limits)
-
-    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
-        losses, counted = super().forward(examples)
-        [table] = self.near.parameters()
-        return losses + _RULE_COST * (1 - table.softmax(-1)[..., -1]).sum(), counted
 
     def learned_rules(self) -> str:
         lines = self.near.learned_rules().splitlines(keepends=True)

@@ -1,4 +1,4 @@
-"""The network that read a text as a chain of hops, in releases 0.1 and 0.2."""
+"""The network that reads a text as a chain of hops."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,9 +14,6 @@ MAX_HOPS = 10  # where no path is given
 _NEAR = 8  # words; attention treats all longer distances as this one
 # The first attention bonus of a sentence that mentions one of a hop's two entities.
 _PULL = 3.0
-# How often training clears the perception decoder's state between hops. A decoder that can count
-# hops learns a shortcut: the whole answer at one hop, and the neutral "sibling" at all the others.
-_FORGETTING = 0.8
 
 
 class Chain(NamedTuple):
@@ -41,7 +38,6 @@ class ChainDecoders(nn.Module):
         self.memory = nn.Linear(WORD_WIDTH + WIDTH, HIDDEN)
         self.ends = nn.Linear(2 * WIDTH, HIDDEN)
         self.nearness = nn.Embedding(2 * (2 * _NEAR + 1) + 4, HIDDEN)
-        self.nearness.weight.data *= 0.3
         self.perception, self.hop = AttendingCell(HIDDEN + hops), nn.Linear(HIDDEN, hops)
         self.reasoning, self.step = AttendingCell(2 * hops + steps), nn.Linear(HIDDEN, steps)
         self.trait = nn.Linear(WIDTH, traits)
@@ -60,17 +56,14 @@ class ChainDecoders(nn.Module):
             nearness, present = self._nearness(encoded, path[:, ends])
             memory = (words + nearness).tanh()
             prior = without_padding(encoded.sentence) + _PULL * present * bool(texts[0].path)
-            if self.training and state and texts[0].path:
-                kept = torch.rand(len(texts), 1) >= _FORGETTING
-                last, state = last * kept, (state[0] * kept, state[1] * kept)
             pair = self.ends(_closest(encoded, path[:, ends]))
             fed = torch.cat([pair, last], 1)
             output, state, scores = self.perception(fed[:, None], state, memory, prior)
             hops.append(self.hop(output[:, 0] + pair.relu()))
             sources.append(encoded.sentence.gather(1, scores.argmax(-1)))
-            last = hops[-1].detach().softmax(-1)
+            last = hops[-1].softmax(-1)
         logits = torch.stack(hops, 1)
-        steps = self._conclusions(logits.detach().softmax(-1), words.tanh(), encoded)
+        steps = self._conclusions(logits.softmax(-1), words.tanh(), encoded)
         return Chain(
             logits, steps, _last_traits(self.trait, encoded), lengths, torch.cat(sources, 1)
         )
@@ -83,7 +76,7 @@ class ChainDecoders(nn.Module):
             fed = torch.cat([first, last, hop], 1)
             output, state, _ = self.reasoning(fed[:, None], state, memory, prior)
             steps.append(self.step(output[:, 0]))
-            first, last = torch.zeros_like(first), steps[-1].detach().softmax(-1)
+            first, last = torch.zeros_like(first), steps[-1].softmax(-1)
         return torch.stack(steps, 1)
 
     def _nearness(self, encoded: Encoded, ends: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""GSM's network of release 0.1: a decoder that writes a chain of rules until it stops."""
+"""A network for GSM: a decoder that writes a chain of rules until it stops."""
 
 import math
 from collections.abc import Sequence

@@ -14,7 +14,7 @@ _LEVELS_OF_8_BITS = {
 def upgraded_checkpoint(contents: dict[str, Any]) -> dict[str, Any]:
     """What an earlier version did not record is None, and is not checked."""
     if contents["version"] < 3:
-        contents = _with_text_runs_retired(_to_version_3(contents))
+        contents = _to_version_3(contents)
     return _to_version_4(contents) if contents["version"] < 4 else contents
 
 
@@ -30,33 +30,46 @@ def _to_version_3(contents: dict[str, Any]) -> dict[str, Any]:
         task["feeds"] = {name: (*feed, None) for name, feed in task["feeds"].items()}
         # Columns were numbered from 0.
         task |= {"header": [f"{name.casefold()}_0" for name in task["feeds"]], "files": None}
-    return upgraded
+    return upgraded | {"retired": _how_a_text_run_began(contents)}
 
 
-def _with_text_runs_retired(contents: dict[str, Any]) -> dict[str, Any]:
-    """Note how a built-in task on text was trained, for `neural/_retired` to make it again.
+def _how_a_text_run_began(contents: dict[str, Any]) -> dict[str, Any]:
+    """Take the options that are gone out of the settings of a built-in task on text.
 
     0.2 went on with a run that 0.1 began, and noted that in the option `release`.
     """
     settings = contents["settings"]
-    options, task = settings["options"], settings["task"].lower()
-    if "encoder" not in options or ":" in task or task.endswith(".rules"):
-        return contents
-    release = options.pop("release", "0.1" if contents["version"] == 1 else "0.2")
-    contents["retired"] = {
-        "release": release,
-        "aids": list(options.pop("aid", ())),
-        "learns_rules": options.pop("rules", None) == "learned",
-    }
+    options = settings["options"]
+    if settings["task"] not in ("kinship", "temporal"):
+        return {}
     if (settings["method"], options.get("input")) == ("exact", "story"):
         settings["method"] = "proofs"
-    return contents
+    options.pop("aid", None)
+    return {
+        "release": options.pop("release", "0.1" if contents["version"] == 1 else "0.2"),
+        "learns_rules": options.pop("rules", None) == "learned",
+    }
+
+
+def _retired_network(settings: dict[str, Any], began: dict[str, Any] | None) -> str | None:
+    """Name the run's network in `neural/_retired`, if a new run would get another."""
+    task, method = settings["task"], settings["method"]
+    if not began:
+        return None
+    if began["learns_rules"]:
+        return "learned story"
+    if method in ("proofs", "end-to-end") or (task, method) == ("temporal", "exact"):
+        return None
+    if began["release"] == "0.2" and method in ("ws-nesyl", "gsm"):
+        return "questioned walker" if (task, method) == ("kinship", "gsm") else None
+    return "writer" if method == "gsm" else "chain"
 
 
 def _to_version_4(contents: dict[str, Any]) -> dict[str, Any]:
     """How a table is read left `task`, and each feed's tuple became named fields and habits."""
     if not _is_on_a_table(contents):
-        return contents | {"table": None}
+        network = _retired_network(contents["settings"], contents.get("retired"))
+        return contents | {"table": None, "retired": network and {"network": network}}
     task, habits = contents["task"], dict[str, str]()
     for name, feed in task["feeds"].items():
         habits |= {f"{name}/{number}": habit for number, habit in _habits(feed).items()}

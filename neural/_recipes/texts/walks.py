@@ -41,7 +41,6 @@ class WalkTask(TextTask):
     """Its rules have the inputs `hop` and `span`. The `literal_rules` compose from the left."""
 
     literal_rules: str
-    any_length = True
     # With longer walks, two common relations stand in for a rare one, which is then never learnt.
     warm_up_hops = LEAST_HOPS
     encodes_question, sway = False, 0.3
@@ -233,7 +232,7 @@ class _SearchLearner(WalkLearner):
         drawn = walker.sample(read, _GSM_TRIES, size - 1)
         has_ended, pick = drawn.log_p.isfinite().byte().max(1)
         first = drawn.hops.take_along_dim(pick[:, None, None], 1)[:, 0]
-        if self.task.literal or not self.task.any_length:
+        if self.task.literal:
             lengths = (first == walker.end) & has_ended.bool()[:, None]
         return first, lengths
 
