@@ -32,6 +32,11 @@ def as_numbers(declared: Input, stated: Any) -> NDArray[Any]:
         array = np.array(stated)
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
+        is_listed = isinstance(stated, list | tuple) and array.dtype == np.float64
+        if is_listed and (abs(array) >= 2**53).any():
+            # Beside a float, a long whole number would lose its last digits.
+            texts = np.array(stated, object).astype(str)
+            array = np.where(np.isnan(array), "nan", texts).astype(np.longdouble)
     except (TypeError, ValueError):
         raise Error(f"`{declared.name}`: expected a tensor of numbers") from None
     if array.dtype.kind not in "fiu":

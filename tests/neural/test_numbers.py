@@ -181,3 +181,10 @@ def test_a_single_precision_label_matches_in_any_container():
     for y in (mass, mass.tolist(), [mass[0]], [{mass[0]}], list(mass.numpy())):
         assert answers.log_prob(y).exp().item() == pytest.approx(0.5)
     assert answers.log_prob([162.35701]).exp().item() == 0
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="needs extended precision")
+def test_a_long_whole_number_keeps_its_digits_beside_a_float():
+    rules = "given n -> number?. output o/0. o :- n(N), N =:= 9007199254740993. o :- n(0.1)."
+    numbers = [9007199254740993, 9007199254740992, 0.1, None]
+    assert Reasoner(loads(rules))(n=numbers).predict() == [True, False, True, False]
