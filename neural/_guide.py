@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._plugin.messages import require_count, require_one_of
-from .._plugin.values import UNKNOWN
+from .._calls.batch import UNKNOWN
+from .._diagnostics import require_count, require_one_of
 from ._reasoner import Reasoner
 
 _LENGTHS_AT_ONCE = 32

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 from .. import Error
-from .._plugin.programs import AnnotatedDisjunction, Input
-from .._plugin.values import show, show_some
+from .._core.program import AnnotatedDisjunction, Input
 from .._storage.state_dicts import former_keys
+from .._values import show, show_some
 
 NO_HEAD = ""
 _DOT = "\\u002e"  # torch splits keys at dots, and JSON reads this as one

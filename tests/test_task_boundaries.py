@@ -20,6 +20,19 @@ PUBLIC = {
     for name in module.__all__
 }
 PRIVATE_MEMBERS = {*vars(Task), *vars(Learner)} - {"_replace"}
+TRAINER = ["_samples", "_training", "_runs", "_commands"]
+PLUMBING = ["_cli.options", "_diagnostics", "_files", "_storage", "_tables", "_values"]
+SHARED = tuple(
+    f"ruleengine.{name}."
+    for name in [
+        *PLUMBING,
+        *(f"neural.{each}" for each in [*TRAINER, "_recipes", "_retired", "networks"]),
+    ]
+)
+# Documented constants, names of types, and what the commands print or parse.
+SHARED_NAMES = {"UNKNOWN", "TOLERANCE", "Floats", "Terms", "INFERENCES", "UnableError", "options"}
+SHARED_NAMES |= {"print_warnings", "show_class", "value_in"}
+INSIDES = {"_kb", "_program", "_preparer", "_plans", "_batch", "_weights", "_anchor", "_limits"}
 DOMAINS = r"kinship|clutrr|sibling|temporal|timebank|mnist|\bhwf|handwrit|multi-?hop"
 # `ruleengine init` writes a user's first project, which has to be about something.
 STARTERS = "_samples/starter"
@@ -83,12 +96,24 @@ def test_recipes_use_only_public_names():
         "from .._methods.terms import Terms",
         "from .._reasoner import Reasoner",
         "from ..networks._text import padded",
-        "from ..._plugin import values",
+        "from ..._calls import batch",
         "import ruleengine._files",
     ],
 )
 def test_each_way_to_a_private_name_is_seen(source):
     assert list(private_uses(source, "ruleengine.neural._recipes"))
+
+
+@pytest.mark.parametrize("folder", TRAINER)
+def test_the_trainer_asks_the_rules_only_through_public_names(folder):
+    """It shares the engine's plumbing, such as reading tables, but none of its reasoning."""
+    public = {name.rpartition(".")[2] for name in PUBLIC}
+    for place, source, package in (each for each in modules() if each[0].startswith(folder)):
+        for name in imports(source, package):
+            is_allowed = name.rpartition(".")[2] in public | SHARED_NAMES or name.startswith(SHARED)
+            assert is_allowed or not name.startswith("ruleengine."), f"{place} imports {name}"
+        nodes = ast.walk(ast.parse(source))
+        assert not {node.attr for node in nodes if isinstance(node, ast.Attribute)} & INSIDES, place
 
 
 def test_no_domain_is_named_outside_the_recipes():
