@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._core.program import NOTHING, Supplied
+from ._core.program import NOTHING, Program, Supplied
 from ._declared import DeclaredInput, DeclaredOutput, declared_inputs, declared_output
 from ._diagnostics import Error, RulesError, did_you_mean, require_one_of
 from ._ground.grounder import collector_paused, ground
@@ -14,6 +14,7 @@ from ._ground.program import FALSE, GroundProgram
 from ._ground.question import Goals, Question
 from ._limits import Limits, or_default
 from ._lower.checker import check_program
+from ._lower.refilling import Refiller
 from ._problog.reader import ProbLogFile, is_problog
 from ._proof_tree import Proof
 from ._queries.asking import Asking, parsed_atom, variables_in
@@ -38,6 +39,7 @@ class KnowledgeBase:
     """Checked rules, with all that they import. Made by `load` and `loads`."""
 
     __module__ = "ruleengine"
+    _template: Program | None = None  # the same rules without rows, whose plans these use
 
     def __init__(
         self, parsed: Parsed, _problog: ProbLogFile | None = None, _supplied: Supplied = NOTHING
@@ -157,17 +159,24 @@ class KnowledgeBase:
         program = self._program
         if self._problog:
             raise Error(f"{self._problog.source.name}: `with_facts` applies to .rules files")
-        tables: dict[str, Any] = dict(program.tables)
+        sources = {}
         for name in dict.fromkeys([*remove, *add]):
             if name in program.facts and name not in remove:
-                tables[name] = add[name]
+                sources[name] = add[name]
             elif name not in program.tables:
                 declare = f"declare it, as in `facts {name}/2.`, and give `load` its rows"
                 advice = did_you_mean(str(name), program.tables, declare)
                 raise Error(f"{program.parsed.main.name} has no table called `{name}`{advice}")
-        tables |= changed_tables(program.tables, program.headings, add, remove)
-        functions = {name: each.code for name, each in program.functions.items() if each.code}
-        return KnowledgeBase(program.parsed, None, Supplied(tables, functions))
+        new = object.__new__(KnowledgeBase)
+        new._problog, new._refiller = None, self._refiller
+        with collector_paused():
+            changed = changed_tables(program.tables, program.headings, add, remove)
+            new._program, new._template = self._refiller.refilled(program, changed, sources)
+        return new
+
+    @cached_property
+    def _refiller(self) -> Refiller:
+        return Refiller(self._program)
 
     def answers(
         self, *, lengths: Mapping[str, Any] | None = None, **inputs: Any
@@ -227,7 +236,7 @@ class KnowledgeBase:
         if self._problog:
             rules = self._problog.with_queries(asking.spelt_out(), or_default(limits))
             return KnowledgeBase(parse_with_imports(rules))._question(Asking())
-        return asking.question(self._program)
+        return asking.question(self._program, self._template)
 
     def _goals(self, atoms: Sequence[str], limits: Limits | None = None) -> Goals:
         """Return the goals that ask about these atoms or, with none, the file's queries."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple, TypeVar
@@ -73,6 +73,12 @@ class Goals:
     @cached_property
     def _plans(self) -> dict[frozenset[str], Plan]:
         return {}
+
+    def on(self, program: Program) -> "Goals":
+        """Return these goals, with their plan, for the same rules with other rows."""
+        other = replace(self, program=program)
+        vars(other)["_plans"] = {frozenset(): self.plan()}
+        return other
 
     @cached_property
     def _derived(self) -> dict[object, Any]:

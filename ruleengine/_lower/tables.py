@@ -20,7 +20,7 @@ from .names import Names
 
 
 @contextmanager
-def _reported_at(span: Span) -> Iterator[None]:
+def reported_at(span: Span) -> Iterator[None]:
     try:
         yield
     except TableError as error:
@@ -37,7 +37,7 @@ def table_of(declaration: tree.Declaration, headings: tuple[Heading, ...], sourc
         source = folder / str(declaration.table).replace("\\", "/")
     if not headings:
         raise mistake("wrong-arity", declaration.span, "a table has one column or more")
-    with _reported_at(declaration.span):
+    with reported_at(declaration.span):
         return facts_from(source, declaration.name.name, headings)
 
 
@@ -48,7 +48,7 @@ def check_keys(
     program = names.program
     new = [name for name in program.tables if not isinstance(sources.get(name), Facts)]
     for name in new:
-        with names.gathering(), _reported_at(declarations[name].span):
+        with names.gathering(), reported_at(declarations[name].span):
             _read_as_keys(program, declarations[name], sources.get(name))
             keys.refuse_repeated_keys(program.tables[name], program.headings[name])
     for name, facts in program.tables.items() if new else ():
@@ -56,7 +56,7 @@ def check_keys(
             each for each in program.headings[name] if each.references in program.tables
         ):
             if name in new or heading.references in new:
-                with names.gathering(), _reported_at(declarations[name].span):
+                with names.gathering(), reported_at(declarations[name].span):
                     target = program.tables[heading.references]
                     keys.refuse_dangling(facts, heading, target, program.headings)
 
@@ -85,13 +85,13 @@ def check_rows(names: Names) -> None:
     program = names.program
     for summed in program.sums:
         if summed.table in program.tables:
-            with names.gathering(), _reported_at(summed.span):
+            with names.gathering(), reported_at(summed.span):
                 facts = program.tables[summed.table]
                 keys.refuse_merged_rows(summed, facts, program.headings[summed.table])
     for test in (
         each for each in program.tests if each.span.source.is_held_to(Check.DECLARED_TYPES)
     ):
-        with names.gathering(), _reported_at(test.span):
+        with names.gathering(), reported_at(test.span):
             _check_test(program, test)
 
 

@@ -49,10 +49,12 @@ class Asking(NamedTuple):
         """Return the atoms with each value in place of its variable."""
         return [filled_in(text, self.values, show) if self.values else text for text in self.atoms]
 
-    def question(self, program: core.Program) -> Question:
-        """Questions that differ only in their values share their goals, and so their plan."""
-        goals = _goals_of(program)(self.atoms, tuple(self.values))
-        return Question(goals, values=tuple(self.values.values()))
+    def question(self, program: core.Program, template: core.Program | None = None) -> Question:
+        """Questions share a plan if they differ only in their values, or in a template's rows."""
+        goals = _goals_of(template or program)(self.atoms, tuple(self.values))
+        return Question(
+            goals.on(program) if template else goals, values=tuple(self.values.values())
+        )
 
     def check_types(self, goals: Goals) -> None:
         """Raise what the query would, if the values were written in it."""

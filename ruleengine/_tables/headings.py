@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -101,6 +101,12 @@ class Column:
     habit: str = ""
     twins: tuple[Written, Written] | None = None
     lookalikes: Mapping[Value, str] | None = field(default=None, compare=False)
+
+    @property
+    def shape(self) -> Hashable:
+        """What decides whether the rules may use it as they do."""
+        own_type = self.type if isinstance(self.type, str) else None  # else it is the declared one
+        return own_type, self.kinds, self.resembles, self.is_line
 
     @cached_property
     def for_more_rows(self) -> Heading:

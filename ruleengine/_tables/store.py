@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import fields
 from functools import cached_property
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -24,6 +25,11 @@ class Block:
     def __init__(self, vectors: Sequence[Vector], places: Sequence[Where] | Integers) -> None:
         self.vectors, self.places, self.count = tuple(vectors), places, len(places)
         self._sorted: dict[int, tuple[Integers, Integers]] = {}
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        coded = (vector.values for vector in self.vectors if isinstance(vector, Coded))
+        return any(Missing in map(type, values) for values in coded)
 
     def row(self, number: int) -> Row:
         return tuple(vector.at(number) for vector in self.vectors)
@@ -105,8 +111,9 @@ class Facts:
 
     @property
     def has_gaps(self) -> bool:
-        coded = (vector.values for vector in self.vectors if isinstance(vector, Coded))
-        return any(Missing in map(type, values) for values in coded)
+        """Whether a cell is missing, or was in a row that has been removed."""
+        in_extra = Missing in map(type, chain.from_iterable(self.extra))
+        return in_extra or (self.block is not None and self.block.has_gaps)
 
     @cached_property
     def _kept(self) -> Integers:
