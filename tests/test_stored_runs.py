@@ -172,3 +172,12 @@ def test_a_story_run_of_0_2_that_0_3_went_on_with_keeps_its_network(unpack, cli,
     torch.save({"task": {}} | torch.load(CHECKPOINT) | added, CHECKPOINT)
     assert_predicts_as_stored(cli, name)
     assert "start a new run" in resume(name)[1]
+
+
+def test_a_run_resumes_with_rules_whose_terms_are_now_quoted(unpack, resume):
+    unpack(name := "0.3/runs/table-floors")
+    rules = Path("tables/floors.rules")
+    rules.write_text(rules.read_text().replace("floor(", "'floor'("))
+    assert resume(name)[0] == 0
+    rules.write_text(rules.read_text().replace(">=", ">"))
+    assert "other rules" in resume(name)[1]

@@ -10,8 +10,8 @@ from .._diagnostics import Error
 from .._problog.reader import ProbLogFile
 from .._source import Source
 from .._syntax.imports import Parsed, parse_with_imports
-from .._tables.store import Facts
 from . import rules
+from .facts import restored_facts
 
 State = dict[str, Any]
 _VERSION = 4
@@ -39,8 +39,8 @@ def parts_of(state: State) -> tuple[Parsed, ProbLogFile | None, Supplied]:
         file = ProbLogFile(Source(*source), allow_python)
         return parse_with_imports(file.declarations()), file, Supplied()
     parsed = rules.from_texts(state["sources"])
-    facts = {name: Facts.from_json(each) for name, each in state.get("facts", {}).items()}
-    return parsed, None, Supplied(facts, rules.functions_for(parsed, state.get("functions", {})))
+    functions = rules.functions_for(parsed, state.get("functions", {}))
+    return parsed, None, Supplied(restored_facts(state), functions)
 
 
 def reasoner_parts(state: State) -> tuple[State, list[Any]]:

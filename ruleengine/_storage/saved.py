@@ -17,6 +17,7 @@ from .._syntax.imports import Parsed
 from .._tables.store import Facts
 from .._values import from_json, sort_key, to_json
 from . import circuit_file, rules
+from .facts import restored_facts
 from .languages import upgraded_text
 
 _UNREADABLE = (
@@ -60,7 +61,8 @@ class Saved(NamedTuple):
                 ):
                     raise ValueError
                 choices, mark = case["draw_lotteries"], case.get("fingerprint")
-                on_demand = int(case.get("on_demand", WHOLE))  # 0.1 stored none, and 0.2 `true`
+                # Each release so far grounded at the next level. 0.1 stored none, and 0.2 `true`.
+                on_demand = int(case.get("on_demand", WHOLE))
                 compiled = Compiled(answers, starts, circuit, logits, choices, on_demand, mark)
                 found[question] = compiled
         return found
@@ -109,7 +111,7 @@ def read(path: Path, expected: Program | None = None) -> Saved:
     with _reading(path):
         contents, entries = circuit_file.read(path)
         sources = contents["sources"]
-        facts = {name: Facts.from_json(each) for name, each in contents.get("facts", {}).items()}
+        facts = restored_facts(contents)
         if not expected:
             return Saved(
                 path, rules.from_texts(sources), dict(contents["settings"]), entries, facts
