@@ -23,6 +23,7 @@ from ._reasoner import Reasoner
 from ._runs.evaluation import Evaluation
 from ._runs.run import TrainedRun, load_run
 from ._shortcut_check import ShortcutCheck
+from ._training.contract import check_task
 from ._training.learners import Learner, Reading
 from ._training.methods import Method
 from ._training.task import Example, Task
@@ -49,5 +50,6 @@ __all__ = [
     "Task",
     "TrainedRun",
     "WSNeSyL",
+    "check_task",
     "load_run",
 ]

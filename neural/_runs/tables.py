@@ -104,8 +104,6 @@ def _tell_of_the_table(task: TableTask, out: Path) -> None:
             by_kind.setdefault(kind, []).append(name)
         ranks.say("; ".join(f"read as {kind}: {_some(names)}" for kind, names in by_kind.items()))
     ranks.say("; ".join(f"{what}: {count:,}" for what, count in task.counts.items() if count))
-    if task.sole_labels:
-        ranks.say("the rules can give several answers at once; a label means that one and no other")
     if task.conflicts:
         sheet, checker, path = task.sheet, task.checker(task.sheet), out / "conflicts.csv"
         rows = [

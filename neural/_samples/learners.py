@@ -1,7 +1,7 @@
 """The learners for a table, whose proofs keep to what a row's cells decide."""
 
 import math
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -31,16 +31,12 @@ _LEAST_DOUBT = 0.01
 
 
 class TableLearner(Learner):
-    """On the lines of `sole_labels`, a label means that answer and no other."""
-
-    def __init__(
-        self, task: Task, reader: SampleReader, plr: float, sole_labels: Container[int] = ()
-    ) -> None:
+    def __init__(self, task: Task, reader: SampleReader, plr: float) -> None:
         super().__init__(task, task.method, plr)
-        self.reader, self.sole_labels = reader, sole_labels
+        self.reader = reader
 
     def _labels(self, examples: Sequence[Example]) -> list[Any]:
-        return [frozenset([e.y]) if e.x.line in self.sole_labels else e.y for e in examples]
+        return [frozenset([each.y]) if each.x.is_sole else each.y for each in examples]
 
     def _most_probable(self, answers: Answers) -> list[Any]:
         """A set has each answer that is more likely to hold than not."""
@@ -162,14 +158,12 @@ class _Trimmer:
         return done[root]
 
 
-def table_learner(
-    task: Task, reader: SampleReader, plr: float, sole_labels: Container[int]
-) -> Learner | None:
+def table_learner(task: Task, reader: SampleReader, plr: float) -> Learner | None:
     method = Method.named(task.method)
     if method.is_told_symbols:
         advice = "give the classes that you know in columns such as `risk_label`"
         raise Error(f"`--method {method.name}` does not apply to a table; {advice}")
     if not method.ranks_proofs:
-        return TableLearner(task, reader, plr, sole_labels)
+        return TableLearner(task, reader, plr)
     has_story = any(feed.declared.is_keyed for feed in reader.feeds.values())
     return _ProofsLearner(task, reader) if has_story else None

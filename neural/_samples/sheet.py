@@ -26,11 +26,13 @@ class SampleRow:
         cells: By input: an entry for each of its filled cells.
         known: By input: the class of each index where a concept label gives it, or UNKNOWN. Only a
             row to train on has any.
+        is_sole: The loss takes its label as that answer and no other.
     """
 
     line: int = field(compare=False)
     cells: dict[str, list[Any]]
     known: Mapping[str, Sequence[int]] | None = None
+    is_sole: bool = field(default=False, compare=False)
 
 
 class Sheet:

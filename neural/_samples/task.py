@@ -38,8 +38,6 @@ class TableTask(Task):
 
     Attributes:
         conflicts: The rows that `split_examples` skipped, as `conflicts.csv` lists them.
-        sole_labels: The lines whose label the loss takes as that answer and no other. Where the
-            rules give one answer at a time, none needs that.
     """
 
     rules: KnowledgeBase
@@ -70,7 +68,6 @@ class TableTask(Task):
         self._steps = max((feed.steps for feed in self.network_feeds), default=NetworkFeed.steps)
         self._checks_logits = options.make_network is not None
         self.conflicts, self._with_concepts = list[Example](), list[Example]()
-        self.sole_labels: set[int] = set()
         if table is not None:
             self.epochs = self._default_epochs()
 
@@ -112,7 +109,8 @@ class TableTask(Task):
         self._raise_problems(checker)
         has_many_answers = self.rules.output and self.rules.output.arity
         if has_many_answers and not (self.reader.has_set_labels or self.inference in _WITHOUT_SETS):
-            self.sole_labels = checker.sole_labels(list(map(_told, labelled)), self.limits)
+            sole = checker.sole_labels(list(map(_told, labelled)), self.limits)
+            labelled = [_as_sole(each) if each.x.line in sole else each for each in labelled]
         train, validation, test = divided(labelled, stated, self._identity)
         skipped = {example.x.line for example in self.conflicts}
         train = [_told(example) for example in [*train, *others] if example.x.line not in skipped]
@@ -125,6 +123,7 @@ class TableTask(Task):
             "rows": len(sheet.rows),
             "rows with no label": len(examples) - len(labelled),
             "rows that conflict with the rules": len(self.conflicts),
+            "rows whose label rules out other answers": sum(each.x.is_sole for each in labelled),
             "training rows with concept labels": len(self._with_concepts),
             "test rows that also occur in training": sum(self._identity(e) in seen for e in test),
         }
@@ -199,7 +198,7 @@ class TableTask(Task):
         return dict(network(xs))
 
     def make_learner(self, method: str, plr: float) -> nn.Module | None:
-        return table_learner(self, self.reader, plr, self.sole_labels)
+        return table_learner(self, self.reader, plr)
 
     # Showing a row.
 
@@ -229,6 +228,10 @@ def _told(example: Example) -> Example:
     if not example.symbols:
         return example
     return replace(example, x=replace(example.x, known=example.symbols))
+
+
+def _as_sole(example: Example) -> Example:
+    return replace(example, x=replace(example.x, is_sole=True))
 
 
 def _groups(
