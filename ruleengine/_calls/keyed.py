@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from .._core.program import Index, Input
 from .._diagnostics import Error
-from .._tables.columns import Heading
 from .._tables.files import TableError
+from .._tables.headings import Heading
 from .._tables.python_rows import listed_rows, python_columns
 from .._values import Missing, Row, show, show_some, to_python
 from .arrays import NUMPY, Arrays

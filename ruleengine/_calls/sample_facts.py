@@ -38,4 +38,5 @@ def _check(program: Program, sample: Mapping[str, Sequence[Row]], number: int) -
         refuse_repeated_keys(tables[name], program.headings[name])
     for summed in (summed for summed in program.sums if summed.table in tables):
         refuse_merged_rows(summed, tables[summed.table], program.headings[summed.table])
-    refuse_broken_references(program.tables | tables, program.headings, tables)
+    every = program.tables | tables
+    refuse_broken_references(every, every, program.headings, tables)

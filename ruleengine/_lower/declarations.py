@@ -10,7 +10,7 @@ from .._graphs import components
 from .._limits import MAX_LEARNED_WEIGHTS
 from .._source import Span
 from .._syntax import tree
-from .._tables.columns import Heading
+from .._tables.headings import Heading
 from .._values import Row
 from .names import Names, duplicate
 from .tables import check_keys, table_of

@@ -45,7 +45,7 @@ class Refiller:
         tables = program.tables | new
         for name in sources:
             with reported_at(program.definitions[name][len(program.headings[name])]):
-                keys.refuse_broken_references(tables, program.headings, [name])
+                keys.refuse_broken_references(tables, tables, program.headings, [name])
         if _may_have_codes(tables, sources):
             return self._checked(tables), None
         if (template := self.templates.get(shape := self._shape(tables))) is None:

@@ -51,14 +51,9 @@ def check_keys(
         with names.gathering(), reported_at(declarations[name].span):
             _read_as_keys(program, declarations[name], sources.get(name))
             keys.refuse_repeated_keys(program.tables[name], program.headings[name])
-    for name, facts in program.tables.items() if new else ():
-        for heading in (
-            each for each in program.headings[name] if each.references in program.tables
-        ):
-            if name in new or heading.references in new:
-                with names.gathering(), reported_at(declarations[name].span):
-                    target = program.tables[heading.references]
-                    keys.refuse_dangling(facts, heading, target, program.headings)
+    for name in program.tables:
+        with names.gathering(), reported_at(declarations[name].span):
+            keys.refuse_broken_references([name], program.tables, program.headings, new)
 
 
 def _read_as_keys(program: Program, declaration: tree.Declaration, source: object) -> None:
@@ -104,12 +99,10 @@ def _check_test(program: Program, test: Test) -> None:
     for name, facts in stated.items():
         keys.refuse_repeated_keys(facts, program.headings[name])
         for heading in program.headings[name]:
-            if heading.references:
-                target = stated.get(heading.references) or program.tables[heading.references]
-                keys.refuse_dangling(facts, heading, target, program.headings)
             for row in facts.rows if heading.is_whole else ():
                 if isinstance(cell := row[heading.position], Fraction):
                     found = f"in {heading.label}, got `{show_decimal(cell)}`"
                     raise TableError(f"{facts.place(row)}: expected a whole number {found}")
+    keys.refuse_broken_references(stated, program.tables | stated, program.headings, stated)
     for summed in (summed for summed in program.sums if summed.table in stated):
         keys.refuse_merged_rows(summed, stated[summed.table], program.headings[summed.table])

@@ -7,8 +7,7 @@ from .._core.program import ArgumentType, Derived, Predicate
 from .._diagnostics import RulesError, did_you_mean, mistake
 from .._source import Check
 from .._syntax import tree
-from .._tables.columns import TYPES, Heading
-from .._tables.tables import header_key
+from .._tables.headings import TYPES, Heading, header_key
 from .._values import FALSE_VALUE, TRUE_VALUE, Value
 from .names import Names
 

@@ -13,7 +13,7 @@ from .._source import Source, Span
 from .._syntax import tree
 from .._syntax.habits import KEYWORDS
 from .._syntax.imports import Parsed, file_finder, parse_with_imports
-from .._tables.columns import TYPES
+from .._tables.headings import TYPES
 from .._values import is_variable, show, show_some
 from .symbols import Mention, Symbol, mentions
 

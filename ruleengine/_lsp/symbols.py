@@ -7,7 +7,7 @@ from .._core.program import Program
 from .._lower.declarations import DIRECTIVES
 from .._source import Span
 from .._syntax import tree
-from .._tables.columns import TYPES
+from .._tables.headings import TYPES
 
 _CONNECTIVES = (",", ";", "\\+")
 

@@ -122,10 +122,10 @@ def _with_unknown(facts: Facts, own: int, target: Facts, key: int) -> list[Row]:
 
 
 def refuse_broken_references(
-    tables: Mapping[str, Facts], headings: Headings, new: Collection[str]
+    referrers: Iterable[str], tables: Mapping[str, Facts], headings: Headings, new: Collection[str]
 ) -> None:
-    """Check each reference among `tables` that leads from or to one of the `new` ones."""
-    for name, facts in tables.items():
+    """Check each reference of some of the `tables` that leads from or to one of the `new` ones."""
+    for name in referrers:
         for heading in headings[name]:
             if heading.references in tables and (name in new or heading.references in new):
-                refuse_dangling(facts, heading, tables[heading.references], headings)
+                refuse_dangling(tables[name], heading, tables[heading.references], headings)

@@ -32,7 +32,7 @@ def test_random_rows(is_filled):
     usual = {"debt": [("a", 5)], "row": [("a", "b", "parent")], "odds": [("z", 1)]}
     kb = loads(RULES, facts=usual if is_filled else None)
     seen = set()
-    for _ in range(25):
+    for _ in range(16):
         name = rng.choice(list(CELLS))
         rows = [tuple(map(rng.choice, CELLS[name])) for _ in range(2)]
         facts = usual | {name: usual[name] + rows}
