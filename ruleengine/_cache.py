@@ -22,7 +22,7 @@ class _Kept:
 
 
 class Cache:
-    """It always keeps the last value, however large. Reading takes no lock."""
+    """It keeps the last value, and the last that may grow, however large. Reading takes no lock."""
 
     def __init__(self, limit: int) -> None:
         self.limit, self.bytes = limit, 0
@@ -86,8 +86,8 @@ class Cache:
     def _shrink(self) -> None:
         """An owner's last use is never before that of a value that holds it, so it goes later."""
         by_age = sorted(self._entries.items(), key=lambda x: (x[1].last_use, not x[1].owner))
-        latest = by_age[-1][1].last_use
+        growing = [entry.last_use for _, entry in by_age if entry.measure]
+        spared = {by_age[-1][1].last_use, *growing[-1:]}
         for key, entry in by_age:
-            if self.bytes <= _AFTER_SHRINKING * self.limit or entry.last_use == latest:
-                break
-            self.forget(key)
+            if self.bytes > _AFTER_SHRINKING * self.limit and entry.last_use not in spared:
+                self.forget(key)

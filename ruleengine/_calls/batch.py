@@ -88,18 +88,19 @@ def split(
     keys: Mapping[str, Sequence[tuple[Row, ...]]],
 ) -> Groups:
     """`shapes` are those of the inputs' indices, with their padding."""
-    if size == 0 or (lengths is None and not facts and not keys):
+    sized = named_arrays("lengths", lengths, shapes)
+    if size == 0 or not (sized or facts or keys):
         no_facts = tuple((name, frozenset[Row]()) for name in facts)
         unkeyed = tuple((name, (0,) if name in keys else own) for name, own in shapes.items())
         question = Question(goals, unkeyed, no_facts, keys=tuple((name, ()) for name in keys))
         return [(question, np.arange(size))]
     columns: dict[str, Sequence[Any]] = {name: [shape] * size for name, shape in shapes.items()}
     columns |= {name: [(len(each),) for each in own] for name, own in keys.items()}
-    for name, stated in named_arrays("lengths", lengths, shapes).items():
+    for name, stated in sized.items():
         columns[name] = own_shapes(goals.program.inputs[name], shapes[name], stated, size)
     samples: dict[tuple[Any, ...], list[int]] = {}
-    own_parts = list(zip(*columns.values(), *facts.values(), *keys.values(), strict=True))
-    for sample, parts in enumerate(own_parts or [()] * size):
+    own_parts = zip(*columns.values(), *facts.values(), *keys.values(), strict=True)
+    for sample, parts in enumerate(own_parts):
         samples.setdefault(parts, []).append(sample)
     groups, names, low = [], [*shapes, *facts, *keys], len(shapes)
     for parts, rows in samples.items():

@@ -35,9 +35,17 @@ def test_a_value_never_outlives_its_owner():
 def test_a_value_that_grows_is_measured_again():
     cache, growing = Cache(10_000), []
     cache.put("growing", growing, len)
-    cache.put("used", 1, 0)
+    cache.put("used", [1], len)
     growing += range(20_000)
     assert all(cache.get("used") for _ in range(3_000)) and cache.get("growing") is None
+
+
+def test_a_circuit_that_fills_the_cache_is_still_compiled_only_once():
+    kb = loads("neural on(any). output o/0. o :- on(_).")
+    reasoner, used = Reasoner(kb, inference="fuzzy", limits=Limits(cache_bytes=1)), set()
+    for name in "abc":
+        used.update(reasoner(on=Keyed([[name]], torch.zeros(1, 1)))._batch.inferences)
+    assert len(used) == 1
 
 
 def scorer(_, keys):
@@ -72,9 +80,9 @@ def test_memory_levels_off(rules, arguments):
 
     held_after(range(3))
     tracemalloc.start()
-    first, second = held_after(range(3, 40)), held_after(range(40, 160))
+    first, second = held_after(range(3, 30)), held_after(range(30, 100))
     tracemalloc.stop()
-    assert second < first + 100_000
+    assert second < first + 60_000
 
 
 def test_facts_that_python_finds_equal_keep_their_own_meaning():
