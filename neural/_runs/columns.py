@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import DeclaredInput
-from ..._tables.tables import Table, header_key
+from ..._tables.headings import header_key
+from ..._tables.tables import Table
 from .._training.concepts import Concept, Declared, spelt
 from .._training.learners import Learner
 from .answering import Answered

@@ -10,7 +10,8 @@ from typing import Any
 
 from ... import Error
 from ..._files import replacing
-from ..._tables.tables import Table, header_key
+from ..._tables.headings import header_key
+from ..._tables.tables import Table
 from ..._tables.writing import Verbatim, csv_text
 from .._training.concepts import spelt
 from .columns import Columns

@@ -7,7 +7,8 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from ... import DeclaredInput, Error
-from ..._tables.tables import Table, header_key
+from ..._tables.headings import header_key
+from ..._tables.tables import Table
 
 # How alike a column's name must be to that of an absent one, to be taken for a misspelling of it.
 _LIKE_A_TRAINED_COLUMN, _LIKE_THE_NEXT_COLUMN = 0.65, 0.8

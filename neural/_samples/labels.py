@@ -10,8 +10,8 @@ from typing import Any
 from ... import DeclaredOutput
 from ..._calls.batch import UNKNOWN
 from ..._lower.checker import value_in
-from ..._tables.columns import is_missing_mark
-from ..._tables.tables import header_key
+from ..._tables.headings import header_key
+from ..._tables.words import is_missing_mark
 from .columns import CONCEPT_ENDING
 from .feeds.base import Feed, NetworkFeed
 from .sheet import SampleRow, Sheet

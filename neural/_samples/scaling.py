@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._tables.columns import is_missing_mark
+from ..._tables.words import is_missing_mark
 from .values import TRUTHS
 
 _REACH = 3.0  # a scaled number approaches this and never passes it, so no outlier rules a row

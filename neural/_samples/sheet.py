@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ... import DeclaredInput, Error
-from ..._tables.columns import Heading, habit_of, read_cells
+from ..._tables.headings import Heading
 from ..._tables.stray_rows import total_rows
 from ..._tables.tables import Table
+from ..._tables.texts import habit_of, read_cells
 from ..._values import kind_of, to_python
 from .columns import ColumnPlaces, missing_columns, series_of
 

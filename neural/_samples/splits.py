@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Hashable, Sequence
 
-from ..._tables.columns import is_missing_mark
+from ..._tables.words import is_missing_mark
 from .._training.task import Example
 from .sheet import Sheet
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import filterfalse
 from statistics import fmean
 
-from ..._tables.columns import fits, is_missing_mark
+from ..._tables.texts import fits
+from ..._tables.words import is_missing_mark
 from .sheet import Sheet
 from .values import TRUTHS
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from ... import DeclaredInput
 from ..._lower.checker import value_in
-from ..._tables.columns import Heading, is_missing_mark
-from ..._tables.tables import header_key
+from ..._tables.headings import Heading, header_key
+from ..._tables.words import is_missing_mark
 from ..._values import from_python, kind_of, to_python
 from .._training.concepts import classes_of
 from .sheet import Lined, Sheet

@@ -71,7 +71,3 @@ def read_utf8(path: Path) -> bytes:
     except (OSError, EOFError, zlib.error) as error:
         raise unreadable(path, error) from None
     return data
-
-
-def read_text(path: Path) -> str:
-    return read_utf8(path).decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")

@@ -8,10 +8,10 @@ from typing import Any
 
 from .._values import Missing, Number, Value, show
 from .cells import RawColumn
-from .columns import plain_type, read_cells
 from .headings import Column, Heading, header_key
 from .numbers import MisfitError, NumberReader
 from .tables import Table
+from .texts import plain_type, read_cells
 from .vectors import Vector
 from .words import filled, is_missing_mark
 

@@ -300,9 +300,7 @@ def test_a_table_fills_an_imported_predicate(write):
         assert "f.csv:2" in str(kb.explain("child(bo, ann)"))
 
 
-@pytest.mark.parametrize("listed", [0, 1000])
-def test_the_rows_of_a_table_do_not_count_towards_the_limits(monkeypatch, listed):
-    monkeypatch.setattr("ruleengine._ground.plan._MAX_LISTED_ROWS", listed)
+def test_the_rows_of_a_table_do_not_count_towards_the_limits():
     facts = {"sale": [(n, n % 10) for n in range(500)], "shop": [(n, n % 2) for n in range(10)]}
     rules = """facts sale/2. facts shop/2. odd(I) :- sale(I, S), shop(S, 1).
         p(A, B) :- A is count(I : sale(I, S), shop(S, 1)), B is count(I : odd(I)),

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 from .... import DeclaredInput
 from ...._calls.batch import UNKNOWN
-from ...._tables.columns import Heading, is_missing_mark, read_cells
 from ...._tables.grid import Grid
+from ...._tables.headings import Heading
+from ...._tables.texts import read_cells
+from ...._tables.words import is_missing_mark
 from ..._training.concepts import Concept, classes_of, spelt
 from ..._training.records import ExampleRecord
 from ..._training.task import Example, Task

@@ -15,7 +15,7 @@ import torch
 from torch import nn
 
 from .... import DeclaredInput, Error
-from ...._tables.columns import is_missing_mark
+from ...._tables.words import is_missing_mark
 from ...networks._cells import FeatureReader, PretrainedReader, WordBag
 from ...networks._pretrained_pictures import PretrainedPictureReader, reads_pictures
 from ...networks._vision import PictureReader

@@ -9,7 +9,9 @@ from typing import Any, Self
 from torch import Tensor
 
 from .... import DeclaredInput, Error
-from ...._tables.columns import Heading, is_missing_mark, typed_column
+from ...._tables.columns import typed_column
+from ...._tables.headings import Heading
+from ...._tables.words import is_missing_mark
 from ..columns import series_of
 from ..sheet import Lined, Sheet
 from .base import Cells, Feed

@@ -10,7 +10,8 @@ import torch
 from torch import nn
 
 from .... import DeclaredInput, Error
-from ...._tables.columns import Heading, is_missing_mark
+from ...._tables.headings import Heading
+from ...._tables.words import is_missing_mark
 from ...networks._columns import PART_WIDTH, ColumnReader
 from ..columns import Series, series_of
 from ..options import TableOptions

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .... import Error
-from ...._tables.columns import Heading
+from ...._tables.headings import Heading
 from ..._training.concepts import classes_of, spelt
 from ..sheet import Sheet
 from ..survey import NUMBER
