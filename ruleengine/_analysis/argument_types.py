@@ -44,6 +44,20 @@ def argument_types(program: core.Program) -> dict[Place, ArgumentType]:
     return found
 
 
+def listed_members(program: core.Program, predicate: Predicate) -> dict[int, Row | None]:
+    """Return the type of each argument of an input, relation or output; None is an `int` index."""
+    declared = program.inputs.get(predicate.name)
+    if declared and declared.arity == predicate.arity:
+        classes = [] if declared.classes is None else [declared.classes]
+        types = enumerate([*declared.indices, *classes])
+        return {position: own for position, own in types if not isinstance(own, core.Index)}
+    if predicate.arity == 3 and predicate.name in program.relations:
+        return {2: program.types[predicate.name]}
+    if program.output and program.output.predicate == predicate:
+        return dict(enumerate(program.output.types or ()))
+    return {}
+
+
 def _listed(program: core.Program) -> Iterator[tuple[Place, Row]]:
     for name, members in program.types.items():
         yield place_of_type(name), members

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from enum import Flag, auto
 
 from .._core import program as core
+from .certainty import is_chosen, left_to_chance
 from .dependencies import dependencies
 from .memo import once_per_program
 
@@ -30,9 +31,8 @@ class Provenance:
             if each.is_number or each.classes is not None:
                 origin = Origin.DATA if each.is_number else Origin.CHANCE
                 self._columns[each.predicate, each.arity - 1] = origin
-        chance |= {rule.head.predicate for rule in program.rules if _is_chosen(rule)}
         graph = dependencies(program)
-        self._on_data, self._on_chance = graph.depending_on(data), graph.depending_on(chance)
+        self._on_data, self._on_chance = graph.depending_on(data), left_to_chance(graph, chance)
         rules = [rule for group in graph.groups for rule in graph.rules_of(group)]
         while data and sum(map(self._follow, rules)):
             pass
@@ -48,7 +48,7 @@ class Provenance:
             known = self._columns if atom is rule.head else self._called
             for position, arg in enumerate(atom.args):
                 origin = _joined(variables, [arg])
-                if atom is rule.head and _is_chosen(rule) and not core.variables([arg]):
+                if atom is rule.head and is_chosen(rule) and not core.variables([arg]):
                     origin = Origin.CHANCE
                 has_grown |= origin not in known[atom.predicate, position]
                 known[atom.predicate, position] |= origin
@@ -88,10 +88,6 @@ class Provenance:
                 read = {atom.predicate for atom, _ in core.atoms_of((literal,))}
                 give(literal.result, Origin.DATA if read & self._on_data else Origin.RULES)
                 give(literal.result, Origin.CHANCE if read & self._on_chance else Origin.RULES)
-
-
-def _is_chosen(rule: core.Rule) -> bool:
-    return any(isinstance(literal, core.Outcome) for literal in rule.body)
 
 
 def _joined(variables: dict[str, Origin], expressions: Iterable[core.Expression]) -> Origin:

@@ -5,18 +5,17 @@ A plan depends on the rules alone, so it serves any rows and any input sizes.
 
 import math
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-from .._analysis.dependencies import Dependencies
-from .._analysis.modes import Mode, Modes, following_terms, mode_of
+from .._analysis.certainty import left_to_chance
+from .._analysis.modes import Mode
 from .._analysis.provenance import Origin, provenance
-from .._analysis.strata import negates_itself, passed_positions
 from .._core import program as core
-from .._rewrite.best import Improving, with_best_values
+from .._rewrite.best import Improving
 from .._rewrite.demand import Demand
-from .._rewrite.outline import Outline, outlined
-from .._rewrite.solving import solved_rules
+from .._rewrite.outline import Outline
+from .._rewrite.passes import Rewriting, keep_best_values
 from .._values import Row
 from .relational import Join, Sizes, plan_body, suits_arrays
 
@@ -111,13 +110,13 @@ class Step:
         return rounded.__getitem__, tuple(rounded.values())
 
     def asked(self, atom: core.Atom, bound: set[str]) -> Mode | bool:
-        return self.plan.asked(self.stratum, atom, bound)
+        return self.plan.rewriting.asked(self.stratum.predicates, atom, bound)
 
     def takes_missing(self, predicate: core.Predicate) -> bool:
         return predicate.role in _TAKE_MISSING or self.plan.demand.needs.is_open(predicate)
 
     def is_from_data(self, divisor: core.Expression) -> bool:
-        if self.is_tentative or self.written in self.plan.probes:
+        if self.is_tentative or self.written.head.predicate in self.plan.probes:
             return False
         return provenance(self.plan.program).origin(self.written, divisor) is Origin.DATA
 
@@ -135,60 +134,32 @@ class Plan:
         follows_terms: bool = True,
         uses_arrays: bool = True,
     ) -> None:
-        self.program, self.uses_arrays = program, uses_arrays
-        self._goals, self._is_selective = list(goals), is_selective
-        self._follows_terms = follows_terms
-        # These run a rule's conditions apart from each other, as `why_not` does.
-        self.probes = {rule for rule in extra_rules if rule.head.predicate.role is core.Role.GOAL}
-        extra, stored = core.by_head(extra_rules), {table: table for table in program.stored}
-        self._rules = _Rules(program, extra, scored)
-        for table in program.stored:
-            if table in program.by_head or table in extra:
-                stored[self._bridge(table)] = stored.pop(table)
-        self._graph = Dependencies(self._rules, self._goals)
-        self._best = with_best_values(self._graph, program.derived)
-        if self._best.rules:
-            self._rules.update(self._best.rules)
-            self._graph = Dependencies(self._rules, self._goals)
-        self._groups = self._graph.groups
-        self.predicates = set(self._graph.stratum)
-        # The predicates that are read from the program's `stored`, and their keys in it.
-        self.stored = {own: table for own, table in stored.items() if own in self.predicates}
+        self.uses_arrays, self._goals = uses_arrays, list(goals)
+        # Their rules run a rule's conditions apart from each other, as `why_not` does.
+        heads = (rule.head.predicate for rule in extra_rules)
+        self.probes = {head for head in heads if head.role is core.Role.GOAL}
         inputs = (program.inputs[name] for name in scored if uses_arrays)
         self.large_inputs = {each.predicate for each in inputs if _is_large(each)}
+        self.rewriting = rewriting = Rewriting(
+            program,
+            self._goals,
+            extra_rules,
+            scored,
+            self.large_inputs,
+            is_selective,
+            follows_terms,
+        )
+        # The later passes reach no further predicate, and many plans are asked nothing else.
+        rewriting.run(last=keep_best_values)
+        self.program, self.stored = rewriting.program, rewriting.stored
+        self._rules, self._graph = rewriting.rules, rewriting.graph
+        self.predicates = set(self._graph.stratum)
         self._uncertain: dict[object, frozenset[core.Predicate]] = {}
-
-    def _bridge(self, predicate: core.Predicate) -> core.Predicate:
-        """Give a predicate with both facts and rules one more rule, which reads the facts."""
-        stored, rules = predicate._replace(role=core.Role.STORED), self._rules[predicate]
-        args, span = tuple(core.Var(f"A{n}") for n in range(predicate.arity)), rules[0].span
-        head, body = core.Atom(predicate, args, span), core.Atom(stored, args, span)
-        self._rules[predicate] = [core.Rule(head, (body,), span, silent=True), *rules]
-        return stored
 
     @cached_property
     def demand(self) -> Demand:
-        rules = {predicate: own for predicate in self.predicates if (own := self._rules[predicate])}
-        if any(rule.if_open for own in rules.values() for rule in own):
-            rules |= solved_rules(rules, self._groups, is_needed=False)
-            if any(map(Modes(rules, self._groups).is_open, self._goals)):
-                rules |= solved_rules(rules, self._groups, is_needed=True)
-            self._rules.update(rules)
-        if self._follows_terms:
-            needs = following_terms(rules, self._groups, self._goals)
-        else:
-            needs = Modes(rules, self._groups)
-        only = self._best.demanded | {
-            predicate: passed_positions(self._graph.rules_of(group), group)
-            for group in self._self_negating
-            for predicate in group
-        }
-        return Demand(needs, self._groups, self._goals, self._is_selective, only)
-
-    @cached_property
-    def _self_negating(self) -> list[list[core.Predicate]]:
-        recursive = filter(self._graph.is_recursive, self._groups)
-        return [each for each in recursive if negates_itself(self._graph.rules_of(each), set(each))]
+        self.rewriting.run()
+        return self.rewriting.demand
 
     @cached_property
     def whole(self) -> list[core.Predicate]:
@@ -197,24 +168,18 @@ class Plan:
 
     @cached_property
     def strata(self) -> list[Stratum]:
-        self.demand  # noqa: B018 (it may solve some rules for a variable)
-        return [self._stratum(group) for group in self._groups if self._rules[group[0]]]
+        self.rewriting.run()
+        return [self._stratum(group) for group in self._graph.groups if self._rules[group[0]]]
 
     @cached_property
     def stratum_of(self) -> dict[core.Predicate, Stratum]:
         return {predicate: each for each in self.strata for predicate in each.predicates}
 
     def _stratum(self, group: list[core.Predicate]) -> Stratum:
-        demand, inside, rules = self.demand, set(group), self._graph.rules_of(group)
-        stratum = Stratum(group, {p: own for p, own in self._best.improving.items() if p in inside})
-        pairs = [(rule, rule) for rule in rules]
-        if not inside.isdisjoint(demand.modes):
-            pairs = [pair for rule in rules for pair in demand.rewritten(rule, self._follows_terms)]
-        if group in self._self_negating:
-            is_callable = partial(self._is_callable, stratum)
-            stratum.outline = outlined(pairs, group, self._best.valued, demand, is_callable)
-            pairs = stratum.outline.pairs
-        for rule, written in pairs:
+        inside, rewriting = set(group), self.rewriting
+        improving = {p: own for p, own in rewriting.best.improving.items() if p in inside}
+        stratum = Stratum(group, improving, rewriting.outlines.get(group[0]))
+        for rule, written in rewriting.pairs[group[0]]:
             recursive = {
                 position: literal.predicate
                 for position, literal in enumerate(rule.body)
@@ -234,9 +199,9 @@ class Plan:
     ) -> frozenset[core.Predicate]:
         """Return the predicates that are left to chance if these inputs are, and any choices."""
         if (key := (inputs, has_choices)) not in self._uncertain:
-            rules = self._graph.rules_of(self.predicates) if has_choices else ()
-            chosen = {r.head.predicate for r in rules if core.Outcome in map(type, r.body)}
-            self._uncertain[key] = frozenset(self._graph.depending_on(inputs | chosen))
+            graph = self._graph
+            found = left_to_chance(graph, inputs) if has_choices else graph.depending_on(inputs)
+            self._uncertain[key] = frozenset(found)
         return self._uncertain[key]
 
     @cached_property
@@ -262,55 +227,9 @@ class Plan:
                 shown += getattr(literal, "terms", ())
         return sorted({str(c.args[0]) for c in core.calls_in(shown) if c.function == core.PYTHON})
 
-    def asked(self, stratum: Stratum, atom: core.Atom, bound: set[str]) -> Mode | bool:
-        """See `Context`."""
-        predicate, demand = atom.predicate, self.demand
-        if predicate in self.stored or predicate in self.large_inputs:
-            return mode_of(atom, bound)
-        own = demand.stratum[stratum.predicates[0]]
-        if predicate not in demand.modes or demand.stratum[predicate] == own:
-            return True
-        mode = demand.mode_for(atom, mode_of(atom, bound))
-        return False if mode is None else mode
-
-    def _is_callable(self, stratum: Stratum, body: core.Body, at: int, bound: set[str]) -> bool:
-        atom = body[at]
-        return not isinstance(atom, core.Atom) or self.asked(stratum, atom, bound) is not False
-
 
 def _is_large(declared: core.Input) -> bool:
     if declared.awaits_data or None in declared.axes:
         return False
     sizes = (len(axis) for axis in (*declared.axes, declared.classes) if axis is not None)
     return math.prod(sizes) > LARGE_INPUT
-
-
-class _Rules(dict[core.Predicate, list[core.Rule]]):
-    """Finds a predicate's rules when it is first asked for, so a query costs what it reaches."""
-
-    def __init__(
-        self,
-        program: core.Program,
-        extra: dict[core.Predicate, list[core.Rule]],
-        scored: Collection[str],
-    ) -> None:
-        self.program, self.extra, self.scored = program, extra, scored
-
-    def __missing__(self, predicate: core.Predicate) -> list[core.Rule]:
-        rules = [*self.program.by_head.get(predicate, ()), *self.extra.get(predicate, ())]
-        if predicate.name in self.program.inputs:
-            rules = [_without_picks(rule, self.scored) for rule in rules]
-        self[predicate] = rules
-        return rules
-
-    def get(self, predicate: core.Predicate, default: object = None) -> list[core.Rule]:
-        return self[predicate]
-
-
-def _without_picks(rule: core.Rule, scored: Collection[str]) -> core.Rule:
-    picks = [
-        x for x in rule.body if isinstance(x, core.Atom) and x.predicate.role is core.Role.PICK
-    ]
-    unscored = [pick for pick in picks if pick.predicate.name not in scored]
-    body = tuple(literal for literal in rule.body if literal not in unscored)
-    return rule if len(body) == len(rule.body) else replace(rule, body=body)

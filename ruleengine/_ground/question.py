@@ -27,8 +27,8 @@ from .plan import Plan
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 Made = TypeVar("Made")
-# How far demand reaches. 0.1 grounded whole whatever can be, and 0.2 every recursion over terms.
-# 0.3 joined on tuples alone. All of that decides the order of the choices.
+# How far demand reaches, and whether large joins run on arrays. That decides the order of the
+# choices, so a restored circuit is grounded again as it was when it was compiled.
 WHOLE, ON_CALLS, ON_TERMS, ON_ARRAYS = range(4)
 
 
@@ -99,8 +99,6 @@ class Goals:
         """`scored` names the inputs that have a tensor."""
         if scored not in self._plans:
             program, rules = self.program, [*self.extra_rules, *self._reaching_rules()]
-            if TESTS in scored:
-                program = self.compared.program
             # Where tensors alone decide the size, calls ask for nearly everything anyway.
             has_rows = program.facts or program.stored or program.has_structured_inputs
             has_callers = bool(self.queries or has_rows)

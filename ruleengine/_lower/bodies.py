@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from itertools import chain, count, product
 
+from .._analysis.argument_types import listed_members
 from .._analysis.binding import bound_in_all, unbound
 from .._core import program as core
 from .._core.operations import ORDERINGS
@@ -260,7 +261,7 @@ class Bodies:
         if len(key) != (count := len(keyed[name].key_types)):
             wanted = f"`key` takes {count + 1} arguments for `{name}`: its name and each index"
             raise mistake("wrong-arity", term.name_span, f"{wanted}, not {len(args)}")
-        for position, allowed in declared_types(self.names, keyed[name].predicate).items():
+        for position, allowed in listed_members(self.names.program, keyed[name].predicate).items():
             value = key[position] if position < count else None
             if value is not None and not isinstance(value, core.Var | core.Call):
                 _check_member(value, allowed, term.args[1 + position].span, name)
@@ -282,7 +283,7 @@ class Bodies:
         program = self.names.program
         predicate = self.names.predicate(term.name, len(term.args), term.name_span)
         args = tuple(map(self.scope.expression, term.args))
-        for position, allowed in declared_types(self.names, predicate).items():
+        for position, allowed in listed_members(self.names.program, predicate).items():
             value = args[position]
             if value is not None and not isinstance(value, core.Var | core.Call):
                 _check_member(value, allowed, term.args[position].span, term.name)
@@ -293,21 +294,6 @@ class Bodies:
 
 def _placed(literal: core.Literal, span: Span) -> core.Literal:
     return literal if isinstance(literal, core.Atom | core.Outcome) else replace(literal, span=span)
-
-
-def declared_types(names: Names, predicate: core.Predicate) -> dict[int, Row | None]:
-    """Return the declared type of each argument that has one; None is an `int` index."""
-    program = names.program
-    declared = program.inputs.get(predicate.name)
-    if declared and declared.arity == predicate.arity:
-        classes = [] if declared.classes is None else [declared.classes]
-        types = enumerate([*declared.indices, *classes])
-        return {position: own for position, own in types if not isinstance(own, core.Index)}
-    if predicate.arity == 3 and predicate.name in program.relations:
-        return {2: program.types[predicate.name]}
-    if program.output and program.output.predicate == predicate:
-        return dict(enumerate(program.output.types or ()))
-    return {}
 
 
 def _check_member(value: Value, allowed: Row | None, span: Span, predicate: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from .._analysis.dependencies import Dependencies
+from .._analysis.kinds import infer
 from .._analysis.modes import open_calls
 from .._core.program import (
     NOTHING,
@@ -31,7 +32,6 @@ from .derived import value_claims
 from .expressions import constant
 from .gaps import ignore_gaps_in_bundled_rules
 from .inline_tests import lower_test
-from .kinds import infer
 from .mistyped import constant_errors, declared_type_errors
 from .misuses import type_errors
 from .names import Names
@@ -64,7 +64,7 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
     errors = [*parsed.errors, *names.errors]
     if not errors:
         # A rule lost to an error would make the inferred kinds too narrow.
-        program.kinds = infer(names)
+        program.kinds = infer(program)
         errors += type_errors(names, program.rules + stated, program.queries)
         reported = {(error.file, error.line) for error in errors}
         mistyped = declared_type_errors(program, program.rules + stated)

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from .._analysis.argument_types import listed_members
 from .._analysis.binding import bound_by, bound_in_all, unbound, with_scopes
 from .._core import program as core
 from .._core.operations import quoting_advice
 from .._diagnostics import Diagnostic, RulesError, diagnose, mistake
-from .._rewrite.caps import with_caps
 from .._rewrite.solving import with_solutions
 from .._source import Span
 from .._syntax import tree
 from .._syntax.facts import as_clause
 from .._tables.store import Facts
-from .bodies import Bodies, declared_types, hidden_atom
+from .bodies import Bodies, hidden_atom
 from .declarations import DIRECTIVES
 from .disjunctions import read_disjunction
 from .names import Names
@@ -54,7 +54,7 @@ def _store(names: Names, run: tree.FactRun, into: Lowered) -> None:
         if (key := (name, len(row))) not in tables:
             predicate = core.Predicate(*key)
             is_declared = name in program.inputs or name in program.facts or name in program.tables
-            is_typed = predicate in program.derived or declared_types(names, predicate)
+            is_typed = predicate in program.derived or listed_members(program, predicate)
             is_plain = not (is_declared or is_typed)
             tables[key] = program.stored.setdefault(predicate, Facts(name)) if is_plain else None
         if facts := tables[key]:
@@ -137,7 +137,6 @@ class _ClauseLowering:
     def _rule(self, head: core.Atom, body: core.Body, silent: bool = False) -> core.Rule:
         names = unbound(body, head.args) if self.if_open else []
         if_open = {name: self.if_open.get(name) or self._unbound(name, [body]) for name in names}
-        body = with_caps(body, head.args)
         return core.Rule(head, body, self.span, silent, if_open, self.bodies.has_alternatives)
 
     def _as_instances(

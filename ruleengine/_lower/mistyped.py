@@ -15,13 +15,13 @@ from .._analysis.argument_types import (
     places_of,
     tables_used_as_types,
 )
+from .._analysis.kinds import ANY, DATE, NAME, NUMBER, kind_of_expression, variable_kinds
 from .._analysis.origins import Conditions, Origins, Use, all_conditions, is_constant, origins
 from .._core import program as core
 from .._diagnostics import Diagnostic, diagnose, did_you_mean
 from .._source import Check, Span
 from .._values import Value, show, show_decimal, show_some
 from .gaps import bundled_sources
-from .kinds import ANY, DATE, NAME, NUMBER, kind_of_expression, variable_kinds
 from .misuses import with_asked_atoms
 
 _BITS = {"name": NAME, "number": NUMBER, "whole": NUMBER, "date": DATE}

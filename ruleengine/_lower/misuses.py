@@ -5,18 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from .._core import program as core
-from .._core.operations import BUILT_INS, NAMED_FUNCTIONS, ORDERINGS, quoting_advice
-from .._diagnostics import Diagnostic, diagnose
-from .._source import Check, Span
-from .._tables.columns import Column, typed_column
-from .._tables.files import TableError
-from .._tables.grid import Grid
-from .._tables.keys import Summed
-from .._tables.numbers import NumberReader
-from .._values import FUNCTIONS, Boolean, Missing, show, show_decimal
-from .cells import cell_errors
-from .kinds import (
+from .._analysis.kinds import (
     DATE,
     NAME,
     NUMBER,
@@ -29,6 +18,17 @@ from .kinds import (
     shared_kinds,
     variable_kinds,
 )
+from .._core import program as core
+from .._core.operations import BUILT_INS, NAMED_FUNCTIONS, ORDERINGS, quoting_advice
+from .._diagnostics import Diagnostic, diagnose
+from .._source import Check, Span
+from .._tables.columns import Column, typed_column
+from .._tables.files import TableError
+from .._tables.grid import Grid
+from .._tables.keys import Summed
+from .._tables.numbers import NumberReader
+from .._values import FUNCTIONS, Boolean, Missing, show, show_decimal
+from .cells import cell_errors
 from .names import Names
 
 _WORDS = {NUMBER: "number", DATE: "date", NAME: "name", TERM: "list or a term"}

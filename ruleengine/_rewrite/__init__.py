@@ -1,1 +1,1 @@
-"""Core rules to core rules."""
+"""Core rules to core rules. `passes.py` lists the passes in their order."""

@@ -222,11 +222,11 @@ class Facts:
         rows = dict(zip(from_json(plain["rows"]), plain["lines"], strict=True))
         columns = tuple(
             Column(Heading(*heading), column_type, frozenset(kinds), *rest)
-            for heading, column_type, kinds, *rest in from_json(plain.get("columns", []))
+            for heading, column_type, kinds, *rest in from_json(plain["columns"])
         )
         facts = cls(plain["name"], rows, columns)
-        facts.repeats = dict(from_json(plain.get("repeats", [])))
-        facts.last_line, facts.added = plain.get("counts", (0, 0))
+        facts.repeats = dict(from_json(plain["repeats"]))
+        facts.last_line, facts.added = plain["counts"]
         return facts
 
 

@@ -5,14 +5,13 @@ from functools import reduce
 from operator import itemgetter
 from typing import NamedTuple
 
-from .._analysis.dependencies import dependencies
 from .._core import program as core
 from .._core.operations import BUILT_INS
 from .._tables.columns import Column, Heading
 from .._tables.store import Facts
 from .._values import kind_of
-from .bodies import declared_types
-from .names import Names
+from .argument_types import listed_members
+from .dependencies import dependencies
 
 NUMBER, NAME, TERM, DATE = 1, 2, 4, 8
 _BITS = {"number": NUMBER, "name": NAME, "boolean": NAME, "term": TERM, "date": DATE, "missing": 0}
@@ -163,13 +162,13 @@ def _of_table(predicate: core.Predicate, facts: Facts) -> list[Kind]:
     return [Kind(bits_of(map(kind_of, values))) for values in of_each_type]
 
 
-def infer(names: Names) -> Kinds:
+def infer(program: core.Program) -> Kinds:
     """Return the kinds that each argument can hold. A predicate left out can hold any."""
-    program, graph = names.program, dependencies(names.program)
+    graph = dependencies(program)
     kinds: Kinds = {core.COMPOSES: [Kind(NAME)] * 3}
     for declared in program.inputs.values():
         own_kinds = kinds[declared.predicate] = [ANY] * declared.arity
-        for position, members in declared_types(names, declared.predicate).items():
+        for position, members in listed_members(program, declared.predicate).items():
             own_kinds[position] = Kind(bits_of(map(kind_of, members or (0,))))
         if declared.is_number:
             own_kinds[-1] = Kind(NUMBER)
