@@ -7,10 +7,11 @@ from ._diagnostics import Diagnostic, Error, RulesError
 from ._knowledge import KnowledgeBase, load, loads
 from ._knowledge import from_state as _from_state
 from ._limits import Limits
-from ._lint.checker import check
+from ._lint.checker import check, coverage
 from ._migrations import alias_pickled_names as _alias_pickled_names
 from ._proof_tree import Proof
 from ._values import Term
+from ._verify.differences import Change, Difference, diff
 from ._verify.shortcuts.api import shortcuts
 from ._verify.shortcuts.results import Shortcut, Shortcuts
 
@@ -22,9 +23,11 @@ if (_clone / "grammars" / "rules.lark").is_file():
 _alias_pickled_names(_from_state)
 
 __all__ = [
+    "Change",
     "DeclaredInput",
     "DeclaredOutput",
     "Diagnostic",
+    "Difference",
     "Error",
     "KnowledgeBase",
     "Limits",
@@ -34,6 +37,8 @@ __all__ = [
     "Shortcuts",
     "Term",
     "check",
+    "coverage",
+    "diff",
     "load",
     "loads",
     "shortcuts",

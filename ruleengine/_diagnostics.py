@@ -24,6 +24,9 @@ ERROR_CODES = (
     "bad-probability",
     "too-large",
     "impossible-evidence",
+    "failed-assert",
+    "no-value",
+    "several-values",
     "failed-test",
 )
 WARNING_CODES = (
@@ -43,9 +46,12 @@ WARNING_CODES = (
     "conflicting-rules",
     "missing-composition",
     "bracketing",
+    "not-proved",
+    "no-answer",
     "overlapping-answers",
     "unreachable-answer",
     "reasoning-shortcut",
+    "untested-rule",
 )
 CUT_SHORT = "cut-short"
 CODES = (*ERROR_CODES, *WARNING_CODES, CUT_SHORT)
@@ -56,7 +62,8 @@ _EXCERPT_WIDTH = 120
 class Diagnostic:
     """One mistake in a rule file. Lines and columns count from 1; the end column is exclusive.
 
-    `str()` gives the full form, with the source line and any related places.
+    `str()` gives the full form, with the source line and any related places. If an input shows the
+    mistake, the message goes on after its first line with a `test` block that states that input.
     """
 
     code: str
@@ -71,8 +78,9 @@ class Diagnostic:
     _related: tuple[tuple[Span, str], ...] = field(default=(), repr=False, compare=False)
 
     def __str__(self) -> str:
-        parts = [f"{self.severity}[{self.code}]: {self.message}", _excerpt(self._span, "^", "")]
-        parts += [_excerpt(span, "-", label) for span, label in self._related]
+        headline, *example = self.message.split("\n", 1)
+        parts = [f"{self.severity}[{self.code}]: {headline}", _excerpt(self._span, "^", "")]
+        parts += [_excerpt(span, "-", label) for span, label in self._related] + example
         return printable("\n".join(parts))
 
 

@@ -18,6 +18,7 @@ Command = Callable[[list[str]], int]
 # Each is the function `run` of its module, which is imported only when it is needed.
 _COMMANDS = {
     "check": "find mistakes in rule files",
+    "diff": "find the inputs on which two versions of some rules differ",
     "query": "compute the probability of atoms",
     "compile": "report the size of a circuit, and save it",
     "export": "write rules in another format",
@@ -39,6 +40,17 @@ def new_parser(command: str) -> argparse.ArgumentParser:
 def add_size_option(parser: argparse.ArgumentParser) -> None:
     text = "the size of an input, such as hop=4 or edge=3x5; repeat it for several"
     parser.add_argument("--size", action="append", default=[], metavar="NAME=N", help=text)
+
+
+def add_rows_option(parser: argparse.ArgumentParser) -> None:
+    text = "the most rows that a table has in the search through all inputs (default: 3)"
+    parser.add_argument("--rows", type=_count, metavar="N", help=text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, got {text}")
+    return int(text)
 
 
 def main(arguments: list[str] | None = None) -> int:

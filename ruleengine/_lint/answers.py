@@ -1,13 +1,19 @@
-"""Warnings about a program's answers, read off its circuits at small sizes."""
+"""Warnings about a program's answers: none, several, and those that no input gives."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from .._analysis.certainty import left_to_chance
+from .._core.program import ClaimKind, Output
 from .._core.sizes import describe
 from .._diagnostics import Diagnostic, RulesError, diagnose
 from .._ground.question import Goals, Question
-from .._values import Answer, show_atom
+from .._values import Answer, Row, show_atom
+from .._verify.answers import Witness, out_of_reach, with_two_answers, without_answer
+from .._verify.examples import test_block
+from .._verify.search import Search, Verdict
+from .._verify.symbolic.budget import Budget, UndecidedError
 from .registry import OutOfTimeError, Subject, reports
 from .trials import compiled, reported, trials_of
 
@@ -50,12 +56,29 @@ def overlapping_answers(subject: Subject) -> Iterator[Diagnostic]:
     ```
 
     Make the rules exclusive or, if several answers are meant, silence this, and consider
-    `log_prob(y, only=True)`.
+    `log_prob(y, only=True)`. Where an answer repeats a table's cell, each table has just one row.
     """
-    output = subject.program.output
-    if output is None or not output.predicate.arity or not subject.is_own(output.span):
+    if (output := _undeclared_output(subject)) is None:
         return
-    for inference in compiled_trials(subject)[0] if subject.program.inputs else ():
+    program, witness = subject.program, None
+    has_assumptions = any(claim.kind is ClaimKind.ASSUME for claim in program.claims)
+    by_circuit = output.predicate in left_to_chance(program) and not has_assumptions
+    if by_circuit:
+        witness = _overlap_in_circuits(subject)
+    if not witness and (not by_circuit or output.predicate in subject.beyond_trials):
+        witness = _found(subject, "overlapping-answers", with_two_answers, output)
+    if witness:
+        one, other = witness.answers
+        message = f"with {witness.input}, both `{one}` and `{other}` are derived"
+        test = f"\n{test_block('one answer', witness.lines)}" if witness.lines else ""
+        yield diagnose(
+            "overlapping-answers", output.span, f"{message}; make the rules exclusive{test}"
+        )
+
+
+def _overlap_in_circuits(subject: Subject) -> Witness | None:
+    """On a network's classes, the circuits that are at hand are far quicker than the solver."""
+    for inference in compiled_trials(subject)[0]:
         from .._circuit.exact import compile_smooth
         from .._circuit.walk import best_world
         from .._ground.arrays import prior_log_weights
@@ -68,12 +91,59 @@ def overlapping_answers(subject: Subject) -> Iterator[Diagnostic]:
             one, other, *_ = map(draft.label, answers_in(inference, world))
             leaves = list(map(draft.label, inputs_in(inference, world)))
             witness = ", ".join(leaves[:20]) + ", ..." * (len(leaves) > 20) or "any input"
-            message = (
-                f"with {witness}{describe(subject.program, inference.shapes)}, both "
-                f"`{one}` and `{other}` are derived; make the rules exclusive"
-            )
-            yield diagnose("overlapping-answers", output.span, message)
-            return
+            return Witness(witness + describe(subject.program, inference.shapes), [one, other], [])
+    return None
+
+
+@reports("no-answer")
+def inputs_without_an_answer(subject: Subject) -> Iterator[Diagnostic]:
+    """Some input has no answer, although no network and no choice has a say in the output.
+
+    ```rules
+    given age -> 0..120.
+    output fare/1.
+    fare(child) :- age(A), A < 16.
+    fare(adult) :- age(A), A > 16.
+    ```
+
+    Add a rule for that input, or rule it out with `assume`. Each table is taken to have a row.
+    """
+    output = _undeclared_output(subject)
+    if output is None or output.predicate in left_to_chance(subject.program):
+        return
+    if witness := _found(subject, "no-answer", without_answer, output):
+        cause = f"with {witness.input}, `{output.predicate}` has no answer"
+        test = test_block("an answer", witness.lines)
+        yield diagnose("no-answer", output.span, f"{cause}; add a rule for that case\n{test}")
+
+
+def _undeclared_output(subject: Subject) -> Output | None:
+    """Return the file's output, if it varies and no `derived` says how many values it has."""
+    program = subject.program
+    output = program.output
+    if output is None or not output.predicate.arity or not subject.is_own(output.span):
+        return None
+    derived = program.derived.get(output.predicate)
+    if derived and derived.has_value:
+        return None
+    is_read = output.predicate in subject.beyond_trials or program.inputs
+    return output if is_read else None
+
+
+def _found(
+    subject: Subject,
+    code: str,
+    look: Callable[[Search, Output, Budget], Verdict[Witness]],
+    output: Output,
+) -> Witness | None:
+    try:
+        subject.require_solvable(output.predicate)
+        verdict = look(subject.search, output, subject.budget())
+    except UndecidedError as error:
+        verdict = Verdict(reason=str(error))
+    if verdict.reason:
+        subject.skipped[code] = verdict.reason
+    return verdict.shown
 
 
 @reports("unreachable-answer")
@@ -93,20 +163,38 @@ def unreachable_answers(subject: Subject) -> Iterator[Diagnostic]:
     output = subject.program.output
     if output is None or not subject.is_own(output.span):
         return
+    name = output.predicate.name
+    find = _missing_by_solver if output.predicate in subject.beyond_trials else _missing_in_circuits
+    missing, label = find(subject, output)
+    if missing and output.types:
+        shown = [show_atom(name, row) for row in missing]
+        listed = ", ".join(shown[:8]) + f" and {len(shown) - 8:,} more" * (len(shown) > 8)
+        message = f"no input derives {listed}{label}; add a rule, or narrow the output's type"
+        yield diagnose("unreachable-answer", output.span, message)
+    elif missing:
+        message = f"no input derives `{output.predicate}`{label}; check the rules that lead to it"
+        yield diagnose("unreachable-answer", output.span, message)
+
+
+def _missing_in_circuits(subject: Subject, output: Output) -> tuple[list[Row], str]:
+    """Return the answers that are out of reach, as `out_of_reach` does, and the sizes tried."""
     prepared, _, complete = compiled_trials(subject)
     if not (prepared and complete):
-        return
+        return [], ""
     reached: set[Answer] = set() if output.predicate.arity else {False}
     for inference in prepared:
         roots = inference.circuit.roots[1:]
         reached.update(a for a, root in zip(inference.answers, roots, strict=True) if root)
     missing = [a for a in prepared[0].question.goals.declared_answers or () if a not in reached]
-    name, label = output.predicate.name, trials_of(subject).label
-    if missing and output.types:
-        shown = [show_atom(name, a if isinstance(a, tuple) else (a,)) for a in missing]
-        listed = ", ".join(shown[:8]) + f" and {len(shown) - 8:,} more" * (len(shown) > 8)
-        message = f"no input derives {listed}{label}; add a rule, or narrow the output's type"
-        yield diagnose("unreachable-answer", output.span, message)
-    elif missing or not reached:
-        message = f"no input derives `{output.predicate}`{label}; check the rules that lead to it"
-        yield diagnose("unreachable-answer", output.span, message)
+    rows: list[Row] = [answer if isinstance(answer, tuple) else (answer,) for answer in missing]
+    return rows if rows or reached else [()], trials_of(subject).label
+
+
+def _missing_by_solver(subject: Subject, output: Output) -> tuple[list[Row], str]:
+    try:
+        subject.require_solvable(output.predicate)
+        scope = subject.search.loose
+        return out_of_reach(scope, output, subject.budget()), scope.label
+    except UndecidedError as error:
+        subject.skipped["unreachable-answer"] = str(error)
+        return [], ""

@@ -3,12 +3,12 @@
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._analysis.modes import stray_variables
 from .._core.program import NOTHING, Program, Supplied
 from .._core.sizes import Sizes, checked_sizes
-from .._diagnostics import CODES, CUT_SHORT, Diagnostic, RulesError, diagnose
+from .._diagnostics import CODES, CUT_SHORT, Diagnostic, RulesError, diagnose, require_count
 from .._ground.grounder import collector_paused
 from .._knowledge import load, supplied
 from .._limits import Limits, or_default
@@ -16,6 +16,8 @@ from .._lower.checker import check_program, in_reading_order
 from .._problog.reader import is_problog
 from .._source import Span
 from .._syntax.imports import Parsed, open_source, parse_with_imports
+from .._verify.claims import Judgement, judged
+from .._verify.search import DEFAULT_ROWS
 from . import (  # noqa: F401
     answers,
     files,
@@ -29,6 +31,7 @@ from . import (  # noqa: F401
     sums,
     tables,
 )
+from .coverage import untested_rules
 from .registry import BUDGET_SECONDS, CHECKS, Check, OutOfTimeError, Subject, is_ignored
 from .trials import grounding_errors, trials_of
 
@@ -47,24 +50,58 @@ _OF_THE_RULES = (
     "bracketing",
     "subsumed-rule",
 )
-_OF_MEANING = ("never-fires", "unreachable-answer", "overlapping-answers", "reasoning-shortcut")
+_OF_MEANING = (
+    "never-fires",
+    "no-answer",
+    "unreachable-answer",
+    "overlapping-answers",
+    "reasoning-shortcut",
+)
+CLAIM_CODES = frozenset(["failed-assert", "no-value", "several-values", "not-proved"])
+
+
+class Report(NamedTuple):
+    """`program` is None for a `.pl` file, and for one with errors that stop it loading."""
+
+    program: Program | None
+    diagnostics: list[Diagnostic]
+    proofs: Judgement = Judgement()
+    is_unfinished: bool = False  # some check was skipped or undecided, even if that is not shown
 
 
 def check(
     source: str | os.PathLike[str],
     *,
     sizes: Sizes | None = None,
+    rows: int = DEFAULT_ROWS,
     facts: Mapping[str, Any] | None = None,
     functions: Mapping[str, Callable[..., Any]] | None = None,
 ) -> list[Diagnostic]:
-    """Return every mistake in a file, by path or bundled name, and run its tests.
+    """Return every mistake in a file, by path or bundled name, run its tests and try its claims.
 
     Args:
         sizes: The input sizes to check at, such as `{"hop": 4}`, instead of a few small ones.
+        rows: The most rows that a table has in the search through all inputs.
         facts: As for `load`.
         functions: As for `load`. Without them, the checks and tests that need one are left out.
     """
-    return check_file(source, lambda program: sizes or {}, CODES, False, supplied(facts, functions))
+    require_count("rows", rows)
+    given = supplied(facts, functions)
+    return check_file(source, lambda program: sizes or {}, given=given, rows=rows).diagnostics
+
+
+def coverage(
+    source: str | os.PathLike[str],
+    *,
+    facts: Mapping[str, Any] | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> list[Diagnostic]:
+    """Return an `untested-rule` for each rule of a file, or of its imports, that no test fires.
+
+    The arguments are those of `load`. Raises `RulesError` if the file has errors.
+    """
+    program = load(source, facts=facts, functions=functions)._program
+    return in_reading_order(untested_rules([program], Limits()))
 
 
 def check_file(
@@ -74,21 +111,23 @@ def check_file(
     allow_python: bool = False,
     given: Supplied = NOTHING,
     limits: Limits | None = None,
-) -> list[Diagnostic]:
+    rows: int = DEFAULT_ROWS,
+) -> Report:
     """A `.pl` file is read and its queries are grounded, so it gets errors but no warnings."""
     try:
         if not is_problog(source):
             with collector_paused():
                 parsed = parse_with_imports(open_source(source))
-                return check_parsed(parsed, sizes_for, codes, given=given, limits=limits)[1]
+                return check_parsed(parsed, sizes_for, codes, given=given, limits=limits, rows=rows)
         kb = load(source, allow_python=allow_python)
         undefined = kb._problog.undefined_calls() if kb._problog else []
         if undefined:
-            return undefined
+            return Report(None, undefined)
         program = kb._goals((), limits).program
-        return list(grounding_errors(Subject(program, {}, full_limits=or_default(limits))))
+        subject = Subject(program, {}, full_limits=or_default(limits))
+        return Report(None, list(grounding_errors(subject)))
     except RulesError as error:
-        return error.diagnostics
+        return Report(None, error.diagnostics)
 
 
 def check_parsed(
@@ -98,7 +137,8 @@ def check_parsed(
     thorough: bool = True,
     given: Supplied = NOTHING,
     limits: Limits | None = None,
-) -> tuple[Program, list[Diagnostic]]:
+    rows: int = DEFAULT_ROWS,
+) -> Report:
     """Unless `thorough`, nothing is grounded, so the result comes at once."""
     program, found = check_program(parsed, given)
     found += stray_variables(program)
@@ -107,7 +147,8 @@ def check_parsed(
     broken = list(found)
     sizes = {} if broken else checked_sizes(program, sizes_for(program))
     limits = or_default(limits)
-    subject = Subject(program, sizes, limits.seconds if sizes else BUDGET_SECONDS, limits)
+    subject = Subject(program, sizes, limits.seconds if sizes else BUDGET_SECONDS, limits, rows)
+    proofs = Judgement()
 
     def run(names: tuple[str, ...]) -> list[Diagnostic]:
         chosen = (name for name in names if name in codes)
@@ -122,14 +163,19 @@ def check_parsed(
             if not any(problem.code == "too-large" for problem in found):
                 found += answers.compiled_trials(subject)[1]
                 subject.restart_clock()
-                warnings += [] if found else run(_OF_MEANING)
+                if not found:
+                    warnings += run(_OF_MEANING)
+                    proofs = proofs if CLAIM_CODES.isdisjoint(codes) else judged(subject.search)
                 found += run(("failed-test",))
         finally:
             trials_of.cache_clear()
             answers.compiled_trials.cache_clear()
-    found += _without_noise(subject, warnings, broken) + _note(subject)
+    found += _without_noise(subject, warnings, broken) + _notes(subject) + proofs.diagnostics
+    is_unfinished = any(each.code in (CUT_SHORT, "not-proved") for each in found)
+    found = [d for d in found if d.code != "not-proved" or not is_ignored(d.code, d._span)]
     # A file that cannot be parsed must never pass.
-    return program, in_reading_order(d for d in found if d.code in codes or d.code == "syntax")
+    shown = in_reading_order(d for d in found if d.code in codes or d.code == "syntax")
+    return Report(None if broken else program, shown, proofs, is_unfinished)
 
 
 def quick_warnings(program: Program, codes: Collection[str]) -> list[Diagnostic]:
@@ -146,18 +192,28 @@ def _within_budget(subject: Subject, what: str, check: Check) -> Iterator[Diagno
     except OutOfTimeError:
         subject.cut_short[what] = ""
     except RulesError as error:
+        if error._overrun is None and what in _OF_MEANING:
+            subject.skipped[what] = error.diagnostics[0].message
+            return
         if error._overrun is None:
             raise
         subject.cut_short[what] = ""
 
 
-def _note(subject: Subject) -> list[Diagnostic]:
-    if not subject.cut_short:
-        return []
-    parts = [f"{what}, where {why}" if why else what for what, why in subject.cut_short.items()]
-    listed = "; ".join(parts)
-    message = f"out of time after {subject.seconds:g} s, so these were cut short: {listed}"
-    return [diagnose(CUT_SHORT, Span(subject.program.parsed.main, 0, 0), message)]
+def _notes(subject: Subject) -> list[Diagnostic]:
+    by_reason: dict[str, list[str]] = {}
+    for code, reason in subject.skipped.items():
+        by_reason.setdefault(reason, []).append(code)
+    messages = [
+        f"{', '.join(codes)} did not try all inputs: {why}" for why, codes in by_reason.items()
+    ]
+    if subject.cut_short:
+        parts = [f"{what}, where {why}" if why else what for what, why in subject.cut_short.items()]
+        listed = "; ".join(parts)
+        messages.append(
+            f"out of time after {subject.seconds:g} s, so these were cut short: {listed}"
+        )
+    return [diagnose(CUT_SHORT, Span(subject.program.parsed.main, 0, 0), each) for each in messages]
 
 
 def _without_noise(

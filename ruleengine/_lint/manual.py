@@ -158,11 +158,68 @@ _ERROR_PAGES = {
         evidence(wet, false).
         ```
         """,
-    "cut-short": """
-        A note, not a mistake: some checks of meaning ran out of time, so they may have missed one.
+    "failed-assert": """
+        Some input breaks an `assert`, or today's rows break an `assume`.
 
-        They share a budget of 3 seconds for each file. With `--size` they run at that size alone,
-        and have 60 seconds. A test that calls a Python function is left out without `--functions`.
+        The `test` block under the message states that input, and fails until the claim holds of it.
+
+        ```rules
+        facts user(key name, role: {admin, guest}, banned: boolean).
+        allow(U) :- user(U, admin, _).
+        assert \\+ allow(U) :- user(U, _, true).
+        ```
+
+        Correct the rules or, if that input cannot occur, rule it out with `assume`.
+        """,
+    "no-value": """
+        On some input, the rules give an index of a `derived` predicate no value of its type.
+
+        ```rules
+        given age -> 0..120.
+        derived fare -> {child, adult}.
+        fare(child) :- age(A), A < 16.
+        fare(adult) :- age(A), A > 16.
+        ```
+
+        Add a rule for that case or, if it may have no value, put `?` after the type.
+        """,
+    "several-values": """
+        On some input, the rules give an index of a `derived` predicate two values.
+
+        ```rules
+        given score -> number.
+        derived risk -> {low, high}.
+        risk(low) :- score(S), S >= 600.
+        risk(high) :- score(S), S =< 650.
+        ```
+
+        Make the rules exclusive.
+        """,
+    "not-proved": """
+        A claim was neither proved nor refuted. The message gives the reason.
+
+        ```rules
+        function checksum/1.
+        facts account(code: number).
+        assert checksum(C) < 10 :- account(C).
+        ```
+
+        If it ran out of time, raise `--max-seconds` or lower `--rows`. If a recursion may not end,
+        `assume` what ends it.
+        """,
+    "untested-rule": """
+        No test states an input on which this rule's body holds. Only `--coverage` reports this.
+
+        ```rules
+        given age -> 0..120.
+        adult :- age(A), A >= 18.
+        ```
+        """,
+    "cut-short": """
+        A note, not a mistake: a check was not finished, so it may have missed one.
+
+        A check of meaning has 3 seconds for each file. With `--size` it runs at that size alone,
+        and has 60 seconds. What calls a Python function is left out without `--functions`.
         A note never changes the exit code.
         """,
 }

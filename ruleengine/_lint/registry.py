@@ -4,13 +4,21 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from .._core.program import Program
+from .._analysis.certainty import left_to_chance
+from .._analysis.dependencies import dependencies
+from .._core.program import PYTHON, SIZE, Predicate, Program, calls_in, expressions_in
 from .._diagnostics import Diagnostic
 from .._limits import Limits, work_seconds
 from .._source import Span
+from .._verify.search import DEFAULT_ROWS, Search, Version
+from .._verify.symbolic.budget import Budget, UndecidedError
+from .._verify.symbolic.unknowns import Bound
 
 BUDGET_SECONDS = 3.0
+_MANY_CLASSES = 1_000
+_NETWORK_SHARE = 6
 _IGNORE = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"[^"\n]*"|%[^\n]*?\bignore:\s*([\w\s,-]+)""")
 
 
@@ -27,10 +35,69 @@ class Subject:
     seconds: float = BUDGET_SECONDS
     full_limits: Limits = field(default_factory=Limits)  # for what must run, whatever the budget
     deadline: float = field(init=False)
-    cut_short: dict[str, str] = field(default_factory=dict)  # what was, and why
+    rows: int = DEFAULT_ROWS  # the most that a table has in a search through all inputs
+    cut_short: dict[str, str] = field(default_factory=dict)  # what ran out of time, and where
+    skipped: dict[str, str] = field(default_factory=dict)  # what could not be judged, and why
 
     def __post_init__(self) -> None:
         self.restart_clock()
+
+    @cached_property
+    def search(self) -> Search:
+        return Search([Version(self.program)], Bound(self.rows, self.sizes), self.full_limits)
+
+    @cached_property
+    def has_wide_inputs(self) -> bool:
+        """Whether pairs of classes may be too many to ground. The solver does not mind those."""
+        return sum(declared.width for declared in self.program.inputs.values()) > _MANY_CLASSES
+
+    @cached_property
+    def beyond_trials(self) -> set[Predicate]:
+        """The predicates that a run at a few sizes does not try on all their inputs."""
+        program = self.program
+        tables = set(program.tables.values())
+        data = {predicate for predicate, facts in program.stored.items() if facts in tables}
+        data.update(program.facts.values(), self.lacking_code)
+        for declared in program.inputs.values():
+            if declared.awaits_data or self.has_wide_inputs:
+                data |= {declared.predicate, declared.key_predicate}
+            if declared.is_number and declared.axes:
+                data.add(SIZE)
+        return dependencies(program).depending_on(data)
+
+    @cached_property
+    def lacking_code(self) -> dict[Predicate, str]:
+        """The predicates with a rule that calls a Python function which was not given."""
+        lacking = {name for name, each in self.program.functions.items() if each.code is None}
+        return {
+            rule.head.predicate: str(call.args[0])
+            for rule in (self.program.rules if lacking else ())
+            for call in calls_in([*rule.head.args, *expressions_in(rule.body)])
+            if call.function == PYTHON and call.args[0] in lacking
+        }
+
+    @cached_property
+    def _unsolvable(self) -> dict[Predicate, str]:
+        graph, reasons = dependencies(self.program), dict[Predicate, str]()
+        cycles = [group[0] for group in graph.groups if graph.is_recursive(group)]
+        if any(declared.kind != "given" for declared in self.program.inputs.values()):
+            reason = "the rules recurse over what a network reads, which only `assert` follows"
+            chance = left_to_chance(self.program)
+            reasons |= dict.fromkeys(graph.depending_on(chance.intersection(cycles)), reason)
+        for predicate, name in self.lacking_code.items():
+            reason = f"the rules call the Python function `{name}`; add --functions"
+            reasons |= dict.fromkeys(graph.depending_on([predicate]), reason)
+        return reasons
+
+    def require_solvable(self, predicate: Predicate) -> None:
+        """Raise `UndecidedError` at once, where the solver would only use up its time."""
+        if predicate in self._unsolvable:
+            raise UndecidedError(self._unsolvable[predicate])
+
+    def budget(self) -> Budget:
+        """Return the time for one check's use of the solver. With networks, more rarely helps."""
+        has_networks = any(declared.kind != "given" for declared in self.program.inputs.values())
+        return Budget(self.seconds / _NETWORK_SHARE if has_networks else self.seconds)
 
     def restart_clock(self) -> None:
         self.deadline = work_seconds() + self.seconds

@@ -8,6 +8,7 @@ from pathlib import Path
 from .._core.program import Program
 from .._core.sizes import Sizes, sized_inputs
 from .._diagnostics import CODES, Error, did_you_mean
+from .._verify.search import DEFAULT_ROWS
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Settings:
     ignore: tuple[str, ...] = ()
     strict: bool = False
     size: Sizes = field(default_factory=dict)
+    rows: int = DEFAULT_ROWS
 
     @property
     def codes(self) -> set[str]:
@@ -49,8 +51,8 @@ def settings_for(folder: Path) -> Settings:
 
 
 def _read(table: object, where: str) -> Settings:
-    kinds = {"select": list, "ignore": list, "strict": bool, "size": dict}
-    examples = {list: '["bracketing"]', bool: "true", dict: "{ hop = 4 }"}
+    kinds = {"select": list, "ignore": list, "strict": bool, "size": dict, "rows": int}
+    examples = {list: '["bracketing"]', bool: "true", dict: "{ hop = 4 }", int: "4"}
     if not isinstance(table, dict):
         raise Error(f"{where}expected a table")
     for key, value in table.items():
@@ -59,10 +61,11 @@ def _read(table: object, where: str) -> Settings:
                 f"{where}unknown key "
                 f"`{key}`{did_you_mean(key, kinds, 'expected ' + ', '.join(kinds))}"
             )
-        if not isinstance(value, kinds[key]):
+        if type(value) is not kinds[key] or (key == "rows" and table[key] < 1):
             raise Error(f"{where}expected something like `{key} = {examples[kinds[key]]}`")
     select, ignore = (
         known_codes(table.get(key, usual), where)
         for key, usual in [("select", CODES), ("ignore", ())]
     )
-    return Settings(select, ignore, table.get("strict", False), table.get("size", {}))
+    strict, rows = table.get("strict", False), table.get("rows", DEFAULT_ROWS)
+    return Settings(select, ignore, strict, table.get("size", {}), rows)

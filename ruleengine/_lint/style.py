@@ -136,11 +136,14 @@ def unused_inputs(subject: Subject) -> Iterator[Diagnostic]:
         )
         users = "a rule nor an output depends"
     plan = goals.plan(frozenset(program.inputs))
+    # Without an output, a claim about an input is a use of it.
+    claimed = (r for claim in program.claims if not program.output for r in claim.rules)
+    used = plan.predicates | {atom.predicate for r in claimed for atom, _ in atoms_of(r.body)}
     measured = {
         a.args[0] for rule in program.rules for a, _ in atoms_of(rule.body) if a.predicate == SIZE
     }
     for name, span in declared.items():
-        if (program.facts.get(name) or program.inputs[name].predicate) not in plan.predicates:
+        if (program.facts.get(name) or program.inputs[name].predicate) not in used:
             but = ", only on its size" if name in measured and name in plan.inputs else ""
             if name not in measured and name in plan.inputs:
                 but = ", only on its keys"

@@ -62,7 +62,7 @@ def trials_of(subject: Subject) -> Trials:
     )
     for shapes in all_shapes:
         question, label = Question(whole, shapes), describe(program, dict(shapes))
-        is_required = bool(subject.sizes) or not trials.done
+        is_required = bool(subject.sizes) or not (trials.done or subject.has_wide_inputs)
         try:
             if is_required:
                 needed = question if covers_all else Question(required, shapes)
@@ -103,7 +103,8 @@ def reported(
         yield error.diagnostics[0]
         return
     growth = _growth(subject.program, overrun, question.shapes)
-    if (overrun.limit == "seconds" or subject.program.stored) and not is_required:
+    is_costly = subject.program.stored or subject.has_wide_inputs
+    if (overrun.limit == "seconds" or is_costly) and not is_required:
         why = f"{overrun.span.quote} ({overrun.span.place}) took the time{growth}"
         subject.cut_short[f"the checks of meaning{label}"] = why
     else:

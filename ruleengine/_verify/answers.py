@@ -1,6 +1,7 @@
-"""Looks for an input on which a program's output has no answer, or two."""
+"""Looks for an input with no answer or with two, and for answers that no input gives."""
 
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 from .._core import program as core
@@ -9,8 +10,8 @@ from .._values import Row, show_atom
 from .examples import replayed, spelt, stated_atoms, stated_input
 from .search import Scope, Search, Sought, Verdict
 from .symbolic.budget import Budget, UndecidedError
-from .symbolic.formulas import Unknown, all_of, both, negated
-from .symbolic.prover import Assignment
+from .symbolic.formulas import Unknown, all_of, any_of, both, negated
+from .symbolic.prover import Assignment, each_can_hold
 from .symbolic.relations import Relation, two_differ
 from .symbolic.values import Either, is_known, same
 
@@ -56,14 +57,30 @@ def with_two_answers(search: Search, output: core.Output, budget: Budget) -> Ver
         return Sought(two_differ(cases), answers.caveats)
 
     scopes = list(search.growing())
-    try:
-        scopes[0].begin(budget)
-        values = [value for row in _answers(output, scopes[0]).rows for value in row]
-    except UndecidedError as error:
-        return Verdict(reason=str(error))
+    scopes[0].begin(budget)
+    values = [value for row in _answers(output, scopes[0]).rows for value in row]
     if scopes[0].unknowns.presence and any(map(_is_a_cell, values)):
         scopes = scopes[:1]
     return search.find(iter(scopes), sought, partial(_confirmed, output, 2), budget)
+
+
+def out_of_reach(scope: Scope, output: core.Output, budget: Budget) -> list[Row]:
+    """Return the members of the output's type that no input derives.
+
+    If it has no type and no answer at all, that is one empty row. Raises `UndecidedError`.
+    """
+    scope.begin(budget)
+    relation = scope.evaluator.relation(output.predicate)
+    breaches = [scope.evaluator.relation(each.broken) for each in scope.evaluator.program.evidence]
+    kept = [any_of((negated(each.has_a_row), each.caveats.is_doubtful)) for each in breaches]
+    rows = list(product(*output.types)) if output.types else [()]
+    goals = [relation.holds_of(row) if row else relation.has_a_row for row in rows]
+    verdicts = list(each_can_hold(goals, all_of((scope.is_valid, *kept)), budget))
+    if None in verdicts:
+        raise UndecidedError("the solver gave up")
+    if False in verdicts and relation.caveats.doubts:
+        raise UndecidedError(f"the solver cannot follow {next(iter(relation.caveats.doubts))}")
+    return [row for row, can_hold in zip(rows, verdicts, strict=True) if not can_hold]
 
 
 def _is_a_cell(value: object) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from .._analysis.modes import open_predicates
 from .._core import program as core
+from .._ground.program import GroundProgram
 from .._limits import Limits
 from .._lower.gaps import bundled_sources
 from .._source import Span
@@ -44,5 +45,9 @@ def fired_by(
     run = replayed(program, test, probes, [_FIRED], [], limits)
     fired = {listed[int(str(number))].span for [number] in run.rows(_FIRED)}
     # A rule that needs values from its callers fires only where they call it.
-    ran = (rule for rule, count in run.ground.instances.items() if count and not rule.silent)
-    return fired | {rule.span for rule in ran if rule.span in called}
+    return fired | (called & ran(run.ground))
+
+
+def ran(ground: GroundProgram) -> set[Span]:
+    """Return the clauses of which the engine made an instance."""
+    return {rule.span for rule, count in ground.instances.items() if count and not rule.silent}

@@ -120,8 +120,9 @@ def diff(
     require_count("rows", rows)
     programs = []
     for version in (old, new):
-        is_loaded = isinstance(version, KnowledgeBase)
-        kb: Any = version if is_loaded else load(version, facts=facts, functions=functions)
+        kb = version
+        if not isinstance(kb, KnowledgeBase):
+            kb = load(kb, facts=facts, functions=functions)
         if kb._problog:
             raise Error(f"{kb._problog.source.name}: `diff` applies to .rules files")
         programs.append(kb._program)
@@ -161,6 +162,8 @@ def _on_todays_tables(
             changes = _changes(scope, ready, [[], []], search.limits, assumes=False)
     except RulesError as error:
         return [], Verdict(reason=f"on today's tables, {error.diagnostics[0].message}")
+    except UndecidedError as error:
+        return [], Verdict(reason=str(error))
     if not waiting or not search.has_tables:
         return changes, Verdict()
     budget = Budget(seconds_for(search.limits))
@@ -257,4 +260,4 @@ def _changes(
         for key in {**old, **new}
         if not math.isclose(old.get(key, 0.0), new.get(key, 0.0), rel_tol=_TOLERANCE)
     ]
-    return sorted(changes, key=lambda change: (_is_atom(change), change.atom))
+    return sorted(changes, key=lambda change: (_is_atom(change), change._span.start, change.new))

@@ -14,6 +14,7 @@ from .._limits import Limits
 from .._lower.checker import check_test
 from .._queries.results import log_weights_of
 from .._values import Missing, Row, show_atom, show_decimal, sort_key
+from .symbolic.budget import UndecidedError
 from .symbolic.cells import value_of
 from .symbolic.formulas import Unknown
 from .symbolic.prover import Assignment
@@ -138,7 +139,10 @@ def replayed(
     assumptions: Sequence[core.Claim],
     limits: Limits,
 ) -> Replay:
-    """Run a test, or the lines of one. Raises `RulesError` if the rules stop with an error."""
+    """Run a test, or the lines of one.
+
+    Raises `RulesError` if the rules stop with an error, and `UndecidedError` if they cannot run.
+    """
     if not isinstance(test, core.Test):
         test = check_test(program, test_block("input", test))
     question = question_of(program, test)
@@ -147,6 +151,9 @@ def replayed(
         extra_rules=(*test.rules, *rules, *(rule for each in assumptions for rule in each.rules)),
         extra_predicates=(*predicates, *(each.violated for each in assumptions)),
     )
+    for name in goals.plan().functions:
+        if program.functions[name].code is None:
+            raise UndecidedError(f"the rules call the Python function `{name}`; add --functions")
     draft = ground(question._replace(goals=goals), limits).draft()
     broken = (atom for each in assumptions for atom in draft.tables.get(each.violated, {}).values())
     return Replay(draft, draft.define([(draft.evidence, *(~atom for atom in broken))]), limits)

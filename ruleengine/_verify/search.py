@@ -7,11 +7,12 @@ from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 from .._core import program as core
+from .._core.sizes import describe
 from .._diagnostics import RulesError
 from .._limits import Limits
 from .symbolic.budget import Budget, UndecidedError
 from .symbolic.evaluator import Evaluator
-from .symbolic.formulas import Truth, Unknown, all_of, any_of, both, negated
+from .symbolic.formulas import Truth, all_of, any_of, both, negated
 from .symbolic.prover import Assignment, can_hold, satisfying
 from .symbolic.relations import Caveats
 from .symbolic.unknowns import Bound, Unknowns
@@ -90,22 +91,23 @@ class Scope:
         return all_of((self.evaluator.assumed, *self.unknowns.constraints))
 
     @property
+    def label(self) -> str:
+        """Return such as " at sizes up to hop=5", or nothing if nothing is bounded."""
+        return "".join(f"{',' * bool(place)} {each}" for place, each in enumerate(self.limitations))
+
+    @property
     def limitations(self) -> list[str]:
         """What is bounded about the inputs that were read, as in "3 rows"."""
         unknowns, found = self.unknowns, []
         if unknowns.presence:
             found.append(f"up to {self.bound.rows:,} row{'s' * (self.bound.rows != 1)}")
         program = self.evaluator.program
-        for name, sizes in unknowns.sizes.items():
-            axes = (
-                zip(program.inputs[name].axes, sizes, strict=False)
-                if name in program.inputs
-                else ()
+        shapes = {name: shape for name, shape in unknowns.largest.items() if name in program.inputs}
+        if sizes := describe(program, shapes).strip():
+            is_asked = all(
+                name in self.bound.sizes or None not in program.inputs[name].axes for name in shapes
             )
-            lengths = [cell.value for members, cell in axes if members is None]
-            shape = "x".join(str(n.high if isinstance(n, Unknown) else n) for n in lengths)
-            if lengths:
-                found.append(f"{'at' if name in self.bound.sizes else 'up to'} {name}={shape}")
+            found.append(sizes if is_asked else sizes.replace("at ", "at sizes up to ", 1))
         if unknowns.has_whole_days:
             found.append("on dates without a time")
         reasoned = (name for name, each in program.inputs.items() if each.kind == "reasoned")

@@ -13,6 +13,8 @@ MADE_FOR_YOU = {
     "KnowledgeBase",
     "Diagnostic",
     "Proof",
+    "Change",
+    "Difference",
     "Shortcut",
     "Shortcuts",
     "Evaluation",

@@ -27,7 +27,7 @@ class Surroundings(Protocol):
     """What a rule needs of the rest of its program."""
 
     budget: Budget
-    functions: Mapping[str, Function]
+    functions: dict[str, Function]
 
     def is_open(self, predicate: core.Predicate) -> bool: ...
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from datetime import date
 from itertools import count, groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._values import Row, Value
 from . import dates
@@ -20,7 +20,7 @@ class Cell(NamedTuple):
     """`wishes` make an example easier to read. The first matters most."""
 
     value: Symbolic
-    read: Callable[[Assignment], Value]
+    read: Callable[[Assignment], Any]
     constraints: tuple[Truth, ...] = ()
     wishes: tuple[Truth, ...] = ()
 

@@ -14,6 +14,7 @@ _TAKES = dict.fromkeys(("year", "month", "day"), "date")
 _TAKES |= dict.fromkeys(("lower", "contains", "starts_with"), "name")
 _TAKES |= dict.fromkeys(("*", "/", "//", "mod", "**", "abs", "round"), "number")
 _KEEPS_KIND = ("+", "-", "min", "max", "floor")
+_PARTS = "parts"  # the place of whatever stands in a list or a term
 _ORDERED = "ordered"  # a number or a date
 
 
@@ -25,6 +26,7 @@ class Uses:
         self._alike: dict[Place, list[Place]] = defaultdict(list)
         self._kinds: dict[Place, set[str]] = defaultdict(set)
         self._tested: list[Place] = []
+        self._differences: list[tuple[Place, list[Place]]] = []
         self.reads_calendar = self.has_times = False
         for program in programs:
             self._note_declarations(program)
@@ -40,11 +42,18 @@ class Uses:
 
     def kinds_of(self, predicate: core.Predicate, position: int) -> list[str]:
         """Values that the rules only pass around behave alike, so names stand for them all."""
-        places = _reached([(predicate, position)], self._alike)
-        kinds = set[str]().union(*(self._kinds[place] for place in places))
+        # Only a date less something is a date, and only from a date can a date be taken.
+        while self._differences:
+            left, others = self._differences.pop()
+            if "date" in self._known_kinds(others):
+                self._kinds[left].add("date")
+        kinds = self._known_kinds([(predicate, position)])
         if _ORDERED in kinds and kinds.isdisjoint(("date", "number")):
             kinds.add("number")
-        return [each for each in ("name", "number", "date") if each in kinds] or ["name"]
+        return [each for each in ("name", "number", "date", "term") if each in kinds] or ["name"]
+
+    def _known_kinds(self, places: list[Place]) -> set[str]:
+        return set[str]().union(*(self._kinds[place] for place in _reached(places, self._alike)))
 
     def _note_declarations(self, program: core.Program) -> None:
         for name, predicate in program.facts.items():
@@ -84,8 +93,10 @@ class Uses:
                     self._note_comparison(rule, literal)
                 case core.Member():
                     item, *others = (self._place(rule, e) for e in core.expressions_of(literal))
+                    is_list = any(isinstance(part, core.Elements) for part in literal.parts)
                     for other in others:
-                        self._link(item, other)
+                        self._link(item, _PARTS if is_list else other)
+                        self._kinds[other].update(["term"] * is_list)
                 case core.Aggregate():
                     value, result = (
                         self._place(rule, e) for e in (literal.terms[0], literal.result)
@@ -123,11 +134,15 @@ class Uses:
             if function in _KEEPS_KIND:
                 self._kinds[args[0]].add(_ORDERED)
                 self._kinds[args[-1]].add(_ORDERED)
-                # The difference of two dates is a number, so a difference shows nothing more.
-                if function != "-":
+                if function == "-":
+                    self._differences.append((args[0], [place, args[-1]]))
+                else:
                     self._link(place, args[0])
-                if function == "-" and kind(expression.args[-1]) == "date":
-                    self._kinds[args[0]].add("date")
+            elif core.is_pattern(expression) or function == core.LENGTH:
+                self._kinds[args[0] if function == core.LENGTH else place].add("term")
+                for arg, part in zip(args, expression.args, strict=True):
+                    if isinstance(part, core.Var) and function != core.LENGTH:
+                        self._link(arg, _PARTS)
             elif function in _TAKES:
                 self._kinds[place].add("name" if _TAKES[function] == "name" else "number")
         elif not isinstance(expression, core.Var):

@@ -101,6 +101,10 @@ class Evaluator:
             raise UndecidedError(f"`{predicate}` leaves a variable to its callers")
         return self._done[predicate]
 
+    def may_hold(self, predicate: core.Predicate) -> bool:
+        """Whether a predicate has any row, as far as that has been worked out."""
+        return predicate not in self._done or bool(self._done[predicate].rows)
+
     def work_out(self, predicates: Iterable[core.Predicate]) -> None:
         def needs(predicate: core.Predicate) -> list[core.Predicate]:
             is_settled = predicate in self._done or self._is_for_the_engine(predicate)

@@ -125,8 +125,8 @@ def each_can_hold(goals: Sequence[Truth], context: Truth, budget: Budget) -> Ite
     for start in range(0, len(goals), _GOALS_AT_ONCE):
         budget.check()
         some = goals[start : start + _GOALS_AT_ONCE]
-        if all(isinstance(goal, bool) for goal in some):
-            yield from (goal is True for goal in some)
+        if all(isinstance(goal, bool) for goal in (context, *some)):
+            yield from (goal is True and context is True for goal in some)
             continue
         attempt = _Attempt(Script([context, *some]), budget)
         attempt.allow(_FIRST_EFFORT)

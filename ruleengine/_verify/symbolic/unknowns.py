@@ -85,6 +85,10 @@ class Unknowns:
         return Uses(self.programs)
 
     @property
+    def largest(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(map(_largest, sizes)) for name, sizes in self.sizes.items()}
+
+    @property
     def wishes(self) -> list[Truth]:
         """What makes an input small, and then what makes it easy to read."""
         places = range(self.bound.rows - 1, -1, -1)
@@ -240,7 +244,7 @@ class Unknowns:
                 hint = table if is_only_key else header_key(heading.header) or "name"
                 options.append(cells.name_cell(hint, family))
             else:
-                raise UndecidedError(f"{heading.label} of `{table}` holds lists or terms")
+                raise UndecidedError(f"{heading.label} of `{table}` may hold lists or terms")
         return cells.any_cell(options)[0]
 
     def _date(self, has_time: bool) -> Cell:
@@ -269,6 +273,8 @@ class Unknowns:
             "date": lambda: self._date(has_time=False),
         }
         kinds = self._uses.kinds_of(declared.predicate, position)
+        if "term" in kinds:
+            raise UndecidedError(f"the keys of `{declared.name}` may be lists or terms")
         return cells.any_cell([makers[each]() for each in kinds])[0]
 
     def _sizes_of(self, program: core.Program, name: str) -> list[Cell]:

@@ -1,0 +1,104 @@
+"""What the solver proves is compared with what the engine does on each input."""
+
+import os
+from itertools import product
+
+import pytest
+from claimed_programs import Generated, stated
+
+import ruleengine
+from ruleengine._values import Missing, show_decimal
+from ruleengine._verify.claims import judged
+from ruleengine._verify.examples import replayed
+from ruleengine._verify.search import Search, Version
+from ruleengine._verify.symbolic.unknowns import Bound
+
+# Set SOUNDNESS_SEEDS to something like 0:5000 for a long run.
+SEEDS = range(*map(int, os.environ.get("SOUNDNESS_SEEDS", "1:17").split(":")))
+LIMITS = ruleengine.Limits(seconds=3, atoms=20_000)
+
+
+def loaded(text):
+    try:
+        return ruleengine.loads(text)._program
+    except ruleengine.RulesError:
+        return None
+
+
+def verdicts(program, sizes=None):
+    """Return "proved", or the code that was reported, by the line of each assertion."""
+    judgement = judged(Search([Version(program)], Bound(2, sizes or {}), LIMITS))
+    found = {each.line: each for each in judgement.diagnostics}
+    return found | {span.line: "proved" for span in judgement.proved}
+
+
+def engine_rows(program, facts, rules, predicates):
+    try:
+        run = replayed(program, [facts], rules, predicates, [], LIMITS)
+    except ruleengine.RulesError:
+        return None
+    return [list(run.rows(each)) for each in predicates]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_claim_is_proved_just_when_no_input_breaks_it(seed):
+    made = Generated(seed, is_finite=True, has_choices=seed % 3 == 0)
+    claims = [f"assert {' :- '.join(made.claim())}.\n" for _ in range(4)]
+    claims = [each for each in claims if loaded(made.text + each)]
+    text = made.text + "".join(claims)
+    if "digit" in made.kinds:
+        text += "assume N =< 2 :- size(digit, N).\n"
+    if not claims or not (program := loaded(text)):
+        return
+    asserted = [claim for claim in program.claims if claim.kind == "assert"]
+    found = verdicts(program)
+    for claim in asserted:
+        outcomes = [
+            engine_rows(program, stated(made.inputs, states), claim.rules, [claim.violated])
+            for states in product(*(each.states for each in made.inputs))
+        ]
+        verdict = found[claim.span.line]
+        if any(rows and rows[0] for rows in outcomes):
+            assert verdict != "proved", f"{text}\nline {claim.span.line}"
+            assert verdict.code == "failed-assert" or None in outcomes, f"{text}\n{verdict}"
+        elif None not in outcomes:
+            assert verdict == "proved", f"{text}\n{verdict}"
+
+
+def _exactly(keyword, name, arity, rows):
+    """Return statements which say that a predicate has these rows and no others."""
+    variables = [f"X{place}" for place in range(arity)]
+    atom = f"{name}({', '.join(variables)})" if arity else name
+    tests = [
+        ", ".join(
+            [
+                f"missing({v})" if c == "_" else f"{v} == {c}"
+                for v, c in zip(variables, row, strict=True)
+            ]
+        )
+        or "true"
+        for row in rows
+    ]
+    lines = [f"{keyword} ({' ; '.join(tests) or 'fail'}) :- {atom}."]
+    return lines + [f"{keyword} ({atom}, {test})." for test in dict.fromkeys(tests)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_formulas_give_the_engines_rows_on_any_one_input(seed):
+    made = Generated(seed, is_finite=False)
+    if not (program := loaded(made.text)):
+        return
+    states = [made.random.choice(each.states) for each in made.inputs]
+    predicates = [p for name in made.derived for p in program.by_head if p.name == name]
+    if (held := engine_rows(program, stated(made.inputs, states), [], predicates)) is None:
+        return
+    lines = []
+    for each, rows in zip(made.inputs, states, strict=True):
+        lines += _exactly("assume", each.name, len(each.kinds), rows)
+    for predicate, rows in zip(predicates, held, strict=True):
+        spelt = [["_" if isinstance(v, Missing) else show_decimal(v) for v in row] for row in rows]
+        lines += _exactly("assert", predicate.name, predicate.arity, spelt)
+    text = made.text + "\n".join(lines)
+    if program := loaded(text):
+        for verdict in verdicts(program).values():
+            assert verdict == "proved", f"{text}\n{verdict}"
