@@ -25,7 +25,7 @@ _FIRST_SPREAD = 0.1  # of a learned table's logits
 _Outcomes = tuple[tuple[int, tuple[int, ...]], ...]  # each clause's place, and what it learns
 
 
-class _Clause(NamedTuple):
+class _LearnableClause(NamedTuple):
     """Its learnable heads, and "none", share by softmax what its fixed heads leave."""
 
     place: int  # among the program's disjunctions
@@ -34,7 +34,7 @@ class _Clause(NamedTuple):
     key: Key
 
     @classmethod
-    def of(cls, place: int, disjunction: AnnotatedDisjunction, name: str) -> "_Clause":
+    def of(cls, place: int, disjunction: AnnotatedDisjunction, name: str) -> "_LearnableClause":
         first = distribution(disjunction.weights, disjunction.span)
         logs = [math.log(p) if p else -math.inf for p in first]
         moves, labels = [*disjunction.learnable, True], [*disjunction.labels, NO_HEAD]
@@ -53,7 +53,7 @@ class Weights(nn.Module):
         super().__init__()
         learnable = {n: each for n, each in enumerate(program.disjunctions) if any(each.learnable)}
         names = clause_names(list(learnable.values()))
-        self.clauses = list(map(_Clause.of, learnable, learnable.values(), names))
+        self.clauses = list(map(_LearnableClause.of, learnable, learnable.values(), names))
         self._outcomes = tuple((clause.place, tuple(clause.moving)) for clause in self.clauses)
         self.learned = [each for each in program.inputs.values() if each.kind == "learned"]
         table_keys = list(map(table_key, self.learned))
@@ -111,7 +111,7 @@ class Weights(nn.Module):
 
     def learnt_logs(self) -> list[Tensor]:
         """Return, for each clause, the log probabilities of the outcomes that are learnt."""
-        return list(map(_Clause.learnt_logs, self.clauses, self.clause_logits))
+        return list(map(_LearnableClause.learnt_logs, self.clauses, self.clause_logits))
 
     def log_probabilities(self) -> dict[int, list[float]]:
         """Return the log probability of every outcome, by the clause's place in the program."""

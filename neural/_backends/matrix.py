@@ -82,12 +82,12 @@ class Matrix:
             return self._linked
         if not self.needs_gradient:
             return self.tensor
-        linked: Tensor = _Link.apply((self.tensor, self.spread), *self.sources)  # type: ignore[no-untyped-call]
+        linked: Tensor = _GradientLink.apply((self.tensor, self.spread), *self.sources)  # type: ignore[no-untyped-call]
         self._linked = linked
         return linked
 
 
-class _Link(torch.autograd.Function):
+class _GradientLink(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, job: tuple[Tensor, Spread], *sources: Tensor) -> Tensor:
         values, ctx.spread = job

@@ -14,10 +14,10 @@ from .._training.task import Task
 
 class LearnedStory(KinshipLinks):
     def make_learner(self, method: str, plr: float) -> Learner:
-        return _TableLearner(self)
+        return _CompositionLearner(self)
 
 
-class _TableLearner(StoryLearner):
+class _CompositionLearner(StoryLearner):
     """Predicts with the rules that its table of compositions holds."""
 
     def __init__(self, task: Task) -> None:

@@ -73,7 +73,9 @@ class NameReader(nn.Module):
             classes = declared.classes or ()
             none = classes.index(NONE) if NONE in classes else None
             if encoder:
-                self.heads.append(_Pairs(outputs, none) if form.names == 2 else _Names(outputs))
+                self.heads.append(
+                    _PairScorer(outputs, none) if form.names == 2 else _NameScorer(outputs)
+                )
             else:
                 self.heads.append(_Passages((own or _PhraseBag)(outputs), outputs, none))
 
@@ -141,7 +143,7 @@ class _Passages(nn.Module):
         return logits.reshape(wanted)[: len(passages)] - for_none
 
 
-class _Pairs(PairAttention):
+class _PairScorer(PairAttention):
     """Any two mentions may state a key's relation, so their odds add up."""
 
     def __init__(self, outputs: int, none: int | None) -> None:
@@ -162,7 +164,7 @@ class _Pairs(PairAttention):
         return logits * (torch.arange(odds.shape[1], device=odds.device) != self.none)
 
 
-class _Names(nn.Module):
+class _NameScorer(nn.Module):
     def __init__(self, outputs: int) -> None:
         super().__init__()
         self.decide = nn.Linear(WIDTH, outputs)

@@ -10,7 +10,7 @@ from .._core.sizes import parse_sizes
 from .._diagnostics import Diagnostic, Error, did_you_mean
 from .._lint.checker import CLAIM_CODES, Report, check_file
 from .._lint.coverage import place_of, untested_rules
-from .._lint.settings import Settings, known_codes, settings_for
+from .._lint.settings import ProjectSettings, known_codes, settings_for
 from .main import UsageError, add_rows_option, add_size_option, new_parser, with_flags
 from .options import add_limit_options, limits_of, supplied_by
 from .paths import add_loading_options, rule_files
@@ -66,11 +66,11 @@ def run(arguments: list[str]) -> int:
     return int(any(found.values()))
 
 
-def _settings(file: str, given: argparse.Namespace) -> Settings:
+def _settings(file: str, given: argparse.Namespace) -> ProjectSettings:
     settings = settings_for(Path(file).parent)
     if given.select:
         settings = replace(settings, select=known_codes(given.select), ignore=())
-    return Settings(
+    return ProjectSettings(
         settings.select,
         settings.ignore + known_codes(given.ignore),
         settings.strict or given.strict,
@@ -79,7 +79,9 @@ def _settings(file: str, given: argparse.Namespace) -> Settings:
     )
 
 
-def _check(file: str, settings: Settings, given: argparse.Namespace, supplied: Supplied) -> Report:
+def _check(
+    file: str, settings: ProjectSettings, given: argparse.Namespace, supplied: Supplied
+) -> Report:
     sizes_for, codes, limits = settings.sizes_for, settings.codes, limits_of(given)
     return check_file(file, sizes_for, codes, given.allow_python, supplied, limits, settings.rows)
 
@@ -89,7 +91,7 @@ def _claim_of(diagnostic: Diagnostic) -> object:
     return (diagnostic.code, place_of(diagnostic._span)) if diagnostic.code in CLAIM_CODES else None
 
 
-def _fails(diagnostic: Diagnostic, settings: Settings) -> bool:
+def _fails(diagnostic: Diagnostic, settings: ProjectSettings) -> bool:
     return diagnostic.severity == "error" or (diagnostic.severity == "warning" and settings.strict)
 
 

@@ -13,7 +13,7 @@ from .codes import LIMIT, PRESENT, Column, Mask
 from .columns import Columns
 from .groups import NO_RESULT, folded
 from .keys import Keys, Places, chunks, spread, with_room
-from .relational import Age, Among, AntiJoin, Context, Extend, Filter, Group, Join, Scan
+from .relational import Age, Among, AntiJoin, Context, Extend, Filter, GroupBy, Join, Scan
 from .store import Chunk, Store, instances_of
 
 Complete = Callable[[core.Predicate, Mode, Sequence[Column], int], None]
@@ -22,14 +22,14 @@ _GROUP = "#group"  # the column that tells whose elements a nested plan is findi
 _MAX_LISTED_ROWS = 100_000
 
 
-class _Rows(NamedTuple):
+class _ArrayRows(NamedTuple):
     """A column for each variable, by name, and one of literals for each premise, by position."""
 
     columns: dict[Any, Places]
     size: int
 
 
-class _Answered:
+class _AskedRows:
     """The values for which a negation or an aggregate has been worked out, and what came of it."""
 
     def __init__(self, arity: int) -> None:
@@ -51,27 +51,27 @@ class ByArrays:
     ) -> None:
         self.store, self.codes, self.complete = store, store.codes, complete
         self.uncertain = uncertain
-        self.answered: dict[int, _Answered] = {}  # by the literal's id
+        self.answered: dict[int, _AskedRows] = {}  # by the literal's id
 
     def run(self, join: Join, is_certain: bool, delta: range, first_new: int) -> Iterator[Chunk]:
         """`delta` numbers the new rows. A certain join's bodies are found only for proofs."""
-        return _Run(self, join, is_certain, delta, first_new).chunks(_Rows({}, 1))
+        return _JoinRun(self, join, is_certain, delta, first_new).chunks(_ArrayRows({}, 1))
 
     def is_certain(self, literal: core.Negation | core.Aggregate) -> bool:
         return self.uncertain.isdisjoint(atom.predicate for atom, _ in core.atoms_of((literal,)))
 
     def answer(
-        self, context: Context, literal: core.Negation | core.Aggregate, rows: _Rows
+        self, context: Context, literal: core.Negation | core.Aggregate, rows: _ArrayRows
     ) -> tuple[Column, Places]:
         """Return each row's result, or NO_RESULT where the row fails, and its literal."""
-        known = self.answered.pop(id(literal), None) or _Answered(len(literal.shared))
+        known = self.answered.pop(id(literal), None) or _AskedRows(len(literal.shared))
         keys = [rows.columns[name] for name in literal.shared]
         numbers, new = known.keys.insert(keys, rows.size)
         if len(new):
             columns = {name: rows.columns[name].take(new) for name in literal.shared}
-            asked = _Rows(columns | {_GROUP: np.arange(len(new))}, len(new))
+            asked = _ArrayRows(columns | {_GROUP: np.arange(len(new))}, len(new))
             joins, is_certain = context.branches(literal, self.store.size), self.is_certain(literal)
-            runs = [_Run(self, join, is_certain, range(0), 0) for join in joins]
+            runs = [_JoinRun(self, join, is_certain, range(0), 0) for join in joins]
             if isinstance(literal, core.Negation):
                 known.extend(*self._negated(runs, asked, is_certain))
             else:
@@ -80,7 +80,9 @@ class ByArrays:
         self.answered[id(literal)] = known
         return known.results.take(numbers), known.literals.take(numbers)
 
-    def _negated(self, runs: "list[_Run]", asked: _Rows, is_certain: bool) -> tuple[Column, Places]:
+    def _negated(
+        self, runs: "list[_JoinRun]", asked: _ArrayRows, is_certain: bool
+    ) -> tuple[Column, Places]:
         """Where a branch may hold, a new atom says so, and the literal is its negation."""
         results, literals = np.zeros(asked.size, np.int64), np.full(asked.size, TRUE, np.int32)
         atoms, doubts = self.store.atoms, list[tuple[Column, Places]]()
@@ -105,7 +107,7 @@ class ByArrays:
         return results, literals
 
     def _grouped(
-        self, aggregate: core.Aggregate, runs: "list[_Run]", asked: _Rows
+        self, aggregate: core.Aggregate, runs: "list[_JoinRun]", asked: _ArrayRows
     ) -> tuple[Column, Places]:
         """Each group gets a certain atom, whose body has the premises of all its elements."""
         if not self.is_certain(aggregate):
@@ -116,7 +118,7 @@ class ByArrays:
         for run in runs:
             listed = [n for n, size in enumerate(run.premise_sizes()) if size <= _MAX_LISTED_ROWS]
             for columns, size, bodies in run.chunks(asked):
-                calculator = run.calculator(_Rows({}, size))
+                calculator = run.calculator(_ArrayRows({}, size))
                 for column in columns[:-1] if aggregate.function == "count" else columns[:1]:
                     calculator.present(column)
                 kept: Any = slice(None) if calculator.alive is None else calculator.alive
@@ -140,7 +142,7 @@ class ByArrays:
         return results, heads
 
 
-class _Run:
+class _JoinRun:
     """One run of a plan. Each operator turns a chunk of rows into any number of chunks."""
 
     def __init__(
@@ -150,7 +152,7 @@ class _Run:
         self.is_certain, self.delta, self.first_new = is_certain, delta, first_new
         self.wants_bodies = self.store.keeps_proofs or not is_certain
 
-    def calculator(self, rows: _Rows) -> Calculator:
+    def calculator(self, rows: _ArrayRows) -> Calculator:
         return Calculator(self.codes, self.store.meter, self.join.context, *rows)
 
     def premise_sizes(self) -> list[int]:
@@ -159,7 +161,7 @@ class _Run:
         stored = (self.store.sources.get(scans.get(n)) for n in self.join.premises)  # type: ignore
         return [source.count if source else 0 for source in stored]
 
-    def chunks(self, start: _Rows) -> Iterator[Chunk]:
+    def chunks(self, start: _ArrayRows) -> Iterator[Chunk]:
         """In a nested plan, the last column is the group."""
         for rows in self._from(0, start):
             calculator = self.calculator(rows)
@@ -176,7 +178,7 @@ class _Run:
             if size:
                 yield Chunk(columns, size, bodies)
 
-    def _from(self, step: int, rows: _Rows) -> Iterator[_Rows]:
+    def _from(self, step: int, rows: _ArrayRows) -> Iterator[_ArrayRows]:
         if step == len(self.join.operators):
             yield rows
             return
@@ -185,7 +187,7 @@ class _Run:
             if following.size:
                 yield from self._from(step + 1, following)
 
-    def _apply(self, step: int, rows: _Rows) -> Iterator[_Rows]:
+    def _apply(self, step: int, rows: _ArrayRows) -> Iterator[_ArrayRows]:
         operator, calculator = self.join.operators[step], self.calculator(rows)
         added: dict[Any, Places] = {}
         match operator:
@@ -201,7 +203,7 @@ class _Run:
                 calculator.filter(test)
             case Extend(test, _, core.Var(name), source):
                 added[name] = calculator.operand(test, source)
-            case AntiJoin(literal, position) | Group(literal, position):
+            case AntiJoin(literal, position) | GroupBy(literal, position):
                 results, literals = self.arrays.answer(self.join.context, literal, rows)
                 calculator.keep(results != NO_RESULT)
                 if isinstance(literal, core.Aggregate):
@@ -209,28 +211,28 @@ class _Run:
                     added[literal.result.name] = results
                 if self.wants_bodies:
                     added[position] = literals
-        yield self._kept(step, _Rows(rows.columns | added, rows.size), calculator.alive)
+        yield self._kept(step, _ArrayRows(rows.columns | added, rows.size), calculator.alive)
 
     def _is_live(self, step: int, name: str | int) -> bool:
         return name in self.join.live[step] or name == _GROUP or isinstance(name, int)
 
-    def _taken(self, step: int, rows: _Rows, places: Places) -> dict[Any, Places]:
+    def _taken(self, step: int, rows: _ArrayRows, places: Places) -> dict[Any, Places]:
         live = (name for name in rows.columns if self._is_live(step, name))
         return {name: rows.columns[name].take(places) for name in live}
 
-    def _kept(self, step: int, rows: _Rows, holds: Mask | None) -> _Rows:
+    def _kept(self, step: int, rows: _ArrayRows, holds: Mask | None) -> _ArrayRows:
         if holds is None or holds.all():
             return rows
         places = np.flatnonzero(holds)
-        return _Rows(self._taken(step, rows, places), len(places))
+        return _ArrayRows(self._taken(step, rows, places), len(places))
 
-    def _scan(self, step: int, scan: Scan, rows: _Rows) -> Iterator[_Rows]:
+    def _scan(self, step: int, scan: Scan, rows: _ArrayRows) -> Iterator[_ArrayRows]:
         atom, live = scan.literal, self.join.live[step]
         bound = [name for name in core.variables(atom.args) if name in rows.columns]
         if self.codes.has_gaps and not scan.takes_missing and bound:
             gaps = [self.codes.gaps(rows.columns[name]) == PRESENT for name in bound]
             places = np.flatnonzero(np.logical_and.reduce(gaps))
-            rows = _Rows({n: c.take(places) for n, c in rows.columns.items()}, len(places))
+            rows = _ArrayRows({n: c.take(places) for n, c in rows.columns.items()}, len(places))
         if not rows.size:
             return
         column, relation = self.calculator(rows).column, self.store.relation(atom.predicate)
@@ -266,7 +268,7 @@ class _Run:
             columns |= {name: own[n][found] for name, n in new.items() if name in live}
             if self.wants_bodies and scan.position in self.join.premises:
                 columns[scan.position] = table.atoms[found]
-            yield self._kept(step, _Rows(columns, size), holds)
+            yield self._kept(step, _ArrayRows(columns, size), holds)
 
     def _walk(
         self, scan: Scan, table: Columns, size: int, only_first: bool
@@ -281,7 +283,7 @@ class _Run:
             own = slice(rows.start + part.start, rows.start + part.stop)
             yield np.zeros(own.stop - own.start, np.intp), own
 
-    def _list(self, step: int, member: core.Member, rows: _Rows) -> Iterator[_Rows]:
+    def _list(self, step: int, member: core.Member, rows: _ArrayRows) -> Iterator[_ArrayRows]:
         assert isinstance(member.item, core.Var)
         calculator, members = self.calculator(rows), None
         if isinstance(part := member.parts[0], core.Range):
@@ -295,7 +297,9 @@ class _Run:
             starts, counts = np.zeros(rows.size, np.int64), np.full(rows.size, len(members))
         for places, numbers in spread(starts, counts):
             items = numbers if members is None else members.take(numbers)
-            yield _Rows(self._taken(step, rows, places) | {member.item.name: items}, len(places))
+            yield _ArrayRows(
+                self._taken(step, rows, places) | {member.item.name: items}, len(places)
+            )
 
     def _test_member(self, member: core.Member, calculator: Calculator) -> None:
         items = calculator.column(member.item)
@@ -306,7 +310,7 @@ class _Run:
             calculator.keep(np.isin(items, self.codes.encode(core.expressions_of(member)[1:])))
 
 
-def _is_free(expression: core.Expression, rows: _Rows) -> bool:
+def _is_free(expression: core.Expression, rows: _ArrayRows) -> bool:
     return isinstance(expression, core.Var) and expression.name not in rows.columns
 
 

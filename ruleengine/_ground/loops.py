@@ -109,7 +109,7 @@ def loops_of(join: Join) -> Loops:
 
 
 def _written(join: Join) -> Loops:
-    writer = _Writer(join)
+    writer = _LoopWriter(join)
     for operator in join.operators:
         writer.make_room()
         writer.span = getattr(writer.to_come.pop(), "span", None)
@@ -152,7 +152,7 @@ def _tuple(items: Sequence[str]) -> str:
     return f"({''.join(f'{item}, ' for item in items)})"
 
 
-class _Writer:
+class _LoopWriter:
     def __init__(self, join: Join) -> None:
         self.context = join.context
         self.to_come = [each.literal for each in reversed(join.operators)]  # the last is the next

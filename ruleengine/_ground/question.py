@@ -21,7 +21,7 @@ from .._core.program import (
     by_head,
     used_by,
 )
-from .._rewrite.comparisons import Compared, compared_numbers
+from .._rewrite.comparisons import HiddenComparisons, compared_numbers
 from .._values import Answer, Row, as_answer
 from .plan import Plan
 
@@ -92,7 +92,7 @@ class Goals:
         return made
 
     @cached_property
-    def compared(self) -> Compared:
+    def compared(self) -> HiddenComparisons:
         return compared_numbers(self.program, self.plan().predicates, self.predicates)
 
     def plan(self, scored: frozenset[str] = frozenset()) -> Plan:

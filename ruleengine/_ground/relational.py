@@ -88,7 +88,7 @@ class AntiJoin(NamedTuple):
     position: int
 
 
-class Group(NamedTuple):
+class GroupBy(NamedTuple):
     literal: core.Aggregate
     position: int
 
@@ -98,7 +98,7 @@ class Choose(NamedTuple):
     position: int
 
 
-Operator = Scan | Filter | Extend | Among | AntiJoin | Group | Choose
+Operator = Scan | Filter | Extend | Among | AntiJoin | GroupBy | Choose
 
 
 @dataclass(eq=False)
@@ -137,7 +137,7 @@ class Join:
 def _is_premise(operator: Operator) -> bool:
     if isinstance(operator, Scan):
         return operator.literal.predicate.role is not core.Role.DEMAND
-    return isinstance(operator, AntiJoin | Group | Choose)
+    return isinstance(operator, AntiJoin | GroupBy | Choose)
 
 
 def plan_body(
@@ -195,7 +195,7 @@ def _operator(literal: core.Literal, position: int, bound: set[str]) -> Operator
         case core.Negation():
             return AntiJoin(literal, position)
         case core.Aggregate():
-            return Group(literal, position)
+            return GroupBy(literal, position)
     assert isinstance(literal, core.Outcome)
     return Choose(literal, position)
 

@@ -12,7 +12,7 @@ from .._verify.search import DEFAULT_ROWS
 
 
 @dataclass(frozen=True)
-class Settings:
+class ProjectSettings:
     select: tuple[str, ...] = CODES
     ignore: tuple[str, ...] = ()
     strict: bool = False
@@ -38,7 +38,7 @@ def known_codes(texts: Iterable[object], where: str = "") -> tuple[str, ...]:
     return codes
 
 
-def settings_for(folder: Path) -> Settings:
+def settings_for(folder: Path) -> ProjectSettings:
     for parent in [folder.resolve(), *folder.resolve().parents]:
         if (path := parent / "pyproject.toml").is_file():
             try:
@@ -47,10 +47,10 @@ def settings_for(folder: Path) -> Settings:
                 raise Error(f"cannot read {path}: {error}") from None
             if isinstance(tools, dict) and "ruleengine" in tools:
                 return _read(tools["ruleengine"], f"{path}: [tool.ruleengine]: ")
-    return Settings()
+    return ProjectSettings()
 
 
-def _read(table: object, where: str) -> Settings:
+def _read(table: object, where: str) -> ProjectSettings:
     kinds = {"select": list, "ignore": list, "strict": bool, "size": dict, "rows": int}
     examples = {list: '["bracketing"]', bool: "true", dict: "{ hop = 4 }", int: "4"}
     if not isinstance(table, dict):
@@ -68,4 +68,4 @@ def _read(table: object, where: str) -> Settings:
         for key, usual in [("select", CODES), ("ignore", ())]
     )
     strict, rows = table.get("strict", False), table.get("rows", DEFAULT_ROWS)
-    return Settings(select, ignore, strict, table.get("size", {}), rows)
+    return ProjectSettings(select, ignore, strict, table.get("size", {}), rows)

@@ -61,7 +61,7 @@ def _one_for_each_type(subject: Subject, silenced: set[Row | None]) -> Iterator[
     # Imported here, so that a file with no output is checked without NumPy.
     from .._verify.shortcuts.maps import Space
     from .._verify.shortcuts.samples import Samples, traders_at_some_size
-    from .._verify.shortcuts.search import Scope, Search
+    from .._verify.shortcuts.search import MapScope, MapSearch
 
     clock, reached = Clock(subject.limits()), prepared[0].question.goals.plan().predicates
     samples = [Samples(each.question, clock, grounded=each.ground) for each in prepared]
@@ -71,10 +71,10 @@ def _one_for_each_type(subject: Subject, silenced: set[Row | None]) -> Iterator[
         if each.kind == "neural" and each.predicate in reached and subject.is_own(each.span)
     ]
     # Nearly all evidence is met by reading everything as one class, which no label would allow.
-    scope = Scope(merges=subject.program.output is not None)
+    scope = MapScope(merges=subject.program.output is not None)
     while inputs := [each for each in inputs if each.classes not in silenced]:
         space = Space(inputs, traders_at_some_size(inputs, samples))
-        if not (found := Search(space, samples, clock).examples(scope, 1)):
+        if not (found := MapSearch(space, samples, clock).examples(scope, 1)):
             return
         yield (shortcut := space.shortcut(found[0]))
         moved = [*shortcut.classes, *shortcut.places]

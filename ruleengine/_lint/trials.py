@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Trial:
+class SizeTrial:
     question: Question
     ground: GroundProgram  # of every predicate
     label: str  # such as " at hop=3"; empty if no size is free
@@ -30,7 +30,7 @@ class Trial:
 
 @dataclass
 class Trials:
-    done: list[Trial]
+    done: list[SizeTrial]
     errors: list[Diagnostic]
     complete: bool = True
 
@@ -71,7 +71,7 @@ def trials_of(subject: Subject) -> Trials:
             if not (is_required and covers_all):
                 is_required = False
                 grounded = ground(question, subject.limits())
-            trials.done.append(Trial(question, grounded, label))
+            trials.done.append(SizeTrial(question, grounded, label))
         except OutOfTimeError:
             subject.cut_short[f"grounding{label}"] = ""
             trials.complete = False

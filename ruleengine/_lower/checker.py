@@ -52,7 +52,7 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
         program.claims,
     )
     for statement in parsed.statements:
-        if not isinstance(statement, tree.Test):
+        if not isinstance(statement, tree.TestBlock):
             lower(names, statement, lowered)
         elif statement.span.source is parsed.main:
             program.tests.append(lower_test(names, statement))
@@ -120,7 +120,7 @@ def check_query_types(program: Program, rules: list[Rule], queries: Iterable[Que
 def check_test(program: Program, text: str) -> Test:
     """Lower one `test` block that is given as text."""
     names, ([written], errors) = Names(program), parse(Source("<test>", text))
-    assert isinstance(written, tree.Test) and not errors
+    assert isinstance(written, tree.TestBlock) and not errors
     test = lower_test(names, written)
     if names.errors:
         raise RulesError(names.errors)

@@ -15,7 +15,7 @@ from .expressions import constant
 from .names import Names
 
 
-def lower_test(names: Names, written: tree.Test) -> core.Test:
+def lower_test(names: Names, written: tree.TestBlock) -> core.Test:
     program, test = names.program, core.Test(written.name, written.span)
     own = Lowered(test.rules, evidence=test.evidence)
     for item in written.items:
@@ -45,7 +45,7 @@ def lower_test(names: Names, written: tree.Test) -> core.Test:
     return test
 
 
-def _built_ins_about_inputs(program: core.Program, test: tree.Test) -> set[str]:
+def _built_ins_about_inputs(program: core.Program, test: tree.TestBlock) -> set[str]:
     inputs = program.inputs.values()
     offered = {core.KEY} if any(each.key_types for each in inputs) else set()
     for term in tree.walk(tree.terms_of(test)):

@@ -69,7 +69,7 @@ class Analysis:
             statement.span
             for statement in self.program.parsed.statements
             for span in [statement.span]
-            if not isinstance(statement, tree.Test | tree.FactRun)
+            if not isinstance(statement, tree.TestBlock | tree.FactRun)
             and any(
                 p.source is span.source and span.start <= p.start < span.end for p in places[:50]
             )

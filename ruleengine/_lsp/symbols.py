@@ -28,7 +28,7 @@ def mentions(program: Program) -> list[Mention]:
     finder = _Finder(program)
     found: list[Mention] = []
     for outer in program.parsed.statements:
-        for statement in outer.items if isinstance(outer, tree.Test) else [outer]:
+        for statement in outer.items if isinstance(outer, tree.TestBlock) else [outer]:
             found += finder.in_statement(statement)
             seen = set()
             for term in tree.walk(tree.terms_of(statement)):

@@ -27,7 +27,7 @@ Variables = dict[str, Sources]
 _NONE = Sources()
 
 
-class Compared(NamedTuple):
+class HiddenComparisons(NamedTuple):
     names: Sources  # the inputs whose numbers reach only comparisons
     program: core.Program  # with their rules rewritten
     carriers: dict[core.Predicate, dict[int, Sources]]  # the arguments that hold such terms
@@ -42,7 +42,7 @@ class _EscapeError(Exception):
 
 def compared_numbers(
     program: core.Program, reached: Collection[core.Predicate], goals: Collection[core.Predicate]
-) -> Compared:
+) -> HiddenComparisons:
     names = Sources(name for name, declared in program.inputs.items() if declared.is_number)
     rules = [rule for rule in program.rules if rule.head.predicate in reached]
     counting = _counting(rules) if names else set()
@@ -55,8 +55,8 @@ def compared_numbers(
         except _EscapeError as escape:
             names -= escape.sources
         else:
-            return Compared(names, replace(program, rules=rewritten), rewriter.carriers)
-    return Compared(names, program, {})
+            return HiddenComparisons(names, replace(program, rules=rewritten), rewriter.carriers)
+    return HiddenComparisons(names, program, {})
 
 
 def _counting(rules: list[core.Rule]) -> set[core.Rule]:

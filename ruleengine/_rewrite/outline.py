@@ -49,7 +49,7 @@ def outlined(
     is_callable: IsCallable,
 ) -> Outline:
     """The last argument of a `valued` predicate is left out too."""
-    writer = _Writer(group, demand, is_callable)
+    writer = _OutlineWriter(group, demand, is_callable)
     for predicate in group:
         writer.kept[predicate] = tuple(range(predicate.arity - (predicate in valued)))
     while sum(writer.narrow(rule) for rule, _ in pairs):
@@ -59,7 +59,7 @@ def outlined(
     return writer.outline
 
 
-class _Writer:
+class _OutlineWriter:
     def __init__(
         self, group: Collection[core.Predicate], demand: Demand, is_callable: IsCallable
     ) -> None:

@@ -70,7 +70,7 @@ class Upgrade:
                 new = replace(new, body=self._condition(new.body))
             case tree.ExpectStatement():
                 new = replace(new, claim=self._condition(new.claim))
-            case tree.Test():
+            case tree.TestBlock():
                 new = replace(new, items=tuple(map(self.statement, new.items)))
             case tree.Declaration():
                 # No function of language 2 computed in a type.

@@ -21,7 +21,7 @@ def own_terms(statements: Iterable[tree.Statement]) -> set[str]:
     """
     found = set[str]()
     for statement in statements:
-        if isinstance(statement, tree.Test):
+        if isinstance(statement, tree.TestBlock):
             found |= own_terms(statement.items) - _NAMES
             continue
         found |= _NAMES.intersection(_defined(statement))

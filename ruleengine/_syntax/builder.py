@@ -227,7 +227,7 @@ class Builder(Transformer[Token, tree.Statement]):
         return tree.Import(self.statement, target.value[1:-1], self._span(target))
 
     def test_opening(self, name: Token, brace: Token) -> tree.Statement:
-        return tree.Test(self.statement, name.value[1:-1])
+        return tree.TestBlock(self.statement, name.value[1:-1])
 
     def expectation(self, claim: Term) -> tree.Statement:
         return tree.ExpectStatement(self.statement, claim)

@@ -40,8 +40,8 @@ def formatted(source: Source) -> str:
             open_brackets += kind in ("LPAR", "OPEN_SET", "OPEN_LIST")
             in_body, is_weighted = in_body or span.text == ":-", is_weighted or kind == "WEIGHT"
             position, tight = span.end, False
-        in_test = outer or isinstance(statement, tree.Test)
-        tight = isinstance(statement, tree.Test)
+        in_test = outer or isinstance(statement, tree.TestBlock)
+        tight = isinstance(statement, tree.TestBlock)
     parts += _gap(source.text[position:] + "\n", "", 0, 0, blank_lines=True, trim=(tight, True))
     text = "".join(parts).strip()
     return f"{text}\n" if text else ""

@@ -42,7 +42,7 @@ def parse(source: Source) -> tuple[list[tree.Statement], list[Diagnostic]]:
     """Return the statements of a source, with each test's own inside it, and the errors."""
     pieces, errors = parse_flat(source, in_runs=True)
     statements: list[tree.Statement] = []
-    test: tree.Test | None = None
+    test: tree.TestBlock | None = None
     items: list[tree.TestItem] = []
     complete = True
     for piece in pieces:
@@ -62,9 +62,9 @@ def parse(source: Source) -> tuple[list[tree.Statement], list[Diagnostic]]:
             related = [(test.span, "the test begins here")]
             errors.append(diagnose("syntax", piece.span, f"{message}; is a `}}` missing?", related))
             complete = False
-            if isinstance(piece, tree.Test):
+            if isinstance(piece, tree.TestBlock):
                 test, items = piece, []
-        elif isinstance(piece, tree.Test):
+        elif isinstance(piece, tree.TestBlock):
             test, items, complete = piece, [], True
         elif isinstance(piece, tree.ExpectStatement | tree.NoRows | tree.TestEnd):
             if complete:

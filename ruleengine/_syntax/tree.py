@@ -152,7 +152,7 @@ TestItem = Clause | ExpectStatement | NoRows
 
 
 @dataclass(frozen=True, slots=True)
-class Test:
+class TestBlock:
     span: Span
     name: str
     items: tuple[TestItem, ...] = ()
@@ -180,7 +180,7 @@ Statement = (
     | Import
     | ExpectStatement
     | NoRows
-    | Test
+    | TestBlock
     | TestEnd
     | Unreadable
 )
@@ -226,7 +226,7 @@ def terms_of(statement: Statement) -> list[Term]:
             return [term]
         case Declaration(name=name, axes=axes, domain=domain):
             return [name, *axes] if domain is None else [name, *axes, domain]
-        case Test(items=items):
+        case TestBlock(items=items):
             return [term for item in items for term in terms_of(item)]
     return []
 

@@ -15,7 +15,7 @@ from .vectors import FEW_ROWS
 _NONE = ()
 
 
-class _Change(NamedTuple):
+class _TableChange(NamedTuple):
     facts: Facts
     added: list[Row]
     removed: list[Row]
@@ -52,7 +52,7 @@ def changed_tables(
     return new
 
 
-def _changed(facts: Facts, name: str, arity: int, add: object, remove: object) -> _Change:
+def _changed(facts: Facts, name: str, arity: int, add: object, remove: object) -> _TableChange:
     """The cells of `add` and `remove` are read as the table's own were."""
     new, positions, removed = facts.copy(), range(arity), []
     headings = [column.for_more_rows for column in facts.columns]
@@ -74,7 +74,7 @@ def _changed(facts: Facts, name: str, arity: int, add: object, remove: object) -
         new.add(rows, places)
     new.added, new.last_line = facts.added + count, facts.last_line + count
     new.columns = tuple(_widened(column, added) for column in facts.columns)
-    return _Change(new, rows, removed)
+    return _TableChange(new, rows, removed)
 
 
 def _placed(values: Iterable[Value], places: list[str]) -> list[Value]:

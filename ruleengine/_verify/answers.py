@@ -8,11 +8,11 @@ from .._core import program as core
 from .._core.sizes import describe
 from .._values import Row, show_atom
 from .examples import replayed, spelt, stated_atoms, stated_input
-from .search import Scope, Search, Sought, Verdict
+from .search import BoundedInputs, Search, Sought, Verdict
 from .symbolic.budget import Budget, UndecidedError
 from .symbolic.formulas import Unknown, all_of, any_of, both, negated
 from .symbolic.prover import Assignment, each_can_hold
-from .symbolic.relations import Relation, two_differ
+from .symbolic.relations import SymbolicRelation, two_differ
 from .symbolic.values import Either, is_known, same
 
 _MOST_SHOWN = 20
@@ -24,7 +24,7 @@ class Witness(NamedTuple):
     lines: list[str]  # of a test that fails on it
 
 
-def _answers(output: core.Output, scope: Scope) -> Relation:
+def _answers(output: core.Output, scope: BoundedInputs) -> SymbolicRelation:
     """A row outside the output's types is no answer."""
     relation = scope.evaluator.relation(output.predicate)
     if output.types is None:
@@ -34,13 +34,13 @@ def _answers(output: core.Output, scope: Scope) -> Relation:
         (row, both(condition, all_of(map(same, row, types))))
         for row, condition in relation.rows.items()
     )
-    return Relation(rows, relation.caveats)
+    return SymbolicRelation(rows, relation.caveats)
 
 
 def without_answer(search: Search, output: core.Output, budget: Budget) -> Verdict[Witness]:
     """Nobody expects an answer from an empty table, so each table that it needs has a row."""
 
-    def sought(scope: Scope) -> Sought:
+    def sought(scope: BoundedInputs) -> Sought:
         answers = _answers(output, scope)
         has_rows = all_of(rows[0] for rows in scope.unknowns.presence.values())
         return Sought(both(negated(answers.has_a_row), has_rows), answers.caveats)
@@ -51,7 +51,7 @@ def without_answer(search: Search, output: core.Output, budget: Budget) -> Verdi
 def with_two_answers(search: Search, output: core.Output, budget: Budget) -> Verdict[Witness]:
     """Answers that repeat a table's cells are meant to be one for each row, so one row is tried."""
 
-    def sought(scope: Scope) -> Sought:
+    def sought(scope: BoundedInputs) -> Sought:
         answers = _answers(output, scope)
         cases = [(own, row if row[1:] else row[0]) for row, own in answers.rows.items()]
         return Sought(two_differ(cases), answers.caveats)
@@ -64,7 +64,7 @@ def with_two_answers(search: Search, output: core.Output, budget: Budget) -> Ver
     return search.find(iter(scopes), sought, partial(_confirmed, output, 2), budget)
 
 
-def out_of_reach(scope: Scope, output: core.Output, budget: Budget) -> list[Row]:
+def out_of_reach(scope: BoundedInputs, output: core.Output, budget: Budget) -> list[Row]:
     """Return the members of the output's type that no input derives.
 
     If it has no type and no answer at all, that is one empty row. Raises `UndecidedError`.
@@ -88,7 +88,7 @@ def _is_a_cell(value: object) -> bool:
 
 
 def _confirmed(
-    output: core.Output, count: int, scope: Scope, assignment: Assignment, is_exact: bool
+    output: core.Output, count: int, scope: BoundedInputs, assignment: Assignment, is_exact: bool
 ) -> Witness | None:
     """`count` is the number of answers that is looked for: none, or two."""
     program, unknowns = scope.evaluator.program, scope.unknowns

@@ -16,7 +16,7 @@ from .._source import Span
 from .._syntax import tree
 from .._values import Missing, Row, show_decimal
 from .examples import replayed, spelt, stated_input, test_block
-from .search import Scope, Search, Sought, Verdict, has_no_input, seconds_for
+from .search import BoundedInputs, Search, Sought, Verdict, has_no_input, seconds_for
 from .symbolic.budget import Budget, UndecidedError
 from .symbolic.prover import Assignment
 
@@ -75,7 +75,7 @@ def _run_on_todays_tables(search: Search, claims: list[Claim]) -> None:
 
 
 def _judge(search: Search, claim: Claim, is_vacuous: bool) -> Iterator[Diagnostic]:
-    def verdict(scopes: Iterator[Scope]) -> Verdict[Breach]:
+    def verdict(scopes: Iterator[BoundedInputs]) -> Verdict[Breach]:
         budget = Budget(seconds_for(search.limits))
         return search.find(scopes, partial(_sought, claim), partial(_confirmed, claim), budget)
 
@@ -102,7 +102,7 @@ def _subject(claim: Claim) -> str:
     return f"that `{claim.derived.predicate.name}` has {many}"
 
 
-def _broken_assumption(claim: Claim, scope: Scope) -> Iterator[Diagnostic]:
+def _broken_assumption(claim: Claim, scope: BoundedInputs) -> Iterator[Diagnostic]:
     evaluator = scope.evaluator
     evaluator.budget = Budget(evaluator.limits.seconds)
     try:
@@ -118,7 +118,7 @@ def _broken_assumption(claim: Claim, scope: Scope) -> Iterator[Diagnostic]:
         yield diagnose("failed-assert", claim.span, message.rstrip() + others)
 
 
-def _sought(claim: Claim, scope: Scope) -> Sought:
+def _sought(claim: Claim, scope: BoundedInputs) -> Sought:
     evaluator = scope.evaluator
     if claim.derived and claim.kind is ClaimKind.ONE_VALUE and claim.violated in evaluator.varying:
         # The claim's own rule would try every pair of values.
@@ -128,7 +128,9 @@ def _sought(claim: Claim, scope: Scope) -> Sought:
     return Sought(relation.has_a_row, relation.caveats)
 
 
-def _confirmed(claim: Claim, scope: Scope, assignment: Assignment, is_exact: bool) -> Breach | None:
+def _confirmed(
+    claim: Claim, scope: BoundedInputs, assignment: Assignment, is_exact: bool
+) -> Breach | None:
     evaluator = scope.evaluator
     program, assumptions = evaluator.program, scope.assumptions(evaluator)
     lines = stated_input(program, scope.unknowns, assignment)

@@ -14,7 +14,7 @@ from .._knowledge import KnowledgeBase, load
 from .._limits import Limits, or_default
 from .._source import Span
 from .examples import replayed, spelt, stated_input, test_block
-from .search import DEFAULT_ROWS, Scope, Search, Sought, Verdict, has_no_input, seconds_for
+from .search import DEFAULT_ROWS, BoundedInputs, Search, Sought, Verdict, has_no_input, seconds_for
 from .symbolic.budget import Budget, UndecidedError
 from .symbolic.formulas import Truth, all_of, any_of, both, differ, negated
 from .symbolic.prover import Assignment
@@ -184,7 +184,7 @@ def _on_all_inputs(search: Search, topics: list[Topic]) -> Verdict[_DifferingInp
     return Verdict(failing.shown)
 
 
-def _differing(topics: list[Topic], scope: Scope) -> Sought:
+def _differing(topics: list[Topic], scope: BoundedInputs) -> Sought:
     caveats, kept = Caveats(), list[Truth]()
     for evaluator in scope.evaluators:
         breaches = [evaluator.relation(each.broken) for each in evaluator.program.evidence]
@@ -198,7 +198,7 @@ def _differing(topics: list[Topic], scope: Scope) -> Sought:
     return Sought(any_of((differ(*kept), both(kept[0], changed))), caveats)
 
 
-def _failing(topics: list[Topic], scope: Scope) -> Sought:
+def _failing(topics: list[Topic], scope: BoundedInputs) -> Sought:
     """Look for an input on which just one version stops with an error."""
     old, new = (
         any_of(error for topic in topics for error in own.relation(topic.predicate).caveats.errors)
@@ -208,7 +208,7 @@ def _failing(topics: list[Topic], scope: Scope) -> Sought:
 
 
 def _confirmed(
-    topics: list[Topic], scope: Scope, assignment: Assignment, is_exact: bool
+    topics: list[Topic], scope: BoundedInputs, assignment: Assignment, is_exact: bool
 ) -> _DifferingInput | None:
     lines = [stated_input(own.program, scope.unknowns, assignment) for own in scope.evaluators]
     changes = _changes(scope, topics, lines, scope.replay_limits, assumes=True)
@@ -229,7 +229,11 @@ def _expectation(change: Change) -> str:
 
 
 def _changes(
-    scope: Scope, topics: list[Topic], lines: Sequence[list[str]], limits: Limits, assumes: bool
+    scope: BoundedInputs,
+    topics: list[Topic],
+    lines: Sequence[list[str]],
+    limits: Limits,
+    assumes: bool,
 ) -> list[Change]:
     """Run both versions. Raises `RulesError` if that shows nothing about them."""
     answers: list[dict[tuple[str, Span], float]] = []

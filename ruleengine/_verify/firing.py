@@ -4,13 +4,15 @@ from collections.abc import Collection
 
 from .._core import program as core
 from .._source import Span
-from .search import Scope
+from .search import BoundedInputs
 from .symbolic.budget import Budget, UndecidedError
 from .symbolic.formulas import Truth, any_of
 from .symbolic.prover import each_can_hold
 
 
-def never_firing(scope: Scope, clauses: Collection[Span], budget: Budget) -> tuple[set[Span], str]:
+def never_firing(
+    scope: BoundedInputs, clauses: Collection[Span], budget: Budget
+) -> tuple[set[Span], str]:
     """Return those that never fire, and the reason if some were not judged."""
     evaluator, rules = scope.evaluator, dict[Span, list[core.Rule]]()
     for rule in evaluator.graph.rules_of(evaluator.graph.rules):

@@ -23,7 +23,7 @@ _MOST_ATOMS = 100_000
 Shown = TypeVar("Shown")
 # Runs the engine on an input and, if it is one of those sought, describes it. The flag says that
 # the formulas hold there, so that an error of the engine is itself the finding.
-Confirm = Callable[["Scope", Assignment, bool], Shown | None]
+Confirm = Callable[["BoundedInputs", Assignment, bool], Shown | None]
 
 
 def seconds_for(limits: Limits) -> float:
@@ -38,7 +38,7 @@ class Sought(NamedTuple):
     caveats: Caveats
 
 
-class Scope:
+class BoundedInputs:
     """All inputs up to a bound that meet the assumptions, for a program or two versions of it."""
 
     def __init__(self, versions: Sequence["Version"], bound: Bound, limits: Limits) -> None:
@@ -148,7 +148,7 @@ class Search:
 
     def __init__(self, versions: Sequence[Version], bound: Bound, limits: Limits) -> None:
         self.versions, self.bound, self.limits = versions, bound, limits
-        self._scopes: dict[tuple[int, bool], Scope] = {}
+        self._scopes: dict[tuple[int, bool], BoundedInputs] = {}
         programs = [version.program for version in versions]
         self.has_tables = any(program.tables for program in programs)
         self.has_rows = any(
@@ -156,25 +156,25 @@ class Search:
             for program in programs
         )
 
-    def scope(self, rows: int | None = None, keeps_tables: bool = False) -> Scope:
+    def scope(self, rows: int | None = None, keeps_tables: bool = False) -> BoundedInputs:
         key = rows or self.bound.rows, keeps_tables
         if key not in self._scopes:
             bound = replace(self.bound, rows=key[0], keeps_tables=keeps_tables)
-            self._scopes[key] = Scope(self.versions, bound, self.limits)
+            self._scopes[key] = BoundedInputs(self.versions, bound, self.limits)
         return self._scopes[key]
 
     @cached_property
-    def loose(self) -> Scope:
+    def loose(self) -> BoundedInputs:
         """Every input, whatever is assumed, and any totals that more rows could give."""
         program = self.versions[0].program
         is_plain = not any(_has_aggregate(rule.body) for rule in program.rules)
         if is_plain and not program.evidence and not program.claims:
             return self.scope()
-        scope = Scope(self.versions, self.bound, self.limits)
+        scope = BoundedInputs(self.versions, self.bound, self.limits)
         scope.is_assumed = scope.evaluator.loosens = True
         return scope
 
-    def growing(self) -> Iterator[Scope]:
+    def growing(self) -> Iterator[BoundedInputs]:
         """Few rows are quick to try, and most faults show there."""
         for rows in range(1, min(self.bound.rows, DEFAULT_ROWS + 1) if self.has_rows else 0):
             yield self.scope(rows)
@@ -182,8 +182,8 @@ class Search:
 
     def find(
         self,
-        scopes: Iterator[Scope],
-        sought: Callable[[Scope], Sought],
+        scopes: Iterator[BoundedInputs],
+        sought: Callable[[BoundedInputs], Sought],
         confirmed: Confirm[Shown],
         budget: Budget,
     ) -> Verdict[Shown]:
@@ -211,7 +211,7 @@ def _has_aggregate(body: core.Body) -> bool:
 
 
 def _find_in(
-    scope: Scope,
+    scope: BoundedInputs,
     sought: Sought,
     confirmed: Confirm[Shown],
     budget: Budget,
@@ -241,7 +241,7 @@ def _find_in(
     return None, reason
 
 
-def has_no_input(scope: Scope, budget: Budget) -> bool:
+def has_no_input(scope: BoundedInputs, budget: Budget) -> bool:
     """Whether the assumptions rule out everything, which would make any claim hold."""
     scope.begin(budget)
     return scope.evaluator.assumed is not True and not can_hold(scope.is_valid, budget)

@@ -47,7 +47,7 @@ def shortcuts(
     from .labels import classes_to_label
     from .maps import Space, alike
     from .samples import Samples, traders_at_some_size
-    from .search import Scope, Search, fixing
+    from .search import MapScope, MapSearch, fixing
     from .support import samples_in
 
     if not isinstance(kb, KnowledgeBase):
@@ -70,11 +70,11 @@ def shortcuts(
             samples = samples_in(goals, support, lengths, clock)
             neural = [each for each in neural if each.name in support]
             space = Space(neural, alike(neural, [own.question for own in samples]))
-        search = Search(space, samples, clock)
+        search = MapSearch(space, samples, clock)
         # A class that never occurs can be read as anything, which says less than other shortcuts.
-        found = search.examples(Scope(fixing(space, search.unseen())), _EXAMPLES)
+        found = search.examples(MapScope(fixing(space, search.unseen())), _EXAMPLES)
         if not found and search.unseen():
-            found = search.examples(Scope(), _EXAMPLES)
+            found = search.examples(MapScope(), _EXAMPLES)
         if not found:
             return Shortcuts(1, [], [])
         with clock.share(0.5):

@@ -16,20 +16,20 @@ from .clock import is_past_a_limit, suppress_limits
 from .derived import DerivedProgram
 from .maps import Space, Table
 from .samples import Samples
-from .search import Runs, Scope, Search, fixing
+from .search import MapScope, MapSearch, Runs, fixing
 
 _FEW, _MOST_LISTED = 64, 20_000
 # By entry: values that each stand for so many, which no answer tells apart.
 Weights = Mapping[int, Mapping[int, int]]
 
 
-def count(search: Search) -> int | None:
+def count(search: MapSearch) -> int | None:
     """Return None if the limits do not allow an exact count."""
     space, unseen = search.space, search.unseen()
     in_order = None
     with suppress_limits():
         runs = {group[0]: _equal_places(search, group) for group in space.traders}
-        scope = Scope(fixing(space, unseen) | _places_in_order(space, runs), kept_in_order=runs)
+        scope = MapScope(fixing(space, unseen) | _places_in_order(space, runs), kept_in_order=runs)
         in_order = _count_within(search, scope)
     if in_order is None:
         return None
@@ -38,7 +38,7 @@ def count(search: Search) -> int | None:
     return in_order * orders * free
 
 
-def _count_within(search: Search, scope: Scope) -> int | None:
+def _count_within(search: MapSearch, scope: MapScope) -> int | None:
     if len(few := search.solutions(scope, _FEW)) < _FEW:
         return len(few)
     weights = {e: own for e, own in _class_weights(search).items() if e not in scope.options}
@@ -66,7 +66,7 @@ def _places_in_order(space: Space, runs: Runs) -> dict[int, Sequence[int]]:
     }
 
 
-def _class_weights(search: Search) -> Weights:
+def _class_weights(search: MapSearch) -> Weights:
     """Classes are as good as each other if every node of every circuit treats them alike."""
     space = search.space
     marks: dict[str, list[tuple[object, ...]]] = {
@@ -109,7 +109,7 @@ def _children(circuit: Circuit) -> list[frozenset[tuple[int, int]]]:
     return list(map(frozenset, pairs))
 
 
-def _equal_places(search: Search, group: list[str]) -> list[list[int]]:
+def _equal_places(search: MapSearch, group: list[str]) -> list[list[int]]:
     """Split a group into runs whose members can be swapped in any world, not just the samples'.
 
     Every order of a run is then as good, so only one needs counting.
@@ -118,7 +118,7 @@ def _equal_places(search: Search, group: list[str]) -> list[list[int]]:
     if any(group in space.unequal_traders(own.question) for own in search.samples):
         return [[place] for place in range(len(group))]
     every = [Samples(own.question, own.clock, grounded=own.ground) for own in search.samples]
-    everywhere, runs = Search(space, every, search.clock), list[list[int]]()
+    everywhere, runs = MapSearch(space, every, search.clock), list[list[int]]()
     for place, entry in enumerate(entries):
         for run in runs:
             swap = {entry: run[0], entries[run[0]]: place}
@@ -130,7 +130,7 @@ def _equal_places(search: Search, group: list[str]) -> list[list[int]]:
     return runs
 
 
-def _by_compiling(search: Search, scope: Scope, weights: Weights) -> int:
+def _by_compiling(search: MapSearch, scope: MapScope, weights: Weights) -> int:
     """The maps are the worlds of a derived program, whose evidence is each sample's answers."""
     space = search.space
     options = [list(scope.values(space, entry)) for entry in range(len(space.widths))]

@@ -7,13 +7,13 @@ import numpy as np
 from ..._values import to_python
 from .clock import suppress_limits
 from .maps import Space, Table
-from .search import Scope, Search, fixing
+from .search import MapScope, MapSearch, fixing
 
 Label = tuple[str, int]  # an input, and the index of a class
 _MAPS_AT_ONCE = 16
 
 
-def classes_to_label(search: Search) -> list[tuple[str, Any]]:
+def classes_to_label(search: MapSearch) -> list[tuple[str, Any]]:
     """Where time runs out, the list is longer than it need be, but it still settles all."""
     space = search.space
     every = [(name, k) for name, entries in space.classes.items() for k in range(len(entries))]
@@ -33,11 +33,11 @@ def classes_to_label(search: Search) -> list[tuple[str, Any]]:
     return [(name, values[name][k]) for name, k in sorted(labels, key=every.index)]
 
 
-def _merged(search: Search) -> list[Label]:
+def _merged(search: MapSearch) -> list[Label]:
     """Return the classes that can be misread alone, so that only their own label helps."""
     space, entries = search.space, set(search.unseen())
     changes = (changed for changed in space.merges() if entries.isdisjoint(changed))
-    for row in search.simple(Scope(), changes):
+    for row in search.simple(MapScope(), changes):
         entries.add(int((row != space.identity).argmax()))
     return [
         (name, k)
@@ -47,10 +47,10 @@ def _merged(search: Search) -> list[Label]:
     ]
 
 
-def _knowing(space: Space, labels: list[Label]) -> Scope:
+def _knowing(space: Space, labels: list[Label]) -> MapScope:
     entries = [space.classes[name][k] for name, k in labels]
     entries += [space.places[name] for name, _ in labels if name in space.places]
-    return Scope(fixing(space, entries))
+    return MapScope(fixing(space, entries))
 
 
 def _most_often_misread(space: Space, maps: Table) -> Label:

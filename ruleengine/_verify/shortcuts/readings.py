@@ -18,7 +18,7 @@ from .clock import Clock, suppress_limits
 from .maps import Groups, Space, Table, alike
 from .results import Shortcut
 from .samples import Flags, Samples
-from .search import Scope, Search, fixing
+from .search import MapScope, MapSearch, fixing
 from .settling import settling_rows
 
 _EXAMPLES, _MOST_ROWS = 3, 20
@@ -92,8 +92,8 @@ def assess(
             samples = Samples(kept.question, clock, kept.worlds, known, own.ground)
             numbers[samples] = kept.numbers.tolist()
     with suppress_limits():
-        search = Search(space, list(numbers), clock)
-        scope = Scope(fixing(space, search.unseen()))
+        search = MapSearch(space, list(numbers), clock)
+        scope = MapScope(fixing(space, search.unseen()))
         found.others = list(map(space.shortcut, search.examples(scope, _EXAMPLES)))
         if found.others:
             for own, row in islice(settling_rows(space, list(numbers), scope, clock), _MOST_ROWS):

@@ -20,7 +20,7 @@ Runs = Mapping[str, Sequence[Sequence[int]]]
 
 
 @dataclass(frozen=True)
-class Scope:
+class MapScope:
     """The maps to look among.
 
     Attributes:
@@ -53,7 +53,7 @@ class _NewWorldsError(Exception):
     """Worlds that did not steer the search have refuted a map, so it starts again with them."""
 
 
-class Search:
+class MapSearch:
     """Only samples that have refuted a whole map are used to cut the search short, so the others
     cost little, and those that no map reaches are not even grounded."""
 
@@ -74,7 +74,7 @@ class Search:
                     seen.update(entries if OPEN in classes else [entries[k] for k in classes])
         return sorted(set(range(len(self.space.widths))) - seen)
 
-    def examples(self, scope: Scope, most: int) -> list[Table]:
+    def examples(self, scope: MapScope, most: int) -> list[Table]:
         """Return up to so many maps besides the identity, and some if there are any."""
         changes = chain(self.space.swaps(), self.space.merges() if scope.merges else ())
         if found := list(islice(self.simple(scope, changes), most)):
@@ -83,7 +83,7 @@ class Search:
         others = [row for row in found if (row != self.space.identity).any()]
         return sorted(others, key=self.space.complexity)[:most]
 
-    def simple(self, scope: Scope, changes: Iterator[dict[int, int]]) -> Iterator[Table]:
+    def simple(self, scope: MapScope, changes: Iterator[dict[int, int]]) -> Iterator[Table]:
         """Yield the shortcuts among maps that are given by their changed entries."""
         changes = (
             changed
@@ -94,9 +94,9 @@ class Search:
             yield from self._confirmed(self._allowed(self.space.with_changes(some)))
 
     def is_shortcut(self, changed: dict[int, int]) -> bool:
-        return bool(list(self.simple(Scope(), iter([changed]))))
+        return bool(list(self.simple(MapScope(), iter([changed]))))
 
-    def solutions(self, scope: Scope, most: int) -> list[Table]:
+    def solutions(self, scope: MapScope, most: int) -> list[Table]:
         """Return up to so many maps of the scope that keep every answer."""
         while True:
             try:
@@ -104,7 +104,7 @@ class Search:
             except _NewWorldsError:
                 continue
 
-    def _descend(self, scope: Scope) -> Iterator[Table]:
+    def _descend(self, scope: MapScope) -> Iterator[Table]:
         """Go depth first, with many partial maps at a time."""
         space, start = self.space, np.full_like(self.space.identity, OPEN)
         for entry, values in scope.options.items():
@@ -134,7 +134,7 @@ class Search:
             if not len(maps) or depth + 1 == len(order):
                 step = min(2 * step, _LARGEST_STEP)
 
-    def _extended(self, maps: Table, entry: int, scope: Scope) -> Table:
+    def _extended(self, maps: Table, entry: int, scope: MapScope) -> Table:
         """Give the entry each of its values, the right one first."""
         space = self.space
         values = sorted(scope.values(space, entry), key=space.identity[entry].__ne__)

@@ -7,16 +7,16 @@ import numpy as np
 from .clock import Clock
 from .maps import Space, Table
 from .samples import Samples
-from .search import Scope, Search
+from .search import MapScope, MapSearch
 
 _MAPS_AT_ONCE = 16
 
 
 def settling_rows(
-    space: Space, samples: Sequence[Samples], scope: Scope, clock: Clock
+    space: Space, samples: Sequence[Samples], scope: MapScope, clock: Clock
 ) -> Iterator[tuple[Samples, int]]:
     """Yield rows, and mark them as known, until no map is left that reads some row otherwise."""
-    while maps := Search(space, samples, clock).examples(scope, _MAPS_AT_ONCE):
+    while maps := MapSearch(space, samples, clock).examples(scope, _MAPS_AT_ONCE):
         counts = {own: _changes(space, np.array(maps), own) for own in samples}
         best = max(counts, key=lambda own: counts[own].max())
         if not counts[best].any():

@@ -7,14 +7,14 @@ from . import arithmetic
 from .budget import Budget
 from .formulas import Truth, any_of, both, negated
 from .operations import DROPPED, Computed, UnsupportedError, is_better, selected
-from .relations import Guarded, Relation
+from .relations import Guarded, SymbolicRelation
 from .values import Case, Either, Symbolic, cases_of, kind, one_of, same_rows
 
 
-def aggregated(function: str, elements: Relation, budget: Budget) -> Computed:
+def aggregated(function: str, elements: SymbolicRelation, budget: Budget) -> Computed:
     """Each row of the elements holds the aggregate's terms."""
     failures: list[Truth] = []
-    taken = Relation(_taken(function, elements, failures))
+    taken = SymbolicRelation(_taken(function, elements, failures))
     if function in ("min", "max"):
         result = best_of(function, [(condition, row[0]) for row, condition in taken.rows.items()])
         return result._replace(fails=any_of(failures))
@@ -28,7 +28,7 @@ def aggregated(function: str, elements: Relation, budget: Budget) -> Computed:
     return Computed(arithmetic.divided(total, count), taken.has_a_row, any_of(failures))
 
 
-def _taken(function: str, elements: Relation, failures: list[Truth]) -> Iterator[Guarded]:
+def _taken(function: str, elements: SymbolicRelation, failures: list[Truth]) -> Iterator[Guarded]:
     """Yield the elements that the aggregate does not pass over."""
     for row, condition in elements.rows.items():
         for value in row if function == "count" else row[:1]:
@@ -47,7 +47,7 @@ def _taken(function: str, elements: Relation, failures: list[Truth]) -> Iterator
             yield (one_of(cases), *row[1:]), condition
 
 
-def _each_once(elements: Relation, budget: Budget) -> Iterator[Guarded]:
+def _each_once(elements: SymbolicRelation, budget: Budget) -> Iterator[Guarded]:
     """Yield each element under the condition that no earlier one is equal to it."""
     places = {row: place for place, row in enumerate(elements.rows)}
     for row, condition in elements.rows.items():

@@ -15,7 +15,7 @@ from .aggregates import aggregated
 from .budget import Budget
 from .formulas import Truth, all_of, any_of, both, negated
 from .operations import DROPPED, Computed, UnsupportedError, in_each_case
-from .relations import Caveats, Guarded, Relation
+from .relations import Caveats, Guarded, SymbolicRelation
 from .values import Symbolic, SymbolicRow, cases_of, equal, is_known, kind, same
 
 # So many members of a range with an unknown end are tried.
@@ -35,7 +35,7 @@ class Surroundings(Protocol):
 
     def rows(
         self, predicate: core.Predicate, given: dict[int, Symbolic], is_nested: bool
-    ) -> Relation: ...
+    ) -> SymbolicRelation: ...
 
     def chooses(
         self, outcome: core.Outcome, binding: SymbolicRow, weights: SymbolicRow
@@ -191,7 +191,7 @@ class BodyRun:
             return loose, run.caveats
         start = Instance(dict(zip(literal.shared, shared, strict=True)))
         terms = literal.terms if isinstance(literal, core.Aggregate) else ()
-        found = Relation(
+        found = SymbolicRelation(
             each for branch in literal.branches for each in run.results(branch, terms, [start])
         )
         if isinstance(literal, core.Negation):

@@ -20,7 +20,7 @@ from .budget import Budget, UndecidedError
 from .formulas import Sort, Truth, Unknown, all_of, any_of, both, identical
 from .operations import Computed, UnsupportedError
 from .prover import is_plainly_impossible
-from .relations import Caveats, Guarded, Relation, two_differ
+from .relations import Caveats, Guarded, SymbolicRelation, two_differ
 from .unknowns import Unknowns
 from .values import Either, Symbolic, SymbolicRow, is_known, kind, one_of, same_rows
 
@@ -63,11 +63,15 @@ class Evaluator:
             if any(map(Modes(rules, self.graph.groups).is_open, goals)):
                 rules |= solved_rules(rules, self.graph.groups, is_needed=True)
         self.modes = following_terms(rules, self.graph.groups, goals)
-        self._done: dict[core.Predicate, Relation] = {}
+        self._done: dict[core.Predicate, SymbolicRelation] = {}
         self._given_up: dict[core.Predicate, UndecidedError] = {}
-        self._growing: dict[core.Predicate, Relation] = {}  # the group that is being worked out
-        self._denied: dict[core.Predicate, Relation] = {}  # as its negations and aggregates see it
-        self._calls: dict[object, Relation | None] = {}
+        self._growing: dict[
+            core.Predicate, SymbolicRelation
+        ] = {}  # the group that is being worked out
+        self._denied: dict[
+            core.Predicate, SymbolicRelation
+        ] = {}  # as its negations and aggregates see it
+        self._calls: dict[object, SymbolicRelation | None] = {}
         self._depth = 0
         self._runs: dict[core.Rule, tuple[list[Guarded], Caveats]] = {}
 
@@ -94,7 +98,7 @@ class Evaluator:
         chosen = {r.head.predicate for r in rules if core.Outcome in map(type, r.body)}
         return self.on_inputs | self.graph.depending_on(chosen)
 
-    def relation(self, predicate: core.Predicate) -> Relation:
+    def relation(self, predicate: core.Predicate) -> SymbolicRelation:
         """Raises `UndecidedError` past the budget."""
         self.work_out([predicate])
         if self.modes.is_open(predicate):
@@ -151,9 +155,11 @@ class Evaluator:
                 raise
             raise UndecidedError(error._overrun.cause) from None
         for predicate in predicates:
-            self._done[predicate] = Relation((row, True) for row in tables.get(predicate, ()))
+            self._done[predicate] = SymbolicRelation(
+                (row, True) for row in tables.get(predicate, ())
+            )
 
-    def _group(self, group: Group, closed: Group) -> dict[core.Predicate, Relation]:
+    def _group(self, group: Group, closed: Group) -> dict[core.Predicate, SymbolicRelation]:
         if not self.graph.is_recursive(group):
             found = {closed[0]: self._merged(self._derived(closed[0], {}))}
         elif self._denies_itself(group):
@@ -162,7 +168,7 @@ class Evaluator:
             found = self._least(closed)
         return {each: self._as_earlier(each, relation) for each, relation in found.items()}
 
-    def _derived(self, predicate: core.Predicate, asked: dict[int, Symbolic]) -> Relation:
+    def _derived(self, predicate: core.Predicate, asked: dict[int, Symbolic]) -> SymbolicRelation:
         caveats, rows = Caveats(), list[Guarded]()
         if predicate in self._inputs:
             rows += self.unknowns.relation(self.program, self._inputs[predicate]).rows.items()
@@ -173,7 +179,7 @@ class Evaluator:
             rows += found
             caveats.include(own)
         derived = self.program.derived.get(predicate)
-        relation = Relation(rows, caveats)
+        relation = SymbolicRelation(rows, caveats)
         return _best_only(derived.best, relation, asked) if derived and derived.best else relation
 
     def _run(self, rule: core.Rule, asked: dict[int, Symbolic]) -> tuple[list[Guarded], Caveats]:
@@ -202,7 +208,7 @@ class Evaluator:
         goal = all_of((condition, self.assumed, *self.unknowns.constraints))
         return is_plainly_impossible(goal, self.budget, tries_hard)
 
-    def _merged(self, relation: Relation) -> Relation:
+    def _merged(self, relation: SymbolicRelation) -> SymbolicRelation:
         """Make one row of the numbers that an index may have, if it never has two.
 
         Otherwise the rows would multiply with each step of a calculation.
@@ -216,25 +222,27 @@ class Evaluator:
         rows = [each for each in relation.rows.items() if each[0][:-1] not in merging]
         for index, cases in merging.items():
             rows.append(((*index, one_of(cases)), any_of(condition for condition, _ in cases)))
-        return Relation(rows, relation.caveats)
+        return SymbolicRelation(rows, relation.caveats)
 
-    def _as_earlier(self, predicate: core.Predicate, relation: Relation) -> Relation:
+    def _as_earlier(
+        self, predicate: core.Predicate, relation: SymbolicRelation
+    ) -> SymbolicRelation:
         earlier = self.earlier
         if not earlier or predicate not in earlier.graph.rules or earlier.modes.is_open(predicate):
             return relation
         before = earlier.relation(predicate)
         if not self._is_impossible(relation.differs_from(before), tries_hard=True):
             return relation
-        return Relation(before.rows.items(), relation.caveats)
+        return SymbolicRelation(before.rows.items(), relation.caveats)
 
     def _denies_itself(self, group: Group) -> bool:
         atoms = (each for rule in self.graph.rules_of(group) for each in core.atoms_of(rule.body))
         inside = set(group)
         return any(is_nested and atom.predicate in inside for atom, is_nested in atoms)
 
-    def _least(self, group: Group) -> dict[core.Predicate, Relation]:
+    def _least(self, group: Group) -> dict[core.Predicate, SymbolicRelation]:
         """Apply the rules until no input gains a row. Where some still may, that is a doubt."""
-        found = self._growing = {predicate: Relation() for predicate in group}
+        found = self._growing = {predicate: SymbolicRelation() for predicate in group}
         bests = [each for p in group if (each := self.program.derived.get(p)) and each.best]
         for rounds in range(1, _MOST_ROUNDS + 1):
             before = dict(found)
@@ -254,13 +262,13 @@ class Evaluator:
                 break
         return _doubted(found, _ENDLESS, grew)
 
-    def _stable(self, group: Group, closed: Group) -> dict[core.Predicate, Relation]:
+    def _stable(self, group: Group, closed: Group) -> dict[core.Predicate, SymbolicRelation]:
         """Let the negations and aggregates see the last result, until that no longer changes.
 
         The engine allows such rules only where no atom depends on itself, and there this is its
         answer.
         """
-        found = {predicate: Relation() for predicate in closed}
+        found = {predicate: SymbolicRelation() for predicate in closed}
         if len(closed) < len(group):
             return _doubted(found, "a negation or an aggregate in a recursion over calls", True)
         for _ in range(_MOST_OPEN_ROUNDS):
@@ -283,7 +291,7 @@ class Evaluator:
 
     def rows(
         self, predicate: core.Predicate, given: dict[int, Symbolic], is_nested: bool
-    ) -> Relation:
+    ) -> SymbolicRelation:
         if predicate in self._growing:
             return (self._denied if is_nested else self._growing)[predicate]
         if predicate in self._done:
@@ -355,23 +363,29 @@ def _is_bounded(row: SymbolicRow) -> bool:
     return all(is_known(value) or isinstance(value, Unknown | Either) for value in row)
 
 
-def _including_doubts(found: dict[core.Predicate, Relation]) -> dict[core.Predicate, Relation]:
+def _including_doubts(
+    found: dict[core.Predicate, SymbolicRelation],
+) -> dict[core.Predicate, SymbolicRelation]:
     """Give each predicate of a recursion the caveats of them all."""
     caveats = Caveats()
     for relation in found.values():
         caveats.include(relation.caveats)
-    return {each: Relation(relation.rows.items(), caveats) for each, relation in found.items()}
+    return {
+        each: SymbolicRelation(relation.rows.items(), caveats) for each, relation in found.items()
+    }
 
 
 def _doubted(
-    found: dict[core.Predicate, Relation], construct: str, condition: Truth
-) -> dict[core.Predicate, Relation]:
+    found: dict[core.Predicate, SymbolicRelation], construct: str, condition: Truth
+) -> dict[core.Predicate, SymbolicRelation]:
     found = _including_doubts(found)
     next(iter(found.values())).caveats.doubt(construct, condition)
     return found
 
 
-def _best_only(function: str, relation: Relation, asked: dict[int, Symbolic]) -> Relation:
+def _best_only(
+    function: str, relation: SymbolicRelation, asked: dict[int, Symbolic]
+) -> SymbolicRelation:
     """Keep of each index the least value, or the greatest."""
     rows: list[Guarded] = []
     for index, own in relation.by_index().items():
@@ -389,4 +403,4 @@ def _best_only(function: str, relation: Relation, asked: dict[int, Symbolic]) ->
             relation.caveats.doubt(str(error))
             break
         rows.append(((*index, best.value), any_of(condition for condition, _ in own)))
-    return Relation(rows, relation.caveats)
+    return SymbolicRelation(rows, relation.caveats)

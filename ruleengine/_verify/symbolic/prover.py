@@ -21,7 +21,7 @@ _DIGITS_OF_A_ROOT = 12
 _local = threading.local()
 
 
-class _Attempt:
+class _SolverRun:
     """One solver, which has read a script. Z3 is imported here, since most commands need none."""
 
     def __init__(self, script: Script, budget: Budget, seed: int = 0, is_relaxed: bool = False):
@@ -76,7 +76,7 @@ class _Attempt:
         return exact(Fraction(value.as_string()))
 
 
-def _settled(script: Script, budget: Budget) -> _Attempt | None:
+def _settled(script: Script, budget: Budget) -> _SolverRun | None:
     """Return a solver that has values for the first root, if there are any.
 
     Solving times are erratic, so it starts afresh with another seed and twice the effort.
@@ -84,7 +84,7 @@ def _settled(script: Script, budget: Budget) -> _Attempt | None:
     for seed in count():
         for is_relaxed in (False, True)[: 1 + script.has_hard_parts]:
             budget.check()
-            attempt = _Attempt(script, budget, seed, is_relaxed)
+            attempt = _SolverRun(script, budget, seed, is_relaxed)
             attempt.allow(_FIRST_EFFORT << seed)
             holds = attempt.check()
             if holds is False or (holds and not is_relaxed):
@@ -113,7 +113,7 @@ def is_plainly_impossible(goal: Truth, budget: Budget, tries_hard: bool = False)
         return not goal
     script = Script([goal])
     for is_relaxed in (True, False)[not script.has_hard_parts :]:
-        attempt = _Attempt(script, budget, is_relaxed=is_relaxed)
+        attempt = _SolverRun(script, budget, is_relaxed=is_relaxed)
         attempt.allow(_FIRST_EFFORT if tries_hard else _SMALL_EFFORT)
         if attempt.check() is False:
             return True
@@ -128,7 +128,7 @@ def each_can_hold(goals: Sequence[Truth], context: Truth, budget: Budget) -> Ite
         if all(isinstance(goal, bool) for goal in (context, *some)):
             yield from (goal is True and context is True for goal in some)
             continue
-        attempt = _Attempt(Script([context, *some]), budget)
+        attempt = _SolverRun(Script([context, *some]), budget)
         attempt.allow(_FIRST_EFFORT)
         for goal in attempt.roots[1:]:
             budget.check()

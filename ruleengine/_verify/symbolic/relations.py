@@ -40,7 +40,7 @@ class Caveats:
         return any_of(condition for own in self.doubts.values() for condition in own)
 
 
-class Relation:
+class SymbolicRelation:
     """Two rows that are spelt differently may still be equal on some inputs."""
 
     def __init__(self, rows: Iterable[Guarded] = (), caveats: Caveats | None = None) -> None:
@@ -79,7 +79,7 @@ class Relation:
         rows = self.candidates(dict(enumerate(row)))
         return any_of(both(condition, same_rows(row, other)) for other, condition in rows)
 
-    def exceeds(self, other: "Relation") -> Truth:
+    def exceeds(self, other: "SymbolicRelation") -> Truth:
         """Whether this has a row that the other lacks."""
         return any_of(
             both(condition, negated(other.holds_of(row)))
@@ -87,7 +87,7 @@ class Relation:
             if other.rows.get(row) is not condition
         )
 
-    def differs_from(self, other: "Relation") -> Truth:
+    def differs_from(self, other: "SymbolicRelation") -> Truth:
         return any_of((self.exceeds(other), other.exceeds(self)))
 
     def by_index(self) -> dict[SymbolicRow, list[Case]]:
@@ -104,7 +104,7 @@ class Relation:
     def _clashes(self) -> Iterator[Truth]:
         grouped = self.by_index()
         yield from map(two_differ, grouped.values())
-        held = Relation(
+        held = SymbolicRelation(
             ((*index, one_of(cases)), any_of(condition for condition, _ in cases))
             for index, cases in grouped.items()
         )

@@ -31,7 +31,7 @@ from .formulas import (
     negated,
 )
 from .operations import UnsupportedError, selected
-from .relations import Relation
+from .relations import SymbolicRelation
 from .values import SymbolicRow, kind, same_rows
 
 _MOST_INDICES = 20_000
@@ -108,18 +108,22 @@ class Unknowns:
             found |= {declared.predicate: name} if declared.kind != "reasoned" else {}
         return found
 
-    def relation(self, program: core.Program, name: str) -> Relation:
+    def relation(self, program: core.Program, name: str) -> SymbolicRelation:
         entries = self.entries(program, name)
-        return Relation((entry.values, both(entry.is_there, entry.is_true)) for entry in entries)
+        return SymbolicRelation(
+            (entry.values, both(entry.is_there, entry.is_true)) for entry in entries
+        )
 
-    def keys(self, program: core.Program, name: str) -> Relation:
+    def keys(self, program: core.Program, name: str) -> SymbolicRelation:
         count, entries = len(program.inputs[name].key_types), self.entries(program, name)
-        return Relation(((name, *entry.values[:count]), entry.is_there) for entry in entries)
+        return SymbolicRelation(
+            ((name, *entry.values[:count]), entry.is_there) for entry in entries
+        )
 
-    def lengths(self, program: core.Program, name: str) -> Relation:
+    def lengths(self, program: core.Program, name: str) -> SymbolicRelation:
         if program.inputs[name].kind == "reasoned":
-            return Relation()
-        return Relation(
+            return SymbolicRelation()
+        return SymbolicRelation(
             ((name, axis, length), identical(cell.value, length))
             for axis, cell in enumerate(self._sizes_of(program, name))
             for length in range(1, _largest(cell) + 1)
