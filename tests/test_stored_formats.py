@@ -166,6 +166,8 @@ def test_a_reasoner_of_0_3_and_what_it_stores_in_turn(third, name, form):
     functions = CASES[name].functions
     if form == "pickle":
         reasoner = pickle.loads(Path(f"{name}.pickle").read_bytes())
+        if name == "cycle-fuzzy":  # a pickle holds no circuit, and 0.3 cut cycles in another way
+            third[name]["results"] = CASES[name].results(CASES[name].trained())
     else:
         reasoner = Reasoner.load(f"{name}.circuits", functions=functions)
     assert_as_stored(name, reasoner, third)

@@ -8,6 +8,7 @@ from typing import NamedTuple, NewType
 import numpy as np
 
 from .._ground.arrays import Floats, Ints, ints
+from .._ground.flat import ranges, starts_of
 
 ZERO, ONE = 0, 1
 FIRST_LEAF = 2
@@ -77,48 +78,42 @@ class Semiring(Enum):
 class Sketch(NamedTuple):
     """A circuit as it is built: nodes in any order, numbered from 2; leaf n is written `~n`."""
 
-    leaves: Sequence[tuple[int, int]]  # a variable, and its classes as bits
-    levels: Sequence[int]
-    edge_counts: Sequence[int]
-    left: Sequence[int]
-    right: Sequence[int]
-    roots: Sequence[int]
+    runs: Ints  # rows of a leaf, its variable and a range of its classes, leaf by leaf
+    levels: Ints
+    edge_counts: Ints
+    left: Ints
+    right: Ints
+    roots: Ints
 
 
-def assemble(sketch: Sketch, widths: Sequence[int], smooth: bool, cyclic: bool = False) -> Circuit:
-    column_starts = [0, *accumulate(widths)]
-    columns = [
-        [column_starts[variable] + k for k in set_bits(classes)]
-        for variable, classes in sketch.leaves
-    ]
-    levels, counts = ints(sketch.levels), ints(sketch.edge_counts)
-    order = np.argsort(levels, kind="stable")
+def assemble(sketch: Sketch, column_starts: Ints, smooth: bool, cyclic: bool = False) -> Circuit:
+    leaves, variables, lows, highs = sketch.runs.T
+    count, nodes = int(leaves[-1]) + 1 if len(leaves) else 0, len(sketch.levels)
+    run_starts, columns = ranges(column_starts.take(variables) + lows, highs - lows)
+    firsts = leaves.searchsorted(np.arange(count + 1, dtype=np.int32))
+    levels = np.zeros(nodes, np.int32) if cyclic else sketch.levels
+    sizes = np.bincount(levels)
+    # NumPy sorts short integers in linear time.
+    order = levels.astype(np.uint16 if len(sizes) < 2**16 else np.int32).argsort(kind="stable")
     # Leaves sit at the end, where their negative numbers index them.
-    slots = np.arange(FIRST_LEAF + len(order) + len(columns), dtype=np.int32)
-    slots[FIRST_LEAF + order] = FIRST_LEAF + len(columns) + np.arange(len(order))
-    slots[FIRST_LEAF + len(order) :] = FIRST_LEAF + np.arange(len(columns))[::-1]
-    edges = np.argsort(
-        np.repeat(slots[FIRST_LEAF : FIRST_LEAF + len(order)], counts), kind="stable"
-    )
+    slots = np.arange(FIRST_LEAF + nodes + count, dtype=np.int32)
+    slots[FIRST_LEAF:][order] = slots[FIRST_LEAF + count :].copy()
+    slots[FIRST_LEAF + nodes :] = np.arange(FIRST_LEAF + count - 1, FIRST_LEAF - 1, -1)
+    before = starts_of(sketch.edge_counts)
+    edge_starts, edges = ranges(before.take(order), sketch.edge_counts.take(order))
     return Circuit(
-        ints(column_starts),
-        ints([variable for variable, _ in sketch.leaves]),
-        ints([0, *accumulate(map(len, columns))]),
-        ints([column for leaf in columns for column in leaf]),
-        ints([0, *np.cumsum(np.unique(levels, return_counts=True)[1])]),
-        ints(np.concatenate([[0], np.cumsum(counts[order])])),
-        slots[ints(sketch.left)[edges]],
-        slots[ints(sketch.right)[edges]],
-        slots[ints(sketch.roots)],
+        column_starts,
+        variables.take(firsts[:-1]),
+        run_starts.take(firsts),
+        columns,
+        starts_of(sizes[sizes > 0]),
+        edge_starts,
+        slots.take(sketch.left.take(edges)),
+        slots.take(sketch.right.take(edges)),
+        slots.take(sketch.roots),
         smooth,
         cyclic,
     )
-
-
-def set_bits(bits: int) -> list[int]:
-    if bits.bit_count() == 1:
-        return [bits.bit_length() - 1]
-    return [position for position, bit in enumerate(reversed(f"{bits:b}")) if bit == "1"]
 
 
 def side_by_side(circuits: Sequence[Circuit]) -> Circuit:

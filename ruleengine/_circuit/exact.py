@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from .._diagnostics import Error, Overrun
+from .._ground.arrays import ints
 from .._ground.grounder import collector_paused
 from .._ground.program import GroundProgram
 from .._limits import Limits
@@ -36,7 +37,7 @@ def _compile(ground: GroundProgram, roots: Sequence[int], limits: Limits, smooth
     with collector_paused():
         order, (leaves, *rest) = _run(ground, roots, limits, smooth, as_text=False)
         sets = [ClassSet(order[level], cubes) for level, cubes in leaves]
-        return with_leaves(sets, Sketch([], *rest), ground.widths, smooth)
+        return with_leaves(sets, Sketch(*map(ints, [[], *rest])), ground.widths, smooth)
 
 
 def sdd_text(ground: GroundProgram, root: int, limits: Limits) -> tuple[list[int], str, str]:

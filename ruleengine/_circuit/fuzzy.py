@@ -1,299 +1,247 @@
-"""Reads a circuit of fuzzy scores straight off the ground program, in linear time.
+"""Reads a circuit of fuzzy scores off a ground program without cycles, in linear time.
 
-Every score is a pair of slots, the score and one minus it, so nothing is ever subtracted.
-The nodes therefore come in pairs, which `Semiring.FUZZY` relies on.
+Each atom becomes a test of some subject. Written for both Python and Numba.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+import heapq
+from typing import NamedTuple
 
-from .._ground.acyclic import without_cycles
-from .._ground.grounder import collector_paused
-from .._ground.program import GroundProgram, atom_of
-from .._limits import MAX_NESTING
-from .._source import Span
-from .circuit import FIRST_LEAF, ONE, ZERO, Circuit, Sketch, assemble
-from .factoring import factors, unrelated_groups
+import numpy as np
 
-Score = tuple[int, int]
-# A subject takes one of several classes: a variable, a partition or a derived atom. Those that are
-# not variables are numbered below 0. A test says which of a subject's classes will do, as bits.
-Test = tuple[int, int]
-Body = dict[int, int]  # the tests that must all pass, by subject
+from .._ground.arrays import Ints, RuleTable
+from .circuit import ONE, ZERO, Sketch
+from .class_sets import (
+    ALWAYS,
+    NEVER,
+    NO_VARIABLE,
+    Tests,
+    intersection,
+    new_subject,
+    no_tests,
+    one_class,
+    union,
+)
+from .scores import every, mix, score_of
+from .sketching import UNSET, Nodes, atoms_under, finished, no_nodes
 
-_YES, _NO = (ONE, ZERO), (ZERO, ONE)
-_CONSTANT = ~0  # a subject with a single class
 _MAX_SPLITS = 8  # how deep bodies are split by class; a bound keeps the time linear
-# Past this many classes, leaves for "all but X" would take too much room, so they share parts.
-_WIDE = 256
 
 
-def compile_fuzzy(ground: GroundProgram, roots: Sequence[int]) -> Circuit:
-    with collector_paused():
-        builder = _Builder(ground)
-        if not builder.add_under(roots):
-            builder = _Builder(without_cycles(ground, [*roots, *chain(*ground.partitions)]))
-            builder.add_under(roots)
-        slots = [builder.score(*builder.tests[root])[0] for root in roots]
-        levels = [builder.level[FIRST_LEAF + node] for node in range(len(builder.counts))]
-        parts = list(builder.leaves), levels, builder.counts, builder.left, builder.right, slots
-        return assemble(Sketch(*parts), ground.widths, smooth=False)
+class AtomBodies(NamedTuple):
+    """The bodies of one atom. Each has at most one test of a subject."""
+
+    tests: list[int]
+    starts: list[int]  # by body
+    places: list[int]  # by subject: scratch room, for its place in some list
 
 
-def _aligned_runs(bits: int, size: int, start: int = 0) -> Iterator[int]:
-    """Halve a set of classes until each part is a whole run, or is one class."""
-    if bits.bit_count() in (1, size):
-        yield bits << start
-    elif bits:
-        half = size // 2
-        yield from _aligned_runs(bits & ((1 << half) - 1), half, start)
-        yield from _aligned_runs(bits >> half, half, start + half)
+class Branch(NamedTuple):
+    """Some of an atom's bodies, given that a test passes. They are a range of a list."""
+
+    parent: int
+    test: int
+    splits: int
+    low: int
+    high: int
 
 
-def _together(tests: Iterable[Test]) -> Body | None:
-    """Return the body in which all the tests pass, or None if they cannot."""
-    body: Body = {}
-    for subject, classes in tests:
-        body[subject] = body.get(subject, -1) & classes
-    if not all(body.values()):
-        return None
-    body.pop(_CONSTANT, None)
-    return body
-
-
-class _Builder:
-    def __init__(self, ground: GroundProgram) -> None:
-        self.ground = ground
-        self.tests: dict[int, Test] = {}  # by literal
-        self.classes: list[list[Score]] = [[_YES]]  # by ~subject
-        # All the classes of each subject, as bits.
-        self.whole = {_CONSTANT: 1} | {v: (1 << width) - 1 for v, width in enumerate(ground.widths)}
-        self.leaves: dict[Test, int] = {}
-        self.scores: dict[Test, Score] = {}
-        self.conjunctions: dict[tuple[Test, ...], Score] = {}
-        self.level: dict[int, int] = {ZERO: 0, ONE: 0}
-        self.counts: list[int] = []
-        self.left: list[int] = []
-        self.right: list[int] = []
-
-    def add_under(self, roots: Sequence[int]) -> bool:
-        """Give a test to every literal under the roots, depth first. Return False at a cycle.
-
-        A partition is the node `~number` here. It comes after its atoms, before their users.
-        """
-        ground, tests = self.ground, self.tests
-        partition_of = {a: ~n for n, atoms in enumerate(ground.partitions) for a in atoms}
-        is_done: dict[int, bool] = {}  # by node that has been entered
-        pending = [partition_of.get(atom, atom) for atom in map(atom_of, reversed(roots))]
-        while pending:
-            node = pending[-1]
-            if node not in is_done:
-                is_done[node] = False
-                waiting = (
-                    ground.partitions[~node] if node < 0 else self._untested(node, partition_of)
-                )
-                if waiting:
-                    if False in map(is_done.get, waiting):
-                        return False
-                    pending += waiting
-                    continue
-            elif is_done[node]:
-                pending.pop()
-                continue
-            is_done[pending.pop()] = True
-            if node >= 0:
-                self._set(node, *self._test_of(node))
-                continue
-            atoms = ground.partitions[~node]
-            subject = self._subject([self.score(*tests[atom]) for atom in atoms])
-            for place, atom in enumerate(atoms):
-                self._set(atom, subject, 1 << place)
-        return True
-
-    def _untested(self, atom: int, partition_of: Mapping[int, int]) -> list[int]:
-        """Return the nodes that an atom still waits for. Leaves get their tests on the way."""
-        ground, tests, waiting = self.ground, self.tests, []
-        for body in () if atom in ground.certain else ground.bodies[atom]:
-            for literal in body:
-                if partition_of or literal not in tests:
-                    premise = literal if literal >= 0 else ~literal
-                    if premise in partition_of:
-                        waiting.append(partition_of[premise])
-                    elif premise in ground.leaves:
-                        variable, value = ground.leaves[premise]
-                        self._set(premise, variable, 1 << value)
-                    elif literal not in tests:
-                        waiting.append(premise)
-        return waiting
-
-    def _set(self, atom: int, subject: int, classes: int) -> None:
-        self.tests[atom] = subject, classes
-        self.tests[~atom] = subject, self.whole[subject] ^ classes
-
-    def _subject(self, classes: list[Score]) -> int:
-        self.classes.append(classes)
-        self.whole[-len(self.classes)] = (1 << len(classes)) - 1
-        return -len(self.classes)
-
-    def _own_subject(self, score: Score) -> Test:
-        """Return the test of a new subject that holds, with this score, or does not."""
-        opposite = score[1], score[0]
-        subject = self._subject([opposite, score])
-        self.scores[subject, 0b01], self.scores[subject, 0b10] = opposite, score
-        return subject, 0b10
-
-    def _test_of(self, atom: int) -> Test:
-        if atom in self.ground.certain:
-            return _CONSTANT, 1
-        if atom in self.ground.leaves:
-            variable, value = self.ground.leaves[atom]
-            return variable, 1 << value
-        if len(written := self.ground.bodies[atom]) == 1 and len(written[0]) == 1:
-            return self.tests[written[0][0]]
-        bodies: list[Body] = []
-        spread: dict[Span, list[Body]] = {}  # by clause: the bodies that its `;` multiplied out to
-        test_of = self.tests.__getitem__
-        for literals, origin in zip(written, self.ground.origins[atom], strict=True):
-            plain = dict(map(test_of, literals))
-            is_plain = (
-                len(plain) == len(literals) and _CONSTANT not in plain and all(plain.values())
-            )
-            body = plain if is_plain else _together(map(test_of, literals))
-            if body is None:
-                continue
-            if origin and origin.has_alternatives:
-                spread.setdefault(origin.span, []).append(body)
+def fuzzy_sketch(rules: RuleTable, leaders: Ints, widths: Ints, roots: Ints) -> tuple[Sketch, bool]:
+    """The atoms of a partition have one leader. At a cycle, return nothing and True."""
+    order, is_cyclic = atoms_under(rules, leaders, roots)
+    tests, nodes, bodies = no_tests(), no_nodes(), AtomBodies([ALWAYS], [0], [0])
+    if is_cyclic:
+        return finished(nodes, order[:0], 2), True
+    by_atom, subjects = [NEVER] * len(leaders), np.zeros(len(widths), np.int64)
+    variables, values = rules.variable, rules.value
+    for atom in order:
+        end = atom + 1
+        while end < len(leaders) and leaders[end] == atom:
+            end += 1
+        for own in range(atom, end):
+            variable, value = variables[own], values[own]
+            if variable >= 0:
+                if not subjects[variable]:
+                    subjects[variable] = new_subject(tests, variable, widths[variable])
+                subject = int(subjects[variable])
+                if widths[variable] == 2:  # the commonest case needs no search
+                    by_atom[own] = 2 * subject + 1 - value
+                else:
+                    by_atom[own] = one_class(tests, subject, value)
+            elif value:
+                by_atom[own] = ALWAYS
             else:
-                bodies.append(body)
-        for own in spread.values():
-            bodies += self._factored([frozenset(body.items()) for body in own])
-        return self._either(bodies)
+                _read_bodies(rules, own, by_atom, tests, bodies)
+                by_atom[own] = _either(tests, nodes, bodies)
+        if end > atom + 1:
+            _as_partition(tests, nodes, by_atom, atom, end)
+    slots = [score_of(tests, nodes, by_atom[max(x, ~x)] ^ int(x < 0)) for x in roots]
+    return finished(nodes, slots, 2), False
 
-    def _factored(self, alternatives: list[frozenset[Test]], depth: int = 0) -> list[Body]:
-        """Return the same alternatives, with a condition that several share counted once."""
-        bodies: list[Body | None] = []
-        for group in unrelated_groups(list(dict.fromkeys(alternatives))):
-            parts = factors(group) if len(group) > 1 and depth < MAX_NESTING else [group]
-            if len(parts) == 1:
-                bodies += [dict(sorted(tests)) for tests in group]
+
+def _as_partition(tests: Tests, nodes: Nodes, by_atom: list[int], first: int, end: int) -> None:
+    subject = new_subject(tests, NO_VARIABLE, end - first)
+    for atom in range(first, end):
+        score = score_of(tests, nodes, by_atom[atom])
+        by_atom[atom] = test = one_class(tests, subject, atom - first)
+        tests.slots[test >> 1] = score ^ (test & 1)
+
+
+def _read_bodies(
+    rules: RuleTable, atom: int, by_atom: list[int], tests: Tests, bodies: AtomBodies
+) -> None:
+    """Leave out the tests that always pass, and the bodies that never do."""
+    rule_starts, literal_starts, literals, _, _ = rules
+    own, starts, places = bodies
+    patterns = tests.patterns
+    own.clear()
+    starts.clear()
+    starts.append(0)
+    while len(places) < len(patterns):
+        places.append(0)
+    for rule in range(rule_starts[atom], rule_starts[atom + 1]):
+        start, test = len(own), ALWAYS
+        for position in range(literal_starts[rule], literal_starts[rule + 1]):
+            literal = literals[position]
+            test = by_atom[literal] if literal >= 0 else by_atom[~literal] ^ 1
+            if test > ALWAYS:
+                subject = patterns[test >> 1][0]
+                place = places[subject]
+                if start <= place < len(own) and patterns[own[place] >> 1][0] == subject:
+                    own[place] = test = intersection(tests, own[place], test)
+                else:
+                    places[subject] = len(own)
+                    own.append(test)
+            if test == NEVER:
+                break
+        if test != NEVER:
+            starts.append(len(own))
+        while len(own) > starts[-1]:
+            own.pop()
+
+
+def _either(tests: Tests, nodes: Nodes, bodies: AtomBodies) -> int:
+    """Return the test that some body passes."""
+    own, starts, patterns = bodies.tests, bodies.starts, tests.patterns
+    for body in range(len(starts) - 1):
+        if starts[body] == starts[body + 1]:
+            return ALWAYS
+    for test in own:
+        if patterns[test >> 1][0] != patterns[own[0] >> 1][0]:
+            score, subject = _any(tests, nodes, bodies), new_subject(tests, NO_VARIABLE, 2)
+            tests.slots[subject] = score
+            return 2 * subject
+    whole = NEVER
+    for test in own:
+        whole = union(tests, whole, test)
+    return whole
+
+
+def _any(tests: Tests, nodes: Nodes, bodies: AtomBodies) -> int:
+    """Bodies that need different classes of one subject add. The rest count as independent."""
+    own, starts, slots = bodies.tests, bodies.starts, tests.slots
+    members = list(range(len(starts) - 1))
+    owners, cases = [0] * len(members), [Branch(-1, ALWAYS, 0, 0, len(members))]
+    number = 0
+    while number < len(cases):
+        if cases[number].high - cases[number].low > 1 and cases[number].splits < _MAX_SPLITS:
+            _split(tests, bodies, cases, number, members, owners)
+        number += 1
+    scores, child = [ZERO] * len(cases), len(cases) - 1
+    failures, factors, weighted = [ONE], [ONE][:0], [(ZERO, ZERO)]
+    for number in range(len(cases) - 1, -1, -1):
+        while cases[child].parent == number:
+            weighted.append((score_of(tests, nodes, cases[child].test), scores[child]))
+            if cases[child].low == cases[child].high:
+                failures.append(mix(nodes.edges, weighted) ^ 1)
+                weighted.clear()
+            child -= 1
+        for member in range(cases[number].low, cases[number].high):
+            body = members[member]
+            if owners[body] != number:
+                continue
+            score = ONE
+            for place in range(starts[body], starts[body + 1]):
+                score = slots[own[place] >> 1] ^ (own[place] & 1)
+                if score >= UNSET:
+                    score = score_of(tests, nodes, own[place])
+                if starts[body + 1] - starts[body] > 1:
+                    factors.append(score)
+            failures.append((every(nodes.edges, factors) if len(factors) > 0 else score) ^ 1)
+        scores[number] = every(nodes.edges, failures) ^ 1
+    return scores[0]
+
+
+def _split(
+    tests: Tests,
+    bodies: AtomBodies,
+    cases: list[Branch],
+    number: int,
+    members: list[int],
+    owners: list[int],
+) -> None:
+    """Hand a case's bodies on to new cases, which differ in the class of a subject.
+
+    The cases of one subject begin with the one for its other classes, which has no bodies.
+    """
+    _, _, splits, low, high = cases[number]
+    uses, end = _contested(tests, bodies, members, low, high), 0
+    while end < len(uses):
+        start, first_case, first_member, taken = end, len(cases), len(members), NEVER
+        cases.append(Branch(number, NEVER, 0, 0, 0))
+        places = [0][:0]
+        while end < len(uses) and uses[end][0] == uses[start][0]:
+            test, before = uses[end][1], len(members)
+            is_apart = intersection(tests, taken, test) == NEVER
+            while end < len(uses) and uses[end][1] == test:
+                _, _, body, place = uses[end]
+                if is_apart and owners[body] == number:
+                    members.append(body)
+                    places.append(place)
+                end += 1
+            if len(members) > before:
+                cases.append(Branch(number, test, splits + 1, before, len(members)))
+                taken = union(tests, taken, test)
+        if len(cases) <= first_case + 2:
+            while len(cases) > first_case:
+                cases.pop()
+            continue
+        cases[first_case] = Branch(number, taken ^ 1, 0, 0, 0)
+        for child in range(first_case + 1, len(cases)):
+            for member in range(cases[child].low, cases[child].high):
+                owners[members[member]] = child
+                bodies.tests[places[member - first_member]] = ALWAYS
+
+
+def _contested(
+    tests: Tests, bodies: AtomBodies, members: list[int], low: int, high: int
+) -> list[tuple[int, int, int, int]]:
+    """List the uses of each subject that some bodies test in different ways.
+
+    Each has its subject's rank, its test, its body and its place. The subjects with the most uses
+    come first, and among those the narrowest.
+    """
+    own, starts, places = bodies
+    patterns, tallies = tests.patterns, [(0, ALWAYS, 0, False)]  # subject, a test, uses, verdict
+    has_any = False
+    for member in range(low, high):
+        for place in range(starts[members[member]], starts[members[member] + 1]):
+            test = own[place]
+            subject = patterns[test >> 1][0]
+            entry = places[subject]
+            if entry < len(tallies) and tallies[entry][0] == subject:
+                _, first, count, differs = tallies[entry]
+                tallies[entry] = subject, first, count + 1, differs or test != first
+                has_any |= test != first
             else:
-                bodies.append(_together(self._either(self._factored(p, depth + 1)) for p in parts))
-        return [body for body in bodies if body is not None]
-
-    def _either(self, bodies: list[Body]) -> Test:
-        if not (bodies and all(bodies)):
-            return _CONSTANT, int(bool(bodies))
-        subjects = set[int]().union(*bodies)
-        if len(subjects) > 1:
-            return self._own_subject(self._any(bodies, _MAX_SPLITS))
-        subject, classes = subjects.pop(), 0
-        for body in bodies:
-            classes |= body[subject]
-        return (_CONSTANT, 1) if classes == self.whole[subject] else (subject, classes)
-
-    def _any(self, bodies: list[Body], splits: int) -> Score:
-        """Bodies that need different classes of one subject add. The rest count as independent.
-
-        This uses the bodies up.
-        """
-        if not all(bodies):
-            return _YES
-        if len(bodies) == 1:
-            return self._all_pass(bodies[0])
-        if not splits or len(set[int]().union(*bodies)) == sum(map(len, bodies)):
-            return self._some(list(map(self._all_pass, bodies)))
-        by_test: dict[int, dict[int, list[int]]] = {}
-        for place, body in enumerate(bodies):
-            for subject, classes in body.items():
-                by_test.setdefault(subject, {}).setdefault(classes, []).append(place)
-        splitting = [item for item in by_test.items() if len(item[1]) > 1]
-        splitting.sort(key=lambda item: (-sum(map(len, item[1].values())), self.whole[item[0]]))
-        scores, remaining = [], dict(enumerate(bodies))
-        for subject, by_classes in splitting:
-            branches, others = [], self.whole[subject]
-            for classes, places in by_classes.items():
-                if classes & others == classes and (own := [p for p in places if p in remaining]):
-                    branches.append((classes, own))
-                    others ^= classes
-            if len(branches) > 1:
-                cases = [(self.score(subject, others)[0], _NO)]
-                for classes, own in branches:
-                    rest = [remaining.pop(place) for place in own]
-                    for body in rest:
-                        del body[subject]
-                    cases.append((self.score(subject, classes)[0], self._any(rest, splits - 1)))
-                scores.append(self._mix(cases))
-        return self._some([*scores, *map(self._all_pass, remaining.values())])
-
-    def _some(self, scores: list[Score]) -> Score:
-        return self._every([(rest, score) for score, rest in scores])[::-1]
-
-    def _all_pass(self, body: Body) -> Score:
-        tests, known = tuple(body.items()), self.scores
-        if (score := self.conjunctions.get(tests)) is None:
-            score = self._every([known.get(test) or self.score(*test) for test in tests])
-            self.conjunctions[tests] = score
-        return score
-
-    def _every(self, scores: list[Score]) -> Score:
-        while len(scores) > 2:
-            joined = list(map(self._both, scores[::2], scores[1::2]))
-            scores = joined + scores[2 * len(joined) :]
-        return self._both(*scores) if len(scores) == 2 else scores[0]
-
-    def _both(self, one: Score, other: Score) -> Score:
-        """This is the commonest `_mix`, written out."""
-        if ZERO in one or ZERO in other:
-            return self._mix([(one[0], other), (one[1], _NO)])
-        level, slot = self.level, FIRST_LEAF + len(self.counts)
-        self.left += one[0], one[0], one[1]
-        self.right += other[0], other[1], ONE
-        self.counts += 1, 2
-        level[slot] = level[slot + 1] = 1 + max(level[one[0]], level[other[0]])
-        return slot, slot + 1
-
-    def score(self, subject: int, classes: int) -> Score:
-        """Return the score of some classes of a subject."""
-        if (score := self.scores.get((subject, classes))) is None:
-            others = self.whole[subject] ^ classes
-            if not (classes and others):
-                score = _YES if classes else _NO
-            elif subject >= 0 and self.ground.widths[subject] > _WIDE:
-                size = 1 << (self.ground.widths[subject] - 1).bit_length()
-                cases = [(part, _YES) for part in _aligned_runs(classes, size)]
-                cases += [(part, _NO) for part in _aligned_runs(others, size)]
-                score = self._mix([(self._leaf(subject, part), holds) for part, holds in cases])
-            elif subject >= 0:
-                score = self._leaf(subject, classes), self._leaf(subject, others)
-            elif classes.bit_count() == 1:
-                score = self.classes[~subject][classes.bit_length() - 1]
-            elif others.bit_count() == 1:
-                score = self.score(subject, others)[::-1]
-            else:
-                each = enumerate(self.classes[~subject])
-                score = self._mix([(s, _YES if classes >> k & 1 else _NO) for k, (s, _) in each])
-            self.scores[subject, classes] = score
-        return score
-
-    def _leaf(self, variable: int, classes: int) -> int:
-        slot = self.leaves.setdefault((variable, classes), ~len(self.leaves))
-        self.level[slot] = 0
-        return slot
-
-    def _mix(self, cases: list[tuple[int, Score]]) -> Score:
-        """Add up the scores of cases, each weighted by a slot."""
-        level, slot = self.level, FIRST_LEAF + len(self.counts)
-        height = 0
-        for side in (0, 1):
-            before = len(self.left)
-            for weight, score in cases:
-                if weight and score[side]:
-                    self.left.append(weight)
-                    self.right.append(score[side])
-                    height = max(height, level[weight], level[score[side]])
-            if len(self.left) == before:
-                self.left.append(ZERO)
-                self.right.append(ZERO)
-            self.counts.append(len(self.left) - before)
-        level[slot] = level[slot + 1] = height + 1
-        return slot, slot + 1
+                places[subject] = len(tallies)
+                tallies.append((subject, test, 1, False))
+    uses = [(0, 0, 0, 0)][:0]
+    for member in range(low, high if has_any else low):
+        for place in range(starts[members[member]], starts[members[member] + 1]):
+            subject, _, width, _, _ = patterns[own[place] >> 1]
+            _, _, count, differs = tallies[places[subject]]
+            if differs:
+                rank = (-count << 38) + (min(width, 1023) << 28) + places[subject]
+                heapq.heappush(uses, (rank, own[place], members[member], place))
+    # Numba takes seconds longer to compile a sort.
+    return [heapq.heappop(uses) for _ in range(len(uses))]

@@ -35,9 +35,9 @@ def with_leaves(
         sorted(starts[variable] + k for cube in cubes for k in _members(cube, widths[variable]))
         for variable, cubes in sets
     ]
-    # A sketch would hold each leaf as a mask of bits, which is quadratic too.
-    empty = nodes._replace(leaves=[(each.variable, 0) for each in sets])
-    return assemble(empty, widths, smooth)._replace(
+    # A set may have as many ranges as classes, so its columns go in afterwards.
+    runs = ints([(leaf, each.variable, 0, 0) for leaf, each in enumerate(sets)]).reshape(-1, 4)
+    return assemble(nodes._replace(runs=runs), ints(starts), smooth)._replace(
         leaf_starts=ints([0, *accumulate(map(len, columns))]),
         leaf_columns=ints(list(chain.from_iterable(columns))),
     )
@@ -48,7 +48,7 @@ def _in_parts(
 ) -> tuple[list[ClassSet], Sketch]:
     """Give an edge with a large set one copy for each of that set's cubes."""
     numbers: dict[ClassSet, int] = {}
-    used = ~ints(nodes.left)
+    used = ~nodes.left
     uses = np.bincount(used, minlength=len(sets)).tolist()
     parts = []
     for (variable, cubes), count in zip(sets, uses, strict=True):
@@ -61,9 +61,9 @@ def _in_parts(
     copies = ints(list(map(len, parts)))[used]
     ends = np.cumsum([0, *copies])[np.cumsum([0, *nodes.edge_counts])]
     return list(numbers), nodes._replace(
-        edge_counts=np.diff(ends).tolist(),
-        left=[leaf for number in used.tolist() for leaf in parts[number]],
-        right=ints(nodes.right).repeat(copies).tolist(),
+        edge_counts=ints(np.diff(ends)),
+        left=ints([leaf for number in used.tolist() for leaf in parts[number]]),
+        right=nodes.right.repeat(copies),
     )
 
 

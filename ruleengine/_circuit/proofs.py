@@ -1,103 +1,83 @@
-"""Reads a circuit over proofs straight off the ground program, with no SDD."""
+"""Reads a circuit over proofs off a ground program. Written for both Python and Numba."""
 
-from array import array
-from collections.abc import Sequence
-
-from .._diagnostics import Error
-from .._ground.grounder import collector_paused
-from .._ground.program import GroundProgram, atom_of
-from .circuit import FIRST_LEAF, ONE, ZERO, Circuit, Sketch, assemble
+from .._ground.arrays import Ints, RuleTable
+from .circuit import ONE, ZERO, Sketch
+from .sketching import UNSET, Nodes, atoms_under, finished, no_nodes
 
 
-class NegationError(Error):
-    """A derived atom is negated, which a circuit over proofs cannot express."""
-
-
-def compile_proofs(ground: GroundProgram, roots: Sequence[int]) -> Circuit:
-    with collector_paused():
-        groups = ground.needed(roots)
-        cyclic = any(len(group) > 1 or group[0] in ground.children(group[0]) for group in groups)
-        builder = _Builder(ground)
-        for group in groups:
-            builder.add(group, cyclic)
-        slots = [builder[root] for root in roots]
-        edges = builder.edges
-        sketch = Sketch(
-            list(builder.leaves),
-            [0] * len(edges)
-            if cyclic
-            else [builder.depth[FIRST_LEAF + n] for n in range(len(edges))],
-            list(map(len, edges)),
-            array("i", [left for node in edges for left, _ in node]),
-            array("i", [right for node in edges for _, right in node]),
-            slots,
-        )
-        return assemble(sketch, ground.widths, smooth=False, cyclic=cyclic)
-
-
-class _Builder(dict[int, int]):
-    """The slot of each literal, numbered as in a `Sketch`."""
-
-    def __init__(self, ground: GroundProgram) -> None:
-        self.ground = ground
-        self.leaves: dict[tuple[int, int], int] = {}
-        self.leaf_list: list[tuple[int, int]] = []
-        self.edges: list[list[tuple[int, int]]] = []
-        self.depth: dict[int, int] = {ZERO: 0, ONE: 0}
-        self.products: dict[tuple[int, int], int] = {}
-
-    def __missing__(self, literal: int) -> int:
-        slot, ground = self[~literal], self.ground
-        if slot in (ZERO, ONE):
-            return ONE - slot
-        if slot >= 0:
-            atom = atom_of(literal)
-            rule = ground.origins[atom][0]
-            what = "a body" if ground.predicates[atom].name[0] == "#" else f"`{ground.label(atom)}`"
-            place = f"{rule.span.place}: " if rule else ""
-            raise NegationError(f"{place}{what} is derived, and negated or aggregated")
-        variable, classes = self.leaf_list[~slot]
-        self[literal] = self._leaf(variable, ~classes & ((1 << ground.widths[variable]) - 1))
-        return self[literal]
-
-    def _leaf(self, variable: int, classes: int) -> int:
-        if not classes:
-            return ZERO
-        slot = self.leaves.setdefault((variable, classes), ~len(self.leaves))
-        if slot not in self.depth:
-            self.depth[slot] = 0
-            self.leaf_list.append((variable, classes))
-        return slot
-
-    def _node(self, edges: list[tuple[int, int]]) -> int:
-        self.edges.append(edges)
-        slot, depth = len(self.edges) + 1, self.depth
-        depth[slot] = 1 + max((max(depth[left], depth[right]) for left, right in edges), default=0)
-        return slot
-
-    def _edge(self, body: tuple[int, ...]) -> tuple[int, int]:
-        """Multiply from the right, sharing the products that bodies end with."""
-        first, *rest = [slot for literal in body if (slot := self[literal]) != ONE] or [ONE]
-        product = rest.pop() if rest else ONE
-        for slot in reversed(rest):
-            pair = slot, product
-            if pair not in self.products:
-                self.products[pair] = self._node([pair])
-            product = self.products[pair]
-        return first, product
-
-    def add(self, group: list[int], may_loop: bool) -> None:
-        ground, atom = self.ground, group[0]
-        if atom in ground.certain:
-            self[atom] = ONE
-        elif atom in ground.leaves:
-            variable, value = ground.leaves[atom]
-            self[atom] = self._leaf(variable, 1 << value)
-        elif len(group) > 1 or (may_loop and atom in ground.children(atom)):
-            self.update({atom: self._node([]) for atom in group})
-            for atom in group:
-                self.edges[self[atom] - FIRST_LEAF] = list(map(self._edge, ground.bodies[atom]))
+def proofs_sketch(
+    rules: RuleTable, leaders: Ints, widths: Ints, roots: Ints
+) -> tuple[Sketch, bool, int]:
+    """Each atom leads itself. Also return whether there is a cycle, and a derived atom that is
+    negated, or 0: no circuit over proofs can express that."""
+    rule_starts, literal_starts, literals, variables, values = rules
+    order, is_cyclic = atoms_under(rules, leaders, roots)
+    # On a cycle an atom is used before it has a node. Its number stands in for that until the end.
+    slots = [UNSET + atom for atom in range(len(leaders))]
+    nodes, products, opposites = no_nodes(), {0: 0}, {ZERO: ONE, ONE: ZERO}
+    edges, own, tested = nodes.edges, [(ONE, ONE)], [0][:0]
+    for atom in order:
+        variable, value = variables[atom], values[atom]
+        if variable >= 0:
+            slots[atom] = ~(nodes.runs[-1][0] + 1)
+            nodes.runs.append((~slots[atom], variable, value, value + 1))
+            tested.append(len(nodes.runs) - 1)
+            continue
+        own.clear()
+        for rule in range(rule_starts[atom], rule_starts[atom + 1]):
+            # Multiply from the right, sharing the products that bodies end with.
+            first = product = ONE
+            for place in range(literal_starts[rule + 1] - 1, literal_starts[rule] - 1, -1):
+                literal = literals[place]
+                slot = slots[max(literal, ~literal)]
+                if literal < 0:
+                    if slot > ONE:
+                        return finished(no_nodes(), order[:0], 1), is_cyclic, ~literal
+                    slot = _opposite(nodes, widths, tested, opposites, slot)
+                if slot == ONE:
+                    continue
+                if product == ONE:
+                    product = first
+                else:
+                    key = (first << 32) + product
+                    if key not in products:
+                        products[key] = edges[-1][0] + 1
+                        edges.append((products[key], first, product))
+                    product = products[key]
+                first = slot
+            own.append((first, product))
+        if len(own) == 0:
+            slots[atom] = ONE if value else ZERO
+        elif len(own) == 1 and own[0][1] == ONE and own[0][0] < UNSET:
+            slots[atom] = own[0][0]
         else:
-            edges = list(map(self._edge, ground.bodies[atom]))
-            is_alias = len(edges) == 1 and edges[0][1] == ONE
-            self[atom] = edges[0][0] if is_alias else self._node(edges)
+            slots[atom] = node = edges[-1][0] + 1
+            for first, product in own:
+                edges.append((node, first, product))
+    for edge in range(len(edges) if is_cyclic else 0):
+        node, one, other = edges[edge]
+        one = slots[one - UNSET] if one >= UNSET else one
+        edges[edge] = node, one, slots[other - UNSET] if other >= UNSET else other
+    tops = [slots[max(root, ~root)] for root in roots]
+    for place, root in enumerate(roots):
+        if root < 0 and tops[place] > ONE:
+            return finished(no_nodes(), order[:0], 1), is_cyclic, ~root
+        if root < 0:
+            tops[place] = _opposite(nodes, widths, tested, opposites, tops[place])
+    return finished(nodes, tops, 1), is_cyclic, 0
+
+
+def _opposite(
+    nodes: Nodes, widths: Ints, tested: list[int], opposites: dict[int, int], slot: int
+) -> int:
+    """Return the leaf for the other classes of a leaf's variable. `tested` has each leaf's run."""
+    if slot not in opposites:
+        _, variable, low, high = nodes.runs[tested[~slot]]
+        if widths[variable] == 1:
+            return ZERO
+        leaf = len(tested)
+        tested.append(len(nodes.runs))
+        nodes.runs.append((leaf, variable, 0, low))
+        nodes.runs.append((leaf, variable, high, widths[variable]))
+        opposites[slot], opposites[~leaf] = ~leaf, slot
+    return opposites[slot]

@@ -1,25 +1,24 @@
 """The needed part of a ground program as flat arrays, and its truth in one world."""
 
 import math
-from itertools import accumulate, chain
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .flat import Ints as Ints
+from .flat import flattened, starts_of
 from .program import GroundProgram
 
-Ints = NDArray[np.int32]
 Floats = NDArray[np.float64]
 NO_RULE = -1
 HOLDS_ITSELF = -2
 
 
-class RuleArrays(NamedTuple):
-    """`order` lists the needed atoms group by group; the other arrays are indexed by number."""
+class RuleTable(NamedTuple):
+    """All the atoms. Those that are certain have no rules here."""
 
-    order: Ints
-    group_starts: Ints
     rule_starts: Ints  # by atom; its rules are numbered in the order of its bodies
     literal_starts: Ints  # by rule
     literals: Ints
@@ -27,29 +26,29 @@ class RuleArrays(NamedTuple):
     value: Ints  # by atom: the class of a leaf; 1 for a certain atom; else 0
 
 
+class RuleArrays(NamedTuple):
+    """`order` lists the needed atoms group by group. The rest is a `RuleTable`."""
+
+    order: Ints
+    group_starts: Ints
+    rule_starts: Ints
+    literal_starts: Ints
+    literals: Ints
+    variable: Ints
+    value: Ints
+
+
 def ints(values: object) -> Ints:
     return np.asarray(values, dtype=np.int32)
 
 
+def rule_table(ground: GroundProgram) -> RuleTable:
+    return RuleTable(*flattened(ground))
+
+
 def rule_arrays(ground: GroundProgram, groups: list[list[int]]) -> RuleArrays:
-    order = list(chain.from_iterable(groups))
-    derived = sorted(atom for atom in order if atom not in ground.certain)
-    counts = np.zeros(len(ground.rows) + 1, np.int32)
-    counts[ints(derived) + 1] = [len(ground.bodies[atom]) for atom in derived]
-    bodies = [body for atom in derived for body in ground.bodies[atom]]
-    variable, value = np.full(len(ground.rows), -1, np.int32), np.zeros(len(ground.rows), np.int32)
-    leaves = ints(list(ground.leaves))
-    variable[leaves], value[leaves] = ints(list(ground.leaves.values())).reshape(-1, 2).T
-    value[ints(list(ground.certain))] = 1
-    return RuleArrays(
-        ints(order),
-        ints([0, *accumulate(map(len, groups))]),
-        np.cumsum(counts, dtype=np.int32),
-        ints([0, *accumulate(map(len, bodies))]),
-        np.fromiter(chain.from_iterable(bodies), np.int32),
-        variable,
-        value,
-    )
+    order, sizes = ints(list(chain.from_iterable(groups))), ints(list(map(len, groups)))
+    return RuleArrays(order, starts_of(sizes), *rule_table(ground))
 
 
 def prior_log_weights(ground: GroundProgram) -> Floats:
@@ -106,7 +105,8 @@ def feedback_of(rules: RuleArrays) -> Feedback:
     group[rules.order] = np.arange(len(rules.group_starts) - 1).repeat(np.diff(rules.group_starts))
     users = np.arange(len(rules.literal_starts) - 1).repeat(np.diff(rules.literal_starts))
     heads = np.arange(atoms).repeat(np.diff(rules.rule_starts))[users]
-    inner = np.flatnonzero((rules.literals >= 0) & (group[rules.literals.clip(0)] == group[heads]))
+    is_inner = (group[rules.literals.clip(0)] == group[heads]) & (group[heads] >= 0)
+    inner = np.flatnonzero((rules.literals >= 0) & is_inner)
     inner = inner[np.argsort(rules.literals[inner], kind="stable")]
     starts = np.searchsorted(rules.literals[inner], np.arange(atoms + 1))
     return Feedback(ints(starts), ints(users[inner]), ints(heads[inner]))

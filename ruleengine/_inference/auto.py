@@ -6,9 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from .._circuit.circuit import Semiring
 from .._circuit.exact import TooLargeError, WithoutRace, compile_exact
-from .._circuit.fuzzy import compile_fuzzy
 from .._diagnostics import RulesError
 from .._ground.grounder import ground
 from .._ground.program import GroundProgram
@@ -17,6 +15,7 @@ from .._limits import Limits
 from .exact import Exact
 from .protocol import Compiled, Evaluation, Gives, Inference, Settings
 from .sample import Sample
+from .scoring import fuzzy_scores
 
 SMALL_CIRCUIT_NODES = 200_000
 # Questions with facts or keys come in thousands, so each gets fewer nodes than that.
@@ -68,7 +67,7 @@ def evaluation_for(
     compile_within = partial(compile_exact, program, roots)
     circuit = _if_small(compile_within, inference.question, program, limits)
     if circuit is None:
-        return Evaluation(compile_fuzzy(program, roots), Semiring.FUZZY)
+        return fuzzy_scores(program, roots)
     return Evaluation(circuit)
 
 

@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from .._circuit.circuit import Semiring
-from .._circuit.fuzzy import compile_fuzzy
 from .._circuit.walk import is_decomposable
 from .proof_search import as_program
 from .proofs import Proofs
-from .protocol import Array, Backend, Evaluation, Gives, Numbers
+from .protocol import Array, Backend, Gives, Numbers
+from .scoring import fuzzy_scores
 
 
 class Best(Proofs):
@@ -28,5 +28,5 @@ class Best(Proofs):
         wanted = backend.on_host(numbers)
         program, roots = as_program(self, backend.log_weights(), wanted, 1)
         # Of a single proof, the fuzzy score is the probability.
-        evaluation = Evaluation(compile_fuzzy(program, roots), Semiring.FUZZY)
+        evaluation = fuzzy_scores(program, roots)
         return backend.log_values(evaluation, np.arange(len(roots)).reshape(wanted.shape))

@@ -1,17 +1,44 @@
 """`fuzzy`: a score that takes atoms as independent, in time linear in the ground program."""
 
+from functools import cached_property
+
+import numpy as np
+
 from .._circuit.circuit import Circuit, Semiring
-from .._circuit.fuzzy import compile_fuzzy
+from .._ground.arrays import prior_log_weights
 from .._ground.program import TRUE
-from .protocol import Ability, Gives, WithCircuit
+from .protocol import Ability, Compiled, Evaluation, Gives, WithCircuit
+from .scoring import CyclicScores, fuzzy_scores
 
 
 class Fuzzy(WithCircuit):
     gives = Gives.SCORE
     abilities = frozenset({Ability.EVIDENCE, Ability.NEGATION})
     semiring = Semiring.FUZZY
-    always_answers = joins_circuits = True
+    always_answers = True
     zero_means_impossible = False
 
+    @property
+    def joins_circuits(self) -> bool:
+        return not self.circuit.cyclic
+
     def compile(self) -> Circuit:
-        return compile_fuzzy(*self.ground.with_evidence([TRUE, *self.goal_literals.values()]))
+        scores = fuzzy_scores(*self.ground.with_evidence([TRUE, *self.goal_literals.values()]))
+        if not isinstance(scores, CyclicScores):
+            return scores.circuit
+        if self.settings.once:
+            numbers = np.arange(len(scores.circuit.roots), dtype=np.int32)
+            return scores.circuit_for(prior_log_weights(self.ground), numbers)
+        self.evaluation, self.reads_logits = scores, True
+        return scores.circuit
+
+    def prepare(self) -> Compiled:
+        circuit = self.compile()
+        # The scores of a cycle have numbered their roots already, so none is dropped.
+        return self.prepared([circuit.cyclic or bool(root) for root in circuit.roots[1:]], circuit)
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        if self.circuit.cyclic:  # it comes from a file, which holds no rules
+            return fuzzy_scores(*self.ground.with_evidence(self.literals.tolist()))
+        return Evaluation(self.circuit, self.semiring)

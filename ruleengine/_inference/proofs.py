@@ -2,13 +2,12 @@
 
 from functools import cached_property
 
-from .._circuit.circuit import Circuit, Semiring
-from .._circuit.fuzzy import compile_fuzzy
-from .._circuit.proofs import compile_proofs
+from .._circuit.circuit import Circuit
 from .._ground.arrays import Floats, ints
 from .._ground.program import FALSE, TRUE
 from .proof_search import proofs_of, world_of
 from .protocol import Array, Backend, Evaluation, Gives, Numbers, WithCircuit
+from .scoring import fuzzy_scores, proofs_circuit
 from .solver import has_solver
 
 
@@ -17,7 +16,7 @@ class Proofs(WithCircuit):
 
     def compile(self) -> Circuit:
         goals = self.goal_literals.items()
-        return compile_proofs(self.ground, [TRUE, *(FALSE if a is False else x for a, x in goals)])
+        return proofs_circuit(self.ground, [TRUE, *(FALSE if a is False else x for a, x in goals)])
 
     def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
         if not self.question.goals.is_yes_or_no:
@@ -31,7 +30,7 @@ class Proofs(WithCircuit):
 
     @cached_property
     def _fuzzy(self) -> Evaluation:
-        return Evaluation(compile_fuzzy(self.ground, self.literals.tolist()), Semiring.FUZZY)
+        return fuzzy_scores(self.ground, self.literals.tolist())
 
     def world_to_explain(self, log_weights: Floats, number: int) -> list[int] | None:
         """Without the solver, the best proof stands in for the most probable world."""

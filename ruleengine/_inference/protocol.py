@@ -1,5 +1,6 @@
 """What every way of inference declares and does, and what it needs of a back end."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -11,9 +12,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, Typ
 import numpy as np
 
 from .._circuit.circuit import ZERO, Circuit, Semiring
-from .._circuit.storage import digest
 from .._diagnostics import Error, Overrun
-from .._ground.arrays import Floats, Ints, RuleArrays, ints, prior_log_weights, rule_arrays
+from .._ground.arrays import (
+    Floats,
+    Ints,
+    RuleArrays,
+    ints,
+    prior_log_weights,
+    rule_arrays,
+)
+from .._ground.flat import column_starts_of
 from .._ground.grounder import ground
 from .._ground.program import FALSE, TRUE, GroundProgram
 from .._ground.question import ON_ARRAYS, Question
@@ -73,7 +81,7 @@ class Compiled(NamedTuple):
 def fingerprint(program: GroundProgram) -> str:
     chances = [choice.probabilities for choice in program.choices]
     parts = program.bodies, program.leaves, chances, program.answers, program.evidence
-    return digest(repr(parts).encode())
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 class Memo:
@@ -163,7 +171,7 @@ class Inference(Columns, ABC):
     # Its circuits can be cut out of one exact circuit for a padded length.
     shares_lengths: ClassVar[bool] = False
     # It searches or draws on the host, so the host waits for the logits.
-    reads_logits: ClassVar[bool] = False
+    reads_logits = False
     is_grounded: ClassVar[bool] = True
     warning: str | None = None  # what the user should be told once
 
@@ -253,7 +261,7 @@ class Inference(Columns, ABC):
             answers = list(compress(answers, is_possible))
             if circuit:
                 circuit = circuit._replace(roots=circuit.roots[[True, *is_possible]])
-        starts = ints(np.cumsum([0, *self.ground.widths]))
+        starts = circuit.column_starts if circuit else column_starts_of(self.ground)
         logits = np.empty(0)
         if self.ground.choices:
             logits = prior_log_weights(self.ground)[starts[self.input_count] :].copy()
@@ -302,8 +310,11 @@ class WithCircuit(Inference):
     """An inference whose values come from a circuit."""
 
     semiring: ClassVar[Semiring] = Semiring.SUM
-    # Its circuits can be joined, so that samples with different questions share a kernel call.
-    joins_circuits: ClassVar[bool] = False
+
+    @property
+    def joins_circuits(self) -> bool:
+        """Whether samples with different questions can share a kernel call."""
+        return False
 
     @abstractmethod
     def compile(self) -> Circuit:

@@ -1,6 +1,5 @@
 """Turns the user's word into an inference, and words refusals from what each one declares."""
 
-from .._circuit.proofs import NegationError
 from .._diagnostics import Error, RulesError, require_one_of
 from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question
@@ -11,6 +10,7 @@ from .fuzzy import Fuzzy
 from .proofs import Proofs
 from .protocol import Ability, Inference, Settings
 from .sample import Sample
+from .scoring import NegationError
 from .top_k import TopK
 
 INFERENCES: dict[str, type[Inference]] = {

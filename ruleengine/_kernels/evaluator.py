@@ -13,7 +13,7 @@ from .._ground.arrays import Floats, Ints
 from .jit import Flags
 from .pairs import each_in_pairs, in_pairs
 from .placed import Placed, edges_under_all
-from .scalar import VALUES, Batch, in_linear_space, in_log_space
+from .scalar import VALUES, Batch, all_log_weights, in_linear_space, in_log_space
 from .series import by_newton
 from .simd import LANES
 from .smooth import EDGE_IN_LANES, evaluate
@@ -138,21 +138,50 @@ class Evaluator:
         allowed: Flags = ALL_ALLOWED,
         threads: int = 1,
     ) -> tuple[Floats, Floats]:
-        batch = Batch(
-            np.ascontiguousarray(logits, np.float64),
-            allowed,
-            self._slots[numbers],
-            np.ones(numbers.shape) if seeds is None else seeds,
-            np.empty(numbers.shape),
-            np.empty(logits.shape if want else (0, 0)),
-            np.ones(len(logits), np.bool_),
-        )
+        batch = _batch(logits, allowed, self._slots[numbers], seeds, want)
 
         def run(rows: slice) -> None:
             self._kernel(self.circuit, Batch._make(array[rows] for array in batch), want)
 
         _shared(run, len(logits), len(logits) * len(self.circuit.left) + logits.size, threads)
         return batch.log_values, batch.derivatives
+
+
+class EachItsOwn:
+    """For fuzzy circuits that are made anew from each sample's log weights and root numbers."""
+
+    def __init__(self, circuit_for: Callable[[Floats, Ints], Circuit], column_starts: Ints) -> None:
+        self._circuit_for, self._column_starts = circuit_for, column_starts
+
+    def __call__(
+        self,
+        logits: Floats,
+        numbers: Ints,
+        want: int = VALUES,
+        *,
+        seeds: Floats | None = None,
+        allowed: Flags = ALL_ALLOWED,
+        threads: int = 1,
+    ) -> tuple[Floats, Floats]:
+        batch = _batch(logits, allowed, numbers, seeds, want)
+        weights = all_log_weights(self._column_starts, batch.logits, allowed)
+        for row, own in enumerate(numbers):
+            circuit = self._circuit_for(weights[row], own)
+            alone = Batch._make(array[row : row + 1] for array in batch)
+            in_pairs(circuit, alone._replace(roots=circuit.roots[None]), want)
+        return batch.log_values, batch.derivatives
+
+
+def _batch(logits: Floats, allowed: Flags, roots: Ints, seeds: Floats | None, want: int) -> Batch:
+    return Batch(
+        np.ascontiguousarray(logits, np.float64),
+        allowed,
+        np.ascontiguousarray(roots, np.int32),
+        np.ones(roots.shape) if seeds is None else np.ascontiguousarray(seeds, np.float64),
+        np.empty(roots.shape),
+        np.zeros(logits.shape if want else (0, 0)),
+        np.ones(len(logits), np.bool_),
+    )
 
 
 class PairsEvaluator:
@@ -173,15 +202,7 @@ class PairsEvaluator:
         seeds: Floats | None = None,
         threads: int = 1,
     ) -> tuple[Floats, Floats]:
-        batch = Batch(
-            np.ascontiguousarray(logits, np.float64),
-            ALL_ALLOWED,
-            np.ascontiguousarray(numbers, np.int32),
-            np.ones(numbers.shape) if seeds is None else np.ascontiguousarray(seeds, np.float64),
-            np.empty(numbers.shape),
-            np.zeros(logits.shape if want else (0, 0)),
-            np.ones(len(logits), np.bool_),
-        )
+        batch = _batch(logits, ALL_ALLOWED, numbers, seeds, want)
 
         def run(rows: slice) -> None:
             own, starts = Batch._make(array[rows] for array in batch), self._starts[rows.start :]

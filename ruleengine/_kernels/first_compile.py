@@ -47,7 +47,8 @@ first_compile = _FirstCompile()
 
 
 def _compile_into_the_cache() -> None:
-    circuit = assemble(Sketch([(0, 1)], [0], [1], [~0], [ONE], [FIRST_LEAF]), [2], smooth=True)
+    sketch = Sketch(*map(ints, ([(0, 0, 0, 1)], [0], [1], [~0], [ONE], [FIRST_LEAF])))
+    circuit = assemble(sketch, ints([0, 2]), smooth=True)
     evaluator, logits = SmoothEvaluator([Placed.alone(circuit)]), np.zeros((1, 2), np.float32)
     edges_under_all(evaluator.addresses, ints([0]))
     evaluator(logits, ints([[0]]), GRADIENTS)  # type: ignore[arg-type]

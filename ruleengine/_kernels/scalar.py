@@ -12,7 +12,8 @@ from .jit import Flags, kernel
 VALUES, GRADIENTS, MARGINALS = 0, 1, 2
 MAX_SWEEPS = 2_000
 # Above this, whatever underflowed on the way is far below rounding error.
-_SAFE_RESULT = 1e-200
+SAFE_RESULT = 1e-200
+_DIVERGED = 1e100  # a log value that only a sum without end reaches
 
 
 class Batch(NamedTuple):
@@ -112,13 +113,34 @@ def same_roots(roots: Ints, sample: int, previous: int) -> bool:
 
 
 @kernel
+def sum_leaves(leaf_starts: Ints, leaf_columns: Ints, weights: Floats, values: Floats) -> None:
+    values[ZERO], values[ONE] = 0.0, 1.0
+    for leaf in range(len(leaf_starts) - 1):
+        total = 0.0
+        for member in range(np.uint32(leaf_starts[leaf]), np.uint32(leaf_starts[leaf + 1])):
+            total += weights[np.uint32(leaf_columns[member])]
+        values[FIRST_LEAF + leaf] = total
+
+
+@kernel
+def leaf_flows(
+    leaf_starts: Ints, leaf_columns: Ints, weights: Floats, adjoints: Floats, flows: Floats
+) -> None:
+    """Turn the leaves' adjoints into derivatives by the log weights."""
+    flows[:] = 0.0
+    for leaf in range(len(leaf_starts) - 1):
+        for member in range(np.uint32(leaf_starts[leaf]), np.uint32(leaf_starts[leaf + 1])):
+            position = np.uint32(leaf_columns[member])
+            flows[position] += adjoints[FIRST_LEAF + leaf] * weights[position]
+
+
+@kernel
 def in_linear_space(circuit: Circuit, batch: Batch, want: int) -> None:
     column_starts, _, leaf_starts, leaf_columns, _, edge_starts, left, right, _, _, _ = circuit
     leaves, columns = len(leaf_starts) - 1, column_starts[-1]
     first = FIRST_LEAF + leaves
     seen, order = cone_scratch(circuit)
     values, adjoints = np.empty(len(seen)), np.empty(len(seen))
-    values[ZERO], values[ONE] = 0.0, 1.0
     probabilities, weights, flows = np.empty(columns), np.empty(columns), np.empty(columns)
     count, previous = 0, -1
     for sample in range(len(batch.roots)):
@@ -129,11 +151,7 @@ def in_linear_space(circuit: Circuit, batch: Batch, want: int) -> None:
         for column in range(columns):
             allowed = len(batch.allowed) == 0 or batch.allowed[sample, column]
             weights[column] = probabilities[column] * allowed
-        for leaf in range(leaves):
-            total = 0.0
-            for member in range(np.uint32(leaf_starts[leaf]), np.uint32(leaf_starts[leaf + 1])):
-                total += weights[np.uint32(leaf_columns[member])]
-            values[FIRST_LEAF + leaf] = total
+        sum_leaves(leaf_starts, leaf_columns, weights, values)
         for place in range(count - 1, -1, -1):
             slot = np.uint32(order[place])
             node, total = np.uint32(slot - first), 0.0
@@ -143,7 +161,7 @@ def in_linear_space(circuit: Circuit, batch: Batch, want: int) -> None:
         adjoints[:first] = 0.0
         precise = True
         for place, root in enumerate(roots):
-            precise &= root == ZERO or _SAFE_RESULT < values[root] < 1 / _SAFE_RESULT
+            precise &= root == ZERO or SAFE_RESULT < values[root] < 1 / SAFE_RESULT
             batch.log_values[sample, place] = math.log(values[root])
             adjoints[root] += batch.seeds[sample, place] / values[root]
         batch.pending[sample] = not precise
@@ -156,11 +174,7 @@ def in_linear_space(circuit: Circuit, batch: Batch, want: int) -> None:
                 one, other = np.uint32(left[edge]), np.uint32(right[edge])
                 adjoints[one] += adjoint * values[other]
                 adjoints[other] += adjoint * values[one]
-        flows[:] = 0.0
-        for leaf in range(leaves):
-            for member in range(np.uint32(leaf_starts[leaf]), np.uint32(leaf_starts[leaf + 1])):
-                position = np.uint32(leaf_columns[member])
-                flows[position] += adjoints[FIRST_LEAF + leaf] * weights[position]
+        leaf_flows(leaf_starts, leaf_columns, weights, adjoints, flows)
         if want == GRADIENTS:
             through_softmax(column_starts, probabilities, flows)
         for column in range(columns):
@@ -223,7 +237,9 @@ def log_nodes(circuit: Circuit, order: Ints, maximise: bool, values: Floats, bes
                 for edge in range(low, high):
                     total += math.exp(values[left[edge]] + values[right[edge]] - top)
                 top += math.log(total)
-            changed |= top > values[slot] + 1e-13 or top == math.inf
+            if top > _DIVERGED and not maximise:
+                return False
+            changed |= top > values[slot] + 1e-13
             values[slot] = top
         if not (changed and circuit.cyclic):
             return True

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._analysis.dependencies import dependencies
 from .._core.program import Program, Supplied
 from .._diagnostics import Error
 from .._ground.question import WHOLE, Goals, Question
@@ -153,6 +154,10 @@ def file_name(question: Question, inference: str) -> str:
         identity += "language 2"
     if inference == "fuzzy" and any(rule.has_alternatives for rule in goals.program.rules):
         identity += "factored"
+    # A fuzzy circuit of 0.3 cut each cycle in one fixed way, which lost proofs.
+    graph = dependencies(goals.program)
+    if inference == "fuzzy" and any(map(graph.is_recursive, graph.groups)):
+        identity += "cycles"
     identity += "".join(_digests(goals.program.tables).values())
     return f"{circuit_file.digest(identity.encode())[:32]}.circuits"
 

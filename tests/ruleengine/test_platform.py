@@ -91,3 +91,14 @@ def test_kernels_follow_their_helpers_and_run_without_a_cache(tmp_path):
     shutil.rmtree(folder / "__pycache__")
     (folder / "__pycache__").touch()
     assert value(3, XDG_CACHE_HOME=str(folder / "inner.py"), NUMBA_CACHE_DIR="") == 3
+
+
+def test_the_kernels_run_where_the_user_has_turned_numba_off():
+    script = (
+        "import numba, ruleengine\n"
+        "kb = ruleengine.loads('neural d(int) -> 0..1. output s/1. s(X+Y) :- d(0,X), d(1,Y).')\n"
+        "print(round(kb.answers(d=[[[0.0, 0.0]] * 2])[0][1], 6), type(numba.njit(lambda: 0)))"
+    )
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    shown = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert shown == "0.5 <class 'function'>\n"

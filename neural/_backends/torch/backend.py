@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from ...._calls.batch import UNKNOWN
 from ...._calls.parts import Circuits, Mixture
 from ...._circuit.circuit import Semiring
 from ...._inference.protocol import Evaluation, Numbers
+from ...._inference.scoring import CyclicScores
 from ..host import has_tangent, is_transformed, recording, upload
 from ..protocol import Backend, flags
 from .draws import Walk
@@ -59,11 +61,12 @@ class TorchBackend(Backend):
             return _by_sample(route.upward(self.weights(), operations, keep=False)[0], numbers)
 
     def values_in_the_graph(self, circuits: Circuits, numbers: Numbers) -> Tensor:
-        try:
-            return _in_the_graph(circuits, numbers, OPERATIONS[circuits.semiring], self.weights())
-        except UnsettledError:
-            kernel = partial(circuits.evaluator, allowed=flags(self.allowed))
-            return self.through(kernel, self.on_host(numbers))
+        if not isinstance(circuits, CyclicScores):
+            with suppress(UnsettledError):
+                operations = OPERATIONS[circuits.semiring]
+                return _in_the_graph(circuits, numbers, operations, self.weights())
+        kernel = partial(circuits.evaluator, allowed=flags(self.allowed))
+        return self.through(kernel, self.on_host(numbers))
 
     def marginals(self, circuits: Circuits, numbers: Numbers) -> Tensor:
         """The derivative of a root's log value by a log weight is that class's marginal."""
