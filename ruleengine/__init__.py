@@ -8,8 +8,8 @@ from ._knowledge import KnowledgeBase, load, loads
 from ._knowledge import from_state as _from_state
 from ._limits import Limits
 from ._lint.checker import check, coverage
-from ._migrations import alias_pickled_names as _alias_pickled_names
 from ._proof_tree import Proof
+from ._storage.pickles import alias_pickled_names as _alias_pickled_names
 from ._values import Term
 from ._verify.differences import Change, Difference, diff
 from ._verify.shortcuts.api import shortcuts

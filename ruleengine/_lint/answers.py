@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from .._analysis.certainty import left_to_chance
 from .._core.program import ClaimKind, Output
 from .._core.sizes import describe
 from .._diagnostics import Diagnostic, RulesError, diagnose
@@ -62,7 +61,7 @@ def overlapping_answers(subject: Subject) -> Iterator[Diagnostic]:
         return
     program, witness = subject.program, None
     has_assumptions = any(claim.kind is ClaimKind.ASSUME for claim in program.claims)
-    by_circuit = output.predicate in left_to_chance(program) and not has_assumptions
+    by_circuit = output.predicate in subject.uncertain and not has_assumptions
     if by_circuit:
         witness = _overlap_in_circuits(subject)
     if not witness and (not by_circuit or output.predicate in subject.beyond_trials):
@@ -109,7 +108,7 @@ def inputs_without_an_answer(subject: Subject) -> Iterator[Diagnostic]:
     Add a rule for that input, or rule it out with `assume`. Each table is taken to have a row.
     """
     output = _undeclared_output(subject)
-    if output is None or output.predicate in left_to_chance(subject.program):
+    if output is None or output.predicate in subject.uncertain:
         return
     if witness := _found(subject, "no-answer", without_answer, output):
         cause = f"with {witness.input}, `{output.predicate}` has no answer"

@@ -95,7 +95,8 @@ _ERROR_PAGES = {
         The message names the table's file and line. A number such as `1,234` is refused unless
         another cell of its column shows what the comma means, and so is a date such as
         `01/02/2024`. Also refused are a cell that does not fit its column's type, a row of totals
-        or of units, and a `sum` or `avg` over rows that are equal.
+        or of units, a repeated or empty `key`, a reference to no key, and a `sum` or `avg` over
+        rows that are equal.
 
         ```rules
         facts edge/2 from "no such file.csv".

@@ -66,6 +66,13 @@ class Subject:
         return dependencies(program).depending_on(data)
 
     @cached_property
+    def uncertain(self) -> set[Predicate]:
+        """The predicates that depend on a network or a choice."""
+        inputs = self.program.inputs.values()
+        read = (declared.predicate for declared in inputs if declared.kind != "given")
+        return left_to_chance(dependencies(self.program), read)
+
+    @cached_property
     def lacking_code(self) -> dict[Predicate, str]:
         """The predicates with a rule that calls a Python function which was not given."""
         lacking = {name for name, each in self.program.functions.items() if each.code is None}
@@ -82,8 +89,9 @@ class Subject:
         cycles = [group[0] for group in graph.groups if graph.is_recursive(group)]
         if any(declared.kind != "given" for declared in self.program.inputs.values()):
             reason = "the rules recurse over what a network reads, which only `assert` follows"
-            chance = left_to_chance(self.program)
-            reasons |= dict.fromkeys(graph.depending_on(chance.intersection(cycles)), reason)
+            reasons |= dict.fromkeys(
+                graph.depending_on(self.uncertain.intersection(cycles)), reason
+            )
         for predicate, name in self.lacking_code.items():
             reason = f"the rules call the Python function `{name}`; add --functions"
             reasons |= dict.fromkeys(graph.depending_on([predicate]), reason)

@@ -93,9 +93,9 @@ def test_facts_from_python_and_from_the_command_line(write, cli):
             loads(text, facts=facts)
 
 
-def test_the_checks_of_meaning_use_the_tables(write):
+def test_the_checks_of_meaning_use_the_tables_types(write):
     write("a,b\n", "e.csv")
-    text = 'facts e/2 from "e.csv".\nq(X) :- e(X, c).\nr(X) :- e(X, b).'
+    text = 'facts e/2 from "e.csv".\nq(X) :- e(X, Y), Y = c, Y = b.\nr(X) :- e(X, c).'
     assert [(d.code, d.line) for d in ruleengine.check(write(text))] == [("never-fires", 2)]
     [found] = ruleengine.check(write('facts e/2 from "e.csv".\nq(X + 1) :- e(X, _).'))
     assert found.code == "wrong-type"
