@@ -29,9 +29,9 @@ SHARED = tuple(
         *(f"neural.{each}" for each in [*TRAINER, "_recipes", "_retired", "networks"]),
     ]
 )
-# Documented constants, names of types, and what the commands print or parse.
+# Documented constants, names of types, and what the commands print, parse or restore.
 SHARED_NAMES = {"UNKNOWN", "TOLERANCE", "Floats", "Terms", "INFERENCES", "UnableError", "options"}
-SHARED_NAMES |= {"print_warnings", "show_class", "value_in"}
+SHARED_NAMES |= {"print_warnings", "show_class", "value_in", "from_state"}
 INSIDES = {"_kb", "_program", "_preparer", "_plans", "_batch", "_weights", "_anchor", "_limits"}
 DOMAINS = r"kinship|clutrr|sibling|temporal|timebank|mnist|\bhwf|handwrit|multi-?hop"
 # `ruleengine init` writes a user's first project, which has to be about something.
