@@ -1,7 +1,6 @@
 """Finds the rules that a program's tests fire."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from .._analysis.modes import open_predicates
 from .._core import program as core
@@ -10,7 +9,6 @@ from .._limits import Limits
 from .._lower.gaps import bundled_sources
 from .._source import Span
 from .examples import replayed
-from .symbolic.evaluator import without_picks
 
 _FIRED = core.Predicate("#fired", 1, core.Role.GOAL)
 
@@ -38,7 +36,7 @@ def fired_by(
     listed, on_demand = list(rules), open_predicates(program)
     called = {rule.span for rule in listed if rule.head.predicate in on_demand}
     probes = [
-        replace(without_picks(rule), head=core.Atom(_FIRED, (number,), rule.span), silent=True)
+        core.Rule(core.Atom(_FIRED, (number,), rule.span), _conditions(rule), rule.span, True)
         for number, rule in enumerate(listed)
         if rule.span not in called
     ]
@@ -46,6 +44,15 @@ def fired_by(
     fired = {listed[int(str(number))].span for [number] in run.rows(_FIRED)}
     # A rule that needs values from its callers fires only where they call it.
     return fired | (called & ran(run.ground))
+
+
+def _conditions(rule: core.Rule) -> core.Body:
+    """A test gives a `reasoned` input no logits, so no network has to pick the head."""
+    return tuple(
+        literal
+        for literal in rule.body
+        if not (isinstance(literal, core.Atom) and literal.predicate.role is core.Role.PICK)
+    )
 
 
 def ran(ground: GroundProgram) -> set[Span]:

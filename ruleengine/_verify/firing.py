@@ -15,7 +15,7 @@ def never_firing(
 ) -> tuple[set[Span], str]:
     """Return those that never fire, and the reason if some were not judged."""
     evaluator, rules = scope.evaluator, dict[Span, list[core.Rule]]()
-    for rule in evaluator.graph.rules_of(evaluator.graph.rules):
+    for rule in evaluator.graph.rules_of(evaluator.graph.stratum):
         if rule.span in clauses and not rule.silent and not evaluator.is_open(rule.head.predicate):
             rules.setdefault(rule.span, []).append(rule)
     idle, reason = set[Span](), ""

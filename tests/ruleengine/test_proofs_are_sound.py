@@ -29,7 +29,8 @@ def verdicts(program, sizes=None):
     """Return "proved", or the code that was reported, by the line of each assertion."""
     judgement = judged(Search([Version(program)], Bound(2, sizes or {}), LIMITS))
     found = {each.line: each for each in judgement.diagnostics}
-    return found | {span.line: "proved" for span in judgement.proved}
+    found |= {span.line: "proved" for span in judgement.proved}
+    return {c.span.line: found[c.span.line] for c in program.claims if c.kind == "assert"}
 
 
 def engine_rows(program, facts, rules, predicates):

@@ -115,6 +115,9 @@ class Generated:
             head = _atom(name, [self._term(kind, bound) for kind in kinds])
             self.lines.append(f"{head} :- {', '.join(body)}.")
         self.kinds[name] = kinds
+        if kinds[-1:] == [NUMBER] and pick.random() < 0.2:
+            best = pick.choice(["min", "max"])
+            self.lines.append(f"derived {_atom(name, ['any'] * (len(kinds) - 1))} -> {best}.")
 
     def _term(self, kind, bound):
         is_variable = bound[kind] and self.random.random() < 0.8

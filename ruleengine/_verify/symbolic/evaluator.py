@@ -5,15 +5,17 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
 
-from ..._analysis.dependencies import Dependencies, Group
-from ..._analysis.modes import Modes, following_terms
+from ..._analysis.certainty import left_to_chance
+from ..._analysis.dependencies import Group
+from ..._analysis.modes import following_terms
+from ..._analysis.strata import negates_itself
 from ..._core import program as core
 from ..._diagnostics import RulesError
 from ..._graphs import components
 from ..._ground.grounder import ground
 from ..._ground.question import Goals, Question
 from ..._limits import Limits
-from ..._rewrite.solving import solved_rules
+from ..._rewrite.passes import Rewriting, keep_best_values, solve_sums
 from .aggregates import best_of
 from .bodies import BodyRun
 from .budget import Budget, UndecidedError
@@ -55,14 +57,14 @@ class Evaluator:
         self.assumed: Truth = True
         self.earlier: Evaluator | None = None
         self.loosens = False
-        self.extra_rules, self._inputs = tuple(extra_rules), unknowns.predicates(program)
-        rules = core.by_head(map(without_picks, [*program.rules, *self.extra_rules]))
-        self.graph = Dependencies(rules)
-        if any(rule.if_open for own in rules.values() for rule in own):
-            rules |= solved_rules(rules, self.graph.groups, is_needed=False)
-            if any(map(Modes(rules, self.graph.groups).is_open, goals)):
-                rules |= solved_rules(rules, self.graph.groups, is_needed=True)
-        self.modes = following_terms(rules, self.graph.groups, goals)
+        self.extra_rules = tuple(extra_rules)
+        rewriting = _rewritten(program, self.extra_rules, list(goals))
+        self.graph, self._improving = rewriting.graph, rewriting.best.improving
+        self.modes = following_terms(self.graph.rules, self.graph.groups, goals)
+        # A table that has rules too is read under another name.
+        self._stored = {own: program.stored[table] for own, table in rewriting.stored.items()}
+        renamed = {table: own for own, table in rewriting.stored.items()}
+        self._inputs = {renamed.get(p, p): name for p, name in unknowns.predicates(program).items()}
         self._done: dict[core.Predicate, SymbolicRelation] = {}
         self._given_up: dict[core.Predicate, UndecidedError] = {}
         self._growing: dict[
@@ -94,9 +96,7 @@ class Evaluator:
     @cached_property
     def varying(self) -> set[core.Predicate]:
         """The predicates that depend on an unknown or a choice."""
-        rules = (rule for own in self.graph.rules.values() for rule in own)
-        chosen = {r.head.predicate for r in rules if core.Outcome in map(type, r.body)}
-        return self.on_inputs | self.graph.depending_on(chosen)
+        return left_to_chance(self.graph, self.on_inputs)
 
     def relation(self, predicate: core.Predicate) -> SymbolicRelation:
         """Raises `UndecidedError` past the budget."""
@@ -162,7 +162,7 @@ class Evaluator:
     def _group(self, group: Group, closed: Group) -> dict[core.Predicate, SymbolicRelation]:
         if not self.graph.is_recursive(group):
             found = {closed[0]: self._merged(self._derived(closed[0], {}))}
-        elif self._denies_itself(group):
+        elif negates_itself(self.graph.rules_of(group), set(group)):
             found = self._stable(group, closed)
         else:
             found = self._least(closed)
@@ -172,15 +172,37 @@ class Evaluator:
         caveats, rows = Caveats(), list[Guarded]()
         if predicate in self._inputs:
             rows += self.unknowns.relation(self.program, self._inputs[predicate]).rows.items()
-        elif predicate in self.program.stored:
-            rows += ((row, True) for row in self.program.stored[predicate].rows)
+        elif predicate in self._stored:
+            rows += ((row, True) for row in self._stored[predicate].rows)
         for rule in self.graph.rules.get(predicate, ()):
             found, own = self._run(rule, asked)
             rows += found
             caveats.include(own)
-        derived = self.program.derived.get(predicate)
         relation = SymbolicRelation(rows, caveats)
-        return _best_only(derived.best, relation, asked) if derived and derived.best else relation
+        if predicate in self._improving:
+            return self._best_offers(predicate, relation)
+        return relation
+
+    def _best_offers(self, predicate: core.Predicate, offers: SymbolicRelation) -> SymbolicRelation:
+        """Like the engine, follow up only the best value of each index, so that a cycle ends."""
+        function = str(self._improving[predicate].declared.best)
+        group = self.graph.groups[self.graph.stratum[predicate]]
+        rows: list[Guarded] = []
+        try:
+            if self.modes.is_open(predicate) or any(map(_scales, self.graph.rules_of(group))):
+                raise UnsupportedError(f"`-> {function}` in such a recursion")
+            for index, own in offers.by_index().items():
+                rivals = [
+                    (both(condition, same_rows(index, row[:-1])), row[-1])
+                    for row, condition in offers.candidates(dict(enumerate(index)))
+                ]
+                if any(kind(value) not in ("number", "date") for _, value in rivals):
+                    raise UnsupportedError(f"`-> {function}` of values of several kinds")
+                best = best_of(function, [case for case in rivals if case[0] is not False])
+                rows.append(((*index, best.value), any_of(condition for condition, _ in own)))
+        except UnsupportedError as error:
+            offers.caveats.doubt(str(error))
+        return SymbolicRelation(rows, offers.caveats)
 
     def _run(self, rule: core.Rule, asked: dict[int, Symbolic]) -> tuple[list[Guarded], Caveats]:
         is_final = not asked and not self._growing
@@ -228,29 +250,25 @@ class Evaluator:
         self, predicate: core.Predicate, relation: SymbolicRelation
     ) -> SymbolicRelation:
         earlier = self.earlier
-        if not earlier or predicate not in earlier.graph.rules or earlier.modes.is_open(predicate):
+        if (
+            not earlier
+            or predicate not in earlier.graph.stratum
+            or earlier.modes.is_open(predicate)
+        ):
             return relation
         before = earlier.relation(predicate)
         if not self._is_impossible(relation.differs_from(before), tries_hard=True):
             return relation
         return SymbolicRelation(before.rows.items(), relation.caveats)
 
-    def _denies_itself(self, group: Group) -> bool:
-        atoms = (each for rule in self.graph.rules_of(group) for each in core.atoms_of(rule.body))
-        inside = set(group)
-        return any(is_nested and atom.predicate in inside for atom, is_nested in atoms)
-
     def _least(self, group: Group) -> dict[core.Predicate, SymbolicRelation]:
         """Apply the rules until no input gains a row. Where some still may, that is a doubt."""
         found = self._growing = {predicate: SymbolicRelation() for predicate in group}
-        bests = [each for p in group if (each := self.program.derived.get(p)) and each.best]
         for rounds in range(1, _MOST_ROUNDS + 1):
             before = dict(found)
             for predicate in group:
                 self._calls.clear()
                 found[predicate] = self._derived(predicate, {})
-            if bests:
-                return _doubted(found, f"`-> {bests[0].best}` inside a recursion", True)
             grew = any_of(found[each].exceeds(before[each]) for each in group)
             rows = [row for relation in found.values() for row in relation.rows]
             is_unbounded = not all(map(_is_bounded, rows))
@@ -340,14 +358,23 @@ class Evaluator:
         )
 
 
-def without_picks(rule: core.Rule) -> core.Rule:
-    """A `reasoned` input is taken without logits, and is then an ordinary predicate."""
-    body = tuple(
-        literal
-        for literal in rule.body
-        if not (isinstance(literal, core.Atom) and literal.predicate.role is core.Role.PICK)
-    )
-    return rule if len(body) == len(rule.body) else replace(rule, body=body)
+def _rewritten(
+    program: core.Program, extra_rules: tuple[core.Rule, ...], goals: list[core.Predicate]
+) -> Rewriting:
+    """Return all the rules as the engine has them before demand. No input has logits."""
+    heads = dict.fromkeys(rule.head.predicate for rule in (*program.rules, *extra_rules))
+    rewriting = Rewriting(program, [*heads, *goals], extra_rules, (), (), False, True)
+    rewriting.run(keep_best_values)
+    rewriting.goals = goals
+    solve_sums(rewriting)
+    return rewriting
+
+
+def _scales(rule: core.Rule) -> bool:
+    """Whether it multiplies or divides two variables. The engine takes a factor to be positive."""
+    calls = core.calls_in([*rule.head.args, *core.expressions_in(rule.body)])
+    products = (call for call in calls if call.function in ("*", "/", "//"))
+    return any(all(core.variables([arg]) for arg in call.args) for call in products)
 
 
 def _is_worth_merging(cases: list[tuple[Truth, Symbolic]]) -> bool:
@@ -381,26 +408,3 @@ def _doubted(
     found = _including_doubts(found)
     next(iter(found.values())).caveats.doubt(construct, condition)
     return found
-
-
-def _best_only(
-    function: str, relation: SymbolicRelation, asked: dict[int, Symbolic]
-) -> SymbolicRelation:
-    """Keep of each index the least value, or the greatest."""
-    rows: list[Guarded] = []
-    for index, own in relation.by_index().items():
-        rivals = [
-            (both(condition, same_rows(index, row[:-1])), row[-1])
-            for row, condition in relation.candidates(dict(enumerate(index)))
-        ]
-        try:
-            if len(index) in asked or any(
-                kind(value) not in ("number", "date") for _, value in rivals
-            ):
-                raise UnsupportedError(f"`-> {function}` of such values")
-            best = best_of(function, [case for case in rivals if case[0] is not False])
-        except UnsupportedError as error:
-            relation.caveats.doubt(str(error))
-            break
-        rows.append(((*index, best.value), any_of(condition for condition, _ in own)))
-    return SymbolicRelation(rows, relation.caveats)
