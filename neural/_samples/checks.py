@@ -1,10 +1,11 @@
 """Asks the rules, before any network has read them, what they make of a table's rows."""
 
+import copy
 import time
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import torch
@@ -21,9 +22,10 @@ from .feeds.base import Feed, arguments_of
 from .sheet import SampleRow, Sheet
 
 Group = list[Example]  # rows that the rules cannot tell apart
-_AT_ONCE = 256
+_IN_DOUBLE = torch.zeros((), dtype=torch.double, device="cpu")
+_AT_ONCE, _ROUNDING = 256, 1e-11
 # The search for two answers at once looks at so many rows, a few at a time, for so long.
-_ROWS_SEARCHED, _SEARCHED_AT_ONCE, _SECONDS_OF_SEARCH = 2_048, 16, 5.0
+_ROWS_SEARCHED, _SEARCHED_AT_ONCE, _SECONDS_OF_SEARCH = 2_048, 16, 3.0
 
 
 def fault_of_a_row(error: Error) -> str | None:
@@ -36,7 +38,7 @@ def fault_of_a_row(error: Error) -> str | None:
 
 
 class RowChecker:
-    """It gives the rules even odds for every reading of each cell."""
+    """It gives the rules some odds for every reading of each cell."""
 
     def __init__(self, reasoner: Reasoner, feeds: Mapping[str, Feed], sheet: Sheet) -> None:
         self.reasoner, self.feeds, self.sheet = reasoner, feeds, sheet
@@ -70,10 +72,27 @@ class RowChecker:
         There are none if the rules give one answer at a time. A label that the rules cannot give
         without another stays one among others.
         """
-        if not self._gives_other_answers_too(examples, limits):
+        examples = self._without_one_answer(examples)
+        if not (examples and self._gives_other_answers_too(examples, limits)):
             return set()
         never_alone = self.conflicts([replace(each, y=frozenset([each.y])) for each in examples])
         return {each.x.line for each in examples} - {each.x.line for each in never_alone}
+
+    @torch.no_grad()
+    def _without_one_answer(self, examples: Sequence[Example]) -> list[Example]:
+        """Leave out the rows whose every reading gives one answer, which takes no new circuit.
+
+        At odds that are picked at random, only their answers' probabilities add up to 1.
+        """
+        reasoner, found = copy.deepcopy(self.reasoner).double(), []
+        for weights in reasoner.parameters():
+            weights += torch.randn_like(weights)
+        groups = self._alike(examples, by_label=False)
+        for some in (groups[low : low + _AT_ONCE] for low in range(0, len(groups), _AT_ONCE)):
+            answers = reasoner(**arguments_of(self.feeds, [own[0].x for own in some], _IN_DOUBLE))
+            is_off = (answers.log_probs.exp().sum(1) - 1).abs() > _ROUNDING
+            found += [each for group in compress(some, is_off.tolist()) for each in group]
+        return found
 
     def _gives_other_answers_too(self, examples: Sequence[Example], limits: Limits) -> bool:
         """Tell whether some reading of a row is found to give its label and another answer."""
@@ -81,13 +100,13 @@ class RowChecker:
         rows = sorted(rows[:: 1 + len(rows) // _ROWS_SEARCHED], key=lambda row: row.size)
         limits = replace(limits, seconds=min(limits.seconds, _SECONDS_OF_SEARCH))
         exact = Reasoner(self.reasoner.kb, limits=limits, check_logits=False).double()
-        deadline, in_double = time.monotonic() + _SECONDS_OF_SEARCH, torch.zeros(()).double()
+        deadline = time.monotonic() + _SECONDS_OF_SEARCH
         with suppress(RulesError), torch.no_grad():  # it is past a limit
             while rows and time.monotonic() < deadline:
                 some, rows = rows[:_SEARCHED_AT_ONCE], rows[_SEARCHED_AT_ONCE:]
-                answers = exact(**arguments_of(self.feeds, [row.x for row in some], in_double))
+                answers = exact(**arguments_of(self.feeds, [row.x for row in some], _IN_DOUBLE))
                 ys = [row.y for row in some]
-                if (answers.log_prob(ys) > answers.log_prob(ys, only=True) + 1e-12).any():
+                if (answers.log_prob(ys) > answers.log_prob(ys, only=True) + _ROUNDING).any():
                     return True
         return False
 
@@ -107,12 +126,12 @@ class RowChecker:
             return f"{cause}, together with its labels of `{'`, `'.join(sample.known)}`"
         return cause
 
-    def _alike(self, examples: Sequence[Example]) -> list[Group]:
+    def _alike(self, examples: Sequence[Example], by_label: bool = True) -> list[Group]:
         groups: dict[Hashable, Group] = {}
         for example in examples:
             x = example.x
             parts = (feed.structure(x.cells[name]) for name, feed in self.feeds.items())
-            groups.setdefault((example.y, repr(x.known), *parts), []).append(example)
+            groups.setdefault((by_label and example.y, repr(x.known), *parts), []).append(example)
         return list(groups.values())
 
     def _asked(self, groups: list[Group]) -> Iterator[tuple[list[Group], Answers]]:

@@ -76,10 +76,9 @@ class TableTask(Task):
         least = min((f.least_epochs for f in self.network_feeds), default=NetworkFeed.least_epochs)
         return min(max(math.ceil(self._steps / steps), least), _MOST_EPOCHS)
 
-    # Its reasoners are copies of one, so that training uses what checking the rows has compiled.
-
     @cached_property
     def _reasoner(self) -> Reasoner:
+        """The others are copies of it, so that training uses what checking the rows compiled."""
         return super().make_reasoner()
 
     def checker(self, sheet: Sheet) -> RowChecker:

@@ -1,6 +1,7 @@
 """What every kind of input does, from the cells of a table to an argument of the `Reasoner`."""
 
 import math
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -61,7 +62,7 @@ class Feed(ABC):
 
     @abstractmethod
     def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:
-        """Return the argument for some rows, with even odds for what a network would read."""
+        """Return the argument for some rows, with some odds for what a network would read."""
 
     @abstractmethod
     def show(self, cells: Cells, position: int | None = None) -> Any:
@@ -177,7 +178,12 @@ class NetworkFeed(Feed):
 
     def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:
         axes = [] if self.is_whole else [max(map(len, batch))]
-        return like.new_zeros([len(batch), *axes, *self.shape])
+        return self._some_logits([len(batch), *axes, *self.shape], like)
+
+    def _some_logits(self, shape: Sequence[int], like: Tensor) -> Tensor:
+        dice = torch.Generator().manual_seed(zlib.crc32(self.name.encode()))
+        # Below 0, so that they are never mistaken for probabilities.
+        return -2 * torch.rand(shape, generator=dice).to(like)
 
     def structure(self, cells: Cells) -> Hashable:
         return len(cells)

@@ -68,7 +68,7 @@ class StoryFeed(NetworkFeed):
     def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:
         keys = list(map(self.structure, batch))
         longest = max(map(len, keys))
-        return Keyed(keys, like.new_zeros([len(keys), longest, *self.shape]))
+        return Keyed(keys, self._some_logits([len(keys), longest, *self.shape], like))
 
     def structure(self, cells: Cells) -> tuple[Any, ...]:
         return tuple(_story(cells).mentions_by_key(self.form))
