@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._core import program as core
 from .._core.operations import BUILT_INS
-from .._tables.columns import Column, Heading
+from .._tables.headings import Column, Heading
 from .._tables.store import Facts
 from .._values import kind_of
 from .argument_types import listed_members

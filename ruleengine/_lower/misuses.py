@@ -22,9 +22,10 @@ from .._core import program as core
 from .._core.operations import BUILT_INS, NAMED_FUNCTIONS, ORDERINGS, quoting_advice
 from .._diagnostics import Diagnostic, diagnose
 from .._source import Check, Span
-from .._tables.columns import Column, typed_column
+from .._tables.columns import typed_column
 from .._tables.files import TableError
 from .._tables.grid import Grid
+from .._tables.headings import Column
 from .._tables.keys import Summed
 from .._tables.numbers import NumberReader
 from .._values import FUNCTIONS, Boolean, Missing, show, show_decimal

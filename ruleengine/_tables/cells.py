@@ -144,21 +144,20 @@ class RawColumn:
 
     def is_empty(self) -> NDArray[np.bool_]:
         array = self.array
-        is_empty: NDArray[np.bool_]
+
         if array.dtype.kind in "iuf":
             is_empty = np.isnan(array)
         elif array.dtype.kind == "S":
             is_empty = array == b""
         else:
             cells = self.cells
-            return np.isin(
-                cells.codes, [n for n, c in enumerate(cells.values) if type(c) is str and not c]
-            )
+            empty = [n for n, cell in enumerate(cells.values) if type(cell) is str and not cell]
+            return np.isin(cells.codes, empty)
         if self.is_null is None:
-            return is_empty
-        with_nulls = self.is_null.copy()
+            return np.asarray(is_empty)
+        with_nulls: NDArray[np.bool_] = self.is_null.copy()
         with_nulls[~self.is_null] = is_empty
-        return np.asarray(with_nulls)
+        return with_nulls
 
     def take(self, is_kept: NDArray[np.bool_]) -> "RawColumn":
         if is_kept.all():

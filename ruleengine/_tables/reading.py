@@ -65,7 +65,7 @@ def read(source: Any, name: str, place: str, headings: Sequence[Heading], first:
     if is_table(source):
         return _from_table(Table(source, place), headings)
     if not is_listing(source):
-        wanted = "a path, an iterable of tuples or a data frame"
+        wanted = "a path, an iterable of tuples, a cursor or a data frame"
         raise TableError(f"expected the facts `{name}` as {wanted}, got {type(source).__name__}")
     names, rows = named_rows(source, name)
     has_types = first and all(heading.type for heading in headings)

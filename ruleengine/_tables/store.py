@@ -58,7 +58,7 @@ class Block:
     def _with_code(self, position: int, code: int) -> Integers:
         if position not in self._sorted:
             codes = self.vectors[position].codes
-            order = np.argsort(codes, kind="stable")
+            order: Integers = np.argsort(codes, kind="stable")
             self._sorted[position] = order, codes[order].astype(np.int64)
         order, ordered = self._sorted[position]
         return order[ordered.searchsorted(code) : ordered.searchsorted(code + 1)]

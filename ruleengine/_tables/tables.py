@@ -187,6 +187,7 @@ class Table:
         self, lines: Sequence[int], rows: Sequence[Sequence[str]]
     ) -> Iterator[tuple[int, Cells]]:
         width = self.width
+        named = max((n + 1 for n, cell in enumerate(self.header) if cell), default=width)
         for line, row in zip(lines, rows, strict=True):
             if line <= self.last_skipped or not any(cells := list(map(str.strip, row))):
                 continue
@@ -199,7 +200,8 @@ class Table:
                         continue
                     raise self.error(line, self.faults[line])
                 cells = [*cells, *[""] * width][:width]
-            if cells != self.header or not self._header_is_no_row:
+            is_beside_the_table = not any(cells[:named])  # as a note in the margin of a sheet is
+            if not is_beside_the_table and (cells != self.header or not self._header_is_no_row):
                 yield line, cells
 
     @cached_property

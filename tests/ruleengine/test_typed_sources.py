@@ -98,6 +98,10 @@ def test_a_cell_far_from_the_table_is_no_part_of_it(write, stray):
     assert rows(write(sheet(["a", 1], ["b", 2], **stray), "t.xlsx"), "/2") == [("a", 1), ("b", 2)]
 
 
+def test_nor_is_a_note_beside_it(write):
+    assert rows(write(sheet(["k", "v"], ["a", 1], far="F9"), "t.xlsx")) == [("a", 1)]
+
+
 SUMS = pd.DataFrame({"k": ["a", "a", "b"], "v": [1, 2, 4]}).groupby("k").sum()
 MONTHS = pd.period_range("2024-01", periods=1, freq="M")
 
