@@ -10,8 +10,7 @@ import numpy as np
 from .._values import Unread, Value, kind_of
 from .cells import Cell, RawColumn, UnfitDate, as_text
 from .grid import Grid
-from .headings import Column as Column
-from .headings import Heading as Heading
+from .headings import Column, Heading
 from .numbers import MisfitError
 from .numerals import read_numerals
 from .resemblance import first_stray, resembled_type

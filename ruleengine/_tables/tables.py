@@ -13,7 +13,7 @@ from .delimited import text_grids
 from .files import TableError
 from .frames import FrameGrid, frame_grid, is_frame
 from .grid import Cells, Columns, Grid
-from .headings import header_key as header_key
+from .headings import header_key
 from .named_rows import as_frame
 from .parquet import PARQUET_ENDINGS, ParquetGrid
 from .workbooks import WORKBOOK_ENDINGS, sheet_grids

@@ -11,8 +11,7 @@ from typing import NamedTuple
 from ..._core import program as core
 from ..._core.sizes import shape_at
 from ..._core.trial_sizes import largest_size
-from ..._tables.columns import Heading
-from ..._tables.tables import header_key
+from ..._tables.headings import Heading, header_key
 from ..._values import FALSE_VALUE, TRUE_VALUE, Missing, Row
 from . import cells
 from .arithmetic import Numeric, at_most, below, total
