@@ -21,6 +21,7 @@ class Source:
 
     is_generated = False  # from a `.pl` file
     head_labels: Mapping[str, str] = {}  # how that file wrote each learnable head
+    caps_counts = True  # that changes the proofs of a count, and so the bounds that they give
     waived: frozenset[Check] = frozenset()  # the checks that it need not pass
 
     def __init__(self, name: str, text: str, path: Path | None = None) -> None:

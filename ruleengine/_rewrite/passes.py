@@ -149,7 +149,7 @@ def cap_counts(state: Rewriting) -> None:
     for rules in map(state.rules.__getitem__, state.graph.stratum):
         for place, rule in enumerate(rules):
             body = with_caps(rule.body, rule.head.args)
-            if body is not rule.body and body != rule.body:
+            if body != rule.body and rule.span.source.caps_counts:
                 rules[place] = replace(rule, body=body)
 
 

@@ -104,6 +104,7 @@ def _source(stored: Mapping[str, Any]) -> Source:
     else:
         source = _OldSource(stored["name"], upgraded_text(stored["text"], language))
         source.language, source.waived = language, _WAIVED[language]
+        source.caps_counts = False
     source.head_labels = _head_labels(stored)
     # Before there was a key for it, only generated rules had labels for their answers.
     source.is_generated = stored.get("is_generated", stored.get("answer_labels") is not None)

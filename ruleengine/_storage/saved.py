@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._analysis.dependencies import dependencies
-from .._core.program import Program, Supplied
+from .._analysis.memo import once_per_program
+from .._core.program import (
+    Aggregate,
+    Program,
+    Supplied,
+    calls_in,
+    expressions_in,
+    literals_in,
+)
 from .._diagnostics import Error
 from .._ground.question import WHOLE, Goals, Question
 from .._inference.protocol import Compiled, Inference, WithCircuit, fingerprint
@@ -140,7 +148,7 @@ def _digests(tables: dict[str, Facts]) -> dict[str, str]:
 
 
 def file_name(question: Question, inference: str) -> str:
-    """Name a question's file in a cache folder. Folders of earlier releases use the same names."""
+    """Name a question's file in a cache folder, as earlier releases did if theirs is as good."""
     goals = question.goals
     texts = [source.text for source in goals.program.parsed.imports]
     output = goals.output and (str(goals.output.predicate), goals.output.types)
@@ -149,17 +157,36 @@ def file_name(question: Question, inference: str) -> str:
     if question.keys or question.exactly is not None:
         wanted = None if question.exactly is None else sorted(question.exactly, key=sort_key)
         identity += repr((question.keys, wanted))
-    # A circuit of 0.2 differs if it read a date, or scored a `;`, in another way.
-    if any(upgraded_text(text, 1) != text for text in texts):
-        identity += "language 2"
-    if inference == "fuzzy" and any(rule.has_alternatives for rule in goals.program.rules):
-        identity += "factored"
-    # A fuzzy circuit of 0.3 cut each cycle in one fixed way, which lost proofs.
-    graph = dependencies(goals.program)
-    if inference == "fuzzy" and any(map(graph.is_recursive, graph.groups)):
-        identity += "cycles"
+    identity += "".join(_changes_since_0_1(question, inference))
     identity += "".join(_digests(goals.program.tables).values())
     return f"{circuit_file.digest(identity.encode())[:32]}.circuits"
+
+
+def _changes_since_0_1(question: Question, inference: str) -> Iterator[str]:
+    """Name each reason why an earlier release may have compiled another circuit."""
+    program = question.goals.program
+    graph, used = dependencies(program), _functions_used(program)
+    if any(upgraded_text(source.text, 1) != source.text for source in program.parsed.imports):
+        yield "language 2"
+    if inference == "fuzzy" and any(rule.has_alternatives for rule in program.rules):
+        yield "factored"
+    if inference == "fuzzy" and any(map(graph.is_recursive, graph.groups)):
+        yield "cycles"
+    if inference in ("best", "top-k") and used & {"count", "sum"}:
+        yield "capped"
+    # A zero divisor in the data and a sample's equal facts are now errors, and gaps never join.
+    has_gaps = any(facts.has_gaps for facts in program.tables.values())
+    if has_gaps or ((question.facts or program.tables) and used & {"/", "//", "mod", "sum", "avg"}):
+        yield "checked data"
+
+
+@once_per_program
+def _functions_used(program: Program) -> set[str]:
+    """Return the names of the functions and the aggregates in the rules."""
+    shown = (arg for rule in program.rules for arg in (*rule.head.args, *expressions_in(rule.body)))
+    literals = (literal for rule in program.rules for literal in literals_in(rule.body))
+    aggregates = {each.function for each in literals if isinstance(each, Aggregate)}
+    return aggregates | {call.function for call in calls_in(shown)}
 
 
 @contextmanager

@@ -125,3 +125,9 @@ def test_old_circuits_are_stale_for_a_text_that_now_means_something_else(tmp_pat
         Reasoner.load("halves.circuits", kb)
     with pytest.warns(UserWarning, match="stale"):
         assert Reasoner(kb, cache="cache")(digit=digit).values == [1, 2]
+
+
+def test_stored_rules_keep_the_bound_that_their_best_proof_of_a_count_gave():
+    kb = stored_in(2, "neural p(0..4). output o/0. o :- N is count(I : p(I)), N >= 2.")
+    answers = Reasoner(kb, inference="best")(p=torch.arange(5.0).sin()[None])
+    assert answers.log_prob([True]).exp().item() == pytest.approx(0.0907346, rel=1e-5)
