@@ -1,6 +1,7 @@
 """Diagnostics, and the errors that carry them."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -163,7 +164,7 @@ def require_count(name: str, count: object) -> None:
 
 def printable(text: str) -> str:
     """Keep a file's control characters from steering the terminal."""
-    return "".join(c if c == "\n" or unicodedata.category(c) != "Cc" else "\ufffd" for c in text)
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
 def _width(text: str) -> int:

@@ -18,7 +18,15 @@ from ._lower.refilling import Refiller
 from ._problog.reader import ProbLogFile, is_problog
 from ._proof_tree import Proof
 from ._queries.asking import Asking, parsed_atom, variables_in
-from ._queries.results import QueryOptions, Result, require_possible_evidence, results, settled
+from ._queries.certain import as_column, has_many_certain
+from ._queries.results import (
+    CertainResults,
+    QueryOptions,
+    Result,
+    require_possible_evidence,
+    results,
+    settled,
+)
 from ._queries.rows import QueryRows, python_rows, rows_of
 from ._source import Source
 from ._storage import pickles
@@ -78,6 +86,8 @@ class KnowledgeBase:
         """
         options = QueryOptions(inference, draws, seed)
         found = self._results(Asking.of(atoms, values), limits, options=options)
+        if isinstance(found, CertainResults):
+            return found.atoms
         return {result.atom: result.value for result in found}
 
     def rows(
@@ -242,7 +252,9 @@ class KnowledgeBase:
         """Return the goals that ask about these atoms or, with none, the file's queries."""
         return self._question(Asking.of(atoms), limits).goals
 
-    def _grounded(self, asking: Asking, limits: Limits) -> tuple[Question, GroundProgram]:
+    def _grounded(
+        self, asking: Asking, limits: Limits, keeps_proofs: bool = False
+    ) -> tuple[Question, GroundProgram]:
         question = self._question(asking, limits)
         if inputs := question.goals.plan().inputs:
             advice = "" if self._problog else ", or state its atoms in a `test`"
@@ -250,9 +262,13 @@ class KnowledgeBase:
                 f"{self._program.parsed.main.name}: the answer depends on the input `{inputs[0]}`; "
                 f"pass it to a `Reasoner`{advice}"
             )
-        grounded = ground(question, limits)
+        grounded = ground(question, limits, keeps_proofs=keeps_proofs)
         # A value of the wrong type matches nothing, so the check waits until nothing is found.
-        if question.values and all(literal == FALSE for literal in grounded.asked.values()):
+        if (
+            question.values
+            and not has_many_certain(grounded)
+            and {*grounded.asked.values()} <= {FALSE}
+        ):
             asking.check_types(question.goals)
         return question, grounded
 
@@ -277,7 +293,9 @@ class KnowledgeBase:
         output = Asking((f"{name}({','.join(free)})" if free else name,))
         [found] = rules._rows(output, limits, options)
         columns = dict(zip(found.variables, found.columns, strict=True))
-        columns |= {name: [value] * len(found.numbers) for name, value in asking.values.items()}
+        columns |= {
+            n: as_column([value] * len(found.numbers)) for n, value in asking.values.items()
+        }
         shown = tuple(name for name in variables_in(atom) if not name.startswith("_"))
         return QueryRows(atom, shown, [columns[name] for name in shown], found.numbers)
 
@@ -287,9 +305,9 @@ class KnowledgeBase:
         limits: Limits | None = None,
         explain: bool = False,
         options: QueryOptions | None = None,
-    ) -> list[Result]:
+    ) -> Sequence[Result]:
         (options or QueryOptions()).check()
-        question, grounded = self._grounded(asking, limits := or_default(limits))
+        question, grounded = self._grounded(asking, limits := or_default(limits), explain)
         with collector_paused():
             found = results(question, grounded, limits, explain, options)
         if not self._problog:

@@ -4,8 +4,10 @@ import argparse
 import json
 import math
 import sys
+from collections.abc import Sequence
 from datetime import date
 from fractions import Fraction
+from json.encoder import encode_basestring_ascii
 
 from .._diagnostics import Error, printable
 from .._ground.spelling import in_decimals
@@ -15,7 +17,7 @@ from .._lint.quick import print_warnings
 from .._lower.checker import value_in
 from .._proof_tree import Proof
 from .._queries.asking import Asking
-from .._queries.results import PROBABILITY, QueryOptions, Result
+from .._queries.results import PROBABILITY, CertainResults, QueryOptions, Result
 from .._values import Value, show_decimal
 from .main import UsageError, new_parser
 from .options import add_limit_options, limits_of
@@ -45,7 +47,9 @@ def run(arguments: list[str]) -> int:
         print(agreed if kb._problog else agreed + caveat, file=sys.stderr)
     explains_failures = given.explain and not kb._problog
     reasons = _reasons(kb, results, limits) if explains_failures else {}
-    if given.format == "json":
+    if isinstance(results, CertainResults) and results:
+        print(_certain_text(results, given.format, options.quantity))
+    elif given.format == "json":
         entries = [_as_json(result, options.quantity) for result in results]
         for entry, result in zip(entries, results, strict=True) if given.explain else ():
             entry["proof"] = "\n".join(map(str, result.proofs)) or None
@@ -127,7 +131,7 @@ def _unanswered(
     return [atom for atom in atoms if not kb._results(Asking((atom,)), limits, options=options)]
 
 
-def _reasons(kb: KnowledgeBase, results: list[Result], limits: Limits) -> dict[str, Proof]:
+def _reasons(kb: KnowledgeBase, results: Sequence[Result], limits: Limits) -> dict[str, Proof]:
     """Return why each atom without a proof is false."""
     reasons = {}
     for result in results:
@@ -138,6 +142,17 @@ def _reasons(kb: KnowledgeBase, results: list[Result], limits: Limits) -> dict[s
                 cause = str(error).split("\n")[0]
                 reasons[result.atom] = Proof(result.atom, 0.0, _note=f"is not explained: {cause}")
     return reasons
+
+
+def _certain_text(results: CertainResults, form: str, quantity: str) -> str:
+    """All the results are spelt as one would be, with just the atom changed."""
+    one = Result("", 0.0)
+    if form == "text":
+        ending = f": {_as_text(one, quantity)}"
+        return printable(f"{ending}\n".join(results.atoms) + ending)
+    before, after = json.dumps([_as_json(one, quantity)], indent=2)[2:-2].split('""')
+    entries = f"{after},\n{before}".join(map(encode_basestring_ascii, results.atoms))
+    return f"[\n{before}{entries}{after}\n]"
 
 
 def _print_trees(proofs: list[Proof]) -> None:

@@ -96,7 +96,7 @@ class _SampleProber(Prober):
         start, *others = (head.predicate for head in heads)
         goals = Goals(program, None, (core.Query(start, start, pattern=True),), tuple(rules))
         goals = replace(goals, extra_predicates=tuple(others))
-        return ground(self.sample._replace(goals=goals), self.limits)
+        return ground(self.sample._replace(goals=goals), self.limits, keeps_proofs=True)
 
 
 def _always_derived(grounded: GroundProgram, atom: int) -> str:

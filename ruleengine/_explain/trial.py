@@ -212,7 +212,7 @@ class Prober:
             extra_rules=tuple(rules),
             extra_predicates=tuple(others),
         )
-        return ground(Question(goals), self.limits)
+        return ground(Question(goals), self.limits, keeps_proofs=True)
 
 
 def _start(bindings: Bindings, span: Span) -> tuple[list[core.Atom], list[core.Rule]]:

@@ -4,8 +4,9 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _forks  # noqa: F401
 from .._core.program import Evidence
@@ -15,6 +16,7 @@ from .._ground.program import FALSE, TRUE, Draft, GroundProgram, atom_of
 from .._ground.question import Question
 from .._limits import Limits, work_seconds
 from .._proof_tree import Proof
+from .certain import certain_atoms, has_many_certain
 
 if TYPE_CHECKING:
     from .._calls.numpy_backend import NumPyBackend
@@ -41,6 +43,23 @@ class Result(NamedTuple):
             return math.exp(self.log_probability)
         except OverflowError:  # a score may be of any size
             return math.inf
+
+
+class CertainResults(Sequence[Result]):
+    """Many results with a probability of 1. It is far quicker to read `atoms` than each result."""
+
+    def __init__(self, atoms: dict[str, float]) -> None:
+        self.atoms = atoms
+
+    @cached_property
+    def _results(self) -> list[Result]:
+        return [Result(atom, 0.0) for atom in self.atoms]
+
+    def __len__(self) -> int:
+        return len(self.atoms)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._results[place]
 
 
 class QueryOptions(NamedTuple):
@@ -78,10 +97,12 @@ def results(
     limits: Limits,
     explained: bool = False,
     chosen: QueryOptions | None = None,
-) -> list[Result]:
+) -> Sequence[Result]:
     """Return the asked atoms given the evidence. Any input's classes are equally likely."""
     if ground.evidence == FALSE:
         raise _impossible_evidence(ground, question.goals.evidence, limits)
+    if has_many_certain(ground) and not explained:
+        return CertainResults(certain_atoms(ground, question.goals.queries))
     literals = [ground.evidence, *ground.asked.values()]
     if not explained and all(x == FALSE or x in ground.certain for x in literals):
         found = [Result(atom, -math.inf if x == FALSE else 0.0) for atom, x in ground.asked.items()]
@@ -166,6 +187,8 @@ def _draw_enough(inference: "Inference", backend: "NumPyBackend") -> None:
 
 def settled(question: Question, ground: GroundProgram, limits: Limits) -> bool | None:
     """Tell whether some asked atom holds given the evidence, or None if that is left to chance."""
+    if has_many_certain(ground):
+        return True
     literals = [literal for literal in ground.asked.values() if literal != FALSE]
     if ground.evidence in ground.certain and ground.certain.issuperset(literals):
         return bool(literals)

@@ -1,12 +1,12 @@
 """Writes rows as CSV that is safe to open in a spreadsheet."""
 
 import csv
-import io
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from decimal import Context, Decimal
 from fractions import Fraction
+from types import SimpleNamespace
 
 from .._values import Missing, show_decimal
 
@@ -21,13 +21,20 @@ def csv_text(
     rows: Iterable[Iterable[object]], separator: str = ",", decimal_mark: str = "."
 ) -> str:
     """A `Decimal` keeps its places, and a float has 12 digits."""
-    lines = []
-    for row in rows:
-        # The writer quotes a carriage return only if its own lines end with one.
-        writer = csv.writer(line := io.StringIO(), delimiter=separator)
-        writer.writerow(_cell(value, decimal_mark) for value in row)
-        lines.append(line.getvalue().removesuffix("\r\n") + "\n")
-    return "".join(lines)
+    cells = ([_cell(value, decimal_mark) for value in row] for row in rows)
+    return "".join(f"{line}\n" for line in _lines(cells, separator))
+
+
+def csv_cells(values: Iterable[object]) -> list[str]:
+    """Spell each value as it stands in a row of several cells."""
+    return [line[:-1] for line in _lines(((_cell(value, "."), "") for value in values), ",")]
+
+
+def _lines(rows: Iterable[Iterable[str]], separator: str) -> Iterator[str]:
+    # The writer quotes a carriage return only if its own lines end with one.
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), delimiter=separator).writerows(rows)
+    return (line[:-2] for line in lines)
 
 
 def _cell(value: object, decimal_mark: str) -> str:

@@ -115,3 +115,28 @@ def test_the_command_line_takes_values(cli, write):
     assert found("N=555-1234") == ["555-1234,3,1"] and found("N='7'") == ["7,4,1"]
     assert found("N=Zoe") == []
     assert "no fact matches" in cli("query", rules, "p(N, X)", "--value", "N=Zoe", "--explain")[1]
+
+
+@pytest.mark.parametrize(
+    "atoms",
+    [
+        ["t(A, B, C)"],
+        ["t(_, B, C)"],
+        ["t(A, _, A)"],
+        ["t(_, _, _)"],
+        ["t(A, 'a,b', C)", "t(A, B, C)", "t(none, B, C)"],
+    ],
+)
+def test_many_certain_answers_are_given_as_few_are(atoms, cli, write, monkeypatch):
+    odd = "{'a,b', 'Bob', '=1', '\\n', 2.5, -3, 1/3, 2024-02-29, true, f(x), [1, 2]}"
+    rules = write(f"t(A, B, C) :- A in 1..20, B in {odd}, C in 1..20, (A + C) mod 3 > 0.")
+
+    def everything():
+        kb, forms = load(rules), ("text", "json", "csv")
+        shown = [cli("query", rules, *atoms, "--format", form) for form in forms]
+        return shown, list(kb.query(*atoms).items()), list(map(kb.rows, atoms))
+
+    monkeypatch.setattr("ruleengine._ground.finish._FEW_ANSWERS", 0)
+    by_columns = everything()
+    monkeypatch.setattr("ruleengine._ground.finish._FEW_ANSWERS", 10**6)
+    assert by_columns == everything() and by_columns[1]
