@@ -15,10 +15,10 @@ from .._circuit.circuit import side_by_side
 from .._inference.protocol import (
     UNDERIVABLE,
     Ability,
-    Evaluation,
     Gives,
     Inference,
     Numbers,
+    SemiringCircuit,
     WithCircuit,
 )
 from .._inference.table import require
@@ -56,7 +56,7 @@ class Group(NamedTuple):
         log_observed = self.log_weights().where(is_observed, 0.0).sum(1, keepdim=True)
         return self._replace(backend=fixed), log_observed
 
-    def posterior(self, what: str) -> Evaluation:
+    def posterior(self, what: str) -> SemiringCircuit:
         """Return the smooth circuit of whole worlds, or refuse `what` for the lack of one."""
         require(type(self.inference), Ability.POSTERIOR, what)
         evaluation = exact_circuit(self.inference)
@@ -115,7 +115,7 @@ def log_values_of(groups: list[Group], numbers: list[Numbers]) -> list[Tensor]:
 
 
 def _in_one_call(
-    groups: list[Group], evaluations: list[Evaluation], numbers: list[Numbers]
+    groups: list[Group], evaluations: list[SemiringCircuit], numbers: list[Numbers]
 ) -> list[Tensor]:
     """Evaluate the groups' circuits side by side. Row n has the nth sample of every group."""
     fixed, log_observed = zip(*(group.given_observed() for group in groups), strict=True)
@@ -128,7 +128,7 @@ def _in_one_call(
         first_root, missing = first_root + len(circuit.roots), height - len(own)
         blocks.append(pad(block, [0, 0, 0, missing], value=UNDERIVABLE) if missing else block)
         logits.append(pad(backend.logits, [0, 0, 0, missing]) if missing else backend.logits)
-    evaluation = Evaluation(side_by_side(circuits), evaluations[0].semiring)
+    evaluation = SemiringCircuit(side_by_side(circuits), evaluations[0].semiring)
     backend = type(backend)(evaluation, Matrix.of(torch.cat(logits, 1)))
     parts = backend.log_values(evaluation, torch.cat(blocks, 1)).split(widths, 1)
     return [p[: len(own)] + log for p, own, log in zip(parts, numbers, log_observed, strict=True)]

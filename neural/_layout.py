@@ -17,7 +17,7 @@ from .._calls.call import Call
 from .._calls.placement import Placement
 from .._core.program import Input, Program
 from .._ground.arrays import Floats, ints
-from .._inference.protocol import Columns
+from .._inference.protocol import HasColumns
 from ._backends.host import is_in_forward_mode, is_transformed, kept_on, read
 from ._backends.matrix import Matrix
 
@@ -64,7 +64,7 @@ class InputRun:
         return (classes >= 0) & (classes < self.declared.width)
 
 
-class Layout(Columns):
+class Layout(HasColumns):
     """A mistake in the values, such as a class out of range, becomes NaN in the matrix."""
 
     def __init__(self, program: Program, placement: Placement, call: Call, like: Tensor) -> None:

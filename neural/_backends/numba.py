@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 
 from ..._calls.parts import Circuits
 from ..._ground.arrays import Floats, Ints
-from ..._inference.protocol import Evaluation, Kernel, Numbers
+from ..._inference.protocol import Kernel, Numbers, SemiringCircuit
 from ..._kernels import evaluator, scalar, worlds
 from ..._kernels.first_compile import first_compile
 from .host import doubles, like, recording
@@ -94,7 +94,7 @@ class NumbaBackend(Backend):
         return self.on_device(classes)
 
     def draws(
-        self, evaluation: Evaluation, numbers: Numbers, count: int, generator: Generator | None
+        self, evaluation: SemiringCircuit, numbers: Numbers, count: int, generator: Generator | None
     ) -> Tensor:
         logits, roots = self.doubles(), evaluation.slots[self.on_host(numbers)]
         dice = uniform((count, len(roots), len(evaluation.column_starts) - 1, 2), generator)

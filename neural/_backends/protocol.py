@@ -12,7 +12,7 @@ from torch import Generator, Tensor
 from ... import Error
 from ..._calls.parts import Circuits
 from ..._ground.arrays import Floats, Ints, ints
-from ..._inference.protocol import LEAST_COMPLEMENT, Columns, Evaluation, Kernel, Numbers
+from ..._inference.protocol import LEAST_COMPLEMENT, HasColumns, Kernel, Numbers, SemiringCircuit
 from ..._kernels import evaluator, scalar
 from ..._kernels.jit import Flags
 from .host import doubles, is_readable, read, upload
@@ -25,7 +25,9 @@ MISTAKEN = -2
 
 @dataclass(slots=True)
 class Backend(ABC):
-    columns: Columns  # its variables are those of the first columns; in a mixture, more may follow
+    columns: (
+        HasColumns  # its variables are those of the first columns; in a mixture, more may follow
+    )
     matrix: Matrix
     allowed: Tensor | None = None  # the columns that `observed` leaves
     seed: int = 0  # the same for every call, so that a label and the evidence share their draws
@@ -55,7 +57,7 @@ class Backend(ABC):
 
     @abstractmethod
     def draws(
-        self, evaluation: Evaluation, numbers: Numbers, count: int, generator: Generator | None
+        self, evaluation: SemiringCircuit, numbers: Numbers, count: int, generator: Generator | None
     ) -> Tensor:
         """Return worlds drawn under each such root, `[count, samples, variables]`."""
 

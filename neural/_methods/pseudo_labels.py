@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..._ground.arrays import Ints
-from ..._inference.protocol import Columns
+from ..._inference.protocol import HasColumns
 from ..._kernels import search
 from .._backends.host import upload
 from .._backends.torch.backend import TorchBackend
@@ -57,5 +57,5 @@ def _log_weights(batch: Batch, cohorts: Sequence[Cohort]) -> Tensor:
     first, matrix = cohorts[0].inference, batch.backend.matrix
     is_same = (np.array_equal(x.inference.column_starts, first.column_starts) for x in cohorts)
     is_whole = first.column_starts[-1] == matrix.width and all(is_same)
-    columns: Columns = first if is_whole else batch.layout
+    columns: HasColumns = first if is_whole else batch.layout
     return TorchBackend(columns, matrix).weights().T

@@ -9,7 +9,7 @@ import numpy as np
 from .._circuit.walk import slot_values
 from .._core.program import Input
 from .._ground.arrays import Floats, Ints, ints
-from .._inference.protocol import LEAST_COMPLEMENT, Evaluation, Kernel
+from .._inference.protocol import LEAST_COMPLEMENT, Kernel, SemiringCircuit
 from .._values import Answer
 from .placement import Placement
 from .preparing import Preparer
@@ -29,7 +29,7 @@ class NumPyBackend(NamedTuple):
     def on_host(self, numbers: Ints) -> Ints:
         return numbers
 
-    def log_values(self, evaluation: Evaluation, numbers: Ints) -> Floats:
+    def log_values(self, evaluation: SemiringCircuit, numbers: Ints) -> Floats:
         circuit, slots = evaluation.circuit, evaluation.slots[numbers]
         if not (circuit.smooth or circuit.cyclic):
             # Loading Numba would take longer than a query does.

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._circuit.circuit import Semiring
 from .._ground.arrays import Ints, ints
-from .._inference.protocol import UNDERIVABLE, Evaluation, Gives, Inference, WithCircuit
+from .._inference.protocol import UNDERIVABLE, Gives, Inference, SemiringCircuit, WithCircuit
 from .._kernels import evaluator
 from .._kernels.placed import Placed
 from .._values import Answer, sort_key, to_python
@@ -21,7 +21,7 @@ _PLAIN = frozenset({int, str, Fraction, bool, type(None)})
 _packed_roots, _placed = attrgetter("packed_roots"), attrgetter("placed")
 
 
-def exact_circuit(inference: Inference) -> Evaluation | None:
+def exact_circuit(inference: Inference) -> SemiringCircuit | None:
     """Return the smooth circuit of whole worlds, if the inference has one."""
     if isinstance(inference, WithCircuit) and inference.gives is Gives.EXACT:
         return inference.evaluation
@@ -123,10 +123,10 @@ class Mixture:
         self.evaluator = evaluator.SmoothEvaluator(list(map(_placed, parts)))
 
     @cached_property
-    def members(self) -> list[tuple[Evaluation, Ints, Ints]]:
+    def members(self) -> list[tuple[SemiringCircuit, Ints, Ints]]:
         """Each circuit, with its columns and its samples."""
         rows = rows_by_part(self._parts)
         return [(part.exact, part.columns, own) for part, own in rows.items() if part.exact]
 
 
-Circuits = Evaluation | Mixture
+Circuits = SemiringCircuit | Mixture

@@ -12,9 +12,9 @@ from .._ground.grounder import ground
 from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question
 from .._limits import Limits
-from .exact import Exact
-from .protocol import Compiled, Evaluation, Gives, Inference, Settings
-from .sample import Sample
+from .exact import ExactInference
+from .protocol import Compiled, Gives, Inference, SemiringCircuit, Settings
+from .sample import SampleInference
 from .scoring import fuzzy_scores
 
 SMALL_CIRCUIT_NODES = 200_000
@@ -24,8 +24,8 @@ _NEARLY = 0.75
 Made = TypeVar("Made")
 
 
-class Auto(Sample):
-    """Its instances are the questions that are sampled. The others are instances of `Exact`."""
+class Auto(SampleInference):
+    """Its instances are the questions that are sampled. The others get an `ExactInference`."""
 
     warning = 'no small circuit holds some answers, so inference="auto" estimates them by sampling'
 
@@ -42,10 +42,10 @@ class Auto(Sample):
         compiled: Compiled | None = None,
     ) -> Inference:
         if compiled:
-            return (Exact if compiled.circuit else cls)(question, settings, None, compiled)
+            return (ExactInference if compiled.circuit else cls)(question, settings, None, compiled)
         program = grounded or ground(question, settings.limits)
         exact = _if_small(
-            lambda limits: Exact(question, settings._replace(limits=limits), program),
+            lambda limits: ExactInference(question, settings._replace(limits=limits), program),
             question,
             program,
             settings.limits,
@@ -58,17 +58,17 @@ class Auto(Sample):
 
 def evaluation_for(
     inference: Inference, program: GroundProgram, roots: Sequence[int]
-) -> Evaluation:
+) -> SemiringCircuit:
     """Return the probabilities of other roots; or fuzzy scores, if the inference is not exact and
     no small circuit holds them."""
     limits = inference.settings.limits
     if inference.gives is Gives.EXACT:
-        return Evaluation(compile_exact(program, roots, limits))
+        return SemiringCircuit(compile_exact(program, roots, limits))
     compile_within = partial(compile_exact, program, roots)
     circuit = _if_small(compile_within, inference.question, program, limits)
     if circuit is None:
         return fuzzy_scores(program, roots)
-    return Evaluation(circuit)
+    return SemiringCircuit(circuit)
 
 
 class _Failures:

@@ -8,7 +8,7 @@ from .._circuit.circuit import Semiring
 from .._circuit.walk import is_decomposable
 from .proof_search import as_program
 from .proofs import Proofs
-from .protocol import Array, Backend, Gives, Numbers
+from .protocol import Array, CircuitBackend, Gives, Numbers
 from .scoring import fuzzy_scores
 
 
@@ -22,7 +22,7 @@ class Best(Proofs):
         """If no proof can use a variable twice, the largest product is the best proof's."""
         return is_decomposable(self.circuit) and not self.question.goals.is_yes_or_no
 
-    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
+    def log_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
         if self._needs_no_search:
             return backend.log_values(self.evaluation, numbers)
         wanted = backend.on_host(numbers)

@@ -11,13 +11,13 @@ from .._core.program import TESTS
 from .._ground.program import TRUE, GroundProgram
 from .._limits import Limits
 from .alike import Alike
-from .protocol import Ability, Evaluation, Gives, Inference, WithCircuit
+from .protocol import Ability, Gives, Inference, SemiringCircuit, WithCircuit
 from .worlds import CircuitWorlds, Worlds
 
 _MOST_NODES_WITH_TESTS = 200_000
 
 
-class Exact(WithCircuit):
+class ExactInference(WithCircuit):
     gives = Gives.EXACT
     abilities = frozenset(Ability)
     shares_lengths = True
@@ -47,11 +47,11 @@ class Exact(WithCircuit):
         return CircuitWorlds(compile_smooth(*ground.with_evidence([literal]), self.settings.limits))
 
 
-def sole_answers(inference: Inference) -> Evaluation:
+def sole_answers(inference: Inference) -> SemiringCircuit:
     """The same roots, each without the worlds that derive another answer too."""
     draft = inference.ground.draft()
     several = draft.at_least(2, draft.answers.values())
     alone = [draft.define([(literal, ~several)]) for literal in inference.literals[1:].tolist()]
-    return Evaluation(
+    return SemiringCircuit(
         compile_smooth(*draft.with_evidence([TRUE, *alone]), inference.settings.limits)
     )

@@ -7,7 +7,7 @@ import numpy as np
 from .._circuit.circuit import Circuit, Semiring
 from .._ground.arrays import prior_log_weights
 from .._ground.program import TRUE
-from .protocol import Ability, Compiled, Evaluation, Gives, WithCircuit
+from .protocol import Ability, Compiled, Gives, SemiringCircuit, WithCircuit
 from .scoring import CyclicScores, fuzzy_scores
 
 
@@ -38,7 +38,7 @@ class Fuzzy(WithCircuit):
         return self.prepared([circuit.cyclic or bool(root) for root in circuit.roots[1:]], circuit)
 
     @cached_property
-    def evaluation(self) -> Evaluation:
+    def evaluation(self) -> SemiringCircuit:
         if self.circuit.cyclic:  # it comes from a file, which holds no rules
             return fuzzy_scores(*self.ground.with_evidence(self.literals.tolist()))
-        return Evaluation(self.circuit, self.semiring)
+        return SemiringCircuit(self.circuit, self.semiring)

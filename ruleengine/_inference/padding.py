@@ -10,7 +10,7 @@ from .._diagnostics import Error
 from .._ground.arrays import ints
 from .._ground.question import Question
 from .._limits import Limits
-from .exact import Exact
+from .exact import ExactInference
 from .protocol import Compiled, Settings
 
 # A few lengths are compiled one by one. The padded circuit may be far larger than theirs, so it
@@ -44,7 +44,7 @@ class Padding:
         }
         self.settings = settings._replace(limits=replace(settings.limits, **limits))
         self.lengths: set[int] = set()
-        self.padded: Exact | None = None
+        self.padded: ExactInference | None = None
         self.reach, self.has_failed = 0, False
 
     def compiled(self, question: Question, length: int) -> Compiled | None:
@@ -64,13 +64,15 @@ class Padding:
             for name, _ in question.shapes
         )
         try:
-            self.padded = Exact(Question(question.goals, shapes, is_padded=True), self.settings)
+            self.padded = ExactInference(
+                Question(question.goals, shapes, is_padded=True), self.settings
+            )
             self.reach = length
         except Error:  # also a mistake that shows only at a length which nobody asks for
             self.has_failed = True
 
 
-def _cut(padded: Exact, question: Question) -> Compiled:
+def _cut(padded: ExactInference, question: Question) -> Compiled:
     from .._kernels.cropping import cropped  # here, so that queries start without Numba
 
     numbers, widths = np.full(padded.input_count, -1, np.int32), [0]

@@ -6,7 +6,7 @@ from .._circuit.circuit import Circuit
 from .._ground.arrays import Floats, ints
 from .._ground.program import FALSE, TRUE
 from .proof_search import proofs_of, world_of
-from .protocol import Array, Backend, Evaluation, Gives, Numbers, WithCircuit
+from .protocol import Array, CircuitBackend, Gives, Numbers, SemiringCircuit, WithCircuit
 from .scoring import fuzzy_scores, proofs_circuit
 from .solver import has_solver
 
@@ -18,7 +18,7 @@ class Proofs(WithCircuit):
         goals = self.goal_literals.items()
         return proofs_circuit(self.ground, [TRUE, *(FALSE if a is False else x for a, x in goals)])
 
-    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
+    def log_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
         if not self.question.goals.is_yes_or_no:
             return backend.log_values(self.evaluation, numbers)
         # Root 1 is False, which has no proofs. It gets what the score of True, root 2, leaves.
@@ -29,7 +29,7 @@ class Proofs(WithCircuit):
         )
 
     @cached_property
-    def _fuzzy(self) -> Evaluation:
+    def _fuzzy(self) -> SemiringCircuit:
         return fuzzy_scores(self.ground, self.literals.tolist())
 
     def world_to_explain(self, log_weights: Floats, number: int) -> list[int] | None:

@@ -30,7 +30,7 @@ from .._values import Answer, to_python
 from .worlds import RuleWorlds, Worlds
 
 if TYPE_CHECKING:
-    from .._kernels.evaluator import Evaluator, SmoothEvaluator
+    from .._kernels.evaluator import ScalarEvaluator, SmoothEvaluator
 
 Array = TypeVar("Array")
 Made = TypeVar("Made")
@@ -98,13 +98,13 @@ class Memo:
         return made
 
 
-class Columns(Memo):
+class HasColumns(Memo):
     """Anything that has variables, with a run of columns for each."""
 
     column_starts: Ints
 
 
-class Evaluation(Columns):
+class SemiringCircuit(HasColumns):
     """A circuit read in a semiring. Each back end keeps its own form of it here."""
 
     def __init__(self, circuit: Circuit, semiring: Semiring = Semiring.SUM) -> None:
@@ -113,14 +113,14 @@ class Evaluation(Columns):
         self.is_smooth = circuit.smooth
 
     @cached_property
-    def evaluator(self) -> "Evaluator | SmoothEvaluator":
+    def evaluator(self) -> "ScalarEvaluator | SmoothEvaluator":
         # Imported here, so that queries start without Numba.
-        from .._kernels.evaluator import Evaluator, SmoothEvaluator
+        from .._kernels.evaluator import ScalarEvaluator, SmoothEvaluator
         from .._kernels.placed import Placed
 
         if self.is_smooth:
             return SmoothEvaluator([Placed.alone(self.circuit)])
-        return Evaluator(self.circuit, self.semiring)
+        return ScalarEvaluator(self.circuit, self.semiring)
 
 
 class Kernel(Protocol):
@@ -131,7 +131,7 @@ class Kernel(Protocol):
     ) -> tuple[Floats, Floats]: ...
 
 
-class Backend(Protocol[Array]):
+class CircuitBackend(Protocol[Array]):
     """Evaluates circuits on the logits of some samples."""
 
     @property
@@ -146,7 +146,7 @@ class Backend(Protocol[Array]):
 
     def on_host(self, numbers: Numbers) -> Ints: ...
 
-    def log_values(self, evaluation: Evaluation, numbers: Numbers, /) -> Array:
+    def log_values(self, evaluation: SemiringCircuit, numbers: Numbers, /) -> Array:
         """Return the log values of the roots `[samples, n]`."""
 
     def complement(self, log_values: Array, where: Numbers, spare: Callable[[], Array]) -> Array:
@@ -156,7 +156,7 @@ class Backend(Protocol[Array]):
         """
 
 
-class Inference(Columns, ABC):
+class Inference(HasColumns, ABC):
     """One question, prepared for one way of inference.
 
     An inference restored from a file is given `compiled`, and grounds only if it must explain.
@@ -198,7 +198,7 @@ class Inference(Columns, ABC):
         """Whether `of` may choose `Exact`, with all its abilities."""
         return False
 
-    def for_batch(self, backend: Backend[Array]) -> "Inference":
+    def for_batch(self, backend: CircuitBackend[Array]) -> "Inference":
         """Return the inference for one call, where that depends on its logits."""
         return self
 
@@ -221,7 +221,7 @@ class Inference(Columns, ABC):
         """Return what is saved of this inference. `prepared` does the part that all share."""
 
     @abstractmethod
-    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
+    def log_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
         """Return the log weight of the roots `[samples, n]`, each together with the evidence."""
 
     @cached_property
@@ -247,7 +247,7 @@ class Inference(Columns, ABC):
         """Whether some rule instance reaches a root. It may still hold in no world."""
         return bool(self.literals[number] != FALSE)
 
-    def standard_errors(self, backend: Backend[Array], numbers: Ints) -> Floats:
+    def standard_errors(self, backend: CircuitBackend[Array], numbers: Ints) -> Floats:
         """Return the standard error of the probability of the roots, given the evidence."""
         if self.gives is not Gives.EXACT:
             cause = f"this inference gives {self.gives.value}, which has no standard error"
@@ -330,11 +330,11 @@ class WithCircuit(Inference):
         return self.compiled.circuit
 
     @cached_property
-    def evaluation(self) -> Evaluation:
-        return Evaluation(self.circuit, self.semiring)
+    def evaluation(self) -> SemiringCircuit:
+        return SemiringCircuit(self.circuit, self.semiring)
 
     def is_reached(self, number: int) -> bool:
         return bool(self.evaluation.slots[number] != ZERO)
 
-    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
+    def log_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
         return backend.log_values(self.evaluation, numbers)

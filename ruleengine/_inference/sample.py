@@ -8,11 +8,11 @@ from .._diagnostics import Overrun
 from .._ground.arrays import Floats, Ints
 from .._ground.program import FALSE
 from .._ground.question import Question
-from .protocol import Ability, Array, Backend, Compiled, Gives, Inference, Numbers, Settings
+from .protocol import Ability, Array, CircuitBackend, Compiled, Gives, Inference, Numbers, Settings
 from .ungrounded import Ungrounded, share_errors
 
 
-class Sample(Inference):
+class SampleInference(Inference):
     gives = Gives.ESTIMATE
     abilities = frozenset({Ability.EVIDENCE, Ability.NEGATION})
     always_answers = reads_logits = True
@@ -27,11 +27,11 @@ class Sample(Inference):
     def prepare(self) -> Compiled:
         return self.prepared([literal != FALSE for literal in self.goal_literals.values()], None)
 
-    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
+    def log_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
         goals = self.rule_worlds.literals[backend.on_host(numbers)]
         return backend.through(partial(self._log_shares, backend.seed), goals)
 
-    def standard_errors(self, backend: Backend[Array], numbers: Ints) -> Floats:
+    def standard_errors(self, backend: CircuitBackend[Array], numbers: Ints) -> Floats:
         goals = self.rule_worlds.literals[np.insert(numbers, 0, 0, axis=1)]
         logs, _ = self._log_shares(backend.seed, backend.log_weights(), goals)
         kept, hits = np.split(np.exp(logs) * self.settings.draws, [1], axis=1)

@@ -24,7 +24,7 @@ from .._ground.arrays import (
 )
 from .._ground.flat import column_starts_of
 from .._ground.program import FALSE, GroundProgram
-from .protocol import Evaluation
+from .protocol import SemiringCircuit
 
 Built = TypeVar("Built")
 _WORTH_COMPILING, _WORTH_LOADING_NUMBA = 5_000, 200_000  # in literals
@@ -49,7 +49,7 @@ def proofs_circuit(ground: GroundProgram, roots: Sequence[int]) -> Circuit:
     return assemble(sketch, column_starts_of(ground), smooth=False, cyclic=is_cyclic)
 
 
-def fuzzy_scores(ground: GroundProgram, roots: Sequence[int]) -> Evaluation:
+def fuzzy_scores(ground: GroundProgram, roots: Sequence[int]) -> SemiringCircuit:
     ground = with_brackets(ground)
     rules = rule_table(ground)
     leaders = np.arange(len(rules.variable), dtype=np.int32)
@@ -59,7 +59,7 @@ def fuzzy_scores(ground: GroundProgram, roots: Sequence[int]) -> Evaluation:
             leaders[atoms[0] : atoms[0] + len(atoms)] = atoms[0]
     widths, starts = ints(ground.widths), column_starts_of(ground)
     if circuit := _fuzzy_circuit(rules, leaders, widths, starts, ints(roots)):
-        return Evaluation(circuit, Semiring.FUZZY)
+        return SemiringCircuit(circuit, Semiring.FUZZY)
     return CyclicScores(ground, rules, leaders, ints(roots))
 
 
@@ -70,7 +70,7 @@ def _fuzzy_circuit(
     return None if is_cyclic else assemble(sketch, column_starts, smooth=False)
 
 
-class CyclicScores(Evaluation):
+class CyclicScores(SemiringCircuit):
     """Where a cycle is cut depends on the logits, so each sample gets its own circuit in each call.
 
     The `circuit` that is stored has no nodes. It only tells which roots some rule reaches.

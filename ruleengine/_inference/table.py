@@ -5,18 +5,18 @@ from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question
 from .auto import Auto
 from .best import Best
-from .exact import Exact
+from .exact import ExactInference
 from .fuzzy import Fuzzy
 from .proofs import Proofs
 from .protocol import Ability, Inference, Settings
-from .sample import Sample
+from .sample import SampleInference
 from .scoring import NegationError
 from .top_k import TopK
 
 INFERENCES: dict[str, type[Inference]] = {
-    "exact": Exact,
+    "exact": ExactInference,
     "auto": Auto,
-    "sample": Sample,
+    "sample": SampleInference,
     "fuzzy": Fuzzy,
     "proofs": Proofs,
     "best": Best,
@@ -72,7 +72,7 @@ def require(kind: type[Inference], ability: Ability, what: str) -> None:
 
 
 def name_of(kind: type[Inference]) -> str:
-    wanted = kind if kind.is_grounded else Sample
+    wanted = kind if kind.is_grounded else SampleInference
     return next(name for name, each in INFERENCES.items() if each is wanted)
 
 
@@ -87,7 +87,7 @@ def _listed(names: list[str]) -> str:
 
 def _refusal(kind: type[Inference], ability: Ability, what: str) -> Error:
     """Advise what is sure to accept the program, if any such has the ability."""
-    if kind.may_be_exact() and ability in Exact.abilities:
+    if kind.may_be_exact() and ability in ExactInference.abilities:
         cause = f'{what} works with inference="{name_of(kind)}" only where it compiles a circuit'
         advice = 'use smaller inputs, or inference="exact"'
         return Error(f"{cause}, and some samples are estimated; {advice}")

@@ -17,7 +17,7 @@ from .._ground.world import run_world
 from .._limits import Limits, work_seconds
 from .._lower.disjunctions import distribution
 from .._values import Answer, sort_key, to_python
-from .protocol import Ability, Array, Backend, Compiled, Gives, Inference, Numbers, Settings
+from .protocol import Ability, Array, CircuitBackend, Compiled, Gives, Inference, Numbers, Settings
 
 
 class Ungrounded(Inference):
@@ -54,7 +54,7 @@ class Ungrounded(Inference):
         cause = f"this needs the whole ground program, but {self.overrun.cause}"
         raise self.overrun._replace(cause=cause).error()
 
-    def for_batch(self, backend: Backend[Array]) -> Inference:
+    def for_batch(self, backend: CircuitBackend[Array]) -> Inference:
         drawn, chances = copy.copy(self), self._chances(backend.log_weights())
         draws = self.settings.draws
         drawn.counts = np.zeros((len(chances), draws, chances.shape[1]))
@@ -141,10 +141,10 @@ class Ungrounded(Inference):
         holds = np.broadcast_to(self.holds, (len(numbers), *self.holds.shape[1:]))
         return np.take_along_axis(holds, numbers[:, None, :], 2)
 
-    def log_values(self, backend: Backend[Array], numbers: Numbers) -> Array:
+    def log_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
         return backend.through(self._log_shares, backend.on_host(numbers))
 
-    def standard_errors(self, backend: Backend[Array], numbers: Ints) -> Floats:
+    def standard_errors(self, backend: CircuitBackend[Array], numbers: Ints) -> Floats:
         return share_errors(self._hits(numbers).sum(1), self._hits(numbers[:, :1] * 0).sum(1))
 
     def _log_shares(

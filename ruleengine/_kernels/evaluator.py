@@ -13,7 +13,7 @@ from .._ground.arrays import Floats, Ints
 from .jit import Flags
 from .pairs import each_in_pairs, in_pairs
 from .placed import Placed, edges_under_all
-from .scalar import VALUES, Batch, all_log_weights, in_linear_space, in_log_space
+from .scalar import VALUES, KernelArrays, all_log_weights, in_linear_space, in_log_space
 from .series import by_newton
 from .simd import LANES
 from .smooth import EDGE_IN_LANES, evaluate
@@ -77,7 +77,7 @@ class SmoothEvaluator:
             is_precise = all(_shared(run, len(numbers), self._cost(numbers) + logits.size, threads))
         if not is_precise:
             pending = np.isnan(values[:, 0])
-            batch = Batch(logits, allowed, numbers, seeds, values, derivatives, pending)
+            batch = KernelArrays(logits, allowed, numbers, seeds, values, derivatives, pending)
             self._mend_in_log_space(batch, want, threads)
         return values, derivatives
 
@@ -88,11 +88,11 @@ class SmoothEvaluator:
             return in_lanes
         return min(in_lanes, edges_under_all(self.addresses, numbers.ravel()))
 
-    def _mend_in_log_space(self, batch: Batch, want: int, threads: int) -> None:
+    def _mend_in_log_space(self, batch: KernelArrays, want: int, threads: int) -> None:
         for placed in set(self.placed):
             [rows] = np.nonzero(batch.pending & (self.addresses == placed.address))
             cells = rows if placed.columns is None else np.ix_(rows, placed.columns)
-            batch.log_values[rows], derivatives = Evaluator(placed.circuit, Semiring.SUM)(
+            batch.log_values[rows], derivatives = ScalarEvaluator(placed.circuit, Semiring.SUM)(
                 batch.logits[cells],
                 batch.roots[rows],
                 want,
@@ -104,7 +104,7 @@ class SmoothEvaluator:
                 batch.derivatives[cells] = derivatives
 
 
-def _sums(circuit: Circuit, batch: Batch, want: int) -> None:
+def _sums(circuit: Circuit, batch: KernelArrays, want: int) -> None:
     # A smooth circuit comes here only once linear space has failed.
     if not (circuit.cyclic or circuit.smooth):
         in_linear_space(circuit, batch, want)
@@ -114,14 +114,14 @@ def _sums(circuit: Circuit, batch: Batch, want: int) -> None:
         by_newton(circuit, batch, want, int(sample))
 
 
-def _maxima(circuit: Circuit, batch: Batch, want: int) -> None:
+def _maxima(circuit: Circuit, batch: KernelArrays, want: int) -> None:
     in_log_space(circuit, batch, want, True)
 
 
 _KERNELS = {Semiring.SUM: _sums, Semiring.MAX: _maxima, Semiring.FUZZY: in_pairs}
 
 
-class Evaluator:
+class ScalarEvaluator:
     """For any circuit, one sample at a time. It is called as `SmoothEvaluator` is."""
 
     def __init__(self, circuit: Circuit, semiring: Semiring) -> None:
@@ -141,7 +141,7 @@ class Evaluator:
         batch = _batch(logits, allowed, self._slots[numbers], seeds, want)
 
         def run(rows: slice) -> None:
-            self._kernel(self.circuit, Batch._make(array[rows] for array in batch), want)
+            self._kernel(self.circuit, KernelArrays._make(array[rows] for array in batch), want)
 
         _shared(run, len(logits), len(logits) * len(self.circuit.left) + logits.size, threads)
         return batch.log_values, batch.derivatives
@@ -167,13 +167,15 @@ class EachItsOwn:
         weights = all_log_weights(self._column_starts, batch.logits, allowed)
         for row, own in enumerate(numbers):
             circuit = self._circuit_for(weights[row], own)
-            alone = Batch._make(array[row : row + 1] for array in batch)
+            alone = KernelArrays._make(array[row : row + 1] for array in batch)
             in_pairs(circuit, alone._replace(roots=circuit.roots[None]), want)
         return batch.log_values, batch.derivatives
 
 
-def _batch(logits: Floats, allowed: Flags, roots: Ints, seeds: Floats | None, want: int) -> Batch:
-    return Batch(
+def _batch(
+    logits: Floats, allowed: Flags, roots: Ints, seeds: Floats | None, want: int
+) -> KernelArrays:
+    return KernelArrays(
         np.ascontiguousarray(logits, np.float64),
         allowed,
         np.ascontiguousarray(roots, np.int32),
@@ -205,7 +207,10 @@ class PairsEvaluator:
         batch = _batch(logits, ALL_ALLOWED, numbers, seeds, want)
 
         def run(rows: slice) -> None:
-            own, starts = Batch._make(array[rows] for array in batch), self._starts[rows.start :]
+            own, starts = (
+                KernelArrays._make(array[rows] for array in batch),
+                self._starts[rows.start :],
+            )
             each_in_pairs(self._addresses[rows], self._columns, starts, own, want)
 
         edges = sum(len(each.circuit.left) for each in self._placed)

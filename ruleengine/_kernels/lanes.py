@@ -12,7 +12,7 @@ import numpy as np
 from .._circuit.circuit import FIRST_LEAF, ONE, ZERO, Circuit
 from .._ground.arrays import Floats, Ints
 from .jit import kernel
-from .scalar import GRADIENTS, VALUES, Batch, cone, cone_scratch
+from .scalar import GRADIENTS, VALUES, KernelArrays, cone, cone_scratch
 from .simd import (
     LANES,
     add,
@@ -57,7 +57,7 @@ def _fill(rows: Floats, row: int | np.integer, value: float) -> None:
 
 @kernel
 def _load_probabilities(
-    column_starts: Ints, batch: Batch, start: int, used: int, out: Floats
+    column_starts: Ints, batch: KernelArrays, start: int, used: int, out: Floats
 ) -> None:
     """Take the softmax of some samples. One with a tiny or an infinite weight is left pending."""
     top, total, least = np.empty(LANES), np.empty(LANES), np.ones(LANES)
@@ -130,7 +130,7 @@ def _sum_leaves(starts: Ints, columns: Ints, leaves: Ints, weights: Floats, out:
 
 
 @kernel
-def in_lanes(circuit: Circuit, batch: Batch, want: int) -> None:
+def in_lanes(circuit: Circuit, batch: KernelArrays, want: int) -> None:
     column_starts, _, leaf_starts, leaf_columns, _, edge_starts, left, right, _, _, _ = circuit
     columns, levels = column_starts[-1], len(circuit.level_starts) - 1
     first = FIRST_LEAF + len(leaf_starts) - 1

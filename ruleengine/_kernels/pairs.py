@@ -12,7 +12,7 @@ from .scalar import (
     GRADIENTS,
     SAFE_RESULT,
     VALUES,
-    Batch,
+    KernelArrays,
     leaf_flows,
     log_leaves,
     log_weights_of,
@@ -58,7 +58,7 @@ def _mark_needed(circuit: Circuit, roots: Ints, needed: Flags) -> None:
 
 
 @kernel
-def in_pairs(circuit: Circuit, batch: Batch, want: int) -> None:
+def in_pairs(circuit: Circuit, batch: KernelArrays, want: int) -> None:
     """Evaluate only the pairs under each sample's roots."""
     size = FIRST_LEAF + len(circuit.leaf_variable) + len(circuit.edge_starts)
     needed, scratch = np.empty(size, np.bool_), np.empty((3, size))
@@ -72,7 +72,7 @@ def in_pairs(circuit: Circuit, batch: Batch, want: int) -> None:
 
 @kernel
 def _in_linear_space(
-    circuit: Circuit, batch: Batch, want: int, sample: int, needed: Flags, scratch: Floats
+    circuit: Circuit, batch: KernelArrays, want: int, sample: int, needed: Flags, scratch: Floats
 ) -> bool:
     """Return False if that would lose precision."""
     edge_starts, left, right = circuit.edge_starts, circuit.left, circuit.right
@@ -123,7 +123,7 @@ def _in_linear_space(
 
 @kernel
 def _in_log_space(
-    circuit: Circuit, batch: Batch, want: int, sample: int, needed: Flags, scratch: Floats
+    circuit: Circuit, batch: KernelArrays, want: int, sample: int, needed: Flags, scratch: Floats
 ) -> None:
     edge_starts, left, right = circuit.edge_starts, circuit.left, circuit.right
     first, nodes = FIRST_LEAF + len(circuit.leaf_variable), (len(edge_starts) - 1) & ~1
@@ -154,7 +154,7 @@ def _in_log_space(
 
 @kernel
 def each_in_pairs(
-    addresses: Addresses, columns: Ints, starts: Addresses, batch: Batch, want: int
+    addresses: Addresses, columns: Ints, starts: Addresses, batch: KernelArrays, want: int
 ) -> None:
     """Evaluate every sample in its own circuit, on its own run of `columns`.
 
@@ -171,7 +171,9 @@ def each_in_pairs(
         seeds, values = batch.seeds[sample : sample + 1], batch.log_values[sample : sample + 1]
         pending = batch.pending[sample : sample + 1]
         in_pairs(
-            circuit, Batch(logits, batch.allowed, roots, seeds, values, derivatives, pending), want
+            circuit,
+            KernelArrays(logits, batch.allowed, roots, seeds, values, derivatives, pending),
+            want,
         )
         for place in range(len(own) if want != VALUES else 0):
             batch.derivatives[sample, own[place]] = derivatives[0, place]

@@ -16,7 +16,7 @@ SAFE_RESULT = 1e-200
 _DIVERGED = 1e100  # a log value that only a sum without end reaches
 
 
-class Batch(NamedTuple):
+class KernelArrays(NamedTuple):
     """What a kernel reads and writes. Every array has a row for each sample."""
 
     logits: Floats  # by column
@@ -135,7 +135,7 @@ def leaf_flows(
 
 
 @kernel
-def in_linear_space(circuit: Circuit, batch: Batch, want: int) -> None:
+def in_linear_space(circuit: Circuit, batch: KernelArrays, want: int) -> None:
     column_starts, _, leaf_starts, leaf_columns, _, edge_starts, left, right, _, _, _ = circuit
     leaves, columns = len(leaf_starts) - 1, column_starts[-1]
     first = FIRST_LEAF + leaves
@@ -247,7 +247,7 @@ def log_nodes(circuit: Circuit, order: Ints, maximise: bool, values: Floats, bes
 
 
 @kernel
-def in_log_space(circuit: Circuit, batch: Batch, want: int, maximise: bool) -> None:
+def in_log_space(circuit: Circuit, batch: KernelArrays, want: int, maximise: bool) -> None:
     """Evaluate the pending samples. One whose sum over a cycle diverges stays pending."""
     column_starts, _, leaf_starts, _, _, edge_starts, left, right, _, _, _ = circuit
     first = FIRST_LEAF + len(leaf_starts) - 1
@@ -294,7 +294,7 @@ def in_log_space(circuit: Circuit, batch: Batch, want: int, maximise: bool) -> N
 @kernel
 def to_logits(
     circuit: Circuit,
-    batch: Batch,
+    batch: KernelArrays,
     want: int,
     sample: int,
     log_weights: Floats,

@@ -8,7 +8,7 @@ from .._circuit.circuit import Circuit
 from .._diagnostics import Error
 from .scalar import (
     VALUES,
-    Batch,
+    KernelArrays,
     cone,
     cone_scratch,
     log_leaves,
@@ -27,7 +27,7 @@ def diverges() -> Error:
     )
 
 
-def by_newton(circuit: Circuit, batch: Batch, want: int, sample: int) -> None:
+def by_newton(circuit: Circuit, batch: KernelArrays, want: int, sample: int) -> None:
     """Each step solves for the factor by which every node grows, so nothing underflows."""
     (seen, order), roots = cone_scratch(circuit), batch.roots[sample]
     order = order[: cone(circuit, roots, seen, order)]

@@ -13,7 +13,7 @@ from .._ground.arrays import Floats, Ints
 from .jit import Flags, kernel
 from .lanes import in_lanes
 from .placed import Addresses, edges_under, has_all_columns, opened, take_samples_like
-from .scalar import VALUES, Batch, in_linear_space
+from .scalar import VALUES, KernelArrays, in_linear_space
 from .simd import LANES
 
 # Costs, in units of one edge for one sample alone.
@@ -99,7 +99,9 @@ def _in_one(
     if not len(seeds):
         seeds = np.empty(numbers.shape)
         seeds[:] = 1.0
-    batch = Batch(logits, allowed, roots, seeds, values, derivatives, np.empty(size, np.bool_))
+    batch = KernelArrays(
+        logits, allowed, roots, seeds, values, derivatives, np.empty(size, np.bool_)
+    )
     if _suits_lanes(circuit, known, numbers):
         in_lanes(circuit, batch, want)
     else:

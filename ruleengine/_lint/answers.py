@@ -17,11 +17,11 @@ from .registry import OutOfTimeError, Subject, reports
 from .trials import compiled, reported, trials_of
 
 if TYPE_CHECKING:
-    from .._inference.exact import Exact
+    from .._inference.exact import ExactInference
 
 
 @lru_cache(maxsize=1)
-def compiled_trials(subject: Subject) -> tuple[list["Exact"], list[Diagnostic], bool]:
+def compiled_trials(subject: Subject) -> tuple[list["ExactInference"], list[Diagnostic], bool]:
     """Return the sizes that compiled, the errors, and whether those are all the sizes to try."""
     program, trials = subject.program, trials_of(subject)
     if program.awaits_data or not (program.output or (program.evidence and program.inputs)):

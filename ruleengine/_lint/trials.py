@@ -18,7 +18,7 @@ from .._queries.results import results
 from .registry import OutOfTimeError, Subject
 
 if TYPE_CHECKING:
-    from .._inference.exact import Exact
+    from .._inference.exact import ExactInference
 
 
 @dataclass(frozen=True)
@@ -83,14 +83,14 @@ def trials_of(subject: Subject) -> Trials:
     return trials
 
 
-def compiled(question: Question, limits: Limits) -> "Exact":
+def compiled(question: Question, limits: Limits) -> "ExactInference":
     # Imported here, so that a file with no output is checked without NumPy.
-    from .._inference.exact import Exact
+    from .._inference.exact import ExactInference
     from .._inference.protocol import Settings
     from .._inference.table import prepare
 
-    inference = prepare(Exact, question, Settings(limits))
-    assert isinstance(inference, Exact)
+    inference = prepare(ExactInference, question, Settings(limits))
+    assert isinstance(inference, ExactInference)
     return inference
 
 

@@ -24,7 +24,7 @@ class Improving(NamedTuple):
 
 
 @dataclass
-class Best:
+class BestValues:
     rules: dict[core.Predicate, list[core.Rule]] = field(default_factory=dict)
     improving: dict[core.Predicate, Improving] = field(default_factory=dict)
     # The only positions at which to demand a predicate. Any other would search backwards too.
@@ -32,8 +32,10 @@ class Best:
     valued: set[core.Predicate] = field(default_factory=set)  # their last argument is the value
 
 
-def with_best_values(graph: Dependencies, derived: Mapping[core.Predicate, core.Derived]) -> Best:
-    best = Best()
+def with_best_values(
+    graph: Dependencies, derived: Mapping[core.Predicate, core.Derived]
+) -> BestValues:
+    best = BestValues()
     for group in graph.groups:
         if declared := {p: derived[p] for p in group if p in derived and derived[p].best}:
             _rewrite(graph, group, declared, best)
@@ -41,7 +43,10 @@ def with_best_values(graph: Dependencies, derived: Mapping[core.Predicate, core.
 
 
 def _rewrite(
-    graph: Dependencies, group: Group, declared: dict[core.Predicate, core.Derived], best: Best
+    graph: Dependencies,
+    group: Group,
+    declared: dict[core.Predicate, core.Derived],
+    best: BestValues,
 ) -> None:
     """Where a better value never leads to a worse one, the offers can run round a cycle alone.
 

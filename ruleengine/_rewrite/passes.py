@@ -9,7 +9,7 @@ from .._analysis.dependencies import Dependencies, Group
 from .._analysis.modes import Mode, Modes, following_terms, mode_of
 from .._analysis.strata import negates_itself, passed_positions
 from .._core import program as core
-from .best import Best, with_best_values
+from .best import BestValues, with_best_values
 from .caps import with_caps
 from .comparisons import compared_numbers
 from .demand import Demand
@@ -34,7 +34,7 @@ class Rewriting:
         outlines: Likewise, for the groups that negate or aggregate themselves.
     """
 
-    best: Best
+    best: BestValues
     demand: Demand
 
     def __init__(

@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 from ...._calls.batch import UNKNOWN
 from ...._calls.parts import Circuits, Mixture
 from ...._circuit.circuit import Semiring
-from ...._inference.protocol import Evaluation, Numbers
+from ...._inference.protocol import Numbers, SemiringCircuit
 from ...._inference.scoring import CyclicScores
 from ..host import has_tangent, is_transformed, recording, upload
 from ..protocol import Backend, flags
@@ -102,7 +102,7 @@ class TorchBackend(Backend):
 
     @torch.no_grad()
     def draws(
-        self, evaluation: Evaluation, numbers: Numbers, count: int, generator: Generator | None
+        self, evaluation: SemiringCircuit, numbers: Numbers, count: int, generator: Generator | None
     ) -> Tensor:
         weights, walk = self.weights(), evaluation.derived(Walk, self.matrix.tensor.device)
         if is_transformed():

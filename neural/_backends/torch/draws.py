@@ -9,7 +9,7 @@ from torch import Generator, Tensor
 
 from ...._calls.batch import UNKNOWN
 from ...._circuit.circuit import FIRST_LEAF, Circuit
-from ...._inference.protocol import Evaluation
+from ...._inference.protocol import SemiringCircuit
 from ..host import kept_on
 from .operations import OPERATIONS
 from .passes import PassStep, Route
@@ -19,7 +19,7 @@ _STEP_COST = 512
 
 
 class Walk:
-    def __init__(self, evaluation: Evaluation, device: torch.device) -> None:
+    def __init__(self, evaluation: SemiringCircuit, device: torch.device) -> None:
         circuit, self._operations = evaluation.circuit, OPERATIONS[evaluation.semiring]
         steps, rows = level_by_level(circuit, 1, _STEP_COST)
         self._steps = [PassStep.of(step, device) for step in steps]

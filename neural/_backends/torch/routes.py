@@ -9,7 +9,7 @@ from torch import Tensor
 from ...._calls.parts import Circuits, Mixture
 from ...._circuit.circuit import ZERO
 from ...._ground.arrays import Ints, ints
-from ...._inference.protocol import Evaluation, Numbers
+from ...._inference.protocol import Numbers, SemiringCircuit
 from ...._kernels import cones, evaluator, placed
 from ..host import CPU, kept_on, upload
 from .folding import folded
@@ -35,7 +35,7 @@ class Shared:
 
     def __init__(
         self,
-        evaluation: Evaluation,
+        evaluation: SemiringCircuit,
         device: torch.device,
         step_cost: int,
         numbers: range | tuple[int, ...],
@@ -78,7 +78,7 @@ class Shared:
         return Graph(self._steps, self._rows, int(self._circuit.column_starts[-1]), self._device)
 
 
-def shared(evaluation: Evaluation, numbers: Numbers, device: torch.device) -> Shared:
+def shared(evaluation: SemiringCircuit, numbers: Numbers, device: torch.device) -> Shared:
     """The steps suit a range of batch sizes, and leave out the roots that are seldom asked for."""
     count, terms = len(evaluation.circuit.roots), _STEP * _terms_at_once(device)
     step_cost = min(_STEP, terms >> (len(numbers).bit_length() & ~1))

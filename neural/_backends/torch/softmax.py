@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...._inference.protocol import Columns
+from ...._inference.protocol import HasColumns
 from ..host import kept_on
 
 
 class Softmax:
     """Any columns past the variables' are log weights already."""
 
-    def __init__(self, columns: Columns, device: torch.device) -> None:
+    def __init__(self, columns: HasColumns, device: torch.device) -> None:
         starts = columns.column_starts
         widths = np.diff(starts)
         variable = np.arange(len(widths)).repeat(widths)
