@@ -14,6 +14,7 @@ from .._diagnostics import Diagnostic, RulesError, diagnose, mistake
 from .binding import schedule, unbound
 from .dependencies import Rules, dependencies
 from .growth import Growth, growing_groups
+from .memo import once_per_program
 
 Mode = tuple[int, ...]
 MAX_CALL_DEPTH, _MAX_TRIES = 60, 100_000
@@ -164,6 +165,7 @@ def open_calls(
         return error.diagnostics
 
 
+@once_per_program
 def open_predicates(program: core.Program) -> set[core.Predicate]:
     goals = [query.rows for query in program.queries] + [each.broken for each in program.evidence]
     goals += [program.output.predicate] if program.output else []

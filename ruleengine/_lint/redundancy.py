@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from .._analysis.certainty import is_chosen
 from .._core import program as core
 from .._diagnostics import Diagnostic, diagnose
 from .._source import Span
@@ -83,7 +84,7 @@ def subsumed_rules(subject: Subject) -> Iterator[Diagnostic]:
         for rule in subject.program.rules
         if not rule.silent
         and rule.head.predicate.role in (core.Role.PLAIN, core.Role.STATED)
-        and not any(isinstance(literal, core.Outcome) for literal in rule.body)
+        and not is_chosen(rule)
     ]
     with_bodies = {rule.head.predicate for rule in rules if rule.body}
     rules = [rule for rule in rules if rule.head.predicate in with_bodies]

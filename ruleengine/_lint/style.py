@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
+from .._core.operations import NAMED_FUNCTIONS, quoting_advice
 from .._core.program import SIZE, Aggregate, Negation, atoms_of, variables
 from .._diagnostics import Diagnostic, RulesError, diagnose, did_you_mean
 from .._ground.question import Goals
@@ -67,7 +68,7 @@ def computed_facts(subject: Subject) -> Iterator[Diagnostic]:
     ```
 
     Both facts are `edge(-1)`. For a pair write `edge(1, 2)` or `edge([1, 2])`; for the number,
-    write the number.
+    write the number. Likewise `at(floor(3))` is `at(3)`; for a term, write `at('floor'(3))`.
     """
     for statement in subject.program.parsed.statements:
         if not isinstance(statement, tree.Clause) or statement.body is not None:
@@ -75,6 +76,8 @@ def computed_facts(subject: Subject) -> Iterator[Diagnostic]:
         pending = [(statement.head, False)]
         while pending:
             term, is_argument = pending.pop()
+            if is_argument and isinstance(term, tree.Compound):
+                yield from _idle_call(subject, term)
             if is_argument and (getattr(term, "operator", ""), 2) in FUNCTIONS and term.args[1:]:
                 with suppress(RulesError):
                     if (value := show(constant(term))) != "".join(term.span.text.split()):
@@ -84,6 +87,20 @@ def computed_facts(subject: Subject) -> Iterator[Diagnostic]:
                 continue
             inner = term.args[1:] if getattr(term, "operator", "") == "::" else term.args
             pending += [(arg, is_argument or isinstance(term, tree.Compound)) for arg in inner]
+
+
+def _idle_call(subject: Subject, call: tree.Compound) -> Iterator[Diagnostic]:
+    """Nobody writes `floor(3)` or `concat(a, b)` to have it computed."""
+    if (
+        call.spelling,
+        len(call.args),
+    ) not in NAMED_FUNCTIONS or call.name in subject.program.functions:
+        return
+    with suppress(RulesError):
+        value = constant(call)
+        if isinstance(value, str) or value == constant(call.args[0]):
+            message = f"{call.span.quote} is computed, so it is `{show(value)}`"
+            yield diagnose("computed-fact", call.span, f"{message}; {quoting_advice(call.name)}")
 
 
 @reports("captured-variable")

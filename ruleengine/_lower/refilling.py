@@ -4,7 +4,8 @@ from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._core.program import Outcome, Program, Role, Supplied
+from .._analysis.certainty import is_chosen
+from .._core.program import Program, Role, Supplied
 from .._diagnostics import RulesError
 from .._tables import keys
 from .._tables.reading import facts_from
@@ -116,7 +117,6 @@ def _template(program: Program, new: Collection[str]) -> _Template:
         for predicate, own in program.kinds.items()
     }
     reads_cells = any(
-        rule.head.predicate.role is Role.STATED or any(isinstance(x, Outcome) for x in rule.body)
-        for rule in program.rules
+        rule.head.predicate.role is Role.STATED or is_chosen(rule) for rule in program.rules
     )
     return _Template(replace(program.with_tables(empty), kinds=kinds), reads_cells)

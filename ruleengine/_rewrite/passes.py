@@ -13,12 +13,10 @@ from .best import BestValues, with_best_values
 from .caps import with_caps
 from .comparisons import compared_numbers
 from .demand import Demand
-from .outline import Outline, outlined
+from .outline import Outline, Pair, outlined
 from .solving import solved_rules
 
 Pass = Callable[["Rewriting"], None]
-# A rule that runs, and the one that proofs and errors name for it.
-Pair = tuple[core.Rule, core.Rule]
 
 
 class Rewriting:

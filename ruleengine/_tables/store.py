@@ -70,7 +70,7 @@ class Facts:
     The rows are those of `block` whose numbers are not in `gone`, and then those of `extra`.
 
     Attributes:
-        columns: What each holds. Facts from a rule file have none, nor do those of older releases.
+        columns: What each holds. It may be unknown, as for the facts of a rule file.
         repeats: The rows that the table has more than once, each with its second place.
         added: How many rows were added after the table was read.
     """

@@ -61,6 +61,15 @@ def test_where_it_cannot_compute_the_error_says_to_quote_it(rules):
         found(loads(rules))
 
 
+@pytest.mark.parametrize(
+    ("term", "count"),
+    [("floor(3)", 1), ("[concat(a, b)]", 1), ("'floor'(3)", 0), ("round(2.5)", 0)],
+)
+def test_check_warns_of_a_call_that_looks_like_data(write, term, count):
+    messages = [each.message for each in ruleengine.check(write(f"at({term}). query(at(_))."))]
+    assert sum("quote its name" in each for each in messages) == count
+
+
 def test_learned_rules_read_back():
     text = "type place = {'floor'(1), ['day'(2)]}. learned p(place)."
     assert found(loads(Reasoner(loads(text)).learned_rules(0))) == ["[day(2)]", "floor(1)"]
