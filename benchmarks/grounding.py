@@ -1,8 +1,7 @@
-"""The speed of the symbolic half: checking, plain Datalog, tables of facts, lists and functions."""
+"""The speed of the symbolic half: checking, tables of facts, lists and functions."""
 
 import gc
 import gzip
-import os
 import random
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 import peers
 import torch
 from problems import RULES
-from timing import Table, best_of_each, best_seconds, cold_seconds, kept, shown
+from timing import Table, best_seconds, cold_seconds, kept, shown
 
 import ruleengine
 from ruleengine.neural import Exact, Reasoner
@@ -61,34 +60,6 @@ def checking() -> Table:
             note = ", cut short" * (b"cut-short" in check())
             seconds = cold_seconds(f"{count} rules", check, 5 if count == 100 else 1)
             table.append([f"{count:,}", f"{seconds:.2f}{note}"])
-    return table
-
-
-def datalog() -> Table:
-    """Each engine reads the text and derives every atom. Their counts are compared."""
-    chain = " ".join(f"e({n}, {n + 1})." for n in range(1, 1000))
-    tree = " ".join(f"e({n}, {n // 2})." for n in range(2, 1024))
-    programs = {
-        "transitive closure of a chain of 1,000 nodes": chain
-        + "p(X, Y) :- e(X, Y). p(X, Z) :- p(X, Y), e(Y, Z).",
-        "same generation in a binary tree of 1,023 nodes": tree
-        + "p(X, Y) :- e(X, P), e(Y, P). p(X, Y) :- e(X, A), p(A, B), e(Y, B).",
-    }
-    table = [["program", "atoms", "ours", "clingo", "ratio"]]
-    for label, text in programs.items():
-        control = peers.clingo_grounded(text)
-        count = sum(1 for _ in control.symbolic_atoms.by_signature("p", 2))
-
-        counted = ruleengine.loads(text + "total(N) :- N is count(X, Y : p(X, Y)).")
-        assert counted.query("total(N)") == {f"total({count})": 1}
-        # No demand can narrow this question, so every atom is derived.
-        whole = text + "odd :- p(X, Y), X < -Y."
-        runs = {
-            "ours": lambda whole=whole: ruleengine.loads(whole).query("odd"),
-            "clingo": partial(peers.clingo_grounded, whole),
-        }
-        one, other = best_of_each(label, runs, rounds=2)
-        table.append([label, f"{count:,}", shown(one), shown(other), f"{one / other:.1f}"])
     return table
 
 
@@ -150,11 +121,8 @@ def _changing(graphs: Path) -> Table:
 
 
 def _loading(graphs: Path) -> Table:
-    """BASELINE_PYTHON may name an interpreter with an earlier release, which is timed in turns."""
     rows = _triples(path := graphs / "fb15k-237/train.tsv.gz")
     pythons = {"load FB15k-237, 272,115 rows": sys.executable}
-    if baseline := os.environ.get("BASELINE_PYTHON"):
-        pythons["the same, with the last release"] = baseline
     table = _in_new_processes(LOADING, [path], pythons, rounds=3)
     with tempfile.TemporaryDirectory() as folder:
         lines = (f"{x}{n}\t{r}\t{y}{n}\n" for n in range(10) for x, r, y in rows)
@@ -257,4 +225,4 @@ def lists_and_functions() -> Table:
     return [*table, [label, f"{shown(seconds)}; the first takes {shown(first)}"]]
 
 
-SECTIONS = [checking, datalog, lists_and_functions]
+SECTIONS = [checking, lists_and_functions]

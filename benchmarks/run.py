@@ -13,6 +13,8 @@ from pathlib import Path
 import beside_klay
 import call_floor
 import circuits
+import datalog
+import decision
 import grounding
 import inferences
 import pages
@@ -26,7 +28,17 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("sections", nargs="*")
     given = parser.parse_args()
-    modules = beside_klay, call_floor, circuits, grounding, inferences, shortcuts, structure
+    modules = (
+        beside_klay,
+        call_floor,
+        circuits,
+        datalog,
+        decision,
+        grounding,
+        inferences,
+        shortcuts,
+        structure,
+    )
     sections = {section.__name__: section for module in modules for section in module.SECTIONS}
     if given.data:
         sections["facts"] = partial(grounding.facts, given.data / "knowledge-graphs")
