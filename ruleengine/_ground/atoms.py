@@ -111,7 +111,7 @@ class Recorded:
     def reserve(self, more: int) -> None:
         flags = self.certain.bytes
         if 2 * (self.count + more) > len(flags):
-            flags.extend(bytes(max(len(flags), 2 * more)))
+            flags.extend(bytes(3 * (self.count + more) - len(flags)))
 
     def take(self, more: int, are_certain: bool = False) -> int:
         """Number so many new atoms, and return the first."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._values import Row
 from .codes import Codes, Column
-from .keys import Keys, Places, chunks, spread, with_room
+from .keys import CHUNK, Keys, Places, chunks, spread, with_room
 
 _MOST_WALKS = 10
 
@@ -51,9 +51,11 @@ class Columns:
         self.name_last(np.array(atoms, np.int32))
 
     def entries_from(self, start: int) -> list[tuple[Row, int]]:
-        values = [self.codes.decode(column[start:]) for column in self.keys.columns]
+        """Return a chunk of the rows as tuples, each with its atom."""
+        part = slice(start, start + CHUNK)
+        values = [self.codes.decode(column[part]) for column in self.keys.columns]
         rows = zip(*values, strict=True) if values else [()]
-        return list(zip(rows, self.atoms[start:].tolist(), strict=True))
+        return list(zip(rows, self.atoms[part].tolist(), strict=True))
 
     def prefers_walk(self, positions: tuple[int, ...]) -> bool:
         """The first few times, one key is found quicker by reading all rows than by an index."""

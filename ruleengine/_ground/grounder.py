@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
+from itertools import count
+from typing import cast
 
 from .._analysis.modes import Mode
 from .._core.functions import FunctionError
@@ -33,6 +35,8 @@ Deltas = dict[Predicate, int]  # the predicates that have new rows, and the firs
 # A join is tried on tuples for this many steps. Past them, arrays are worth their set-up.
 TRIAL_STEPS = 1000
 _STEPS_PER_ROW = 8  # that a new row is taken to cause
+DEEP_ROUNDS = 30  # after which a recursion is followed ahead
+_NO_ROWS, _NO_ATOM = range(0), 2**31 - 1
 
 
 def ground(
@@ -93,6 +97,7 @@ class _Grounder:
         self.runners: dict[Step, Runner] = {}
         self.unsuited = set[Step]()  # those that arrays have given up
         self.rent = 0  # what arrays have cost, in steps, on joins that were too small for them
+        self.followed: dict[Step, int] = {}  # how many of its head's rows each has read
         self.levels: dict[Stratum, Levels] = {}
         self.offers: dict[Stratum, Offers] = {}
 
@@ -113,21 +118,23 @@ class _Grounder:
         vars(self).clear()
 
     def run(self) -> None:
+        store = self.store
         for predicate in self.plan.whole:
-            if source := self.store.sources.get(predicate):
+            if source := store.sources.get(predicate):
                 source.fetch((), ())
         for stratum in self.plan.strata:
-            deltas, first_new = Deltas(), self.store.atoms.count
+            deltas, first_new = Deltas(), store.atoms.count
             if stratum.outline:
-                self.levels[stratum] = Levels(self.store, stratum.outline)
+                self.levels[stratum] = Levels(store, stratum.outline)
             if stratum.improving:
-                self.offers[stratum] = Offers(self.store, stratum, self._is_certain(stratum))
+                self.offers[stratum] = Offers(store, stratum, self._is_certain(stratum))
             for step in stratum.first_steps:
-                self.meter.rule = step.written
                 if step.fact is not None:
+                    self.meter.rule = step.written
+                    self.meter.instances += 1
                     self._add(step, Found([(step.fact, ())]), deltas)
-                else:
-                    self._add(step, self._find(step, None, range(0), 0, deltas), deltas)
+                elif found := self._find(step, _NO_ROWS, 0, deltas):
+                    self._add(step, found, deltas)
             if stratum.triggered:
                 self._saturate(stratum, deltas, first_new)
 
@@ -139,27 +146,32 @@ class _Grounder:
         for level in self.levels[stratum].newly_asked() if stratum.outline else ():
             deltas, first_new = {}, self.store.atoms.count
             for ready, rows in level.items():
-                deltas[ready] = len(self.store.relation(ready))
+                deltas[ready] = self.store.relation(ready).count
                 self.store.add_facts(ready, rows)
             self._run_rounds(stratum, deltas, first_new)
 
     def _run_rounds(self, stratum: Stratum, deltas: Deltas, first_new: int) -> None:
         """Run the steps that the new rows trigger, until there are no more."""
-        tables, meter, offers = self.store.tables, self.meter, self.offers.get(stratum)
-        while True:
+        tables, offers = self.store.tables, self.offers.get(stratum)
+        for rounds in count():
             if offers:
                 self._admit(offers, deltas)
             if not deltas:
                 return
-            news = [(each, range(start, len(tables[each]))) for each, start in deltas.items()]
+            is_deep = rounds >= DEEP_ROUNDS and not offers and self._is_certain(stratum)
+            news = [(each, range(start, tables[each].count)) for each, start in deltas.items()]
             deltas, first_next, results = {}, self.store.atoms.count, {}
             for predicate, delta in news:
                 for step in stratum.triggered.get(predicate, ()):
-                    if step not in results and (not step.guard or tables.get(step.guard)):
-                        meter.rule = step.written
-                        results[step] = self._find(step, predicate, delta, first_new, deltas)
+                    if step.guard and not (step.guard in tables and tables[step.guard].count):
+                        continue
+                    if is_deep and step.feeds_itself:
+                        results[step] = self._follow(step, delta, deltas)
+                    elif step not in results:
+                        results[step] = self._find(step, delta, first_new, deltas)
             for step, found in results.items():
-                self._add(step, found, deltas)
+                if found:
+                    self._add(step, found, deltas)
             first_new = first_next
 
     def _admit(self, offers: Offers, deltas: Deltas) -> None:
@@ -173,63 +185,90 @@ class _Grounder:
                 return
 
     def _find(
-        self, step: Step, trigger: Predicate | None, delta: range, first_new: int, deltas: Deltas
+        self, step: Step, delta: range, first_new: int, deltas: Deltas
     ) -> Found | list[Chunk]:
         """Return a step's instances, but for those that arrays have already added to `deltas`."""
-        meter = self.meter
-        if step.suits_arrays and step not in self.unsuited:
-            if len(delta) * _STEPS_PER_ROW <= TRIAL_STEPS and not self._is_in_columns(step):
-                meter.start_join(TRIAL_STEPS)
-                try:
-                    return self._on_tuples(step, trigger, delta, first_new)
-                except TrialEndedError:
-                    pass
-            meter.start_join(None)
+        self.meter.rule = step.written
+        if not step.suits_arrays or step in self.unsuited:
+            return self._on_tuples(step, delta, first_new, None)
+        if self._is_small(step, delta):
             try:
-                return self._on_arrays(step, delta, first_new, deltas)
-            except UnsuitedError:
-                self.unsuited.add(step)
-        meter.start_join(None)
-        return self._on_tuples(step, trigger, delta, first_new)
+                return self._on_tuples(step, delta, first_new, TRIAL_STEPS)
+            except TrialEndedError:
+                pass
+        try:
+            return self._on_arrays(step, delta, first_new, deltas)
+        except UnsuitedError:
+            self.unsuited.add(step)
+        return self._on_tuples(step, delta, first_new, None)
 
-    def _is_in_columns(self, step: Step) -> bool:
-        """Tell whether listing the rows as tuples would cost more than small joins have so far."""
+    def _is_small(self, step: Step, delta: range) -> bool:
+        """Rows that are only in columns are listed once small joins have cost as much as that."""
+        if len(delta) * _STEPS_PER_ROW > TRIAL_STEPS:
+            return False
         if not self.store.has_arrays:
-            return False
+            return True
         relations = map(self.store.relation, step.touched)
-        unlisted = sum(len(relation) - len(relation.entries) for relation in relations)
-        if unlisted <= self.rent + TRIAL_STEPS // 10:
-            self.rent -= min(unlisted, self.rent)
-            return False
-        self.rent += TRIAL_STEPS // 4
-        return True
+        unlisted = sum(relation.count - len(relation.entries) for relation in relations)
+        is_small = unlisted <= self.rent + TRIAL_STEPS // 10
+        self.rent += -min(unlisted, self.rent) if is_small else TRIAL_STEPS // 2
+        return is_small
 
-    def _on_tuples(
-        self, step: Step, trigger: Predicate | None, delta: range, first_new: int
-    ) -> Found:
-        store, found = self.store, Found()
-        for predicate in step.touched if store.has_arrays else ():
-            store.relation(predicate).listed()
+    def _on_tuples(self, step: Step, delta: range, first_new: int, trial: int | None) -> Found:
+        meter, found, runner = self.meter, Found(), self._runner(step)
+        trigger = step.trigger
+        new = self.store.tables[trigger].entries[delta.start : delta.stop] if trigger else ()
+        meter.start_join(trial)
+        runner(found, new, first_new)
+        if found:
+            meter.start_join(None)
+            if len(found) > TRIAL_STEPS:
+                meter.sift(found)
+            meter.instances += len(found)
+        return found
+
+    def _runner(self, step: Step) -> Runner:
+        if self.store.has_arrays:
+            for predicate in step.touched:
+                self.store.relation(predicate).listed()
         if (runner := self.runners.get(step)) is None:
             runner = self.runners[step] = self.by_rows.runner(step.join())
-        new = store.tables[trigger].entries[delta.start : delta.stop] if trigger else ()
-        runner(found, new, first_new)
-        self.meter.start_join(None)
-        if len(found) > TRIAL_STEPS:
-            self.meter.sift(found)
-        self.meter.instances += len(found)
-        return found
+        return runner
+
+    def _follow(self, step: Step, delta: range, deltas: Deltas) -> Found | list[Chunk]:
+        """Run a thin recursion of certain atoms many rounds ahead, within one join."""
+        store, meter, head = self.store, self.meter, step.rule.head.predicate
+        delta = range(max(delta.start, self.followed.get(step, 0)), delta.stop)
+        relation, meter.rule = store.relation(head), step.written
+        if not delta:
+            return Found()
+        if relation.count == delta.stop and self._is_small(step, delta):
+            runner = self._runner(step)
+            queue = relation.entries[delta.start :]
+            meter.start_join(4 * TRIAL_STEPS if step.suits_arrays else None)
+            try:
+                with store.following(head, queue, step.written) as out:
+                    runner(out, queue, _NO_ATOM)
+                self.followed[step] = delta.start + len(queue)
+                return Found()
+            except TrialEndedError:
+                pass
+            finally:
+                if relation.count > delta.stop:
+                    deltas.setdefault(head, delta.stop)
+        return self._find(step, delta, _NO_ATOM, deltas)
 
     def _on_arrays(self, step: Step, delta: range, first_new: int, deltas: Deltas) -> list[Chunk]:
         """Certain atoms are added at once. To see them a round early does no harm."""
         head, join = step.rule.head.predicate, step.join(self.store.size)
         is_certain, relation = self._is_certain(step.stratum), self.store.relation(head)
-        are_new, found, waiting = join.is_distinct and not relation, list[Chunk](), 0
+        are_new, found, waiting = join.is_distinct and not relation.count, list[Chunk](), 0
+        self.meter.start_join(None)
         for chunk in self.by_arrays.run(join, is_certain, delta, first_new):
             if is_certain:
-                start = len(relation)
+                start = relation.count
                 self.store.add_certain(head, chunk, step.written, are_new)
-                if len(relation) > start:
+                if relation.count > start:
                     deltas.setdefault(head, start)
             else:
                 found.append(chunk)
@@ -238,63 +277,56 @@ class _Grounder:
         return found
 
     def _add(self, step: Step, found: Found | list[Chunk], deltas: Deltas) -> None:
-        if not found:
+        if isinstance(found[0], Chunk):
+            self._add_chunks(step, cast(list[Chunk], found), deltas)
             return
-        head = step.rule.head.predicate
-        if not isinstance(found[0], Chunk):
-            self.meter.instances -= len(found) if step.fact is None else 0
-            if step.stratum.improving and head.role is not Role.DEMAND:
-                self.offers[step.stratum].take(step, found)
-            else:
-                self._add_found(step, found, deltas)
-            return
-        start = len(relation := self.store.relation(head))
+        self.meter.instances -= len(found)
+        if step.stratum.improving and not step.is_demand:
+            self.offers[step.stratum].take(step, found)  # type: ignore[arg-type]
+        else:
+            self._add_found(step, found, deltas)  # type: ignore[arg-type]
+
+    def _add_chunks(self, step: Step, found: list[Chunk], deltas: Deltas) -> None:
+        relation = self.store.relation(head := step.rule.head.predicate)
+        start = relation.count
         for chunk in found:
-            assert isinstance(chunk, Chunk)
             self.meter.instances -= chunk.size
-            if head.role is Role.DEMAND:
+            if step.is_demand:
                 self.store.add_certain(head, chunk, step.written, are_new=False)
             else:
                 self.store.add_uncertain(head, chunk, step.written)
-        if len(relation) > start:
+        if relation.count > start:
             deltas.setdefault(head, start)
 
     def _add_found(self, step: Step, found: Found, deltas: Deltas) -> None:
         store, head = self.store, step.rule.head.predicate
-        start = len(relation := store.relation(head))
-        is_unproved = store.atoms.first_unproved is not None and self._is_certain(step.stratum)
-        if is_unproved or head.role is Role.DEMAND:
+        if step.is_demand or (store.atoms.first_unproved and self._is_certain(step.stratum)):
             new = store.add_facts(head, [row for row, _ in found])
             self.meter.record(step.written, len(found), len(found) - len(new))
         else:
-            store.add_found(
-                head, store.unseen(head, found) if step.repeats else found, step.written
-            )
-        if len(relation) > start:
-            deltas.setdefault(head, start)
+            found = store.unseen(head, found) if step.repeats else found
+            new = store.add_found(head, found, step.written)
+        if new and head not in deltas:
+            deltas[head] = store.tables[head].count - len(new)
 
     def _complete(self, request: Request, key: Row) -> None:
         """Ground a predicate of a lower stratum for the values of one call."""
         self.meter.spend(20)
-        with self._demanding(*request) as demand:
-            self.store.add_facts(demand, [key])
+        if self.store.add_facts(demand := demand_predicate(*request), [key]):
+            self._meet_demand(request.predicate, demand, 1)
 
     def _complete_columns(
         self, predicate: Predicate, mode: Mode, keys: Sequence[Column], size: int
     ) -> None:
+        demand = demand_predicate(predicate, mode)
         if source := self.store.sources.get(predicate):
             source.fetch_columns(mode, keys, size)
-            return
-        with self._demanding(predicate, mode) as demand:
-            self.store.add_columns(demand, keys, size)
+        elif len(new := self.store.add_columns(demand, keys, size)):
+            self._meet_demand(predicate, demand, len(new))
 
-    @contextmanager
-    def _demanding(self, predicate: Predicate, mode: Mode) -> Iterator[Predicate]:
-        """Run a lower stratum on the rows that the block adds to its demand."""
-        meter, demand = self.meter, demand_predicate(predicate, mode)
-        start, first_new = len(relation := self.store.relation(demand)), self.store.atoms.count
-        yield demand
-        if len(relation) > start:
-            asking = meter.rule, meter.fuel, meter.is_trial
-            self._saturate(self.plan.stratum_of[predicate], {demand: start}, first_new)
-            meter.rule, meter.fuel, meter.is_trial = asking
+    def _meet_demand(self, predicate: Predicate, demand: Predicate, new: int) -> None:
+        """Run a predicate's stratum on the rows that have just been added to its demand."""
+        meter, deltas = self.meter, {demand: self.store.tables[demand].count - new}
+        asking = meter.rule, meter.fuel, meter.is_trial
+        self._saturate(self.plan.stratum_of[predicate], deltas, self.store.atoms.count - new)
+        meter.rule, meter.fuel, meter.is_trial = asking

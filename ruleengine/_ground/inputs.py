@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import product
 from typing import Any
@@ -16,8 +16,12 @@ from .atoms import UNNAMED
 from .codes import Column
 from .keys import Keys, spread
 from .meter import too_large
-from .question import Question, values_predicate
+from .question import Goals, Question, values_predicate
+from .relation import Relation
 from .store import Store
+
+_MOST_ATOMS, _MOST_MADE = 1_000, 64  # of the inputs that are kept for other questions
+Leaves = dict[int, tuple[int, int]]
 
 
 def add_inputs(store: Store, question: Question) -> None:
@@ -48,7 +52,7 @@ def add_inputs(store: Store, question: Question) -> None:
         if atoms + store.atoms.count > store.meter.most_atoms:
             cause = f"`{name}` has the shape {list(shape)}"
             raise too_large(declared.span, store.meter.limits, "atoms", "atoms", cause)
-        _add_variables(store, declared, list(question.index_rows(name)), first)
+        _add_variables(store, question, declared, shape, (store.atoms.take(atoms), first))
         if is_padded and SIZE in reached:
             _add_padded_sizes(store, declared, shape, first)
     if runs:
@@ -64,18 +68,41 @@ def _widths(runs: tuple[tuple[int, int], ...]) -> Sequence[int]:
     return widths
 
 
-def _add_variables(store: Store, declared: Input, indices: list[Row], first: int) -> None:
-    """Add an atom for each class of each index's variable, all at once."""
-    rows, classes = indices, range(1, 2)
-    if declared.classes is not None:
-        endings, classes = list(zip(declared.classes)), range(declared.width)
+class _Made(dict[object, tuple[Relation, Leaves]]):
+    """The atoms of small inputs, which the questions of one shape share with their indexes."""
+
+    def __init__(self, goals: Goals) -> None:
+        super().__init__()
+
+
+def _add_variables(
+    store: Store, question: Question, declared: Input, shape: tuple[int, ...], at: tuple[int, int]
+) -> None:
+    """`at` has the numbers of the first atom and of the first variable."""
+    made, key = question.goals.derived(_Made), (declared.name, shape, at)
+    relation, leaves = made.get(key) or _variables(
+        declared, question.index_rows(declared.name), *at
+    )
+    if not declared.key_types and len(leaves) <= _MOST_ATOMS and len(made) < _MOST_MADE:
+        made[key] = relation, leaves
+    store.tables[declared.predicate] = relation.sharing()
+    store.leaves.update(leaves)
+
+
+def _variables(
+    declared: Input, indices: Iterable[Row], first_atom: int, first_variable: int
+) -> tuple[Relation, Leaves]:
+    """Make an atom for each class of each index's variable, all at once."""
+    classes = declared.classes
+    rows = indices = list(indices)
+    if classes is not None:
+        endings = list(zip(classes))
         rows = [index + ending for index in indices for ending in endings]
-    atoms = range(store.atoms.take(len(rows)), store.atoms.count)
-    relation, entries = store.relation(declared.predicate), list(zip(rows, atoms, strict=True))
-    relation.atom_of.update(entries)
-    relation.extend(entries)
-    leaves = product(range(first, first + len(indices)), classes)
-    store.leaves.update(zip(atoms, leaves, strict=True))
+    relation, atoms = Relation(declared.arity), range(first_atom, first_atom + len(rows))
+    relation.extend(list(zip(rows, atoms, strict=True)))
+    variables = range(first_variable, first_variable + len(indices))
+    leaves = product(variables, range(1, 2) if classes is None else range(len(classes)))
+    return relation, dict(zip(atoms, leaves, strict=True))
 
 
 def _add_padded_sizes(store: Store, declared: Input, shape: tuple[int, ...], first: int) -> None:
@@ -129,7 +156,7 @@ class LargeInput:
             rows = [own.take(each) for own, each in zip(members, numbers, strict=True)]
             _, new = columns.keys.insert(rows, len(rows[0]))
             first = store.atoms.take(len(new))
-            columns.name_last(np.arange(first, first + len(new)))
+            self.relation.name_last(np.arange(first, first + len(new)))
             flat = np.ravel_multi_index([each.take(new) for each in numbers], self.shape)
             variables, values = np.broadcast_arrays(*self._leaves(flat))
             leaves = zip(variables.tolist(), values.tolist(), strict=True)

@@ -6,7 +6,7 @@ function as an argument, so rules of one shape share one function and none can i
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
@@ -50,19 +50,6 @@ class Request(NamedTuple):
     mode: Mode
 
 
-class Callee(NamedTuple):
-    """A Python function."""
-
-    name: str
-
-
-class Nested(NamedTuple):
-    """Gives the literal of a negation or a choice, or an aggregate's results with theirs."""
-
-    literal: core.Negation | core.Aggregate | core.Outcome
-    context: Context
-
-
 @dataclass(eq=False)
 class Remainder:
     """What is left of a body when a condition meets a missing value, or divides by 0.
@@ -87,18 +74,20 @@ class Remainder:
         return self.divisor is None or self.context.is_from_data(self.divisor)
 
 
-Need = Lookup | Request | Callee | Nested | Remainder
+@dataclass
+class Loops:
+    """`run(resources, by_rows, meter, out, delta, first_new, *given)` appends each instance to
+    `out`, as its row and its ground body.
 
-
-class Loops(NamedTuple):
-    """`run(resources, meter, out, delta, first_new, *given)` appends (row, ground body) to `out`.
-
-    `resources` are constants, but for the `needs`, in whose places the caller puts functions.
+    `resources` are constants, but for the places that the other lists name. The caller fills those.
     """
 
-    run: Callable[..., None]
-    resources: list[object]
-    needs: list[tuple[int, Need]]
+    resources: list[object] = field(default_factory=list)
+    lookups: list[tuple[int, Lookup]] = field(default_factory=list)
+    requests: list[tuple[int, Request]] = field(default_factory=list)
+    nested: list[tuple[int, core.Negation | core.Aggregate]] = field(default_factory=list)
+    functions: list[tuple[int, str]] = field(default_factory=list)
+    run: Callable[..., None] = field(init=False)
 
 
 def loops_of(join: Join) -> Loops:
@@ -129,13 +118,15 @@ def _written(join: Join) -> Loops:
     writer.span = None
     row = _tuple([writer.value(result) for result in join.results])
     writer.line(f"out.append(({row}, {_tuple([f'a{i}' for i in join.premises])}))")
+    given = ", ".join(writer.parameters)
     header = [
-        f"def join(resources, meter, out, delta, first_new, {', '.join(writer.parameters)}):",
+        f"def join(resources, by_rows, meter, out, delta, first_new, {given}):",
         f" {_tuple([f'k{i}' for i in range(len(writer.resources))])} = resources",
         " fuel = meter.fuel",
         " for _ in (0,):",
     ]
-    return Loops(_function("\n".join(header + writer.lines)), writer.resources, writer.needs)
+    writer.loops.run = _function("\n".join(header + writer.lines))
+    return writer.loops
 
 
 @lru_cache(maxsize=4096)
@@ -158,8 +149,8 @@ class _LoopWriter:
         self.to_come = [each.literal for each in reversed(join.operators)]  # the last is the next
         self.span: Span | None = None  # of the condition that is being written
         self.lines: list[str] = []
-        self.resources: list[object] = []
-        self.needs: list[tuple[int, Need]] = []
+        self.loops = Loops()
+        self.resources = self.loops.resources
         self.atoms: list[int] = []
         self.depth = 1
         self.made = 0
@@ -179,8 +170,8 @@ class _LoopWriter:
         self.resources.append(resource)
         return f"k{len(self.resources) - 1}"
 
-    def need(self, need: Need) -> str:
-        self.needs.append((len(self.resources), need))
+    def need(self, needs: list[tuple[int, Any]], need: object) -> str:
+        needs.append((len(self.resources), need))
         return self.resource(None)
 
     def loop(self, targets: str, source: str) -> None:
@@ -260,9 +251,9 @@ class _LoopWriter:
     def remainder(self, missing: str, divisor: core.Expression = None) -> str:
         """Return the call that raises an error, if the rest of the body can hold."""
         rest = tuple(x for x in reversed(self.to_come) if not isinstance(x, core.Outcome))
-        meet = self.need(Remainder(self.context, self.span, rest, tuple(self.bound), divisor))
+        left = self.resource(Remainder(self.context, self.span, rest, tuple(self.bound), divisor))
         premises = _tuple([f"a{position}" for position in self.atoms])
-        return f"{meet}({missing}, {_tuple(list(self.bound.values()))}, {premises})"
+        return f"by_rows.meet({left}, {missing}, {_tuple(list(self.bound.values()))}, {premises})"
 
     def count_size(self, local: str) -> None:
         is_long = f"type({local}) in (str, tuple) and len({local}) > {LONG_VALUE}"
@@ -278,7 +269,8 @@ class _LoopWriter:
         for local in lists.get(call.function, ()):
             self.line(f"if type({local}) is not tuple: continue")
         if call.function == core.PYTHON:
-            self.line(f"{result} = {self.need(Callee(str(call.args[0])))}[{_tuple(args[1:])}]")
+            function = self.need(self.loops.functions, call.args[0])
+            self.line(f"{result} = {function}[{_tuple(args[1:])}]")
             self.line(f"if {result} is None: continue")
             return result
         code = {
@@ -334,16 +326,17 @@ class _LoopWriter:
                 self.drop_missing(self.bound[name])
         if scan.request is not None:
             asked = _tuple([self.value(atom.args[position]) for position in scan.request])
-            requests = self.need(Request(atom.predicate, scan.request))
+            requests = self.need(self.loops.requests, Request(atom.predicate, scan.request))
             self.line(f"if not {requests}.relation.is_whole: {requests}[{asked}]")
         self.atoms.append(scan.position)
         if scan.age is Age.NEW:
             self.rows(scan, "delta")
         elif len(key) == len(atom.args):
-            self.line(f"{own} = {self.need(Lookup(atom.predicate, None))}({_tuple(key)})")
+            lookup = self.need(self.loops.lookups, Lookup(atom.predicate, None))
+            self.line(f"{own} = {lookup}({_tuple(key)})")
             self.line(f"if {own} is None: continue")
         else:
-            lookup = self.need(Lookup(atom.predicate, scan.known))
+            lookup = self.need(self.loops.lookups, Lookup(atom.predicate, scan.known))
             self.rows(scan, f"{lookup}({key[0] if len(key) == 1 else _tuple(key)}, ())")
         if scan.age is Age.OLD:
             self.line(f"if {own} >= first_new: continue")
@@ -426,10 +419,11 @@ class _LoopWriter:
             ]
             for weight in args[1]:
                 self.refuse_missing(weight)
+            call = f"by_rows.choose({self.resource(literal)}, {_tuple(args[0])}, {_tuple(args[1])})"
         else:
-            args = [[self.bound[name] for name in literal.shared]]
+            shared = _tuple([self.bound[name] for name in literal.shared])
+            call = f"{self.need(self.loops.nested, literal)}[{shared}]"
         self.atoms.append(position)
-        call = f"{self.need(Nested(literal, self.context))}{_tuple([_tuple(arg) for arg in args])}"
         if not isinstance(literal, core.Aggregate):
             self.line(f"a{position} = {call}")
             self.line(f"if a{position} is None: continue")

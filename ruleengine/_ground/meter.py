@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import chain
@@ -33,6 +34,8 @@ class Meter:
         self.most_instances = limits.rules + 2 * table_rows
         self.sift_at = _LEAST_SIFTED
         self.deadline = work_seconds() + limits.seconds
+        # The time of day is far quicker to read, and passes no slower.
+        self.next_check = time.monotonic() + limits.seconds
         self.instances = self.value_bytes = 0
         self.made = Counter[Rule]()
         self.rule: Rule
@@ -77,8 +80,10 @@ class Meter:
             raise self._passed("atoms", "atoms", pending)
         if self.instances + pending > self.most_instances:
             raise self._passed("rules", "rule instances", pending)
-        if work_seconds() > self.deadline:
-            raise self._passed("seconds", "seconds", pending)
+        if time.monotonic() > self.next_check:
+            if (left := self.deadline - work_seconds()) < 0:
+                raise self._passed("seconds", "seconds", pending)
+            self.next_check = time.monotonic() + left
         return _STEPS_BETWEEN_CHECKS
 
     def count_value(self, value: Value) -> None:

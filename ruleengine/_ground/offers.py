@@ -18,7 +18,7 @@ from .spelling import atom_in_decimals
 from .store import Found, Store
 
 Index = tuple[Predicate, Row]
-_MOST_SHOWN = 6
+_MOST_SHOWN, _UNIT = 6, 10**24
 
 
 class Offers:
@@ -29,7 +29,7 @@ class Offers:
     def __init__(self, store: Store, stratum: Stratum, is_certain: bool) -> None:
         self.store, self.improving, self.is_certain = store, stratum.improving, is_certain
         self.rounds_per_index = len(stratum.predicates)
-        self.waiting: list[tuple[Any, int, Any, Step, Row, GroundBody]] = []  # a heap
+        self.waiting: list[tuple[Any, int, Step, Row, GroundBody]] = []  # a heap
         self.unranked: dict[Step, Found] = {}
         self.order = count()
         self.sure: dict[Index, Any] = {}  # the best rank that is on offer in every world
@@ -52,8 +52,7 @@ class Offers:
             elif (rank := sign * rank) < self.sure.get(index, math.inf):
                 if self.is_certain or is_certain(body):
                     self.sure[index] = rank
-                entry = _roughly(rank), next(self.order), rank, step, row, body
-                heapq.heappush(self.waiting, entry)
+                heapq.heappush(self.waiting, (rank, next(self.order), step, row, body))
 
     def restart(self) -> None:
         """A new demand may begin routes of its own."""
@@ -67,7 +66,7 @@ class Offers:
         is_late = self.rounds > (self.most_indices + 1) * self.rounds_per_index
         wanted = len(self.waiting) // 4 + 1 if is_greedy else len(self.waiting)
         while self.waiting and wanted:
-            _, _, rank, step, row, body = heapq.heappop(self.waiting)
+            rank, _, step, row, body = heapq.heappop(self.waiting)
             index = step.rule.head.predicate, row[:-1]
             if rank > self.sure.get(index, math.inf):
                 continue
@@ -127,9 +126,8 @@ def _rank(value: Value) -> int | Fraction | None:
     """Other values than numbers and dates are all followed up."""
     if isinstance(value, date):
         return (moment(value) - datetime.min) // datetime.resolution
-    return value if isinstance(value, int | Fraction) else None
-
-
-def _roughly(rank: int | Fraction) -> int:
-    """The heap's order only saves work, and fractions are slow to compare."""
-    return (rank.numerator << 32) // rank.denominator
+    if not isinstance(value, int | Fraction):
+        return None
+    # Whole numbers are far quicker to compare.
+    parts, rest = divmod(_UNIT, value.denominator)
+    return value * _UNIT if rest else value.numerator * parts

@@ -65,6 +65,23 @@ class Step:
         return None
 
     @cached_property
+    def trigger(self) -> core.Predicate | None:
+        """The predicate of the `delta` atom."""
+        atom = None if self.delta is None else self.rule.body[self.delta]
+        return atom.predicate if isinstance(atom, core.Atom) else None
+
+    @cached_property
+    def feeds_itself(self) -> bool:
+        """Whether it reads its own head's new rows, and that predicate nowhere else."""
+        head = self.rule.head.predicate
+        uses = sum(atom.predicate == head for atom, _ in core.atoms_of(self.rule.body))
+        return self.plan.uses_arrays and self.trigger == head and uses == 1
+
+    @cached_property
+    def is_demand(self) -> bool:
+        return self.rule.head.predicate.role is core.Role.DEMAND
+
+    @cached_property
     def touched(self) -> list[core.Predicate]:
         read = (atom.predicate for atom, _ in core.atoms_of(self.rule.body))
         return list(dict.fromkeys([self.rule.head.predicate, *read]))
@@ -85,7 +102,7 @@ class Step:
         return self.stratum.outline is not None and self.rule in self.stratum.outline.tentative
 
     def join(self, sizes: Sizes | None = None) -> Join:
-        sizes, key = self._rounded(sizes)
+        sizes, key = self._rounded(sizes) if sizes else (None, None)
         if key not in self._joins:
             body, results = self.rule.body, self.rule.head.args
             join = plan_body(self, body, results, (), self.delta, self.recursive, sizes)

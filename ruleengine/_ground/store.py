@@ -1,9 +1,10 @@
 """What one grounding has found so far, and the ways in which joins add to it."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from .relation import Entries, Relation
 Found = list[tuple[Row, GroundBody]]
 # Fetching the rows of one key from a table takes as long as reading this many with all the rest.
 _ROWS_PER_FETCH = 100
+_FEW_ROWS = 256  # of a table that is never worth reading into columns for a join on tuples
+_TINY_TABLE = 8
+_MOST_FOLLOWED = 1000
 
 
 class Chunk(NamedTuple):
@@ -31,6 +35,13 @@ class Chunk(NamedTuple):
     columns: list[Column]
     size: int
     bodies: Places | None
+
+
+class _Sink(Found):
+    """A list that stays empty, and hands on what is appended to it."""
+
+    def __init__(self, take: Callable[[tuple[Row, GroundBody]], None]) -> None:
+        self.append = take  # type: ignore[assignment]
 
 
 class Source(Protocol):
@@ -77,7 +88,7 @@ class Store:
 
     def size(self, predicate: Predicate) -> int:
         source = self.sources.get(predicate)
-        return source.count if source else len(self.relation(predicate))
+        return source.count if source else self.relation(predicate).count
 
     def add_choice(self, choice: Choice) -> int:
         """Return its variable."""
@@ -98,7 +109,8 @@ class Store:
     def add_facts(self, predicate: Predicate, rows: Iterable[Row]) -> Entries:
         """Add certain atoms with no bodies, and return those that are new."""
         relation, new = self.relation(predicate), []
-        relation.listed()
+        if relation.columns is not None:
+            relation.listed()
         atom_of, count = relation.atom_of.setdefault, self.atoms.count
         for row in rows:
             if atom_of(row, count) == count:
@@ -116,9 +128,10 @@ class Store:
         seen.update(fresh)
         return fresh
 
-    def add_found(self, predicate: Predicate, found: Found, rule: Rule) -> None:
+    def add_found(self, predicate: Predicate, found: Found, rule: Rule) -> Entries:
         relation, atoms, new = self.relation(predicate), self.atoms, []
-        relation.listed()
+        if relation.columns is not None:
+            relation.listed()
         atoms.reserve(len(found))
         atom_of, count, needless = relation.atom_of.setdefault, atoms.count, 0
         is_certain, note = atoms.certain.bytes, atoms.singles.append
@@ -139,6 +152,34 @@ class Store:
         atoms.count = count
         relation.extend(new)
         self.meter.record(rule, len(found), needless)
+        return new
+
+    @contextmanager
+    def following(self, predicate: Predicate, queue: Entries, rule: Rule) -> Iterator[Any]:
+        """Yield an `out` for a join that adds each certain atom at once, and some to the queue."""
+        relation, atoms, new, room = self.relation(predicate), self.atoms, Entries(), _MOST_FOLLOWED
+        atom_of, note = relation.atom_of.setdefault, atoms.singles.append
+        is_noted = atoms.first_unproved is None and predicate.role is not Role.DEMAND
+
+        def add(instance: tuple[Row, GroundBody]) -> None:
+            atom = atoms.count
+            if atom_of(instance[0], atom) == atom:
+                atoms.count = atom + 1
+                new.append(entry := (instance[0], atom))
+                if len(queue) < room:
+                    queue.append(entry)
+                if is_noted:
+                    note((atom, instance[1], rule))
+
+        try:
+            yield _Sink(add)
+        finally:
+            atoms.reserve(0)
+            is_certain = atoms.certain.bytes
+            for _, atom in new:
+                is_certain[atom] = True
+            relation.extend(new)
+        self.meter.record(rule, len(new))
 
     def add_columns(
         self, predicate: Predicate, columns: Sequence[Column], size: int, are_new: bool = False
@@ -149,7 +190,7 @@ class Store:
             own.keys.append(columns, size)
         new = np.arange(size) if are_new else own.keys.insert(columns, size)[1]
         first = self.atoms.take(len(new), are_certain=True)
-        own.name_last(np.arange(first, first + len(new), dtype=np.int32))
+        self.tables[predicate].name_last(np.arange(first, first + len(new), dtype=np.int32))
         return new
 
     def add_certain(self, predicate: Predicate, chunk: Chunk, rule: Rule, are_new: bool) -> None:
@@ -165,7 +206,7 @@ class Store:
         assert bodies is not None
         numbers, new = own.keys.insert(chunk.columns, chunk.size)
         first = self.atoms.take(len(new))
-        own.name_last(np.arange(first, first + len(new), dtype=np.int32))
+        self.tables[predicate].name_last(np.arange(first, first + len(new), dtype=np.int32))
         heads, is_certain = own.atoms.take(numbers), self.atoms.certain.array()
         is_open = ~is_certain.take(heads)
         is_sure = is_open.copy()
@@ -195,8 +236,12 @@ class _StoredTable:
         self.fetches = 0
 
     def fetch(self, mode: Mode, key: Row) -> None:
+        if self.count <= _TINY_TABLE and self.store.plan.uses_arrays:
+            self.store.add_facts(self.predicate, self.facts.rows)
+            self.store.relation(self.predicate).is_whole = True
+            return
         self.fetches += 1
-        is_large = self.store.plan.uses_arrays and self.facts.block is not None
+        is_large = self.store.plan.uses_arrays and self.count > _FEW_ROWS
         if is_large and (not mode or self._has_fetched_enough(0)):
             self.store.meter.spend(0 if mode else self.count)
             self._read_all()

@@ -16,6 +16,7 @@ def way(request, monkeypatch):
         monkeypatch.setattr(finish, "_FEW_ANSWERS", 1)
         monkeypatch.setattr(plan, "LARGE_INPUT", 1)
     if request.param == "both":
+        monkeypatch.setattr(grounder, "DEEP_ROUNDS", 1)
         monkeypatch.setattr(keys, "CHUNK", 7)
         monkeypatch.setattr(keys, "_DIRECT_SLOTS", 4)
         monkeypatch.setattr(keys, "_DIRECT_SLOTS_PER_ROW", 1)
