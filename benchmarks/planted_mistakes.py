@@ -1,8 +1,8 @@
 """Plants mistakes in `tests/policies`, and counts those that `check` and `diff` find.
 
-Usage: planted_mistakes.py [--each N] [--seed N] [--no-diff]. It plants N changes of each kind in
-each policy, prints those that were missed, and rewrites its tables in the docs. Whether a change
-alters an answer is decided by running the bare rules, without their declarations, on random tables.
+Usage: planted_mistakes.py [--each N] [--seed N] [--write]. It plants N changes of each kind in each
+policy, and prints those that were missed. `--write` rewrites the tables in `README.md`. Whether a
+change alters an answer is decided by running the clauses, with no declarations, on random tables.
 """
 
 import argparse
@@ -126,7 +126,7 @@ class Outcome:
         return self.changes_answers or self.verdict == "different"
 
 
-def tried(policy: Policy, edit: Edit, runs_check: bool, runs_diff: bool) -> Outcome:
+def tried(policy: Policy, edit: Edit, runs_check: bool) -> Outcome:
     texts = policy.with_edit(edit)
     answers = policy.answers(texts)
     outcome = Outcome(edit, answers is None, answers != policy.right_answers, set())
@@ -139,14 +139,13 @@ def tried(policy: Policy, edit: Edit, runs_check: bool, runs_diff: bool) -> Outc
                 outcome.codes |= {
                     each.code for each in ruleengine.check(folder / file)
                 } - _NO_FINDING
-        if runs_diff:
-            start, empty = time.process_time(), dict.fromkeys(policy.tables, ())
-            try:
-                versions = policy.folder / policy.main, folder / policy.main
-                outcome.verdict = ruleengine.diff(*versions, facts=empty).verdict
-            except ruleengine.RulesError:
-                outcome.verdict = "refused"
-            outcome.diff_seconds = time.process_time() - start
+        start, empty = time.process_time(), dict.fromkeys(policy.tables, ())
+        try:
+            versions = policy.folder / policy.main, folder / policy.main
+            outcome.verdict = ruleengine.diff(*versions, facts=empty).verdict
+        except ruleengine.RulesError:
+            outcome.verdict = "refused"
+        outcome.diff_seconds = time.process_time() - start
     return outcome
 
 
@@ -155,7 +154,7 @@ def _share(hits: list[bool]) -> str:
 
 
 def _row(label: str, outcomes: list[Outcome]) -> list[str]:
-    loading = [each for each in outcomes if each.verdict not in ("", "refused")]
+    loading = [each for each in outcomes if each.verdict != "refused"]
     return [
         label,
         _share([bool(each.codes) for each in outcomes]),
@@ -200,29 +199,28 @@ def _edits(changes: list[mutations.Change], count: int, seed: int) -> Iterator[t
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("--each", type=int, default=2)
+    parser.add_argument("--each", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--no-diff", action="store_true")
+    parser.add_argument("--write", action="store_true")
     given = parser.parse_args()
     mistakes, rewrites = [], []
     for policy, edit in _edits(mutations.MISTAKES, given.each, given.seed):
-        mistakes.append(outcome := tried(policy, edit, True, not given.no_diff))
+        mistakes.append(outcome := tried(policy, edit, runs_check=True))
         is_found = (
             outcome.verdict not in ("same", "undecided") and outcome.diff_seconds < _DIFF_SECONDS
         )
         if outcome.is_mistake and not (outcome.codes and is_found):
             _report(outcome)
     print(pages.markdown(mistakes_table(mistakes)))
-    if given.no_diff:
-        return
     for policy, edit in _edits(mutations.REWRITES, given.each, given.seed):
-        rewrites.append(outcome := tried(policy, edit, False, True))
+        rewrites.append(outcome := tried(policy, edit, runs_check=False))
         assert not outcome.changes_answers, edit
         if outcome.verdict != "same":
             _report(outcome)
     print(pages.markdown(rewrites_table(rewrites)))
-    pages.fill("planted_mistakes", mistakes_table(mistakes))
-    pages.fill("harmless_rewrites", rewrites_table(rewrites))
+    if given.write:
+        pages.fill("planted_mistakes", mistakes_table(mistakes))
+        pages.fill("harmless_rewrites", rewrites_table(rewrites))
 
 
 if __name__ == "__main__":

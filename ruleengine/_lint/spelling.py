@@ -171,28 +171,33 @@ def stray_heads(subject: Subject) -> Iterator[Diagnostic]:
     ]
     names = NearNames(program.definitions if unused else ())
     for stray in unused:
-        rules = by_head[stray]
-        near = (name for name in names.near(stray.name) if not _is_inflected(name, stray.name))
-        others = [
-            core.Predicate(n, stray.arity) for n in near if stray.arity in program.definitions[n]
-        ]
-        declared = [each.name for each in program.derived if each.arity == stray.arity]
-        if len(declared) < _FEW_NAMES:
-            close = get_close_matches(stray.name, declared, 1, 0.85)
-            others += [stray._replace(name=n) for n in close if not _is_inflected(n, stray.name)]
-        wrapped = core.used_by(by_head, stray)  # as in `path(X, Y) :- path(X, Y, []).`
-        if not any(each.name == stray.name for each in wrapped):
-            arities = program.definitions[stray.name]
-            others += [stray._replace(arity=arity) for arity in arities if arity != stray.arity]
-        if stray.name in ("assert", "assume") and _states_an_atom(program, rules[0].head):
+        head = by_head[stray][0].head
+        if stray.name in ("assert", "assume") and _states_an_atom(program, head):
             message = f"this defines the predicate `{stray}`; for a claim, drop the brackets"
-            yield diagnose("stray-head", rules[0].head.span, message)
-        for other in others:
-            if other in used or len(by_head.get(other, ())) > len(rules):
+            yield diagnose("stray-head", head.span, message)
+        for other in _look_alikes(program, stray, names):
+            if other in used or len(by_head.get(other, ())) > len(by_head[stray]):
                 message = f"nothing uses `{stray}`; is this meant to be a clause of `{other}`?"
                 related = [(program.definitions[other.name][other.arity], "defined here")]
-                yield diagnose("stray-head", rules[0].head.span, message, related)
+                yield diagnose("stray-head", head.span, message, related)
                 break
+
+
+def _look_alikes(
+    program: core.Program, stray: core.Predicate, names: NearNames
+) -> Iterator[core.Predicate]:
+    called = {each.name for each in core.used_by(program.by_head, stray)}
+    declared = [each.name for each in program.derived if each.arity == stray.arity]
+    near = names.near(stray.name)
+    if len(declared) < _FEW_NAMES:
+        near += get_close_matches(stray.name, declared, 1, 0.85)
+    for name in near:
+        is_own_word = _is_inflected(name, stray.name) and (name in called or name not in declared)
+        if stray.arity in program.definitions[name] and not is_own_word:
+            yield stray._replace(name=name)
+    if stray.name not in called:  # as it is in `path(X, Y) :- path(X, Y, []).`
+        arities = program.definitions[stray.name].keys() - {stray.arity}
+        yield from (stray._replace(arity=arity) for arity in sorted(arities))
 
 
 def _states_an_atom(program: core.Program, head: core.Atom) -> bool:
@@ -203,7 +208,7 @@ def _states_an_atom(program: core.Program, head: core.Atom) -> bool:
 def _is_inflected(one: str, other: str) -> bool:
     """As in `manage`, `manages`, `managed` and `manager`."""
     short, long = sorted((one, other), key=len)
-    return long in (f"{short}s", f"{short}d", f"{short}r")
+    return long in (f"{short}s", f"{short}d", f"{short}r") and long[-1] != short[-1]
 
 
 def _used(program: core.Program) -> set[core.Predicate]:

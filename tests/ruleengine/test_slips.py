@@ -67,6 +67,8 @@ SLIPS = {
         (AGES + "exempt(X, a) :- age(X, 12). exempt(X) :- age(X, 80). "
          "f :- exempt(_, _).", "exempt/2"),
         ("p(1). q(1). assert(p(X)) :- q(X).", "drop the brackets"),
+        ("derived exempt(any). exempt(a). exempts(b).", "exempt/1"),
+        ("offer(a). offer(b). offerr(c).", "offer/1"),
         ("edge(a, b). edge(b, c). egde(c, d).", "edge/2"),
         ("e(a, b). path(X, Y) :- e(X, Y). pth(X, Z) :- path(X, Y), e(Y, Z).", "path/2"),
     ],
