@@ -9,6 +9,7 @@ from ._knowledge import from_state as _from_state
 from ._limits import Limits
 from ._lint.checker import check, coverage
 from ._proof_tree import Proof
+from ._queries.rows import _unpickled_row
 from ._storage.pickles import alias_pickled_names as _alias_pickled_names
 from ._values import Term
 from ._verify.differences import Change, Difference, diff
@@ -20,7 +21,7 @@ _clone = _Path(__file__).parents[1]
 if (_clone / "grammars" / "rules.lark").is_file():
     __path__.append(str(_clone))
 
-_alias_pickled_names(_from_state)
+_alias_pickled_names(_from_state, _unpickled_row)
 
 __all__ = [
     "Change",

@@ -1,18 +1,21 @@
 """The files in `stored/` are of released formats, and must open in every later release."""
 
+import io
 import json
+import lzma
 import pickle
 import pickletools
 import shutil
 import subprocess
 import sys
+from datetime import date
 from fractions import Fraction
 from pathlib import Path
 
 import pytest
 import surface
 import torch
-from stored_cases import CASES
+from stored_cases import CASES, network_results
 
 import ruleengine
 from ruleengine.neural import Exact, Reasoner
@@ -209,3 +212,13 @@ def test_a_pickled_pl_file_of_0_3(third):
     reasoner = Reasoner(kb, **CASES["problog"].options)
     reasoner.load_state_dict(torch.load("problog.state_dict.pt"))
     assert_as_stored("problog", reasoner, third)
+
+
+def test_a_whole_model_and_results_that_0_3_pickled():
+    packed = lzma.decompress((STORED / "0.3/objects.pt.xz").read_bytes())
+    objects = torch.load(io.BytesIO(packed), weights_only=False)
+    expected = json.loads((STORED / "0.3/objects.json").read_text())
+    assert network_results(objects["model"]) == pytest.approx(expected, rel=1e-3, abs=1e-5)
+    [row] = objects["rows"]
+    assert (row.Who, row.Day, row.probability) == ("ann", date(1950, 3, 15), 0.5)
+    assert "born(ann,1950-03-15)  p=0.5" in str(objects["proof"])

@@ -73,9 +73,7 @@ class NameReader(nn.Module):
             classes = declared.classes or ()
             none = classes.index(NONE) if NONE in classes else None
             if encoder:
-                self.heads.append(
-                    _PairScorer(outputs, none) if form.names == 2 else _NameScorer(outputs)
-                )
+                self.heads.append(_Pairs(outputs, none) if form.names == 2 else _Names(outputs))
             else:
                 self.heads.append(_Passages((own or _PhraseBag)(outputs), outputs, none))
 
@@ -143,7 +141,7 @@ class _Passages(nn.Module):
         return logits.reshape(wanted)[: len(passages)] - for_none
 
 
-class _PairScorer(PairAttention):
+class _Pairs(PairAttention):
     """Any two mentions may state a key's relation, so their odds add up."""
 
     def __init__(self, outputs: int, none: int | None) -> None:
@@ -164,7 +162,7 @@ class _PairScorer(PairAttention):
         return logits * (torch.arange(odds.shape[1], device=odds.device) != self.none)
 
 
-class _NameScorer(nn.Module):
+class _Names(nn.Module):
     def __init__(self, outputs: int) -> None:
         super().__init__()
         self.decide = nn.Linear(WIDTH, outputs)

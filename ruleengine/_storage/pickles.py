@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from .._core.program import Program, Supplied
+from .._core.program import Index, Input, Program, Supplied
 from .._diagnostics import Error
 from .._problog.reader import ProbLogFile
 from .._source import Source
@@ -49,13 +49,17 @@ def reasoner_parts(state: State) -> tuple[State, list[Any]]:
     return {"_draws": 1024} | state, [*learnt.logits, *getattr(learnt, "tables", ())]
 
 
-def alias_pickled_names(restore: Callable[[State], object]) -> None:
-    """Let 0.1's pickles find the private names that they rebuild a `KnowledgeBase` with.
+def alias_pickled_names(restore: Callable[[State], object], row: Callable[..., object]) -> None:
+    """Let old pickles find the private names that have since moved.
 
-    They also name `ruleengine._source.Source` and `ruleengine.neural._weights.Weights`, which need
-    an alias here if they ever move.
+    They also name `Source`, `Span`, `neural._weights.Weights` and the modules inside each public
+    network, which need an alias here if they ever move. `row` makes a row of `KnowledgeBase.rows`.
     """
     names: dict[str, dict[str, Any]] = {
+        "ruleengine._rules": {},
+        "ruleengine._rules.program": {"Input": Input, "Index": Index},
+        "ruleengine._engine": {},
+        "ruleengine._engine.rows": {"_unpickled_row": row},
         "ruleengine._model": {},
         "ruleengine._model.knowledge": {
             "_from_texts": lambda texts: restore({"version": 1, "sources": texts})

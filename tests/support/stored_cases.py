@@ -9,6 +9,7 @@ import torch
 
 import ruleengine
 from ruleengine.neural import Keyed, Reasoner
+from ruleengine.neural import networks as nets
 
 FUNCTIONS = {"twice": partial(operator.mul, 2)}
 INFERENCES = ["exact", "auto", "sample", "fuzzy", "proofs", "best", "top-k"]
@@ -67,3 +68,41 @@ CASES = {
     "floors": StoredCase("floors.rules", {"digit": logits(1, 2, 3)}),
     "problog": StoredCase("digits.pl", {"digit": logits(1, 2, 3)}, {"output": "total(0, 1, Z)"}),
 }
+
+
+STORY = "[Ann] towers over [Bo]. [Bo] looks up to [Cy]."
+STORY_RULES = "neural says(any, any) -> {up, down}. neural tall(any)."
+SUMS = """neural d(int) -> 0..2. reasoned s(int) -> 0..9. output o/1.
+s(0, D) :- d(0, D). s(I + 1, S + D) :- s(I, S), d(I + 1, D). o(S) :- size(d, N), s(N - 1, S)."""
+
+
+def networks():
+    """Return one of each public network that needs no download, as a user's model holds them."""
+    stories, sums = ruleengine.loads(STORY_RULES), ruleengine.loads(SUMS)
+    made = {
+        "names": nets.NameReader(stories, window=2),
+        "names, encoded": nets.NameReader(stories, encoder="bilstm"),
+        "pairs": nets.PairReader(nets.Encoding("bilstm"), [1, 0], 2),
+        "columns": nets.ColumnReader(3, 2),
+        "symbols": nets.SymbolEncoder(8, 0.1),
+        "perception": nets.PerceptionDecoder(sums, 4),
+        "reasoning": nets.ReasoningDecoder(sums),
+        "reasoner": Reasoner(sums),
+    }
+    made["names, encoded"].prepare([STORY])
+    return torch.nn.ModuleDict(made)
+
+
+@torch.no_grad()
+def network_results(model):
+    model.eval()
+    keyed = [own for name in ("names", "names, encoded") for own in model[name]([STORY]).values()]
+    decoder = model["reasoning"](model["reasoner"], model["perception"]({"d": logits(1, 2, 4)}))
+    tensors = [
+        *(each.logits for each in keyed),
+        model["pairs"]([nets.read_marked(STORY, ["Ann", "Cy"], hide_names=True)]).logits.exp(),
+        model["columns"](logits(2, 3)),
+        model["symbols"]([(60 * logits(1, 8, 8) + 128).byte()])[..., :8],
+        *(decoder[name] for name in ("d", "s")),
+    ]
+    return torch.cat([each.flatten() for each in tensors]).tolist()
