@@ -23,7 +23,7 @@ _SLIPS = 0.03
 _NEVER = -30.0
 
 
-class Pairs(NamedTuple):
+class MentionPairs(NamedTuple):
     """The pairs of mentions in a batch, each tensor `[pairs, ...]`."""
 
     row: Tensor
@@ -46,7 +46,7 @@ class Links(NamedTuple):
 
     logits: Tensor
     traits: Tensor
-    pairs: Pairs
+    pairs: MentionPairs
     pair_logits: Tensor
     encoded: Encoded
 
@@ -65,7 +65,7 @@ class PairAttention(nn.Module):
             nn.Linear(2 * _HIDDEN, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs)
         )
 
-    def read(self, encoded: Encoded, pairs: Pairs) -> Tensor:
+    def read(self, encoded: Encoded, pairs: MentionPairs) -> Tensor:
         """Look from each pair's two ends for the words that relate them."""
         states, row = encoded.states, pairs.row
         ends = self.ends(states[row[:, None], pairs.places].flatten(1))
@@ -126,7 +126,7 @@ class PairReader(PairAttention):
         return Links(links, traits, pairs, logits, encoded)
 
 
-def _pairs(encoded: Encoded) -> Pairs:
+def _pairs(encoded: Encoded) -> MentionPairs:
     row, place = (encoded.entity != NO_ENTITY).nonzero(as_tuple=True)
     entity, sentence = encoded.entity[row, place], encoded.sentence[row, place]
     numbers = torch.arange(len(row), device=row.device)
@@ -136,7 +136,7 @@ def _pairs(encoded: Encoded) -> Pairs:
     return pairs_at(encoded, near.nonzero())
 
 
-def pairs_at(encoded: Encoded, ends: Tensor) -> Pairs:
+def pairs_at(encoded: Encoded, ends: Tensor) -> MentionPairs:
     """`ends` are `[pairs, 2]`, and count the mentions of the whole batch in order."""
     row, place = (encoded.entity != NO_ENTITY).nonzero(as_tuple=True)
     entity, sentence = encoded.entity[row, place], encoded.sentence[row, place]
@@ -150,4 +150,4 @@ def pairs_at(encoded: Encoded, ends: Tensor) -> Pairs:
     features = torch.stack([second - first, gap, crowd[first], crowd[second], shared], 1)
     features = features.clamp(max=_MENTIONS_APART)
     features += torch.arange(5, device=row.device) * (_MENTIONS_APART + 1)
-    return Pairs(row[first], place[ends], entity[ends], sentence[ends], features)
+    return MentionPairs(row[first], place[ends], entity[ends], sentence[ends], features)

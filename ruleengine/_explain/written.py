@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from .._core import program as core
 from .._ground.spelling import as_written, filled_in
 from .._lower.bodies import Bodies
-from .._lower.names import Names
+from .._lower.names import NameResolver
 from .._source import Span
 from .._syntax import tree
 from .._values import Value, show_decimal
@@ -72,7 +72,7 @@ class AskedAtom(NamedTuple):
 class WrittenRule:
     """One head of a clause, with the clause's body."""
 
-    names: Names
+    names: NameResolver
     span: Span
     option: tree.Term  # the head, with its probability if it has one
     body: tree.Term | None
@@ -126,7 +126,7 @@ class Rulebook:
     """Finds the written rules of a predicate. Long runs of facts are in `program.stored`."""
 
     def __init__(self, program: core.Program) -> None:
-        self.program, self.names = program, Names(program)
+        self.program, self.names = program, NameResolver(program)
         self._by_name: dict[tuple[str, int], list[WrittenRule]] = {}
         for span, heads, body in _clauses(program):
             for each in tree.operands(heads, ";"):

@@ -10,7 +10,7 @@ from .._core import program as core
 from .atoms import TRUE, Instances
 from .calculator import Calculator, UnsuitedError
 from .codes import LIMIT, PRESENT, Column, Mask
-from .columns import Columns
+from .columns import ValueColumns
 from .groups import NO_RESULT, folded
 from .keys import Keys, Places, chunks, spread, with_room
 from .relational import Age, Among, AntiJoin, Context, Extend, Filter, GroupBy, Join, Scan
@@ -271,7 +271,7 @@ class _JoinRun:
             yield self._kept(step, _ArrayRows(columns, size), holds)
 
     def _walk(
-        self, scan: Scan, table: Columns, size: int, only_first: bool
+        self, scan: Scan, table: ValueColumns, size: int, only_first: bool
     ) -> Iterator[tuple[Places, Any]]:
         """Pair each of so many places with each row."""
         rows = self.delta if scan.age is Age.NEW else range(table.count)

@@ -12,7 +12,7 @@ from .keys import CHUNK, Keys, Places, chunks, spread, with_room
 _MOST_WALKS = 10
 
 
-class _Run(NamedTuple):
+class _SortedRun(NamedTuple):
     """An index of the rows from `start` up to `stop`. Key number -1 has no rows."""
 
     start: int
@@ -23,12 +23,12 @@ class _Run(NamedTuple):
     rows: Column
 
 
-class Columns:
+class ValueColumns:
     def __init__(self, arity: int, codes: Codes) -> None:
         self.keys, self.codes = Keys(arity), codes
         self._atoms = np.empty(0, np.int32)
         self._walks = 0
-        self._indexes: dict[tuple[int, ...], list[_Run]] = {}
+        self._indexes: dict[tuple[int, ...], list[_SortedRun]] = {}
 
     @property
     def count(self) -> int:
@@ -84,7 +84,7 @@ class Columns:
         self._indexes = {}
         self.keys.drop_slots()
 
-    def _runs(self, positions: tuple[int, ...]) -> list[_Run]:
+    def _runs(self, positions: tuple[int, ...]) -> list[_SortedRun]:
         """New rows get a run of their own, which takes in the earlier ones that are not larger."""
         runs = self._indexes.get(positions, [])
         start = runs[-1].stop if runs else 0
@@ -94,7 +94,7 @@ class Columns:
             runs = self._indexes[positions] = [*runs, self._run(positions, start)]
         return runs
 
-    def _run(self, positions: tuple[int, ...], start: int) -> _Run:
+    def _run(self, positions: tuple[int, ...], start: int) -> _SortedRun:
         keys, size = Keys(len(positions)), self.count - start
         columns = [self.keys.columns[position][start:] for position in positions]
         numbers = np.empty(size, np.int64)
@@ -106,4 +106,4 @@ class Columns:
         numbers |= np.arange(start, self.count)
         numbers.sort()
         numbers &= 0xFFFFFFFF
-        return _Run(start, self.count, keys, np.cumsum(counts) - counts, counts, numbers)
+        return _SortedRun(start, self.count, keys, np.cumsum(counts) - counts, counts, numbers)

@@ -10,7 +10,7 @@ import numpy as np
 from .._tables.vectors import Coded, Integers
 from .._values import Row
 from .codes import Codes
-from .columns import Columns
+from .columns import ValueColumns
 
 Entries = list[tuple[Row, int]]
 
@@ -28,7 +28,7 @@ class Relation(Mapping[Row, int]):
         self.entries: Entries = []
         self._atom_of: dict[Row, int] | None = None
         self.indexes: dict[tuple[int, ...], dict[Any, Entries]] = {}
-        self.columns: Columns | None = None
+        self.columns: ValueColumns | None = None
         self.is_whole = False  # of a stored table or a large input: no row is left to fetch
 
     @property
@@ -67,9 +67,9 @@ class Relation(Mapping[Row, int]):
             self.extend(new)
         return self.entries
 
-    def arrayed(self, codes: Codes) -> Columns:
+    def arrayed(self, codes: Codes) -> ValueColumns:
         if self.columns is None:
-            self.columns = Columns(self.arity, codes)
+            self.columns = ValueColumns(self.arity, codes)
         if len(self.entries) > self.columns.count:
             self.columns.add_entries(self.entries[self.columns.count :])
         return self.columns

@@ -44,7 +44,7 @@ class _Sink(Found):
         self.append = take  # type: ignore[assignment]
 
 
-class Source(Protocol):
+class RowSource(Protocol):
     """Holds a predicate's rows, of which only those that the rules ask for become atoms."""
 
     @property
@@ -65,7 +65,7 @@ class Store:
         self.meter = Meter(limits, self.atoms, sum(facts.count for facts in stored.values()))
         self.draft = Draft(self.atoms, tables=self.tables, instances=self.meter.made, stored=stored)
         self.leaves = self.draft.leaves
-        self.sources: dict[Predicate, Source] = {
+        self.sources: dict[Predicate, RowSource] = {
             predicate: _StoredTable(self, predicate, facts) for predicate, facts in stored.items()
         }
         self.open_inputs = set[Predicate]()  # those whose atoms are left to chance

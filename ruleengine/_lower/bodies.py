@@ -15,7 +15,7 @@ from .._syntax import tree
 from .._values import FALSE_VALUE, FUNCTIONS, TRUE_VALUE, Row, Value, show, show_some
 from .expressions import AGGREGATES, OF_NAMES, Scope
 from .gaps import apart_from_missing
-from .names import Names, not_a_type
+from .names import NameResolver, not_a_type
 
 _BUILT_INS = {"between": (3,), "size": (2, 3), "composes": (3,), "true": (0,)}
 _BUILT_INS |= {"fail": (0,), "false": (0,), "length": (2,), "append": (3,)}
@@ -41,7 +41,7 @@ def key_atom(program: core.Program, table: str, key: core.Expression, span: Span
 class Bodies:
     """Lowers the bodies of one clause. `helpers` collects the rules that they need."""
 
-    def __init__(self, names: Names, span: Span) -> None:
+    def __init__(self, names: NameResolver, span: Span) -> None:
         self.names = names
         self.span = span
         self.scope = Scope(names.program.functions)

@@ -34,7 +34,7 @@ from .gaps import ignore_gaps_in_bundled_rules
 from .inline_tests import lower_test
 from .mistyped import constant_errors, declared_type_errors
 from .misuses import type_errors
-from .names import Names
+from .names import NameResolver
 from .relations import relation_rules
 from .tables import check_rows
 
@@ -42,7 +42,7 @@ from .tables import check_rows
 def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program, list[Diagnostic]]:
     """Return the program, less any statement with an error, and all the errors."""
     program = Program(parsed)
-    names = Names(program)
+    names = NameResolver(program)
     declare(names, supplied)
     lowered = Lowered(
         program.rules,
@@ -101,7 +101,7 @@ def parse_query(text: str) -> tree.Clause:
 
 def check_queries(program: Program, queries: Iterable[tree.Clause], given: Body = ()) -> Lowered:
     """`given` binds the variables whose values the caller supplies."""
-    names, lowered = Names(program), Lowered()
+    names, lowered = NameResolver(program), Lowered()
     for statement in map(program.parsed.as_asked, queries):
         with names.gathering():
             ask(names, statement.head, statement.span, lowered, given)
@@ -112,14 +112,14 @@ def check_queries(program: Program, queries: Iterable[tree.Clause], given: Body 
 
 
 def check_query_types(program: Program, rules: list[Rule], queries: Iterable[Query]) -> None:
-    errors = list(type_errors(Names(program), rules, queries)) if program.tables else []
+    errors = list(type_errors(NameResolver(program), rules, queries)) if program.tables else []
     if errors := errors or list(constant_errors(program, rules, queries)):
         raise RulesError(errors)
 
 
 def check_test(program: Program, text: str) -> Test:
     """Lower one `test` block that is given as text."""
-    names, ([written], errors) = Names(program), parse(Source("<test>", text))
+    names, ([written], errors) = NameResolver(program), parse(Source("<test>", text))
     assert isinstance(written, tree.TestBlock) and not errors
     test = lower_test(names, written)
     if names.errors:
@@ -144,7 +144,7 @@ def check_output(program: Program, text: str | None) -> Output | None:
     statement = _one_statement("<output>", f"output {text}")
     if not isinstance(statement, tree.Declaration):
         raise Error(f'expected an output such as "sum/1", got {text!r}')
-    return Names(program).output(statement)
+    return NameResolver(program).output(statement)
 
 
 def value_in(text: str) -> Value | None:

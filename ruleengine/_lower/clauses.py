@@ -16,7 +16,7 @@ from .._tables.store import Facts
 from .bodies import Bodies, hidden_atom
 from .declarations import DIRECTIVES
 from .disjunctions import read_disjunction
-from .names import Names
+from .names import NameResolver
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Lowered:
     claims: list[core.Claim] = field(default_factory=list)
 
 
-def lower(names: Names, statement: tree.Statement, into: Lowered) -> None:
+def lower(names: NameResolver, statement: tree.Statement, into: Lowered) -> None:
     with names.gathering():
         match statement:
             case tree.Clause():
@@ -47,7 +47,7 @@ def lower(names: Names, statement: tree.Statement, into: Lowered) -> None:
                 into.claims.append(_lower_claim(names, statement))
 
 
-def _store(names: Names, run: tree.FactRun, into: Lowered) -> None:
+def _store(names: NameResolver, run: tree.FactRun, into: Lowered) -> None:
     """Facts about a declared predicate take the usual way, which checks them against its types."""
     program, tables = names.program, dict[tuple[str, int], Facts | None]()
     for name, row, span in run.items:
@@ -63,7 +63,7 @@ def _store(names: Names, run: tree.FactRun, into: Lowered) -> None:
             lower(names, as_clause(name, row, span), into)
 
 
-def goal(names: Names, body: tree.Term, span: Span, into: Lowered) -> core.Atom:
+def goal(names: NameResolver, body: tree.Term, span: Span, into: Lowered) -> core.Atom:
     """Add rules for an atom that holds whenever the body does."""
     clause = _ClauseLowering(names, span, into)
     head = hidden_atom(core.Role.GOAL, (), span)
@@ -71,7 +71,7 @@ def goal(names: Names, body: tree.Term, span: Span, into: Lowered) -> core.Atom:
     return head
 
 
-def _lower_claim(names: Names, claim: tree.ClaimStatement) -> core.Claim:
+def _lower_claim(names: NameResolver, claim: tree.ClaimStatement) -> core.Claim:
     """A claim is violated where its body holds and its condition does not."""
     condition, own = claim.condition, Lowered()
     contrary: tree.Term = tree.Operation(condition.span, "\\+", (condition,))
@@ -88,13 +88,15 @@ def _lower_claim(names: Names, claim: tree.ClaimStatement) -> core.Claim:
     return core.Claim(kind, claim.span, head.predicate, shown, tuple(own.rules))
 
 
-def ask(names: Names, asked: tree.Term, span: Span, into: Lowered, given: core.Body = ()) -> None:
+def ask(
+    names: NameResolver, asked: tree.Term, span: Span, into: Lowered, given: core.Body = ()
+) -> None:
     """`given` binds the variables whose values the caller supplies."""
     _ClauseLowering(names, span, into).query(asked, None, given)
 
 
 class _ClauseLowering:
-    def __init__(self, names: Names, span: Span, into: Lowered) -> None:
+    def __init__(self, names: NameResolver, span: Span, into: Lowered) -> None:
         self.names, self.span, self.into = names, span, into
         self.bodies = Bodies(names, span)
         self.if_open: dict[str, Diagnostic] = {}  # for the variables that are left to callers

@@ -12,14 +12,14 @@ from .._source import Span
 from .._syntax import tree
 from .._tables.headings import Heading
 from .._values import Row
-from .names import Names, duplicate
+from .names import NameResolver, duplicate
 from .tables import check_keys, table_of
 from .written_types import WrittenTypes
 
 DIRECTIVES = {("query", 1), ("evidence", 1), ("evidence", 2)}
 
 
-def declare(names: Names, supplied: Supplied) -> None:
+def declare(names: NameResolver, supplied: Supplied) -> None:
     """Fill in everything of the program but its rules."""
     program = names.program
     declarations = []
@@ -58,7 +58,7 @@ def declare(names: Names, supplied: Supplied) -> None:
 
 
 def define_heads(
-    statement: tree.Statement, definitions: dict[str, dict[int, Span]], names: Names
+    statement: tree.Statement, definitions: dict[str, dict[int, Span]], names: NameResolver
 ) -> None:
     heads = []
     if isinstance(statement, tree.FactRun):
@@ -81,7 +81,7 @@ def define_heads(
 
 
 def _unique(
-    names: Names, declarations: list[tree.Declaration], *keywords: str
+    names: NameResolver, declarations: list[tree.Declaration], *keywords: str
 ) -> dict[str, tree.Declaration]:
     found: dict[str, tree.Declaration] = {}
     for declaration in declarations:
@@ -94,7 +94,7 @@ def _unique(
     return found
 
 
-def _declare_types(names: Names, declared: dict[str, tree.Declaration]) -> None:
+def _declare_types(names: NameResolver, declared: dict[str, tree.Declaration]) -> None:
     program = names.program
 
     def mentioned(name: str) -> list[str]:
@@ -135,7 +135,7 @@ def _declare_relations(program: Program, declaration: tree.Declaration, members:
     program.definitions.setdefault(name.name, {})[3] = name.span
 
 
-def _declare_input(names: Names, declaration: tree.Declaration) -> None:
+def _declare_input(names: NameResolver, declaration: tree.Declaration) -> None:
     name, kind = declaration.name, declaration.keyword
     indices = tuple(_index_type(names, axis) for axis in declaration.axes)
     domain = declaration.domain
@@ -173,19 +173,22 @@ def _declare_input(names: Names, declaration: tree.Declaration) -> None:
     names.program.inputs[name.name] = declared
 
 
-def _index_type(names: Names, axis: tree.Term) -> Row | Index | None:
+def _index_type(names: NameResolver, axis: tree.Term) -> Row | Index | None:
     if axis.span.text == "int":
         return None
     return Index.ANY if _is_built_in(names, axis, "any") else names.domain(axis)
 
 
-def _is_built_in(names: Names, written: tree.Term, word: str) -> bool:
+def _is_built_in(names: NameResolver, written: tree.Term, word: str) -> bool:
     """A program's own type of that name keeps its meaning."""
     return written.span.text == word and word not in names.program.types
 
 
 def _declare_facts(
-    names: Names, declaration: tree.Declaration, headings: tuple[Heading, ...], source: object
+    names: NameResolver,
+    declaration: tree.Declaration,
+    headings: tuple[Heading, ...],
+    source: object,
 ) -> None:
     program, name = names.program, declaration.name
     program.headings[name.name] = headings
@@ -203,7 +206,7 @@ def _declare_facts(
     program.definitions.setdefault(name.name, {}).setdefault(predicate.arity, name.span)
 
 
-def _declare_derived(names: Names, declaration: tree.Declaration, derived: Derived) -> None:
+def _declare_derived(names: NameResolver, declaration: tree.Declaration, derived: Derived) -> None:
     program, name, predicate = names.program, declaration.name, derived.predicate
     if predicate in program.derived:
         raise RulesError([duplicate(name.name, name.span, program.derived[predicate].span)])
@@ -218,7 +221,7 @@ def _declare_derived(names: Names, declaration: tree.Declaration, derived: Deriv
     program.definitions.setdefault(name.name, {})[predicate.arity] = name.span
 
 
-def _define(names: Names, name: tree.Compound, arity: int) -> None:
+def _define(names: NameResolver, name: tree.Compound, arity: int) -> None:
     arities = names.program.definitions.get(name.name, {})
     if arity in arities:
         raise RulesError([duplicate(name.name, name.span, arities[arity])])
@@ -237,7 +240,7 @@ def _without_filled(declarations: list[tree.Declaration]) -> list[tree.Declarati
     return [declaration for declaration in declarations if not is_filled(declaration)]
 
 
-def _declare_output(names: Names, declarations: list[tree.Declaration]) -> None:
+def _declare_output(names: NameResolver, declarations: list[tree.Declaration]) -> None:
     """Take the main file's output, or else the only imported one."""
     own = [d for d in declarations if d.span.source is names.program.parsed.main]
     candidates = own or declarations

@@ -12,10 +12,10 @@ from .bodies import Bodies
 from .clauses import Lowered, goal, lower
 from .declarations import define_heads
 from .expressions import constant
-from .names import Names
+from .names import NameResolver
 
 
-def lower_test(names: Names, written: tree.TestBlock) -> core.Test:
+def lower_test(names: NameResolver, written: tree.TestBlock) -> core.Test:
     program, test = names.program, core.Test(written.name, written.span)
     own = Lowered(test.rules, evidence=test.evidence)
     for item in written.items:
@@ -59,7 +59,7 @@ def _table(program: core.Program, test: core.Test, name: str) -> Facts:
     return test.tables.setdefault(name, Facts(name, columns=program.tables[name].columns))
 
 
-def _leave_empty(names: Names, test: core.Test, table: tree.Compound) -> None:
+def _leave_empty(names: NameResolver, test: core.Test, table: tree.Compound) -> None:
     program = names.program
     if table.name in program.tables:
         _table(program, test, table.name)
@@ -72,7 +72,7 @@ def _leave_empty(names: Names, test: core.Test, table: tree.Compound) -> None:
 
 
 def _state_row(
-    names: Names, test: core.Test, row: tree.Compound, fact: tree.Clause, own: Lowered
+    names: NameResolver, test: core.Test, row: tree.Compound, fact: tree.Clause, own: Lowered
 ) -> None:
     if len(row.args) != len(names.program.headings[row.name]):
         lower(names, fact, own)  # another predicate of that name
@@ -81,7 +81,7 @@ def _state_row(
     test.tables[row.name].add([_values(names.program, row)], [fact.span])
 
 
-def _state_input(names: Names, test: core.Test, fact: tree.Compound) -> None:
+def _state_input(names: NameResolver, test: core.Test, fact: tree.Compound) -> None:
     bodies = Bodies(names, fact.span)
     if fact.name == core.SIZE.name and bodies.is_built_in(fact) and len(fact.args) in (2, 3):
         name, axis, size = bodies.size(fact).args
@@ -114,7 +114,9 @@ def _values(program: core.Program, fact: tree.Compound) -> Row:
     return tuple(values)
 
 
-def _lower_expectation(names: Names, item: tree.ExpectStatement, into: Lowered) -> core.Expectation:
+def _lower_expectation(
+    names: NameResolver, item: tree.ExpectStatement, into: Lowered
+) -> core.Expectation:
     claim, tolerance = item.claim, 1e-9
     probability: int | Fraction = 1
     if tree.is_operation(claim, "=") and isinstance(claim.args[0], tree.Compound):

@@ -30,14 +30,14 @@ from .._tables.keys import Summed
 from .._tables.numbers import NumberReader
 from .._values import FUNCTIONS, Boolean, Missing, show, show_decimal
 from .cells import cell_errors
-from .names import Names
+from .names import NameResolver
 
 _WORDS = {NUMBER: "number", DATE: "date", NAME: "name", TERM: "list or a term"}
 _ONLY_OF_QUANTITIES = ("=:=", "=\\=")
 
 
 def type_errors(
-    names: Names, rules: list[core.Rule], queries: Iterable[core.Query]
+    names: NameResolver, rules: list[core.Rule], queries: Iterable[core.Query]
 ) -> Iterator[Diagnostic]:
     yield from cell_errors(names.program, rules)
     for rule in with_asked_atoms(rules, queries):

@@ -15,7 +15,7 @@ from .._values import Row, Value, show
 from .expressions import constant
 
 
-class Names:
+class NameResolver:
     """Resolves names against a program, and gathers the errors of checking it."""
 
     def __init__(self, program: Program) -> None:

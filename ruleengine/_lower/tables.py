@@ -16,7 +16,7 @@ from .._tables.headings import Heading
 from .._tables.reading import facts_from, is_table
 from .._tables.store import Facts
 from .._values import show_decimal
-from .names import Names
+from .names import NameResolver
 
 
 @contextmanager
@@ -42,7 +42,7 @@ def table_of(declaration: tree.Declaration, headings: tuple[Heading, ...], sourc
 
 
 def check_keys(
-    names: Names, declarations: Mapping[str, tree.Declaration], sources: Mapping[str, object]
+    names: NameResolver, declarations: Mapping[str, tree.Declaration], sources: Mapping[str, object]
 ) -> None:
     """Tables that were made before have passed these checks."""
     program = names.program
@@ -75,7 +75,7 @@ def _read_as_keys(program: Program, declaration: tree.Declaration, source: objec
         program.stored |= {each: again for each, own in program.stored.items() if own is facts}
 
 
-def check_rows(names: Names) -> None:
+def check_rows(names: NameResolver) -> None:
     """Check the rows that the rules sum up, and those that the tests state."""
     program = names.program
     for summed in program.sums:

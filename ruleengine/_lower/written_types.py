@@ -9,7 +9,7 @@ from .._source import Check
 from .._syntax import tree
 from .._tables.headings import TYPES, Heading, header_key
 from .._values import FALSE_VALUE, TRUE_VALUE, Value
-from .names import Names
+from .names import NameResolver
 
 _OTHER_SPELLINGS = dict.fromkeys(("int", "integer"), "whole")
 _OTHER_SPELLINGS |= dict.fromkeys(("float", "real", "decimal"), "number")
@@ -22,7 +22,7 @@ _OF_ARGUMENTS = (*_OF_COLUMNS, "any")
 class WrittenTypes:
     """A program's own type hides a built-in one of its name. `tables` has each `facts`."""
 
-    def __init__(self, names: Names, tables: Mapping[str, tree.Declaration]) -> None:
+    def __init__(self, names: NameResolver, tables: Mapping[str, tree.Declaration]) -> None:
         self.names, self.tables = names, tables
 
     def headings(self, table: str) -> tuple[Heading, ...]:
