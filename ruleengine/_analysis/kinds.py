@@ -52,7 +52,7 @@ def bits_of(kinds: Iterable[str]) -> int:
 def kind_of_expression(expression: core.Expression, variables: Variables) -> Kind:
     if isinstance(expression, core.Var):
         return variables.get(expression.name, ANY)
-    if not isinstance(expression, core.Call):
+    if not isinstance(expression, core.Application):
         return NOTHING if expression is None else Kind(_BITS[kind_of(expression)])
     function, args = expression.function, expression.args
     if function == core.PYTHON:

@@ -185,7 +185,7 @@ def stray_variables(program: core.Program) -> Iterator[Diagnostic]:
     called |= {program.output.predicate} if program.output else set()
     for rule in (rule for rule in candidates if rule.head.predicate not in called):
         others = [e for literal in rule.body for e in core.expressions_of(literal)]
-        others += [arg for arg in rule.head.args if isinstance(arg, core.Call)]
+        others += [arg for arg in rule.head.args if isinstance(arg, core.Application)]
         for name, problem in rule.if_open.items():
             is_alone = rule.head.args.count(core.Var(name)) == 1
             if is_alone and name[0] != "_" and name not in core.variables(others):

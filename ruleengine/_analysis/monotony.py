@@ -65,7 +65,7 @@ def _variables(body: core.Body, carriers: Mapping[tuple[core.Predicate, int], in
 
 def _compare(test: core.Comparison, signs: Signs, bound: set[str]) -> None:
     if test.operator in _BELOW:
-        difference = core.Call("-", (test.left, test.right))
+        difference = core.Application("-", (test.left, test.right))
         _require(_sign(difference, signs) == _BELOW[test.operator])
         return
     sides = (test.left, test.right), (test.right, test.left)
@@ -75,7 +75,7 @@ def _compare(test: core.Comparison, signs: Signs, bound: set[str]) -> None:
 
 
 def _sign(expression: core.Expression, signs: Signs) -> int:
-    if not isinstance(expression, core.Call):
+    if not isinstance(expression, core.Application):
         return signs.get(expression.name, 0) if isinstance(expression, core.Var) else 0
     function, args = expression.function, expression.args
     parts = [_sign(arg, signs) for arg in args]

@@ -53,7 +53,7 @@ class Conditions:
 
 
 def is_constant(expression: core.Expression) -> TypeGuard[Value]:
-    return not isinstance(expression, core.Var | core.Call | None)
+    return not isinstance(expression, core.Var | core.Application | None)
 
 
 def _conditions(

@@ -129,7 +129,7 @@ class Sharing:
         return names
 
 
-def _makes_names(call: core.Call) -> bool:
+def _makes_names(call: core.Application) -> bool:
     built_in = NAMED_FUNCTIONS.get((call.function, len(call.args)))
     return call.function == core.PYTHON or bool(built_in and "name" in built_in.gives)
 

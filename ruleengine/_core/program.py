@@ -48,7 +48,7 @@ class Var:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class Application:
     """Arithmetic, a function of `operations.py`, or one of those named below."""
 
     function: str
@@ -66,7 +66,7 @@ PATTERNS = (LIST, CONS, JOINED, COMPOUND)
 
 
 # None stands for a variable that this alternative of a `;` leaves unbound.
-Expression = Value | Var | Call | None
+Expression = Value | Var | Application | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +145,7 @@ class AnnotatedDisjunction:
     @cached_property
     def computed_weights(self) -> dict[int, Expression]:
         """The weights that depend on the body, by head."""
-        return {head: w for head, w in enumerate(self.weights) if isinstance(w, Var | Call)}
+        return {head: w for head, w in enumerate(self.weights) if isinstance(w, Var | Application)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -419,17 +419,17 @@ def variables(expressions: Iterable[Expression]) -> list[str]:
     for expression in expressions:
         if isinstance(expression, Var):
             names.append(expression.name)
-        elif isinstance(expression, Call):
+        elif isinstance(expression, Application):
             names += variables(expression.args)
     return list(dict.fromkeys(names))
 
 
-def is_pattern(expression: Expression) -> TypeGuard[Call]:
-    return isinstance(expression, Call) and expression.function in PATTERNS
+def is_pattern(expression: Expression) -> TypeGuard[Application]:
+    return isinstance(expression, Application) and expression.function in PATTERNS
 
 
 def is_call(expression: Expression, function: str) -> bool:
-    return isinstance(expression, Call) and expression.function == function
+    return isinstance(expression, Application) and expression.function == function
 
 
 def matched_variables(expression: Expression) -> list[str]:
@@ -439,16 +439,16 @@ def matched_variables(expression: Expression) -> list[str]:
     return [expression.name] if isinstance(expression, Var) else []
 
 
-def computed_parts(expression: Expression) -> list[Call]:
+def computed_parts(expression: Expression) -> list[Application]:
     """Return the parts of an expression that can be computed, but not matched."""
     if is_pattern(expression):
         return [part for arg in expression.args for part in computed_parts(arg)]
-    return [expression] if isinstance(expression, Call) else []
+    return [expression] if isinstance(expression, Application) else []
 
 
-def calls_in(expressions: Iterable[Expression]) -> Iterator[Call]:
+def calls_in(expressions: Iterable[Expression]) -> Iterator[Application]:
     for expression in expressions:
-        if isinstance(expression, Call):
+        if isinstance(expression, Application):
             yield expression
             yield from calls_in(expression.args)
 

@@ -222,7 +222,7 @@ class _Explainer:
         assert condition.atom
         args = condition.atom.args[: len(call.args)]  # `kin(X, Y, R)` is called as its member R
         free = [arg for arg, value in zip(args, call.args, strict=True) if value is None]
-        if len(set(free)) < len(free) or any(isinstance(arg, core.Call) for arg in free):
+        if len(set(free)) < len(free) or any(isinstance(arg, core.Application) for arg in free):
             # The call is wider than the condition, as `p(_, _)` is than `p(X, X)`.
             wide = [core.Var(f"#{n}") if v is None else v for n, v in enumerate(call.args)]
             body = (core.Atom(call.predicate, tuple(wide), condition.term.span),)
@@ -231,7 +231,9 @@ class _Explainer:
                 if found := trial.successes()[:_MAX_ATTEMPTS]:
                     lines = [line for each in found for line in self._held(trial, wider, each)]
                     return [Proof("what holds has another form", None, None, lines)]
-        constants = [n for n, arg in enumerate(args) if not isinstance(arg, core.Var | core.Call)]
+        constants = [
+            n for n, arg in enumerate(args) if not isinstance(arg, core.Var | core.Application)
+        ]
         return self._reasons(call, constants, condition.term.span.source in self.library)
 
     # Why something holds.

@@ -62,7 +62,7 @@ class Neighbours:
         for rule in self.program.rules:
             predicate, args = rule.head.predicate, rule.head.args
             is_fact = all(isinstance(literal, core.Outcome) for literal in rule.body)
-            is_ground = not any(isinstance(arg, core.Var | core.Call) for arg in args)
+            is_ground = not any(isinstance(arg, core.Var | core.Application) for arg in args)
             if is_fact and is_ground and predicate.role is core.Role.PLAIN:
                 facts = found.setdefault(predicate, Facts(predicate.name))
                 facts.rows.setdefault(args, rule.span)  # type: ignore[arg-type]

@@ -235,7 +235,7 @@ def _guarded(branch: core.Body, bound: Collection[str]) -> core.Body:
             if call.function not in (*core.PATTERNS, core.PYTHON, _MISSING):
                 operands += call.args
     used = (each for each in operands if isinstance(each, core.Var) and each.name in bound)
-    tests = (core.Call(_MISSING, (each,)) for each in dict.fromkeys(used))
+    tests = (core.Application(_MISSING, (each,)) for each in dict.fromkeys(used))
     return *(core.Comparison("==", test, FALSE_VALUE) for test in tests), *branch
 
 

@@ -25,7 +25,7 @@ class Wording:
         for arg in condition.atom.args:
             if not bindings.keys() >= set(core.variables([arg])):
                 args.append(None)
-            elif not isinstance(arg, core.Call):
+            elif not isinstance(arg, core.Application):
                 args.append(bindings[arg.name] if isinstance(arg, core.Var) else arg)
             elif values := self.prober.values(arg, bindings, condition.term.span):
                 args.append(values[0])
@@ -69,7 +69,7 @@ class Wording:
             computed = [
                 (as_written(text.span.text), side, ())
                 for text, side in zip(texts, (first.left, first.right), strict=False)
-                if isinstance(side, core.Call)
+                if isinstance(side, core.Application)
                 and not core.is_pattern(side)
                 and bindings.keys() >= set(core.variables([side]))
             ]

@@ -109,7 +109,7 @@ class WrittenRule:
         for place, (pattern, value) in enumerate(zip(patterns, values, strict=True)):
             if value is None:
                 continue
-            if isinstance(pattern, core.Call):
+            if isinstance(pattern, core.Application):
                 term = self.term.args[place]
                 text = f"{_text(term)} = {show_decimal(value)}"
                 test = core.Comparison("=", pattern, value)

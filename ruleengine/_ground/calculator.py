@@ -81,7 +81,7 @@ class Calculator:
     def operand(self, test: core.Comparison, side: core.Expression) -> Column:
         """`is` takes only numbers and dates, even from a plain variable."""
         if test.operator == "is" and isinstance(side, core.Var):
-            return self.column(core.Call(QUANTITY, (side,)))
+            return self.column(core.Application(QUANTITY, (side,)))
         return self.column(side)
 
     def filter(self, test: core.Comparison) -> None:
@@ -120,7 +120,7 @@ class Calculator:
     def _evaluate(self, expression: core.Expression) -> Column | Ratios:
         if isinstance(expression, core.Var):
             return self.columns[expression.name]
-        if not isinstance(expression, core.Call):
+        if not isinstance(expression, core.Application):
             return np.full(self.size, self.codes.code(expression), np.int64)
         function, args = expression.function, list(map(self._evaluate, expression.args))
         if function == "missing":

@@ -202,7 +202,7 @@ class _LoopWriter:
     def value(self, expression: core.Expression) -> str:
         if isinstance(expression, core.Var):
             return self.bound[expression.name]
-        if not isinstance(expression, core.Call):
+        if not isinstance(expression, core.Application):
             local = self.resource(expression)
             if isinstance(expression, int | Fraction):
                 self.numbers.add(local)
@@ -259,7 +259,7 @@ class _LoopWriter:
         is_long = f"type({local}) in (str, tuple) and len({local}) > {LONG_VALUE}"
         self.line(f"if {is_long}: meter.count_value({local})")
 
-    def built(self, call: core.Call) -> str:
+    def built(self, call: core.Application) -> str:
         """Write what is not arithmetic. A value of the wrong kind drops the instance."""
         args, result = [self.value(arg) for arg in call.args], self.fresh()
         if call.function not in (*core.PATTERNS, core.PYTHON, core.LENGTH):
@@ -293,7 +293,7 @@ class _LoopWriter:
         if self.is_known(pattern):
             self.line(f"if {local} != {self.value(pattern)}: continue")
             return
-        assert isinstance(pattern, core.Call)
+        assert isinstance(pattern, core.Application)
         args, parts = pattern.args, [self.fresh() for _ in pattern.args]
         kind = "Term" if pattern.function == core.COMPOUND else "tuple"
         self.line(f"if type({local}) is not {kind}: continue")
@@ -391,7 +391,7 @@ class _LoopWriter:
             elif isinstance(part, core.Elements):
                 self.line(f"if type({(items := self.value(part.of))}) is not tuple: continue")
                 parts.append(f"dict.fromkeys({items})")
-            elif any(isinstance(item, core.Var | core.Call) for item in part):
+            elif any(isinstance(item, core.Var | core.Application) for item in part):
                 parts.append(f"dict.fromkeys({_tuple([self.value(item) for item in part])})")
             else:
                 parts.append(self.resource(dict.fromkeys(part)))

@@ -45,7 +45,7 @@ def _argument(arg: core.Expression, known: Mapping[str, Value]) -> str:
 def _value(expression: core.Expression, known: Mapping[str, Value]) -> Value | None:
     if isinstance(expression, core.Var):
         return known.get(expression.name)
-    if not isinstance(expression, core.Call):
+    if not isinstance(expression, core.Application):
         return expression
     if expression.function in (*core.PATTERNS, core.PYTHON):
         return None

@@ -53,7 +53,7 @@ class Step:
     def fact(self) -> Row | None:
         """The head's row, if there is nothing to join or to compute."""
         args = self.rule.head.args
-        is_plain = not (self.rule.body or any(isinstance(arg, core.Call) for arg in args))
+        is_plain = not (self.rule.body or any(isinstance(arg, core.Application) for arg in args))
         return args if is_plain else None  # type: ignore[return-value]
 
     @cached_property

@@ -200,7 +200,7 @@ def _operator(literal: core.Literal, position: int, bound: set[str]) -> Operator
     return Choose(literal, position)
 
 
-def divisor_of(call: core.Call) -> core.Expression:
+def divisor_of(call: core.Application) -> core.Expression:
     """Return the argument that a 0 makes this call fail at, if there is one."""
     if call.function in ("/", "//", "mod", "**"):
         return call.args[call.function != "**"]
@@ -223,6 +223,7 @@ def _suits_arrays(literal: core.Literal) -> bool:
         case core.Member(parts=parts):
             is_listed = all(isinstance(part, tuple) for part in parts)
             return is_listed and not any(
-                isinstance(each, core.Var | core.Call) for each in core.expressions_of(literal)[1:]
+                isinstance(each, core.Var | core.Application)
+                for each in core.expressions_of(literal)[1:]
             )
     return not isinstance(literal, core.Outcome)

@@ -68,14 +68,14 @@ def missing_joins(subject: Subject) -> Iterator[Diagnostic]:
     for rule, conditions in _own_conditions(subject):
         if len(conditions.body) < 2:
             continue
-        computed = [arg for arg in rule.head.args if isinstance(arg, core.Call)]
+        computed = [arg for arg in rule.head.args if isinstance(arg, core.Application)]
         parts = _connected_parts(conditions.body, computed)
         for part in parts if len(parts) > 1 else ():
             rest = tuple(literal for other in parts if other is not part for literal in other)
             yield from _unjoined(evidence, part, rest)
 
 
-def _connected_parts(body: core.Body, links: list[core.Call]) -> list[core.Body]:
+def _connected_parts(body: core.Body, links: list[core.Application]) -> list[core.Body]:
     """Group the conditions that share variables, or that one expression computes from."""
     parts: list[tuple[set[str], core.Body]] = []
     loose: list[tuple[set[str], core.Body]] = [(set(core.variables([each])), ()) for each in links]

@@ -135,7 +135,9 @@ def _features(rule: core.Rule) -> set[object]:
         kind = rule.head.predicate, place, getattr(literal, "predicate", type(literal))
         args = enumerate(core.expressions_of(literal))
         found.add(kind)
-        found.update((kind, i, arg) for i, arg in args if not isinstance(arg, core.Var | core.Call))
+        found.update(
+            (kind, i, arg) for i, arg in args if not isinstance(arg, core.Var | core.Application)
+        )
     return found
 
 
@@ -151,7 +153,7 @@ def _shape(
             return tuple(_shape(item, own) for item in part)
         case core.Atom():
             return part.predicate, _shape(part.args, own)
-        case core.Call():
+        case core.Application():
             return part.function, _shape(part.args, own)
         case core.Comparison():
             return part.operator, _shape((part.left, part.right), own)

@@ -202,7 +202,9 @@ class Bodies:
 
     def _test(self, term: tree.Compound, outcome: Value) -> core.Comparison:
         lower = self.scope.expression if term.name == "missing" else self.scope.ordered
-        return core.Comparison("==", core.Call(term.name, tuple(map(lower, term.args))), outcome)
+        return core.Comparison(
+            "==", core.Application(term.name, tuple(map(lower, term.args))), outcome
+        )
 
     def _atom_or_built_in(self, term: tree.Compound) -> core.Body:
         if not self.is_built_in(term):
@@ -222,9 +224,9 @@ class Bodies:
             return self.flattened(self.size(term))
         args = tuple(map(self.scope.expression, term.args))
         if term.name == "length":
-            return (core.Comparison("=", args[1], core.Call(core.LENGTH, args[:1])),)
+            return (core.Comparison("=", args[1], core.Application(core.LENGTH, args[:1])),)
         if term.name == "append":
-            return (core.Comparison("=", args[2], core.Call(core.JOINED, args[:2])),)
+            return (core.Comparison("=", args[2], core.Application(core.JOINED, args[:2])),)
         if term.name == "composes":
             if not self.names.program.relations:
                 self.names.predicate(term.name, 3, term.name_span)
@@ -244,7 +246,7 @@ class Bodies:
             message = f"`{name}` has keys and no size; list or count them with `key({name}, ...)`"
             raise mistake("wrong-type", term.span, message)
         axes = len(inputs[str(name)].axes)
-        if not isinstance(axis, core.Var | core.Call) and axis not in range(axes):
+        if not isinstance(axis, core.Var | core.Application) and axis not in range(axes):
             message = f"`{name}` has {axes} index axes, counted from 0, so it has no axis {axis}"
             raise mistake("wrong-type", term.span, message)
         return core.Atom(core.SIZE, (name, axis, args[-1]), term.span)
@@ -263,7 +265,7 @@ class Bodies:
             raise mistake("wrong-arity", term.name_span, f"{wanted}, not {len(args)}")
         for position, allowed in listed_members(self.names.program, keyed[name].predicate).items():
             value = key[position] if position < count else None
-            if value is not None and not isinstance(value, core.Var | core.Call):
+            if value is not None and not isinstance(value, core.Var | core.Application):
                 _check_member(value, allowed, term.args[1 + position].span, name)
         return core.Atom(keyed[name].key_predicate, args, term.span)
 
@@ -271,7 +273,7 @@ class Bodies:
         """Move the arithmetic and the patterns out of a body atom's arguments."""
         args, equations = list(atom.args), list[core.Literal]()
         for position, arg in enumerate(args):
-            if isinstance(arg, core.Call):
+            if isinstance(arg, core.Application):
                 args[position] = self.scope.fresh(atom.span)
                 is_arithmetic = (arg.function, len(arg.args)) in FUNCTIONS
                 operator = "is" if is_arithmetic else "="
@@ -285,7 +287,7 @@ class Bodies:
         args = tuple(map(self.scope.expression, term.args))
         for position, allowed in listed_members(self.names.program, predicate).items():
             value = args[position]
-            if value is not None and not isinstance(value, core.Var | core.Call):
+            if value is not None and not isinstance(value, core.Var | core.Application):
                 _check_member(value, allowed, term.args[position].span, term.name)
         if predicate.arity == 3 and term.name in program.relations and isinstance(args[2], str):
             return core.Atom(core.Predicate(args[2], 2), args[:2], term.span)

@@ -39,7 +39,7 @@ def _of_type(
 ) -> list[core.Body]:
     """Return the alternatives under which a variable has a type. Kinds are checked beforehand."""
     if wanted == core.ArgumentType("whole", kinds=("whole",)):
-        return [(core.Comparison("=:=", core.Call("mod", (variable, 1)), 0, span),)]
+        return [(core.Comparison("=:=", core.Application("mod", (variable, 1)), 0, span),)]
     if not wanted.is_finite:
         return [()]
     listed = [(core.Member(variable, (wanted.members,), span),)] if wanted.members else []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-from .._core.program import AnnotatedDisjunction, Call, Expression, Var, variables
+from .._core.program import AnnotatedDisjunction, Application, Expression, Var, variables
 from .._diagnostics import mistake
 from .._source import Span
 from .._syntax import tree
@@ -26,15 +26,15 @@ def read_disjunction(
         )
         inner = term.args[0] if learnable[-1] else term
         weight = None if learnable[-1] and inner.span.text == "_" else scope.expression(inner)
-        if isinstance(weight, Call) and not variables([weight]):
+        if isinstance(weight, Application) and not variables([weight]):
             raise mistake("bad-probability", inner.span, "this probability divides by zero")
-        if not isinstance(weight, Var | Call | None):
+        if not isinstance(weight, Var | Application | None):
             check_weights([weight], inner.span)
         if learnable[-1] and weight in (0, 1):
             message = f"a learnable weight that starts at {weight} never moves; start inside 0..1"
             raise mistake("bad-probability", inner.span, message)
         weights.append(weight)
-    known = [weight for weight in weights if not isinstance(weight, Var | Call | None)]
+    known = [weight for weight in weights if not isinstance(weight, Var | Application | None)]
     if any(learnable) and variables(weights):
         message = "a clause with learnable weights takes numbers or `t(_)`, not variables"
         raise mistake("bad-probability", span, message)

@@ -10,7 +10,7 @@ from .._core.program import (
     CONS,
     LIST,
     PYTHON,
-    Call,
+    Application,
     Expression,
     Var,
     is_pattern,
@@ -66,7 +66,7 @@ class Scope:
                 return boolean(term.name == "true") if is_boolean else term.name
             case tree.Compound() if term.name in self.functions:
                 _check_arity(term, [self.functions[term.name].arity])
-                return Call(PYTHON, (term.name, *map(self.expression, term.args)))
+                return Application(PYTHON, (term.name, *map(self.expression, term.args)))
             case tree.Compound() if (term.spelling, len(term.args)) in FUNCTIONS:
                 return self._call(term.name, term)
             case tree.Compound() if (term.spelling, len(term.args)) in NAMED_FUNCTIONS:
@@ -88,7 +88,7 @@ class Scope:
         args = tuple(map(self.expression, term.args))
         takes = NAMED_FUNCTIONS[term.spelling, len(args)].takes
         for arg, written in zip(args, term.args, strict=True):
-            if isinstance(arg, Var | Call) and not is_pattern(arg):
+            if isinstance(arg, Var | Application) and not is_pattern(arg):
                 continue
             if ("term" if is_pattern(arg) else kind_of(arg)) not in takes:
                 cause = f"`{term.name}` is a function of a {takes[0]}, not of {written.span.quote}"
@@ -133,19 +133,19 @@ class Scope:
 
 
 def _applied(function: str, args: tuple[Expression, ...], span: Span) -> Expression:
-    if any(isinstance(arg, Var | Call) for arg in args):
-        return Call(function, args)
+    if any(isinstance(arg, Var | Application) for arg in args):
+        return Application(function, args)
     try:
         value = apply(function, *args)
     except (OverflowError, WrongKindError) as error:
         code, message = arithmetic_problem(error)
         raise mistake(code, span, message) from None
-    return Call(function, args) if value is None else value  # grounding drops the instance
+    return Application(function, args) if value is None else value  # grounding drops the instance
 
 
 def constant(term: tree.Term) -> Value:
     value = Scope().expression(term)
-    if value is None or isinstance(value, Var | Call):
+    if value is None or isinstance(value, Var | Application):
         advice = "; a name begins in lower case" if isinstance(value, Var) else ""
         raise mistake(
             "wrong-type", term.span, f"expected a constant, found {term.span.quote}{advice}"
@@ -155,10 +155,10 @@ def constant(term: tree.Term) -> Value:
 
 def _built(function: str, args: tuple[Expression, ...], span: Span) -> Expression:
     """Return a list or a term as a value, or as a pattern if it has variables."""
-    if function == CONS and not isinstance(args[-1], Var | Call | tuple):
+    if function == CONS and not isinstance(args[-1], Var | Application | tuple):
         raise mistake("wrong-type", span, "what follows `|` is a list, as in `[1 | [2, 3]]`")
-    if any(isinstance(arg, Var | Call) for arg in args):
-        return Call(function, args)
+    if any(isinstance(arg, Var | Application) for arg in args):
+        return Application(function, args)
     values: Row = args  # type: ignore[assignment]
     try:
         if function == COMPOUND:

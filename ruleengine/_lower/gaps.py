@@ -12,13 +12,13 @@ from .._values import FALSE_VALUE, TRUE_VALUE
 
 def tested_for_missing(literal: core.Literal) -> core.Expression:
     """Return the `X` of `missing(X)` or of its negation, and otherwise None."""
-    if isinstance(literal, core.Comparison) and isinstance(literal.left, core.Call):
+    if isinstance(literal, core.Comparison) and isinstance(literal.left, core.Application):
         return literal.left.args[0] if literal.left.function == "missing" else None
     return None
 
 
 def _is_filled(name: str) -> core.Comparison:
-    return core.Comparison("==", core.Call("missing", (core.Var(name),)), FALSE_VALUE)
+    return core.Comparison("==", core.Application("missing", (core.Var(name),)), FALSE_VALUE)
 
 
 def apart_from_missing(branches: list[core.Body]) -> list[core.Body]:

@@ -41,7 +41,7 @@ def type_errors(
 ) -> Iterator[Diagnostic]:
     yield from cell_errors(names.program, rules)
     for rule in with_asked_atoms(rules, queries):
-        computes = rule.body or any(isinstance(arg, core.Call) for arg in rule.head.args)
+        computes = rule.body or any(isinstance(arg, core.Application) for arg in rule.head.args)
         if computes and rule.span.source.is_held_to(Check.KINDS):
             yield from _Body(names.program, rule.span, rule.body, {}).errors(rule.head.args)
 
@@ -113,7 +113,7 @@ class _Body:
                 wanted = DATE if any(self.kind(arg).bits == DATE for arg in args) else NUMBER
                 yield from (error for arg in args for error in self._quantity(arg, wanted))
 
-    def _misfits(self, call: core.Call) -> Iterator[Diagnostic]:
+    def _misfits(self, call: core.Application) -> Iterator[Diagnostic]:
         """Report an argument that is never what a function such as `day` takes."""
         function = NAMED_FUNCTIONS.get((call.function, len(call.args)))
         for arg in call.args:
@@ -240,7 +240,7 @@ class _Body:
             what = f"a {word}"
             if other.column:
                 what = f"the {word}s in {self._label(other.column)}"
-            elif not isinstance(value, core.Var | core.Call | None):
+            elif not isinstance(value, core.Var | core.Application | None):
                 what = f"the {word} `{show(value)[:60]}`"
             label = self._label(column) if other.column else ""
             holds = _holds(
@@ -249,7 +249,9 @@ class _Body:
             message = f"this matches a column with {what}, but {holds}"
             if column.type == "name" and other.column:
                 message += f", or the other as {other.column.heading.declared_as('name')}"
-            elif column.type == "name" and not isinstance(value, core.Var | core.Call | None):
+            elif column.type == "name" and not isinstance(
+                value, core.Var | core.Application | None
+            ):
                 message += f", or write the name `{show(_as_written(value, span))}`"
             yield diagnose("wrong-type", span, message)
 

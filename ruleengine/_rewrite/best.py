@@ -104,7 +104,7 @@ def _picking(declared: core.Derived) -> core.Rule:
 def _at_the_best(rule: core.Rule) -> core.Rule:
     args, equations = list(rule.head.args), []
     for position, arg in enumerate(args):
-        if isinstance(arg, core.Call):
+        if isinstance(arg, core.Application):
             args[position] = core.Var(f"best#{position}")
             equations.append(core.Comparison("=", args[position], arg, rule.span))
     is_best = core.Atom(_best(rule.head.predicate), tuple(args), rule.head.span)

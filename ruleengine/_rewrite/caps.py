@@ -82,7 +82,7 @@ def _turns(body: core.Body | list[core.Literal], lines: dict[str, Line]) -> Iter
 def _turn(
     operator: str, left: core.Expression, right: core.Expression, lines: dict[str, Line]
 ) -> Turn | None:
-    line = _line(core.Call("-", (left, right)), lines)
+    line = _line(core.Application("-", (left, right)), lines)
     if line is None or not line[0]:
         return None
     point = Fraction(-line[1], line[0])
@@ -98,7 +98,7 @@ def _line(expression: core.Expression, lines: dict[str, Line]) -> Line | None:
             return 0, expression
         case core.Var(name):
             return lines.get(name)
-        case core.Call(function, (first, second)):
+        case core.Application(function, (first, second)):
             if (one := _line(first, lines)) and (other := _line(second, lines)):
                 return _combined(function, one, other)
     return None

@@ -83,14 +83,14 @@ def _sources(expressions: Iterable[core.Expression], variables: Variables) -> So
     return _NONE.union(*(variables.get(name, _NONE) for name in core.variables(expressions)))
 
 
-def _marked(name: str, *args: core.Expression) -> core.Call:
-    return core.Call(core.COMPOUND, (MARK + name, *args))
+def _marked(name: str, *args: core.Expression) -> core.Application:
+    return core.Application(core.COMPOUND, (MARK + name, *args))
 
 
 def _as_term(expression: core.Expression, variables: Variables) -> core.Expression:
     """Turn arithmetic on the numbers into the building of a term."""
     sources = _sources([expression], variables)
-    if not (sources and isinstance(expression, core.Call)):
+    if not (sources and isinstance(expression, core.Application)):
         return expression
     if (expression.function, len(expression.args)) not in _ARITHMETIC:
         raise _EscapeError(sources)
@@ -129,7 +129,7 @@ class _Rewriter:
             known = self.carriers.setdefault(rule.head.predicate, {})
             self.has_grown |= not sources <= known.get(position, _NONE)
             known[position] = known.get(position, _NONE) | sources
-            if isinstance(arg, core.Call):
+            if isinstance(arg, core.Application):
                 body += self._test(DEFINED, args[position])
         return replace(rule, head=replace(rule.head, args=tuple(args)), body=body)
 
@@ -206,12 +206,14 @@ class _Rewriter:
         """Arithmetic may fail, as a division by 0 does, and that drops the instance."""
         binding = core.Comparison("=", target, _as_term(value, variables), self.rule.span)
         return (
-            (binding, *self._test(DEFINED, target)) if isinstance(value, core.Call) else (binding,)
+            (binding, *self._test(DEFINED, target))
+            if isinstance(value, core.Application)
+            else (binding,)
         )
 
     def _comparison(self, test: core.Comparison, variables: Variables) -> core.Body:
         left, right = test.left, test.right
-        if isinstance(left, core.Call) and left.function == "missing":
+        if isinstance(left, core.Application) and left.function == "missing":
             name = PRESENT if right == FALSE_VALUE else MISSING
             return self._test(name, _as_term(left.args[0], variables))
         is_matched = test.operator == "=" and (core.is_pattern(left) or core.is_pattern(right))
@@ -243,6 +245,6 @@ def _next_definition(
                 continue
             if _sources([value], variables):
                 if literal.operator == "is" and isinstance(value, core.Var):
-                    value = core.Call("+", (value,))  # unlike `=`, it needs a number
+                    value = core.Application("+", (value,))  # unlike `=`, it needs a number
                 return position, target, value
     return None

@@ -116,7 +116,7 @@ class Demand:
             kept -= {
                 position
                 for position, arg in enumerate(rule.head.args)
-                if isinstance(arg, core.Var | core.Call) and arg not in looked_up
+                if isinstance(arg, core.Var | core.Application) and arg not in looked_up
             }
         return tuple(sorted(kept)) if len(rules) <= _MANY_RULES else ()
 
@@ -197,7 +197,7 @@ def _guard(head: core.Atom, mode: Mode) -> core.Body:
     """Return the conditions by which the head is one that was asked for."""
     args, matches = [head.args[position] for position in mode], list[core.Literal]()
     for place, arg in enumerate(args):
-        if isinstance(arg, core.Call):
+        if isinstance(arg, core.Application):
             args[place] = core.Var(f"asked#{place}")
             matches += _matched(args[place], arg)
     return core.Atom(demand_predicate(head.predicate, mode), tuple(args), head.span), *matches
@@ -223,15 +223,15 @@ def _taken_apart_once(rule: core.Rule, guard: core.Body) -> tuple[core.Rule, cor
     return core.Rule(parts, matches, rule.span, silent=True), (parts, *tests)
 
 
-def _matched(whole: core.Expression, expression: core.Call) -> list[core.Literal]:
+def _matched(whole: core.Expression, expression: core.Application) -> list[core.Literal]:
     """Take a pattern apart now, and test its computed parts once their variables are bound."""
     assert isinstance(whole, core.Var)
     tests: list[core.Literal] = []
 
     def loosened(part: core.Expression) -> core.Expression:
         if core.is_pattern(part):
-            return core.Call(part.function, tuple(map(loosened, part.args)))
-        if isinstance(part, core.Call):
+            return core.Application(part.function, tuple(map(loosened, part.args)))
+        if isinstance(part, core.Application):
             tests.append(
                 core.Comparison("==", stand_in := core.Var(f"{whole.name}.{len(tests)}"), part)
             )

@@ -47,18 +47,18 @@ def _isolated(name: str, side: core.Expression, other: core.Expression) -> core.
     """Return what the variable equals, given that the sides are equal, if only sums hold it."""
     if side == core.Var(name):
         return other
-    if not isinstance(side, core.Call) or side.function not in ("+", "-"):
+    if not isinstance(side, core.Application) or side.function not in ("+", "-"):
         return None
     if len(side.args) == 1:
-        return _isolated(name, side.args[0], core.Call(side.function, (other,)))
+        return _isolated(name, side.args[0], core.Application(side.function, (other,)))
     left, right = side.args
     if name not in core.variables([right]):
         opposite = "-" if side.function == "+" else "+"
-        return _isolated(name, left, core.Call(opposite, (other, right)))
+        return _isolated(name, left, core.Application(opposite, (other, right)))
     if name in core.variables([left]):
         return None
     operands = (other, left) if side.function == "+" else (left, other)
-    return _isolated(name, right, core.Call("-", operands))
+    return _isolated(name, right, core.Application("-", operands))
 
 
 def solved_rules(
@@ -107,7 +107,7 @@ def _steps(rule: core.Rule, group: set[core.Predicate]) -> Iterator[tuple[str, b
 def _rises(value: core.Expression) -> bool:
     """A step by a variable is taken to be positive."""
     match value:
-        case core.Call("+" | "-" as sign, (_, step)):
+        case core.Application("+" | "-" as sign, (_, step)):
             is_negative = isinstance(step, int | Fraction) and step < 0
             return (sign == "+") != is_negative
     return True

@@ -129,7 +129,7 @@ class BodyRun:
     ) -> tuple[SymbolicRow, Instance]:
         values = []
         for expression in expressions:
-            if isinstance(expression, core.Call):
+            if isinstance(expression, core.Application):
                 args, instance = self._values(expression.args, instance)
                 result = DROPPED if instance.condition is False else self._call(expression, args)
                 instance = self._after(result, instance)
@@ -142,7 +142,7 @@ class BodyRun:
                 values.append(expression)
         return tuple(values), instance
 
-    def _call(self, call: core.Call, args: SymbolicRow) -> Computed:
+    def _call(self, call: core.Application, args: SymbolicRow) -> Computed:
         match call.function:
             case core.PYTHON:
                 return operations.called(self.around.functions[args[0]], list(args[1:]))
@@ -235,7 +235,7 @@ class BodyRun:
         if not instance.knows(source):
             pattern, source = source, pattern
         elif test.operator == "is" and isinstance(source, core.Var):
-            source = core.Call(QUANTITY, (source,))
+            source = core.Application(QUANTITY, (source,))
         (value,), instance = self._values((source,), instance)
         if instance.condition is False:
             return []
@@ -259,7 +259,7 @@ class BodyRun:
                             new for old in found for new in self._match(arg, part, old, is_head)
                         ]
                     yield from (each for each in found if each.condition is not False)
-        elif is_head and isinstance(pattern, core.Call):
+        elif is_head and isinstance(pattern, core.Application):
             yield instance
         else:
             (own,), instance = self._values((pattern,), instance)
@@ -272,7 +272,7 @@ class BodyRun:
         ranges: list[SymbolicRow] = []
         for part in member.parts:
             if isinstance(part, core.Range):
-                ends = [core.Call(NUMBER, (end,)) for end in (part.low, part.high)]
+                ends = [core.Application(NUMBER, (end,)) for end in (part.low, part.high)]
                 values, instance = self._values(ends, instance)
                 ranges.append(values)
             elif isinstance(part, core.Elements):
@@ -324,7 +324,7 @@ def _length(items: Symbolic) -> Computed:
     return Computed(len(items)) if type(items) is tuple else DROPPED
 
 
-def _taken_apart(pattern: core.Call, value: Symbolic) -> list[SymbolicRow]:
+def _taken_apart(pattern: core.Application, value: Symbolic) -> list[SymbolicRow]:
     """Return each way to give the pattern's arguments the parts of a value."""
     count = len(pattern.args)
     if pattern.function == core.COMPOUND:

@@ -121,12 +121,16 @@ class Uses:
             self._sources[left].append(right)
             self._sources[right].append(left)
         # A test with no place was added by lowering.
-        if isinstance(test.left, core.Call) and test.left.function == "missing" and test.span:
+        if (
+            isinstance(test.left, core.Application)
+            and test.left.function == "missing"
+            and test.span
+        ):
             self._tested.append(self._place(rule, test.left.args[0]))
 
     def _place(self, rule: core.Rule, expression: core.Expression) -> Place:
         place = rule, expression
-        if isinstance(expression, core.Call):
+        if isinstance(expression, core.Application):
             function, args = expression.function, [self._place(rule, a) for a in expression.args]
             self.reads_calendar |= _TAKES.get(function) == "date"
             for arg in args if function in _TAKES else ():
