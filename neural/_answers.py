@@ -153,7 +153,7 @@ class Answers:
     @eager
     def given(self, y: Any = None) -> Posterior:
         """Return the worlds that derive `y` and meet the evidence; without `y`, just the latter."""
-        return Posterior(*self._batch.labelled(y))
+        return Posterior(*self._batch.whole.labelled(y))
 
 
 def _own_answers(part: Part) -> Ints:

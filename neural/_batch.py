@@ -1,7 +1,7 @@
 """One call's logits, and the question that each of its samples asks."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 from typing import Any
@@ -40,6 +40,8 @@ class Batch:
     # Where the host has not looked at the values: by sample 1, or NaN if it would have refused one.
     soundness: Tensor | None = None
     unread: Sequence[tuple[str, Mapping[str, Tensor]]] = ()  # observed classes, by their argument
+    # If the matrix has only the columns that each circuit reads, this gives the batch with all.
+    widened: "Callable[[], Batch] | None" = None
     _groups: list[Group] | None = field(default=None, init=False)
 
     @classmethod
@@ -63,7 +65,7 @@ class Batch:
             layout.refuse_mistakes(matrix.array, call.arrays)
         first = parts[0]
         circuits: Circuits | None = None
-        if len(parts) == 1 and len(first.columns) == matrix.width and first.is_in_order:
+        if len(parts) == 1 and first.width == matrix.width and first.is_in_order:
             backend, circuits = kind(first.inference, matrix), first.exact
         else:
             backend = kind(layout, matrix)
@@ -75,6 +77,11 @@ class Batch:
             batch.refuse_mistakes(only_given=not is_on_host)
         return batch
 
+    @property
+    def whole(self) -> "Batch":
+        """The batch with every variable, which all that concerns worlds needs."""
+        return self.widened() if self.widened else self
+
     def drawn(self, seed: int = 0) -> "Batch":
         """Fix the draws of the inferences that estimate, so that all results share them."""
         if not any(each.gives is Gives.ESTIMATE for each in self.inferences):
@@ -84,7 +91,7 @@ class Batch:
         seeded = self.with_backend(seed=seed)
         parts = {
             part: Part(
-                group.inference.for_batch(group.backend), part.columns, part.renaming, part.label
+                group.inference.for_batch(group.backend), part.pieces, part.renaming, part.label
             )
             for part, group in zip(dict.fromkeys(self.parts), seeded.groups, strict=True)
         }
@@ -152,7 +159,7 @@ class Batch:
         def own(matrix: Tensor) -> Tensor:
             if rows is not None:
                 matrix = matrix.index_select(0, upload(rows, matrix.device))
-            if len(part.columns) < matrix.shape[1] or not part.is_in_order:
+            if part.width < matrix.shape[1] or not part.is_in_order:
                 matrix = matrix.index_select(1, upload(part.columns, matrix.device))
             return matrix
 
@@ -181,12 +188,13 @@ class Batch:
 
     def sized_for(self, y: Any) -> "Batch":
         """Return the batch that has a sample and a root for each of these labels."""
-        batch = self
+        has_sets = type(y) in (list, tuple) and not SETS.isdisjoint(map(type, y))
+        batch = self.whole if has_sets else self
         # A program without inputs is the same for all, so it takes any number of labels.
         if self.layout.is_shared and hasattr(y, "__len__"):
-            batch = self.with_backend(matrix=Matrix.of(self.backend.logits.expand(len(y), -1)))
-        if type(y) in (list, tuple) and not SETS.isdisjoint(map(type, y)):
-            return batch._with_parts(parts_for(self.preparer, self.parts, y, batch.size))
+            batch = batch.with_backend(matrix=Matrix.of(batch.backend.logits.expand(len(y), -1)))
+        if has_sets:
+            return batch._with_parts(parts_for(self.preparer, batch.parts, y, batch.size))
         return batch
 
     def _with_parts(self, parts: Sequence[Part]) -> "Batch":
@@ -295,7 +303,7 @@ class Batch:
 def _without_padding(matrix: Matrix, parts: Sequence[Part]) -> Matrix:
     """Padding may hold anything, even NaN."""
     places = {part: place for place, part in enumerate(dict.fromkeys(parts))}
-    if all(len(part.columns) == matrix.width for part in places):
+    if all(part.width == matrix.width for part in places):
         return matrix
     by_part = np.zeros((len(places), matrix.width), np.bool_)
     for part, place in places.items():

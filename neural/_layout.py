@@ -71,14 +71,15 @@ class Layout(HasColumns):
         self.dtype, self.device = like.dtype, like.device
         self.size, self.width = call.size, placement.width
         self.runs: dict[str, InputRun] = {}
-        widths: list[int] = []
+        widths, variables = [ints([0])], 0
         for name, columns in placement.columns.items():
-            run = InputRun(program.inputs[name], call.arrays[name], like, len(widths), columns)
-            widths += [run.declared.width] * math.prod(run.shape)
+            run = InputRun(program.inputs[name], call.arrays[name], like, variables, columns)
+            widths.append(np.full(math.prod(run.shape), run.declared.width, np.int32))
+            variables = run.variables.stop
             self.runs[name] = run
             if run.cut[0] == slice(0, self.width) and not program.disjunctions:
                 run.cut = None, run.cut[1]
-        self.column_starts = ints(np.cumsum([0, *widths]))
+        self.column_starts = ints(np.concatenate(widths).cumsum())
         self.scored = {name: run for name, run in self.runs.items() if not run.is_given}
         # Whether all samples are the same, so that one stands for any number of them.
         self.is_shared = not (program.facts or program.has_structured_inputs) and all(

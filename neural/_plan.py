@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .. import Error
 from .._calls.call import Call
+from .._calls.narrowing import can_narrow
 from .._calls.parts import Part
 from .._calls.placement import Placement
 from .._calls.preparing import Preparer
@@ -18,11 +19,13 @@ from .._calls.reading import known_classes
 from .._core.program import Program
 from .._inference.protocol import Ability
 from .._inference.table import require
-from ._backends.host import is_transformed
+from ._backends.host import is_transformed, recording
+from ._backends.matrix import Matrix
 from ._backends.numba import NumbaBackend, while_numba_loads
 from ._backends.protocol import Backend
 from ._backends.torch.backend import TorchBackend
 from ._batch import Batch
+from ._large_tables import NarrowLayout, gathered, narrow_rows
 from ._layout import Layout
 from ._tensors import Tensors
 from ._weights import Weights
@@ -83,8 +86,33 @@ class CallPlan:
         return self._batch(call, parts, weights)
 
     def _batch(self, call: Call, parts: Sequence[Part], weights: Weights) -> Batch:
+        choices = weights.choice_logits(parts, self._layout) if self._has_choices else None
+        may_narrow = self._placement.large_tables and not (call.observed or is_transformed())
+        if may_narrow and all(can_narrow(part.inference) for part in parts):
+            return self._narrow_batch(call, parts, weights.tables, choices)
+        return self._whole_batch(call, parts, choices)
+
+    def _narrow_batch(
+        self, call: Call, parts: Sequence[Part], tables: dict[str, Tensor], choices: Tensor | None
+    ) -> Batch:
+        # The caller may refill its tensors, or take a step, before it asks about worlds.
+        kept = {name: tables.get(name, own).clone() for name, own in call.arrays.items()}
+
+        @functools.cache
+        @recording()
+        def widened() -> Batch:
+            expanded = {name: _KIT.for_all(kept[name], call.size) for name in tables}
+            return self._whole_batch(call._replace(arrays=kept | expanded), parts, choices)
+
+        narrow, read = narrow_rows(parts, call.size)
+        matrix = Matrix.of(gathered(self._layout, read, kept, choices))
+        layout = NarrowLayout(self._layout, lambda: widened().refuse_mistakes())
+        batch = Batch.of(self._preparer, call, layout, narrow, self._backend, matrix, self._dtype)
+        batch.widened = widened
+        return batch
+
+    def _whole_batch(self, call: Call, parts: Sequence[Part], choices: Tensor | None) -> Batch:
         layout = self._layout
-        choices = weights.choice_logits(parts, layout) if self._has_choices else None
         matrix = layout.matrix(call.arrays, choices, self._xp)
         batch = Batch.of(self._preparer, call, layout, parts, self._backend, matrix, self._dtype)
         if call.observed:

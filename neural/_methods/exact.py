@@ -48,7 +48,7 @@ class Exact:
     @eager
     def terms(self, answers: Answers, y: Any = None) -> Terms:
         """Return each sample's loss and whether it counts, with no warning about the others."""
-        batch = batch_of(answers, y)
+        batch = batch_of(answers, y, has_worlds=bool(self.plr))
         numbers = batch.numbers(y)
         losses = -batch.finished(batch.log_values(numbers))
         if self.plr:

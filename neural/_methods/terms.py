@@ -25,10 +25,11 @@ _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-def batch_of(answers: object, y: Any) -> Batch:
+def batch_of(answers: object, y: Any, has_worlds: bool = True) -> Batch:
+    """Without `has_worlds`, the batch may give nothing but the values of its roots."""
     if not isinstance(answers, Answers):
         raise Error(f"expected what a Reasoner returned, got {type(answers).__name__}")
-    return answers._batch.sized_for(y)
+    return (answers._batch.whole if has_worlds else answers._batch).sized_for(y)
 
 
 def check_reduction(reduction: object) -> None:
@@ -48,7 +49,7 @@ def reduced(
     if is_readable(counted):
         if counted.numpy().all() and len(counted):
             return _REDUCTIONS[reduction](losses)
-        impossible = _impossible(batch_of(answers, y), y, searched)
+        impossible = _impossible(batch_of(answers, y, searched), y, searched)
         if impossible.any():
             cause = "no world derives some labels, so they are left out"
             warnings.warn(f"{cause}; see answers.given(y).feasible", stacklevel=4)

@@ -17,7 +17,8 @@ def question_bytes(question: Question) -> int:
 def footprint(inference: Inference) -> int:
     compiled = inference.compiled
     size = _INFERENCE + question_bytes(inference.question) + _ANSWER * len(compiled.answers)
-    size += compiled.column_starts.nbytes + compiled.choice_logits.nbytes
+    if len(compiled.choice_logits):  # without choices, questions of one shape share their starts
+        size += compiled.column_starts.nbytes + compiled.choice_logits.nbytes
     if circuit := compiled.circuit:
         slots = circuit.first_node + circuit.node_count
         numbers = 2 * len(circuit.left) + 2 * slots + len(circuit.leaf_columns)

@@ -32,7 +32,7 @@ class Part:
     """An inference, and how it serves some samples of a batch.
 
     Attributes:
-        columns: Where its own stand in the batch's logits, which have padding.
+        pieces: Where its columns stand in the batch's logits, which have padding, input by input.
         renaming: From the inference's names and order of keys to the samples' own.
         label: The set of answers that the inference is about, if it is about one.
         root_numbers: By the answers as these samples spell them, in the order of their values.
@@ -41,11 +41,11 @@ class Part:
     def __init__(
         self,
         inference: Inference,
-        columns: Ints,
+        pieces: Sequence[range | Ints],
         renaming: Renaming = UNCHANGED,
         label: frozenset[Any] | None = None,
     ) -> None:
-        self.inference, self.columns = inference, columns
+        self.inference, self.pieces, self.width = inference, pieces, sum(map(len, pieces))
         self.renaming, self.label = renaming, label
         self.exact, self.is_in_order = exact_circuit(inference), not renaming.places
         self.root_numbers: Mapping[Any, int] = inference.root_numbers
@@ -54,6 +54,20 @@ class Part:
         elif len(renaming.names) > 0 and inference.derived(_has_stand_ins):
             own = {renaming.own(each): n for n, each in enumerate(inference.answers, 1)}
             self.root_numbers = {None: 0} | {each: own[each] for each in sorted(own, key=sort_key)}
+
+    @cached_property
+    def columns(self) -> Ints:
+        pieces = (np.arange(p.start, p.stop) if isinstance(p, range) else p for p in self.pieces)
+        return np.concatenate([ints([]), *pieces], dtype=np.int32)
+
+    def columns_at(self, own: Ints) -> Ints:
+        """Return where some of the inference's columns stand. They must be in rising order."""
+        found, done = [ints([])], 0
+        for piece in self.pieces:
+            within = own[slice(*own.searchsorted(ints([done, done + len(piece)])))] - done
+            found.append(within + piece.start if isinstance(piece, range) else piece[within])
+            done += len(piece)
+        return np.concatenate(found)
 
     @property
     def is_renamed(self) -> bool:

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .._ground.arrays import Ints, ints
-from .._ground.question import Question
+from .._ground.arrays import Ints
 from .call import Call
 from .footprint import question_bytes
+from .narrowing import can_narrow
 from .parts import Part
 from .preparing import Preparer
 
 _LISTS = (list, tuple)
-_PART_BYTES = 1_500
+_LARGE = 10_000
+_PART_BYTES, _COLUMN_BYTES = 1_500, 8
 
 
 class Placement:
@@ -24,6 +25,7 @@ class Placement:
     Attributes:
         shapes: Of each input's indices, with their padding.
         columns: The run of columns that each input has. The choices' follow from `width` on.
+        large_tables: The number of columns of `learned` inputs, or 0 if they are few.
     """
 
     def __init__(self, preparer: Preparer, call: Call) -> None:
@@ -36,6 +38,9 @@ class Placement:
             self.shapes[name] = shape = tuple(array.shape[1 : 1 + len(inputs[name].axes)])
             start, self.width = self.width, self.width + math.prod(shape) * inputs[name].width
             self.columns[name] = slice(start, self.width)
+        tables = [own for name, own in self.columns.items() if inputs[name].kind == "learned"]
+        in_tables = sum(own.stop - own.start for own in tables)
+        self.large_tables = in_tables if in_tables >= _LARGE else 0
         # All that a sample's columns depend on. The padding of the last input is not among it.
         steps = [(name, self.columns[name].start, shape[1:]) for name, shape in self.shapes.items()]
         self._geometry = repr((steps, bool(preparer.program.disjunctions) and self.width))
@@ -46,22 +51,24 @@ class Placement:
         found = {mark: self._cache.get((self._geometry, q)) for mark, q in questions.items()}
         new = [questions[mark] for mark, part in found.items() if part is None]
         for question, (inference, renaming) in zip(new, self._preparer.serving(new), strict=True):
-            choices = self.width + np.arange(len(inference.compiled.choice_logits), dtype=np.int32)
-            columns = np.concatenate([self._columns_of(question, renaming.places), choices])
-            found[id(question)] = part = Part(inference, columns, renaming)
-            size = _PART_BYTES + 2 * columns.nbytes + question_bytes(question)
+            pieces = [self._columns_of(*each, renaming.places) for each in question.variable_shapes]
+            pieces.append(range(self.width, self.width + len(inference.compiled.choice_logits)))
+            found[id(question)] = part = Part(inference, pieces, renaming)
+            listed = part.width - (self.large_tables if can_narrow(inference) else 0)
+            size = question_bytes(question) + _PART_BYTES + _COLUMN_BYTES * listed
             self._cache.put((self._geometry, question), part, size, inference.question)
         return [found[id(question)] for question in call.questions]
 
-    def _columns_of(self, question: Question, places: Mapping[str, list[int]]) -> Ints:
-        """Return the columns that are no padding for a question, with its keys at these places."""
-        pieces = [ints([])]
-        for name, shape in question.variable_shapes:
-            every = np.arange(self.columns[name].start, self.columns[name].stop, dtype=np.int32)
-            every = every.reshape(*self.shapes[name], self._inputs[name].width)
-            own = every[tuple(map(slice, shape))]
-            pieces.append((own[places[name]] if name in places else own).ravel())
-        return np.concatenate(pieces)
+    def _columns_of(
+        self, name: str, shape: tuple[int, ...], places: Mapping[str, list[int]]
+    ) -> range | Ints:
+        """Return an input's columns that are no padding, with its keys at these places."""
+        start, width = self.columns[name].start, self._inputs[name].width
+        if name not in places and shape[1:] == self.shapes[name][1:]:
+            return range(start, start + math.prod(shape) * width)
+        every = np.arange(start, self.columns[name].stop, dtype=np.int32)
+        own = every.reshape(*self.shapes[name], width)[tuple(map(slice, shape))]
+        return (own[places[name]] if name in places else own).ravel()
 
     # Where samples differ only in their lengths, those lead to the parts with no further checks.
 
@@ -81,7 +88,7 @@ class Placement:
 
     def remember(self, lengths: Any, parts: Sequence[Part]) -> None:
         if lengths is None:
-            self._cache.put(self, parts[0], self.width, parts[0].inference.question)
+            self._cache.put(self, parts[0], 0, parts[0].inference.question)
         elif marks := _marks(lengths, self._size):
             for mark, part in dict(zip(marks, parts, strict=False)).items():
                 self._cache.put((self, tuple(lengths), mark), part, 0, part.inference.question)

@@ -36,4 +36,4 @@ def _part_for(preparer: Preparer, part: Part, label: Any) -> Part:
         question = question._replace(goals=replace(question.goals, on_demand=on_demand))
     wanted = frozenset(part.inference.answers[number - 1] for number in numbers)
     inference = preparer.inference(question._replace(exactly=wanted))
-    return Part(inference, part.columns, part.renaming, label)
+    return Part(inference, part.pieces, part.renaming, label)
