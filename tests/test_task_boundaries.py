@@ -12,6 +12,7 @@ import ruleengine
 import ruleengine.neural
 import ruleengine.neural.networks
 from ruleengine.neural import Learner, Task
+from ruleengine.neural._training.methods import METHODS
 
 NEURAL = Path(__file__).parents[1] / "neural"
 PUBLIC = {
@@ -21,7 +22,7 @@ PUBLIC = {
 }
 PRIVATE_MEMBERS = {*vars(Task), *vars(Learner)} - {"_replace"}
 TRAINER = ["_samples", "_training", "_runs", "_commands"]
-PLUMBING = ["_cli.options", "_diagnostics", "_files", "_storage", "_tables", "_values"]
+PLUMBING = ["_cache", "_cli.options", "_diagnostics", "_files", "_storage", "_tables", "_values"]
 SHARED = tuple(
     f"ruleengine.{name}."
     for name in [
@@ -134,3 +135,16 @@ def test_only_the_loading_of_a_run_reaches_retired_networks():
         if "._retired" in name and not place.startswith("_retired/")
     }
     assert reached == {"ruleengine.neural._retired.MAKER"}
+
+
+def test_no_methods_name_is_compared():
+    compared = [
+        (place, part.value)
+        for place, source, _ in modules()
+        if place.startswith((*TRAINER, "_recipes", "_retired"))
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Compare | ast.MatchValue)
+        for part in ast.walk(node)
+        if isinstance(part, ast.Constant) and part.value in METHODS
+    ]
+    assert not compared

@@ -9,7 +9,6 @@ import torch
 
 from ... import Error, KnowledgeBase, Limits
 from ..._cli import options
-from ..._diagnostics import printable
 from .._runs.restoring import Saved, restored_table_learner
 from .._training.learners import Learner
 from .._training.options import Options, refuse
@@ -43,15 +42,11 @@ def options_of_run(given: argparse.Namespace, saved: Saved) -> Options:
 def learner_for_tables(given: argparse.Namespace, saved: Saved) -> Learner:
     """Restore a run that was trained on a table."""
     refuse(given, ["facts"], f"does not apply, since {given.run} holds its own facts")
-    stored = options_of_run(given, saved)
-    if not (own := stored.own.get("network")):
-        refuse(given, ["network"], f"does not apply, since {given.run} has the default networks")
-    elif not given.network:
-        advice = printable(f"to import it, add --network {own}")
-        raise Error(f"{given.run} has your own network; {advice}")
-    network = imported(given.network, "network") if own else None
+    network = imported(given.network, "network") if given.network else None
     functions = options.supplied_by(given).functions
-    learner = restored_table_learner(given.run, saved, stored, network, functions)
+    learner = restored_table_learner(
+        given.run, saved, options_of_run(given, saved), network, functions
+    )
     refuse_unused_functions(given, learner.reasoner.kb)
     return learner
 

@@ -7,23 +7,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from ... import Error
 from ..._diagnostics import printable
 from ..._tables.tables import Table
 from .._recipes import BUILT_IN
 from .._retired import MAKER
-from .._runs.answering import Answered, answered, explained
+from .._runs.answering import Answered, answered, record_of_line
 from .._runs.columns import answer_columns
 from .._runs.proofs import prediction_text
 from .._runs.restoring import Saved, require_rules, restored_learner
 from .._runs.writing import is_same_file, require_text_file, write_answers
 from .._training import checkpoint, stored_rules
-from .._training.concepts import spelt
-from .._training.learners import Learner, on_device
+from .._training.concepts import first_few, spelt
+from .._training.learners import Learner
 from .._training.options import Options, refuse
-from .._training.task import Example, Task
+from .._training.task import Task
 from .options import TABLE_OPTIONS, add_shared_options, learner_for_tables, options_of_run
 from .tasks import named_task
 
@@ -79,24 +77,20 @@ def warn_about(table: Table, rows: Sequence[Answered], if_unread: str) -> None:
         (if_unread, [row for row in rows if not row.record]),
         ("have a new category", [row for row in rows if row.record and row.remark]),
     ]:
-        lines = [f"warning: {len(some):,} of the rows {what}:"]
-        lines += [str(table.error(row.line, row.remark)) for row in some[:_MOST_REASONS]]
-        if len(some) > _MOST_REASONS:
-            lines.append(f"and {len(some) - _MOST_REASONS:,} more")
-        if some:
-            print(printable("\n".join(lines)), file=sys.stderr)
+        if lines := [table.error(row.line, row.remark) for row in some]:
+            head = f"warning: {len(some):,} of the rows {what}:\n"
+            print(printable(head + first_few(lines, "\n", _MOST_REASONS)), file=sys.stderr)
 
 
 def _explain(learner: Learner, table: Path, line: int) -> None:
-    record, proof = explained(learner, table, line)
-    print(prediction_text(learner, record.predicted, record.certainty or 0.0, proof))
+    record = record_of_line(learner, table, line)
+    print(prediction_text(learner, record.example.x))
     if concepts := record.concepts():
         print("\nthe network read:")
     for each in concepts:
         print(printable(f"  {each.subject} as {spelt(each.value)}  p={each.probability:.4g}"))
 
 
-@torch.no_grad()
 def _answer_one_input(given: argparse.Namespace, saved: Saved) -> None:
     reason = "applies to a run that was trained on a table"
     refuse(given, ["out", "concepts", *TABLE_OPTIONS], reason)
@@ -106,8 +100,7 @@ def _answer_one_input(given: argparse.Namespace, saved: Saved) -> None:
     task = _task_of(given, saved, options)
     learner = restored_learner(given.run, saved, task, options)
     x = task.read_query(given.inputs, given.query) if given.query else task.read(given.inputs)
-    [example] = on_device([Example(x, None)], learner)
-    print(prediction_text(learner, *learner.shown(example.x)))
+    print(prediction_text(learner, x))
 
 
 def _task_of(given: argparse.Namespace, saved: Saved, options: Options) -> Task:

@@ -9,7 +9,13 @@ from ... import Error, KnowledgeBase, load
 from ..._cli.options import supplied_by
 from ..._inference.table import INFERENCES
 from ..._lint.quick import print_warnings
-from .._recipes import BUILT_IN, RECIPE_OPTIONS, add_recipe_options, settle_recipe_options
+from .._recipes import (
+    BUILT_IN,
+    RECIPE_OPTIONS,
+    add_recipe_options,
+    settle_recipe_options,
+    whole_from,
+)
 from .._runs.folder import Folder, run_folder
 from .._runs.tables import train_on_table
 from .._runs.training import train_in
@@ -57,20 +63,24 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
     add("--data", type=Path, metavar="PATH", help="your table, or the task's data folder")
     add("--method", choices=METHODS, help="default: exact, or the task's own")
     add("--plr", type=float, default=0.0, metavar="λ", help="PLR's weight, for exact and ws-nesyl")
-    add("--seed", type=_from(0), default=0, metavar="N")
-    add("--epochs", type=_from(1), metavar="N", help="default: the task's own")
+    add("--seed", type=whole_from(0), default=0, metavar="N")
+    add("--epochs", type=whole_from(1), metavar="N", help="default: the task's own")
     add(
-        "--patience", type=_from(1), default=8, metavar="N", help="stop after N epochs with no gain"
+        "--patience",
+        type=whole_from(1),
+        default=8,
+        metavar="N",
+        help="stop after N epochs with no gain",
     )
     add("--out", type=Path, metavar="DIR", help="default: a new folder in runs/")
     add("--resume", action="store_true", help="continue the run in --out, up to --epochs")
     add("--inference", choices=INFERENCES, help="default: exact")
-    add("--draws", type=_from(1), metavar="N", help="the worlds that sample and auto draw")
+    add("--draws", type=whole_from(1), metavar="N", help="the worlds that sample and auto draw")
     add("--label", metavar="COLUMN", help="table: the column of answers (default: answer)")
     text = "table: train without the rows whose label the rules cannot derive"
     add("--skip-conflicts", action="store_true", help=text)
     text = "stories: also relate names of different sentences, up to N mentions apart"
-    add("--window", type=_from(0), default=0, metavar="N", help=text)
+    add("--window", type=whole_from(0), default=0, metavar="N", help=text)
     add_shared_options(parser)
     add("--encoder", metavar="NAME", help="a Hugging Face model for text or pictures, or bilstm")
     add("--tune", action="store_true", help="text: train the Hugging Face model too")
@@ -124,12 +134,3 @@ def _train_task(given: argparse.Namespace, folder: Folder, options: Options, com
 def _warn_about(kb: KnowledgeBase) -> None:
     if ranks.rank() == 0:
         print_warnings(kb)
-
-
-def _from(least: int) -> Any:
-    def whole_number(text: str) -> int:
-        if not least <= int(text) < 2**31:
-            raise argparse.ArgumentTypeError(f"expected a whole number from {least} up, got {text}")
-        return int(text)
-
-    return whole_number

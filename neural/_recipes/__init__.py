@@ -4,6 +4,7 @@ A recipe imports only what a user's own task can. The commands import it by name
 """
 
 import argparse
+from collections.abc import Callable
 
 # What makes each task. It is given the options that were stated, and `method` if it takes that.
 BUILT_IN = {
@@ -18,16 +19,19 @@ RECIPE_OPTIONS = ("digits", "split", "input")
 
 def add_recipe_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("options of the built-in tasks").add_argument
-    add("--digits", type=whole_number, metavar="N", help="addition: add MNIST numbers of N digits")
+    add("--digits", type=whole_from(1), metavar="N", help="addition: add MNIST numbers of N digits")
     add("--split", choices=("official", "disjoint"), help="formula: disjoint shares no picture")
     text = "kinship: path also gives the chain of people; with story, the default method is proofs"
     add("--input", choices=("story", "path"), help=text)
 
 
-def whole_number(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, got {text}")
-    return int(text)
+def whole_from(least: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not least <= int(text) < 2**31:
+            raise argparse.ArgumentTypeError(f"expected a whole number from {least} up, got {text}")
+        return int(text)
+
+    return whole_number
 
 
 def settle_recipe_options(given: argparse.Namespace) -> None:

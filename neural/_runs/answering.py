@@ -5,9 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
-import torch
-
-from ... import Error, Proof
+from ... import Error
 from ..._tables.tables import Table
 from .._samples.checks import fault_of_a_row
 from .._samples.sheet import Sheet
@@ -60,8 +58,8 @@ def answered(
     return sheet.table, [Answered(n, found.get(n), "; ".join(remarks.get(n, ()))) for n in lines]
 
 
-@torch.no_grad()
-def explained(learner: Learner, table: object, line: int) -> tuple[ExampleRecord, Proof]:
+def record_of_line(learner: Learner, table: object, line: int) -> ExampleRecord:
+    """Raise the row's reason if it has no answer."""
     sheet, examples = _read(learner, table, is_labelled=False)
     own = [example for example in examples if example.x.line == line]
     records = _each_that_can_be(learner, sheet, own) if own else []
@@ -73,7 +71,7 @@ def explained(learner: Learner, table: object, line: int) -> tuple[ExampleRecord
         raise Error(f"{sheet.table.name} has no row that begins on line {line!r}; {span}")
     if records[0].predicted is None:
         raise sheet.table.error(line, Answered(line, records[0]).reason)
-    return records[0], learner.shown(own[0].x)[2]
+    return records[0]
 
 
 def _read(

@@ -4,11 +4,14 @@ import re
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from ... import Proof
 from ..._diagnostics import printable
 from ..._values import show
 from .._training.concepts import spelt
-from .._training.learners import Learner
+from .._training.learners import Learner, on_device
+from .._training.task import Example
 
 _PACKAGE = re.escape(str(Path(__file__).parents[1]))
 _FOLDER_OF_A_RECIPE = re.compile(rf"{_PACKAGE}/_(recipes|retired)/([\w.]+/)*")
@@ -23,6 +26,13 @@ def answer_text(answer: Any) -> str:
     return spelt(answer) if isinstance(answer, frozenset) else show(answer)
 
 
-def prediction_text(learner: Learner, answer: Any, certainty: float, proof: Proof) -> str:
+@torch.no_grad()
+def shown(learner: Learner, x: Any) -> tuple[Any, float, Proof]:
+    [example] = on_device([Example(x, None)], learner)
+    return learner.eval().shown(example.x)
+
+
+def prediction_text(learner: Learner, x: Any) -> str:
+    answer, certainty, proof = shown(learner, x)
     head = f"answer: {answer_text(answer)}\n{learner.certainty}: {certainty:.4g}"
     return printable(f"{head}\n{proof_text(proof)}")

@@ -49,6 +49,11 @@ def restored_table_learner(
         raise Error(
             printable(f"{path} is of the task {options.task}, and reads no table; {advice}")
         )
+    if (own := options.own.get("network")) and not network:
+        advice = f"add --network {own}, or in Python pass it as `network`"
+        raise Error(printable(f"{path} has your own network; {advice}"))
+    if network and not own:
+        raise Error(f"--network does not apply, since {path} has the default networks")
     kb = stored_rules.restored(saved["rules"], functions)
     task = TableTask(kb, None, TableOptions(**options.own, make_network=network), saved["table"])
     return restored_learner(path, saved, task, options)

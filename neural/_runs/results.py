@@ -10,7 +10,6 @@ import torch
 from ... import Error
 from ..._diagnostics import printable
 from ..._files import write_text
-from .._training.learners import on_device
 from .._training.records import records_of
 from .._training.trainer import Trainer
 from .other_readings import analysis as shortcuts
@@ -99,10 +98,9 @@ def _write_report(
 
 
 def _show_an_example(trainer: Trainer) -> None:
-    learner = trainer.learner.eval()
     example = min(trainer.test, key=lambda example: abs(example.size - _SHOWN_SIZE))
     print(printable(f"\nA test example, whose right answer is {answer_text(example.y)}:"))
     try:
-        print(prediction_text(learner, *learner.shown(on_device([example], learner)[0].x)))
+        print(prediction_text(trainer.learner, example.x))
     except Error as error:
         print(error)

@@ -11,13 +11,13 @@ import torch
 from torch import nn
 
 from ... import Error, Limits, Proof
-from ..._diagnostics import printable
 from .._training import checkpoint
 from .._training.learners import Learner
 from .._training.options import Options
-from .answering import answered, explained
+from .answering import answered, record_of_line
 from .columns import answer_columns
 from .evaluation import Evaluation, evaluation_of
+from .proofs import shown
 from .restoring import restored_table_learner
 
 
@@ -61,7 +61,7 @@ class TrainedRun:
 
     def explain(self, table: Any, line: int) -> Proof:
         """Return the proof of one row's answer, in the most probable world that has that answer."""
-        return explained(self._learner, table, line)[1]
+        return shown(self._learner, record_of_line(self._learner, table, line).example.x)[2]
 
 
 def load_run(
@@ -84,11 +84,6 @@ def load_run(
         limits: Where grounding and compiling stop; by default, as in training.
     """
     saved = checkpoint.load(path := Path(path))
-    own = saved["settings"]["options"].get("network")
-    if own and network is None:
-        raise Error(printable(f"{path} has your own network; pass {own} as `network`"))
-    if network is not None and not own:
-        raise Error(f"`network` does not apply, since {path} has the default networks")
     if network is not None and (not callable(network) or isinstance(network, nn.Module)):
         raise Error("expected `network` to be the function or class that makes the module")
     options = Options.of_run(saved, str(device), {} if limits is None else asdict(limits))

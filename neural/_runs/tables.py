@@ -1,6 +1,6 @@
 """Trains on a table: in memory with `table_trainer`, or as a run with `train_on_table`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,15 @@ from .._samples.options import OWN_OPTIONS, TableOptions
 from .._samples.survey import PICTURE, TEXT
 from .._samples.task import TableTask
 from .._training import ranks, stored_rules
+from .._training.concepts import first_few
 from .._training.fingerprint import code_fingerprint
 from .._training.methods import Method
 from .._training.options import Options, refuse, stated
 from .._training.trainer import Trainer
 from ..networks._encoder import BILSTM
-from ..networks._pretrained_pictures import reads_pictures
+from ..networks._hub import reads_pictures
 from .folder import Folder
 from .training import train_in
-
-_LISTED_COLUMNS = 12
 
 
 def table_trainer(
@@ -102,7 +101,9 @@ def _tell_of_the_table(task: TableTask, out: Path) -> None:
         by_kind: dict[str, list[str]] = {}
         for name, kind in task.column_kinds().items():
             by_kind.setdefault(kind, []).append(name)
-        ranks.say("; ".join(f"read as {kind}: {_some(names)}" for kind, names in by_kind.items()))
+        ranks.say(
+            "; ".join(f"read as {kind}: {first_few(names)}" for kind, names in by_kind.items())
+        )
     ranks.say("; ".join(f"{what}: {count:,}" for what, count in task.counts.items() if count))
     if task.conflicts:
         sheet, checker, path = task.sheet, task.checker(task.sheet), out / "conflicts.csv"
@@ -112,8 +113,3 @@ def _tell_of_the_table(task: TableTask, out: Path) -> None:
         ]
         write_text(path, csv_text([["line", "reason", *sheet.table.header], *rows]))
         ranks.say(f"training skips the conflicts, which {path} lists with their reasons")
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _LISTED_COLUMNS
-    return ", ".join(names[:_LISTED_COLUMNS]) + (f" and {more:,} more" if more > 0 else "")

@@ -86,7 +86,7 @@ class RowChecker:
         """
         reasoner, found = copy.deepcopy(self.reasoner).double(), []
         for weights in reasoner.parameters():
-            weights += torch.randn_like(weights)
+            weights.add_(torch.randn_like(weights))
         groups = self._alike(examples, by_label=False)
         for some in (groups[low : low + _AT_ONCE] for low in range(0, len(groups), _AT_ONCE)):
             answers = reasoner(**arguments_of(self.feeds, [own[0].x for own in some], _IN_DOUBLE))

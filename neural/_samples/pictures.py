@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from PIL import Image
 from torch import nn
 
 from ... import Error
+from ..._cache import Cache
 from ..networks._picture_files import (
     DEEP_COLOUR,
     INTEGERS,
@@ -20,7 +20,6 @@ from ..networks._picture_files import (
     depth_of,
     open_picture,
     require_contrast,
-    stamp_of,
 )
 from ..networks._pretrained_pictures import PretrainedPictureReader
 
@@ -28,7 +27,7 @@ from ..networks._pretrained_pictures import PretrainedPictureReader
 Levels = dict[str, tuple[float, float]]
 
 _LEAST_SIDE, _DEFAULT_SIDE, _MAX_SIDE, _SURVEYED = 8, 64, 4096, 200
-_KEPT_BYTES, _KEPT_FILES = 32 << 20, 50_000
+KEPT_BYTES = 64 << 20
 _FULL_RANGE = {INTEGERS: 65_535, DEEP_COLOUR: 255}
 
 
@@ -42,8 +41,7 @@ class Pictures:
 
     def __init__(self, shape: Sequence[int], levels: Levels) -> None:
         self.shape, self.levels = tuple(shape), levels
-        self._file = lru_cache(_KEPT_FILES)(self._new_file)
-        self._readers: dict[tuple[int, ...], Any] = {}
+        self._kept = Cache(KEPT_BYTES)
 
     @classmethod
     def surveyed(cls, paths: Sequence[Path]) -> "Pictures":
@@ -54,28 +52,29 @@ class Pictures:
         self._pixels(path, self.shape)
 
     def thumbnail(self, path: Path) -> Image.Image:
-        picture = self._file(path, stamp_of(path)).opened()
+        picture = self._file(path).opened()
         picture.thumbnail((256, 256))
         return picture
 
     def batch(self, paths: Sequence[Path], device: torch.device | str, network: nn.Module) -> Any:
         """Return `[n, channels, height, width]` from 0 to 1 or, for a frozen model, the files."""
         if isinstance(network, PretrainedPictureReader):
-            return [self._file(path, stamp_of(path)) for path in paths]
+            return list(map(self._file, paths))
         shape = (self.shape[0], *(_size_asked_by(network) or self.shape[1:]))
         return torch.from_numpy(np.stack([self._pixels(path, shape) for path in paths])).to(device)
 
-    def _pixels(self, path: Path, shape: tuple[int, ...]) -> Any:
-        if shape not in self._readers:
-            size = 4 * int(np.prod(shape)) + 500
-            self._readers[shape] = lru_cache(_KEPT_BYTES // size)(self._new_pixels)
-        return self._readers[shape](self._file(path, stamp_of(path)), shape)
+    def _file(self, path: Path) -> PictureFile:
+        file: PictureFile | None = self._kept.get(key := PictureFile.at(path))
+        if file is None:
+            depth = depth_of(path)
+            levels = _range_for(path, depth, self.levels) if depth else None
+            self._kept.put(key, file := key._replace(levels=levels), 0)
+        return file
 
-    def _new_file(self, path: Path, stamp: tuple[int, ...]) -> PictureFile:
-        if (depth := depth_of(path)) is None:
-            return PictureFile(path, stamp)
-        values = np.asarray(open_picture(path))
-        return PictureFile(path, stamp, _range_for(path, values, depth, self.levels))
+    def _pixels(self, path: Path, shape: tuple[int, ...]) -> Any:
+        if (pixels := self._kept.get(key := (self._file(path), shape))) is None:
+            self._kept.put(key, pixels := self._new_pixels(*key), pixels.nbytes)
+        return pixels
 
     def _new_pixels(self, file: PictureFile, shape: tuple[int, ...]) -> Any:
         (channels, height, width), picture = shape, open_picture(file.path)
@@ -98,8 +97,9 @@ def _size_asked_by(network: nn.Module) -> tuple[int, ...] | None:
     return sides
 
 
-def _range_for(path: Path, values: Any, depth: str, levels: Levels) -> tuple[float, float]:
+def _range_for(path: Path, depth: str, levels: Levels) -> tuple[float, float]:
     """Refuse a picture whose scale the run's own pictures do not settle."""
+    values = np.asarray(open_picture(path))
     least, most = float(values.min()), float(values.max())
     found = f"{path} has {depth}, from {least:g} to {most:g}"
     if depth in levels:

@@ -60,8 +60,7 @@ class SampleReader:
         read = {name: feed.read(sheet) for name, feed in self.feeds.items()}
         samples = [
             SampleRow(line, {name: cells[line] for name, cells in read.items()})
-            for line in sheet.rows
-            if all(line in cells for cells in read.values())
+            for line in sheet.good_rows()
         ]
         ys: Mapping[int, Any] = {}
         known: Mapping[int, Known] = {}

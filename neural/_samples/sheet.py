@@ -80,6 +80,10 @@ class Sheet:
         """Return the cells of these columns, one column after another."""
         return [row[place] for place in places for row in self.rows.values()]
 
+    def good_rows(self) -> dict[int, list[str]]:
+        """Return those in which no problem has been found so far."""
+        return {line: row for line, row in self.rows.items() if line not in self.problems}
+
     def lined(self, place: int) -> Lined:
         return [(line, row[place]) for line, row in self.rows.items()]
 

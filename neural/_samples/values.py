@@ -10,13 +10,12 @@ from typing import Any
 from ... import DeclaredInput
 from ..._lower.checker import value_in
 from ..._tables.headings import Heading, header_key
-from ..._tables.words import is_missing_mark
+from ..._tables.words import BOOLEANS, is_missing_mark
 from ..._values import from_python, kind_of, to_python
 from .._training.concepts import classes_of
 from .sheet import Lined, Sheet
 
-TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True)
-TRUTHS |= dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False)
+TRUTHS: dict[str, bool] = {word: to_python(value) for word, value in BOOLEANS.items()}
 _SPELT = re.compile(r"\[.*\]|\w+\(.*\)|-?\d+/\d+|'.*'")
 _YES_AND_NO = [{"yes", "no"}, {"y", "n"}]
 _LARGEST = 10**300

@@ -41,6 +41,11 @@ def spelt(value: Any) -> str:
     return value if isinstance(value, str) else show(value)
 
 
+def first_few(items: Sequence[object], separator: str = ", ", most: int = 12) -> str:
+    rest = f"{separator}and {len(items) - most:,} more" if len(items) > most else ""
+    return separator.join(map(str, items[:most])) + rest
+
+
 def answer_order(answer: Any) -> tuple[object, ...]:
     """As `sort_key`, for labels too, which may be floats or sets."""
     if isinstance(answer, frozenset):

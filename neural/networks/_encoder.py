@@ -82,7 +82,7 @@ class Encoder(nn.Module):
         self.set_extra_state([word for word, _ in counts.most_common(_VOCABULARY)])
         if isinstance(self.pretrained, Frozen):
             rest = (with_placeholders(s) for text in others for s in text.sentences)
-            self.pretrained.prepare([*sentences, *rest])
+            self.pretrained.features(sorted([*sentences, *rest], key=len))
 
     def get_extra_state(self) -> list[str]:
         return list(self.numbers)
@@ -151,7 +151,3 @@ class _BiLSTM(nn.Module):
             return tensor.flatten(0, 1).index_select(0, backwards).view_as(tensor)
 
         return torch.cat([self.ahead(states)[0], turned(self.back(turned(states))[0])], -1)
-
-
-def encoders_in(network: nn.Module) -> list[Encoder]:
-    return [module for module in network.modules() if isinstance(module, Encoder)]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
@@ -50,9 +50,15 @@ def open_grey(path: Path) -> Image.Image:
     if (depth := depth_of(path)) is None:
         return picture.convert("L")
     values = np.asarray(picture.convert("F"))
-    low, high = float(values.min()), float(values.max())
-    require_contrast(depth, low, high, path)
-    return Image.fromarray(((values - low) * (255 / (high - low or 1))).round().astype(np.uint8))
+    require_contrast(depth, float(values.min()), float(values.max()), path)
+    return in_8_bits(values)
+
+
+def in_8_bits(values: Any, levels: tuple[float, float] | None = None) -> Image.Image:
+    """`levels` are the values of black and white; by default, the least and the greatest."""
+    low, high = levels or (float(values.min()), float(values.max()))
+    shares = ((values - low) / (high - low or 1)).clip(0, 1)
+    return Image.fromarray((255 * shares).round().astype(np.uint8))
 
 
 def open_picture(path: Path) -> Image.Image:
@@ -106,7 +112,4 @@ class PictureFile(NamedTuple):
         picture = open_picture(self.path)
         if self.levels is None and picture.mode != "F":
             return picture
-        values = np.asarray(picture, np.float32)
-        low, high = self.levels or (float(values.min()), float(values.max()))
-        shares = ((values - low) / (high - low or 1)).clip(0, 1)
-        return Image.fromarray((255 * shares).round().astype(np.uint8))
+        return in_8_bits(np.asarray(picture, np.float32), self.levels)

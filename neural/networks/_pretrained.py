@@ -1,16 +1,15 @@
 """Word features from a Hugging Face model, which reads one sentence at a time."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from ... import Error
-from . import _feature_cache
+from ._frozen import FrozenModel
+from ._hub import failing_as, loading
 from ._text import SOMEONE, Sentence
 
 Words = tuple[str, ...]
@@ -38,11 +37,8 @@ class Tuned(nn.Module):
         super().__init__()
         self.tokenizer, self.model = _loaded(name)
         self.width: int = self.model.config.hidden_size
-        try:
+        with failing_as(f"cannot use the encoder {name}, a {type(self.model).__name__}"):
             self._try_out()
-        except Exception as error:  # each architecture fails in its own way
-            cause = f"cannot use the encoder {name}, a {type(self.model).__name__}"
-            raise Error(f"{cause}: {error}".partition("\n")[0]) from None
 
     @torch.no_grad()
     def _try_out(self) -> None:
@@ -96,64 +92,29 @@ class Tuned(nn.Module):
         return int(min(positions, self.tokenizer.model_max_length))
 
 
-class Frozen:
-    """The same features, computed once and kept in the user's cache.
+class Frozen(FrozenModel):
+    """The same features, computed once."""
 
-    It is no module, so checkpoints hold none of its weights.
-    """
+    at_once = 8 * _SENTENCES_AT_ONCE
 
     def __init__(self, name: str) -> None:
         self._reader = Tuned(name).eval()
         self.width = self._reader.width
-        self._known: dict[Words, Tensor] = {}
-        # A folder's weights may change under the same name.
-        self._fingerprint = hashlib.sha256(name.encode())
-        for part, weights in self._reader.named_parameters():
-            if "pooler" not in part:  # it is never read, and many models start it at random
-                self._fingerprint.update(weights.detach().flatten()[-256:].numpy().tobytes())
+        super().__init__(name, self._reader)
 
     def __call__(self, sentences: Sequence[Words]) -> list[Tensor]:
-        self.prepare(sentences)
-        return [self._known[words].float() for words in sentences]
+        return [own.view(-1, self.width).float() for own in self.features(sentences)]
 
-    @torch.no_grad()
-    def prepare(self, sentences: Iterable[Words]) -> None:
-        new = [words for words in dict.fromkeys(sentences) if words not in self._known]
-        self._recall(new)
-        new = sorted((words for words in new if words not in self._known), key=len)
-        step = 8 * _SENTENCES_AT_ONCE
-        for low in tqdm(range(0, len(new), step), "encoding", leave=False, delay=2, disable=None):
-            some = new[low : low + step]
-            self._known.update(zip(some, (f.half() for f in self._reader(some)), strict=True))
-            self._store(some)
+    def _contents(self, item: Words) -> bytes:
+        return repr(item).encode()
 
-    def _key(self, words: Words) -> bytes:
-        digest = self._fingerprint.copy()
-        digest.update(repr(words).encode())
-        return digest.digest()
-
-    def _recall(self, sentences: Sequence[Words]) -> None:
-        by_key = {self._key(words): words for words in sentences}
-        for key, features in _feature_cache.recalled(by_key).items():
-            self._known[by_key[key]] = features.view(len(by_key[key]), self.width)
-
-    def _store(self, sentences: Sequence[Words]) -> None:
-        _feature_cache.store({self._key(words): self._known[words] for words in sentences})
+    def _computed(self, items: Sequence[Words]) -> Sequence[Tensor]:
+        return list(self._reader(items))
 
 
 def _loaded(name: str) -> tuple[Any, Any]:
-    """Return a model's tokenizer and its lower layers. No code comes with them."""
-    try:
-        import transformers
-    except ImportError:
-        raise Error(
-            f'the encoder {name} needs transformers: pip install "ruleengine-nesy[text]", '
-            "or use --encoder bilstm"
-        ) from None
-    # Transformers would print a long warning about the upper layers that are not loaded.
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
+    """Return a model's tokenizer and its lower layers."""
+    with loading(name) as transformers:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         depth = max(1, round(config.num_hidden_layers * _DEPTH))
         for setting in ("attention_window", "layer_types"):  # these have an entry for each layer
@@ -166,11 +127,5 @@ def _loaded(name: str) -> tuple[Any, Any]:
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             name, add_prefix_space=True, padding_side="right", trust_remote_code=False
         )
-    except Exception as error:  # the hub, the files and the architectures each fail their own way
-        cause = str(error).partition("\n")[0]
-        raise Error(
-            f"cannot load the encoder {name}: {cause}\n"
-            "expected bilstm, or a Hugging Face text model's name or folder"
-        ) from None
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     return tokenizer, model.get_encoder() if config.is_encoder_decoder else model

@@ -16,6 +16,7 @@ from ruleengine.neural.networks import SymbolEncoder
 from ..files import beside
 from ..formula.hwf import SIDE, SYMBOLS, Written, load_hwf, pools
 from ..formula.task import FormulaTask, as_examples
+from ..texts.task import perceptron
 
 _VALUES = 100
 _TRAINING_HOPS, _TEST_HOPS = range(2, 5), range(2, 11)
@@ -85,8 +86,8 @@ class SymbolsAndSteps(nn.Module):
     def __init__(self, distortion: float) -> None:
         super().__init__()
         self.encoder = SymbolEncoder(SIDE, distortion)
-        self.perception = _mlp(SymbolEncoder.width, SymbolEncoder.width, len(SYMBOLS))
-        self.reasoning = _mlp(_VALUES + 2 * len(SYMBOLS), 512, _VALUES)
+        self.perception = perceptron(SymbolEncoder.width, SymbolEncoder.width, len(SYMBOLS))
+        self.reasoning = perceptron(_VALUES + 2 * len(SYMBOLS), 512, _VALUES)
 
     def forward(self, samples: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         symbols = self.perception(self.encoder(samples))
@@ -97,7 +98,3 @@ class SymbolsAndSteps(nn.Module):
             steps.append(self.reasoning(torch.cat([value, operation.flatten(1)], 1)))
             value = steps[-1].detach().softmax(-1)
         return symbols, torch.stack(steps, 1)
-
-
-def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))

@@ -14,7 +14,7 @@ from ...._verify.shortcuts.results import show_class
 from ..._samples.labels import label_columns
 from ..._samples.task import TableTask
 from ..._shortcut_check import ShortcutCheck
-from ..._training.concepts import spelt
+from ..._training.concepts import first_few, spelt
 from ..._training.records import batch_records
 from ..._training.task import Example, Task
 from ..._training.trainer import Trainer
@@ -24,7 +24,7 @@ from .covering import covering_rows
 _SECONDS = 10.0  # for reading the rows, and again for the search
 _MOST_ROWS, _BATCHES_AT_ONCE = 10_000, 2
 _LEAST_FITTING, _MOST_MISREAD = 0.5, 0.1
-_MOST_CLASSES_SHOWN, _FEW_LABELS = 12, 20
+_FEW_LABELS = 20
 _TITLE = "Reasoning shortcuts"
 _LIMITS = (
     "This looks for readings that turn one class into another in every row alike, or that let two "
@@ -93,7 +93,9 @@ def analyse(trainer: Trainer) -> Finding | None:
     )
     paragraphs = [basis, _LIMITS]
     if found.others and len(found.others) > 1:
-        paragraphs.insert(0, f"Other readings that fit as well: {_listed(found.others[1:], '; ')}.")
+        paragraphs.insert(
+            0, f"Other readings that fit as well: {first_few(found.others[1:], '; ')}."
+        )
     table = [["row to label", "its answer"], *([e.name, spelt(e.y)] for e in to_label)]
     metrics = {"shortcuts": _metrics(found, risk, to_label)}
     summary = _summary(found, risk, _way_out(found, to_label, columns) if risk else "")
@@ -143,7 +145,7 @@ def _summary(found: Assessment, risk: bool | None, way_out: str) -> str:
     if risk and found.others:
         lines.append(f"Another reading fits the labels as well: {found.others[0]}.")
     for name, classes in found.unused.items():
-        shown = _listed(list(map(show_class, classes)), ", ")
+        shown = first_few(list(map(show_class, classes)))
         cause = "; the data lacks them, or it reads them as others" if found.may_merge else ""
         lines.append(f"The network hardly ever reads these classes of `{name}`: {shown}{cause}.")
     if _misreads_labels(found):
@@ -162,7 +164,7 @@ def _way_out(found: Assessment, to_label: Sequence[Example], columns: list[str] 
     if columns == []:
         return "A story's keys take no labels, so add rows whose answers tell the classes apart."
     if to_label:
-        shown = _listed([f"`{name}`" for name in columns or ()], ", ")
+        shown = first_few([f"`{name}`" for name in columns or ()])
         what = f"fill in {shown} for" if columns else "give the true classes of"
         return f"To settle it, {what} these rows, and train again: {_names(to_label)}."
     return (
@@ -187,12 +189,6 @@ def _names(examples: Sequence[Example]) -> str:
     if len({start for start, _, _ in names}) > 1:
         return ", ".join(example.name for example in examples)
     return ", ".join([examples[0].name, *(end for _, _, end in names[1:])])
-
-
-def _listed(items: Sequence[object], separator: str) -> str:
-    more = len(items) - _MOST_CLASSES_SHOWN
-    ending = f" and {more:,} more" if more > 0 else ""
-    return separator.join(map(str, items[:_MOST_CLASSES_SHOWN])) + ending
 
 
 def _metrics(found: Assessment, risk: bool | None, to_label: Sequence[Example]) -> dict[str, Any]:

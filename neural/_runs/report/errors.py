@@ -4,11 +4,10 @@ import time
 from typing import NamedTuple
 
 from .... import Error
-from ..._training.concepts import spelt
-from ..._training.learners import on_device
+from ..._training.concepts import first_few, spelt
 from ..._training.records import ExampleRecord
 from ..._training.trainer import Trainer
-from ..proofs import proof_text
+from ..proofs import proof_text, shown
 from ..scores import Scores
 from .views import View, clipped, whole_sample
 
@@ -41,11 +40,11 @@ def surest_errors(trainer: Trainer, scores: Scores) -> list[WrongAnswer]:
 
 def _described(trainer: Trainer, record: ExampleRecord) -> WrongAnswer:
     example, predicted, concepts = record.example, record.predicted, record.concepts()
-    learner, certainty, proof = trainer.learner, record.certainty, ""
+    certainty, proof = record.certainty, ""
     if trainer.method.uses_rules:
         try:
-            _, shown_certainty, shown = learner.shown(on_device([example], learner)[0].x)
-            certainty, proof = certainty or shown_certainty, _shortened(proof_text(shown))
+            _, told, whole = shown(trainer.learner, example.x)
+            certainty, proof = certainty or told, _shortened(proof_text(whole))
         except Error as error:
             proof = clipped(error, _MOST_LETTERS)
     read = [(clipped(c.subject), clipped(spelt(c.value)), c.probability) for c in concepts]
@@ -57,8 +56,6 @@ def _described(trainer: Trainer, record: ExampleRecord) -> WrongAnswer:
 
 
 def _shortened(proof: str) -> str:
-    lines = proof.split("\n")
-    kept = [clipped(line, _MOST_LETTERS) for line in lines[:_MOST_LINES]]
-    if len(lines) > _MOST_LINES:
-        kept.append(f"… and {len(lines) - _MOST_LINES:,} more lines")
-    return "\n".join(kept)
+    return first_few(
+        [clipped(line, _MOST_LETTERS) for line in proof.split("\n")], "\n", _MOST_LINES
+    )

@@ -17,6 +17,7 @@ from PIL import Image
 from ...._diagnostics import printable
 from ..._training.concepts import Concept
 from ..._training.task import Example, Task
+from ...networks._picture_files import in_8_bits
 
 _SIDE, _MOST_PIXELS_OF_A_PNG = 96, 32 * 32
 _LEAST_SIDE = 8  # a smaller array is taken for numbers
@@ -98,9 +99,7 @@ def _array(array: Any, depth: int) -> View:
         array = array.transpose(1, 2, 0)
     is_flat = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3))
     if is_flat and min(array.shape[:2]) >= _LEAST_SIDE:
-        values = np.nan_to_num(array.squeeze().astype(np.float32))
-        shares = (values - values.min()) / (np.ptp(values) or 1)
-        return view(Image.fromarray((255 * shares).astype(np.uint8)))
+        return view(in_8_bits(np.nan_to_num(array.squeeze().astype(np.float32))))
     if array.ndim > 1 and depth < _MAX_DEPTH:
         return _listed(array, depth)
     numbers = [f"{number:.4g}" for number in array.ravel()[:_MOST_NUMBERS].tolist()]

@@ -101,11 +101,10 @@ class Feed(ABC):
     ) -> dict[int, Cells]:
         """Each column's reading gives None for an empty cell, and lacks a bad one."""
         found, pairs = {}, list(zip(places, readings, strict=True))
-        for line, row in sheet.rows.items():
-            if all(row[place] in reading for place, reading in pairs):
-                with sheet.checking(line):
-                    cells = [reading[row[place]] for place, reading in pairs]
-                    found[line] = self._filled(sheet, places, cells)
+        for line, row in sheet.good_rows().items():
+            with sheet.checking(line):
+                cells = [reading[row[place]] for place, reading in pairs]
+                found[line] = self._filled(sheet, places, cells)
         return found
 
     def _filled(self, sheet: Sheet, places: Sequence[int], cells: Cells) -> Cells:

@@ -17,15 +17,16 @@ from torch import nn
 from .... import DeclaredInput, Error
 from ...._tables.words import is_missing_mark
 from ...networks._cells import FeatureReader, PretrainedReader, WordBag
-from ...networks._pretrained_pictures import PretrainedPictureReader, reads_pictures
+from ...networks._hub import reads_pictures
+from ...networks._pretrained_pictures import PretrainedPictureReader
 from ...networks._vision import PictureReader
 from ..columns import series_of
-from ..pictures import Levels, Pictures
+from ..pictures import KEPT_BYTES, Levels, Pictures
 from ..sheet import Sheet
 from ..survey import ARRAY, PICTURE, TEXT, file_kind
 from .base import Cells, NetworkFeed
 
-_SURVEYED, _FITTED, _KEPT_BYTES = 200, 1_000, 32 << 20
+_SURVEYED, _FITTED = 200, 1_000
 _LONGEST_QUOTE = 400
 
 
@@ -192,7 +193,7 @@ class ArrayFeed(FileFeed):
 
     @cached_property
     def _array(self) -> Any:
-        return lru_cache(_KEPT_BYTES // (4 * math.prod(self.cell_shape) + 500))(_array)
+        return lru_cache(KEPT_BYTES // (4 * math.prod(self.cell_shape) + 500))(_array)
 
     def read(self, sheet: Sheet) -> dict[int, Cells]:
         self._array.cache_clear()  # a file may have changed since the last table

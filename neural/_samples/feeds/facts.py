@@ -40,11 +40,10 @@ class FactsFeed(Feed):
             heading = Heading(self.name, declared or self.types[position])
             cells = _argument(written, position)
             readings.append(sheet.values(self._role(position), heading, cells))
-        found = {}
-        for line, facts in written.items():
-            with suppress(KeyError):  # a bad value, whose problem has been noted
-                found[line] = [tuple(map(dict.__getitem__, readings, fact)) for fact in facts]
-        return found
+        return {
+            line: [tuple(map(dict.__getitem__, readings, fact)) for fact in written[line]]
+            for line in sheet.good_rows()
+        }
 
     def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:
         return list(batch)

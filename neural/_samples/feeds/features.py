@@ -86,21 +86,18 @@ class FeatureFeed(NetworkFeed):
             sheet.settle(self._role(number), self.kinds[number], sheet.cells(own))
         by_index = [self._features(sheet, own) for own in zip(*places, strict=True)]
         found = {}
-        for line in sheet.rows:
-            if all(line in features for features in by_index):
-                cells = found[line] = [features[line] for features in by_index]
-                # Empty cells at the end make a shorter sample. Any others are filled in.
-                while len(cells) > 1 and None in self.declared.axes and _is_empty(cells[-1]):
-                    cells.pop()
+        for line in sheet.good_rows():
+            cells = found[line] = [features[line] for features in by_index]
+            # Empty cells at the end make a shorter sample. Any others are filled in.
+            while len(cells) > 1 and None in self.declared.axes and _is_empty(cells[-1]):
+                cells.pop()
         return found
 
     def _features(self, sheet: Sheet, places: Sequence[int]) -> dict[int, Features]:
         """Read one column of each series."""
-        numbers, categories, parts, bad = list[Any](), list[Any](), list[Any](), set[int]()
+        numbers, categories, parts = list[Any](), list[Any](), list[Any]()
         for number, (kind, place) in enumerate(zip(self.kinds, places, strict=True)):
             cells, reading = sheet.cells([place]), self._reading(sheet, number, place)
-            if not all(map(reading.__contains__, cells)):
-                bad.update(line for line, row in sheet.rows.items() if row[place] not in reading)
             if kind in (NUMBER, DATE):
                 values = np.array([reading.get(cell, math.nan) for cell in cells], float)
                 numbers += with_cycles(values) if kind == DATE else [values]
@@ -115,7 +112,6 @@ class FeatureFeed(NetworkFeed):
                 tuple(row[place] for place in places),
             )
             for n, (line, row) in enumerate(sheet.rows.items())
-            if line not in bad
         }
 
     def _reading(self, sheet: Sheet, number: int, place: int) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from .... import DeclaredInput, Error
 from ...._calls.keyed import Keyed
+from ...networks._hub import reads_pictures
 from ...networks._names import NameReader
-from ...networks._pretrained_pictures import reads_pictures
 from ...networks._stories import KeyForm, Story, story_in
 from ..options import TableOptions
 from ..sheet import Sheet
