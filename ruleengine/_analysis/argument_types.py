@@ -89,7 +89,7 @@ def _with_listed_keys(program: core.Program, written: ArgumentType) -> ArgumentT
 
 def admits(declared: ArgumentType, value: Value) -> bool:
     """Any value may yet become a table's key."""
-    if declared.tables or isinstance(value, Missing) or value in declared.members:
+    if declared.tables or isinstance(value, Missing) or value in declared.member_set:
         return True
     kind = "name" if isinstance(value, str) else kind_of(value)
     return kind in declared.kinds or (isinstance(value, int) and "whole" in declared.kinds)
@@ -106,7 +106,11 @@ def overlap(program: core.Program, one: ArgumentType, other: ArgumentType) -> bo
     """Whether the declarations say that a value can be of both types."""
     roots = [{root_table(program, t) for t in own.tables} for own in (one, other)]
     kinds = [{"number" if k == "whole" else k for k in own.kinds} for own in (one, other)]
-    if roots[0] & roots[1] or kinds[0] & kinds[1] or not set(one.members).isdisjoint(other.members):
+    if (
+        roots[0] & roots[1]
+        or kinds[0] & kinds[1]
+        or not one.member_set.isdisjoint(other.member_set)
+    ):
         return True
     return any(
         admits(ArgumentType("", kinds=wide.kinds), member)

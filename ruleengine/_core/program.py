@@ -281,6 +281,10 @@ class ArgumentType:
     tables: tuple[str, ...] = ()
     kinds: tuple[str, ...] = ()
 
+    @cached_property
+    def member_set(self) -> frozenset[Value]:
+        return frozenset(self.members)
+
     @property
     def is_finite(self) -> bool:
         return not self.kinds

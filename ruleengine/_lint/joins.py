@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from itertools import combinations, product
+from typing import NamedTuple
 
 from .._analysis.argument_types import Place, overlap
 from .._analysis.origins import ANYWHERE, Conditions, Use, all_conditions, origins
@@ -27,9 +28,8 @@ class _Hints:
         headings = self.program.headings.get(place.predicate.name, ())
         names = [headings[place.position].header] if len(headings) == place.predicate.arity else []
         heads = (rule.head for rule in self.program.by_head.get(place.predicate, ()))
-        names += core.variables(
-            a for h in heads if isinstance(a := h.args[place.position], core.Var)
-        )
+        args = (head.args[place.position] for head in heads)
+        names += [arg.name for arg in args if isinstance(arg, core.Var)]
         return {word for word in map(_word, names) if len(word) > 2}
 
     def are_alike(self, one: Place, other: Place) -> bool:
@@ -64,22 +64,29 @@ def missing_joins(subject: Subject) -> Iterator[Diagnostic]:
     Here one overdue order makes every order late. Write the variable. If any value will do, give
     the `_` a name, such as `_Any`.
     """
-    evidence = _Hints(subject.program)
+    hints = _Hints(subject.program)
     for rule, conditions in _own_conditions(subject):
-        if len(conditions.body) < 2:
+        body = tuple(
+            each for each in conditions.body if isinstance(each, core.Negation) or _names_in(each)
+        )
+        if len(body) < 2:
             continue
         computed = [arg for arg in rule.head.args if isinstance(arg, core.Application)]
-        parts = _connected_parts(conditions.body, computed)
+        parts = _connected_parts(body, computed)
         for part in parts if len(parts) > 1 else ():
             rest = tuple(literal for other in parts if other is not part for literal in other)
-            yield from _unjoined(evidence, part, rest)
+            yield from _unjoined(hints, part, rest)
+
+
+def _names_in(literal: core.Literal) -> set[str]:
+    return set(core.variables(core.expressions_of(literal)))
 
 
 def _connected_parts(body: core.Body, links: list[core.Application]) -> list[core.Body]:
     """Group the conditions that share variables, or that one expression computes from."""
     parts: list[tuple[set[str], core.Body]] = []
     loose: list[tuple[set[str], core.Body]] = [(set(core.variables([each])), ()) for each in links]
-    loose += [(set(core.variables(core.expressions_of(each))), (each,)) for each in body]
+    loose += [(_names_in(each), (each,)) for each in body]
     for names, literals in loose:
         apart = []
         for other_names, others in parts:
@@ -91,15 +98,13 @@ def _connected_parts(body: core.Body, links: list[core.Application]) -> list[cor
     return [literals for _, literals in parts if literals]
 
 
-def _unjoined(evidence: _Hints, part: core.Body, rest: core.Body) -> Iterator[Diagnostic]:
+def _unjoined(hints: _Hints, part: core.Body, rest: core.Body) -> Iterator[Diagnostic]:
     atoms = [atom for atom, _ in core.atoms_of(part)]
     others = [literal for literal in rest if isinstance(literal, core.Atom)]
     if not {atom.predicate for atom in atoms}.isdisjoint(atom.predicate for atom in others):
         return  # one row beside all rows, as in a share of a total
-    equated = (
-        literal for literal in core.literals_in(part) if isinstance(literal, core.Comparison)
-    )
-    computed = core.variables(literal.left for literal in equated)
+    tests = (each for each in core.literals_in(part) if isinstance(each, core.Comparison))
+    computed = core.variables(test.left for test in tests)
     blanks = [
         (atom, place)
         for atom, place, name in _variables_in(atoms)
@@ -107,10 +112,10 @@ def _unjoined(evidence: _Hints, part: core.Body, rest: core.Body) -> Iterator[Di
     ]
     named = [(name, place) for _, place, name in _variables_in(others) if name[0] != "_"]
     for (atom, blank), (name, place) in product(blanks, named):
-        if evidence.are_alike(blank, place) or _word(name) in evidence.words(blank):
+        if hints.are_alike(blank, place) or _word(name) in hints.words(blank):
             message = (
                 f"nothing joins {atom.span.quote} to `{name}`, so it is the same for all of them; "
-                f"write `{name}` as {describe(evidence.program, blank)} or, if any will do, `_Any`"
+                f"write `{name}` as {describe(hints.program, blank)} or, if any will do, `_Any`"
             )
             yield diagnose("missing-join", atom.span, message)
             return
@@ -135,17 +140,19 @@ def swapped_arguments(subject: Subject) -> Iterator[Diagnostic]:
     Put them in order. Where keys or `derived` give the two arguments different types, this is the
     error `wrong-type`.
     """
-    evidence = _Hints(subject.program)
+    hints = _Hints(subject.program)
     for rule, conditions in _own_conditions(subject):
         for atom in conditions.atoms:
             if atom.predicate == rule.head.predicate:
                 continue
-            uses, standing = conditions.uses, list(_variables_in([atom]))
-            for (_, one, first), (_, other, second) in combinations(standing, 2):
-                if _are_swapped(evidence, (first, uses[first], one), (second, uses[second], other)):
-                    names = " and ".join(
-                        f"`{n}`" if "#" not in n else "`_`" for n in (first, second)
-                    )
+            standing = [
+                _Standing(name, place, [use for use in conditions.uses[name] if use.place != place])
+                for _, place, name in _variables_in([atom])
+            ]
+            for one, other in combinations(standing, 2):
+                if (one.elsewhere or other.elsewhere) and _are_swapped(hints, one, other):
+                    shown = ("_" if "#" in each.name else each.name for each in (one, other))
+                    names = " and ".join(f"`{name}`" for name in shown)
                     message = (
                         f"{names} seem to have changed places, since each fits "
                         f"`{atom.predicate.name}` where the other stands; swap them"
@@ -153,40 +160,43 @@ def swapped_arguments(subject: Subject) -> Iterator[Diagnostic]:
                     yield diagnose("swapped-arguments", atom.span, message)
 
 
-Standing = tuple[str, list[Use], Place]  # a variable, all its uses, and the one in question
+class _Standing(NamedTuple):
+    """A variable at one place of an atom."""
+
+    name: str
+    place: Place
+    elsewhere: list[Use]
+
+    @property
+    def predicates(self) -> set[core.Predicate]:
+        return {use.place.predicate for use in self.elsewhere}
 
 
-def _are_swapped(evidence: _Hints, *pair: Standing) -> bool:
-    (_, _, one), (_, _, other) = pair
-    if len(pair[0][1]) == len(pair[1][1]) == 1:
-        return False
-    if any(sum(use.place.predicate == one.predicate for use in uses) > 1 for _, uses, _ in pair):
+def _are_swapped(hints: _Hints, one: _Standing, other: _Standing) -> bool:
+    if one.place.predicate in one.predicates | other.predicates:
         return False  # as in `likes(A, B), likes(B, A)`
-    elsewhere = [[use for use in uses if use.place != place] for _, uses, place in pair]
     by_name, by_values = [], []
-    for (name, _, place), uses, instead in zip(pair, elsewhere, (other, one), strict=True):
-        by_name.append(_word(name) in evidence.words(instead) - evidence.words(place))
-        by_values.append(any(_fits_only(evidence, use.place, instead, place) for use in uses))
+    for (name, place, uses), instead in (one, other.place), (other, one.place):
+        by_name.append(_word(name) in hints.words(instead) - hints.words(place))
+        by_values.append(any(_fits_only(hints, use.place, instead, place) for use in uses))
     if not any(by_name) and not any(by_values):
         return False
-    if evidence.are_alike(one, other):
+    values, are_both_used = hints.sources.values(one.place), one.elsewhere and other.elsewhere
+    if hints.are_alike(one.place, other.place):
         # Two tables that number their rows from 1 have values in common, and nothing else.
-        first, second = ({use.place.predicate for use in uses} for uses in elsewhere)
-        are_numbers = not any(isinstance(value, str) for value in evidence.sources.values(one))
-        is_typed = evidence.sources.type_at(one) is not None
-        return (
-            all(by_name) and all(elsewhere) and are_numbers and not is_typed and not first & second
-        )
+        is_chance = not hints.sources.type_at(one.place) and str not in map(type, values)
+        are_separate = bool(are_both_used) and one.predicates.isdisjoint(other.predicates)
+        return all(by_name) and is_chance and are_separate
+    if all(by_name):
+        return True
     if all(by_values):
         # One row of `older(ann, bo)` does not show that `older(Child, Parent)` is a mistake.
-        is_one_atom = {use.span for use in elsewhere[0]} == {use.span for use in elsewhere[1]}
-        return all(by_name) or not is_one_atom or len(evidence.sources.values(one)) > 1
-    is_alone = not all(elsewhere)
-    return all(by_name) or (is_alone and (True, True) in zip(by_name, by_values, strict=True))
+        return len(values) > 1 or one.predicates != other.predicates
+    return not are_both_used and (True, True) in zip(by_name, by_values, strict=True)
 
 
-def _fits_only(evidence: _Hints, source: Place, fitting: Place, unfitting: Place) -> bool:
-    values = evidence.sources.values
-    if not values(unfitting) or ANYWHERE in evidence.sources.of(unfitting):
+def _fits_only(hints: _Hints, source: Place, fitting: Place, unfitting: Place) -> bool:
+    values = hints.sources.values
+    if not values(unfitting) or ANYWHERE in hints.sources.of(unfitting):
         return False
     return values(source).isdisjoint(values(unfitting)) and bool(values(source) & values(fitting))

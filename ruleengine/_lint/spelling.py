@@ -1,8 +1,10 @@
 """Warnings for a constant or a head that seems to be misspelt."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import permutations
 
 from .._analysis.argument_types import Place, places_of
@@ -16,6 +18,7 @@ from .._values import Value, show, show_some
 from .registry import Subject, reports
 
 _FEW_NAMES = 200
+_CONSTANT = re.compile(r"'[^'\n]*'|\b\w+\b(?!\()")
 
 
 @reports("misspelt-name")
@@ -108,8 +111,9 @@ class _Spelling:
             stated, theirs = self.sources.constants[place], self.sources.values(partner)
             declared = self.sources.type_at(partner)
             is_listed = bool(declared and not declared.tables and not declared.kinds)
-            if not is_listed and theirs.isdisjoint(stated):
-                continue
+            matching = len(theirs.intersection(stated))
+            if 2 * matching < len(stated) and not (is_listed and len(stated) == 1):
+                continue  # these are other things, as where a list of buildings meets any object
             for name, span in stated.items():
                 if not isinstance(name, str) or name in theirs:
                     continue
@@ -143,8 +147,12 @@ class _Spelling:
         return [pair for pair in dict.fromkeys(found) if pair[0] in self.sources.constants]
 
     def _mentions(self, name: Value) -> int:
-        pattern = re.compile(rf"(?<!\w){re.escape(show(name))}(?![\w(])")
-        return sum(len(pattern.findall(source.text)) for source in self.program.parsed.imports)
+        return self._words[show(name)]
+
+    @cached_property
+    def _words(self) -> Counter[str]:
+        texts = (source.text for source in self.program.parsed.imports)
+        return Counter(word for text in texts for word in _CONSTANT.findall(text))
 
 
 @reports("stray-head")

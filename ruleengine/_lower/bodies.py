@@ -302,10 +302,15 @@ def _check_member(value: Value, allowed: Row | None, span: Span, predicate: str)
     if isinstance(value, int) and value >= 0 if allowed is None else value in allowed:
         return
     wanted = "an index from 0 up" if allowed is None else f"one of {show_some(allowed)}"
-    advice = ""
-    if isinstance(value, str):
-        variable = value[:1].upper() + value[1:]
-        otherwise = f"for a variable write `{variable}`" if variable.isidentifier() else ""
-        advice = did_you_mean(value, [v for v in allowed or () if isinstance(v, str)], otherwise)
+    advice = what_was_meant(value, allowed or ())
     message = f"`{predicate}` takes {wanted} here, not `{show(value)}`{advice}"
     raise mistake("wrong-type", span, message)
+
+
+def what_was_meant(value: Value, members: Row) -> str:
+    """Return the end of a message about a value that is none of the members."""
+    if not isinstance(value, str):
+        return ""
+    variable = value[:1].upper() + value[1:]
+    otherwise = f"for a variable write `{variable}`" if variable.isidentifier() else ""
+    return did_you_mean(value, [each for each in members if isinstance(each, str)], otherwise)

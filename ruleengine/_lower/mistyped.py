@@ -18,9 +18,10 @@ from .._analysis.argument_types import (
 from .._analysis.kinds import ANY, DATE, NAME, NUMBER, kind_of_expression, variable_kinds
 from .._analysis.origins import Conditions, Origins, Use, all_conditions, is_constant, origins
 from .._core import program as core
-from .._diagnostics import Diagnostic, diagnose, did_you_mean
+from .._diagnostics import Diagnostic, diagnose
 from .._source import Check, Span
 from .._values import Value, show, show_decimal, show_some
+from .bodies import what_was_meant
 from .gaps import bundled_sources
 from .misuses import with_asked_atoms
 
@@ -123,7 +124,7 @@ def _gives(sources: Origins, origin: Place, value: Value) -> bool:
 
 
 def _misspelt_in_heads(program: core.Program, meetings: Meetings) -> Iterator[Diagnostic]:
-    """A helper may list names outside a type that it meets, but no near miss of a member."""
+    """Report a helper that lists members of the type that it meets, but for some near misses."""
     sources = origins(program)
     partners: dict[Place, set[Place]] = {}
     for place, partner in meetings:
@@ -132,13 +133,17 @@ def _misspelt_in_heads(program: core.Program, meetings: Meetings) -> Iterator[Di
     for origin, own in partners.items():
         typed = sorted(place for place in own if sources.type_at(place))
         stated = sources.constants[origin]
-        for name, span in stated.items() if typed else ():
-            if not isinstance(name, str) or any(_may_be(program, place, name) for place in typed):
-                continue
-            for place in typed:
-                if any(near not in stated for near in sources.names_at(place).near(name)):
-                    yield _outside(program, name, span, sorted(sources.of(place)))
-                    break
+        strangers = [
+            name
+            for name in (stated if typed else ())
+            if isinstance(name, str) and not any(_may_be(program, place, name) for place in typed)
+        ]
+        for place in typed if strangers else ():
+            names = sources.names_at(place)
+            if all(set(names.near(name)).difference(stated) for name in strangers):
+                declared = sorted(sources.of(place))
+                yield from (_outside(program, name, stated[name], declared) for name in strangers)
+                break
 
 
 def _may_be(program: core.Program, place: Place, value: Value) -> bool:
@@ -158,14 +163,10 @@ def _outside(
     others: Iterable[Value] = (),
 ) -> Diagnostic:
     types = [argument_types(program)[place] for place in places]
-    members = list(dict.fromkeys([*(m for own in types for m in own.members), *others]))
+    members = tuple(dict.fromkeys([*(m for own in types for m in own.members), *others]))
     options = [f"one of {show_some(members)}"] if members else []
     options += [f"a {kind}" + " number" * (kind == "whole") for own in types for kind in own.kinds]
-    advice = ""
-    if isinstance(value, str):
-        variable = value[:1].upper() + value[1:]
-        otherwise = f"for a variable write `{variable}`" if variable.isidentifier() else ""
-        advice = did_you_mean(value, [own for own in members if isinstance(own, str)], otherwise)
+    advice = what_was_meant(value, members)
     wanted = " or ".join(dict.fromkeys(options))
     message = f"{describe(program, places[0])} is {wanted}, not `{show_decimal(value)}`{advice}"
     return diagnose("wrong-type", span_of(value, span), message)
@@ -237,18 +238,16 @@ def _are_apart(program: core.Program, one: Use, other: Use) -> bool:
     if first is None or second is None or first is second or overlap(program, first, second):
         return False
     tables = {*first.tables, *second.tables}
+    reached = sources.of(one.place) | sources.of(other.place)
     if not tables:
         # General rules, such as those for paths, may be given two sets that never meet.
-        reached = sources.of(one.place) | sources.of(other.place)
         is_direct = one.place in sources.types and other.place in sources.types
         return is_direct or any(place.predicate in program.derived for place in reached)
     # A table that nothing names as a type may well be a list of another table's keys.
     if not tables <= tables_used_as_types(program):
         return False
     if first.tables and second.tables:
-        return not all(
-            is_own_key(program, p) for use in (one, other) for p in sources.of(use.place)
-        )
+        return not all(is_own_key(program, place) for place in reached)
     # Keys can be any names or numbers, so this also takes an argument where the value would fit.
     return "name" not in (*first.kinds, *second.kinds) and any(
         (beside := sources.type_at(place)) and overlap(program, declared, beside)
@@ -270,9 +269,8 @@ def _kinds(program: core.Program, rule: core.Rule) -> Iterator[Diagnostic]:
             declared = argument_types(program).get(place)
             found = kind_of_expression(arg, in_head if atom is rule.head else variables).bits
             if declared and found in _WORDS and not found & _bits(program, declared):
-                subject = (
-                    f"`{arg.name}`" if isinstance(arg, core.Var) and "#" not in arg.name else "this"
-                )
+                is_named = isinstance(arg, core.Var) and "#" not in arg.name
+                subject = f"`{core.variables([arg])[0]}`" if is_named else "this"
                 message = (
                     f"{describe(program, place)} is of the type `{declared.text}`, but {subject} "
                     f"is {_WORDS[found]}; is an argument misplaced?"
@@ -281,7 +279,8 @@ def _kinds(program: core.Program, rule: core.Rule) -> Iterator[Diagnostic]:
 
 
 def _bits(program: core.Program, declared: core.ArgumentType) -> int:
-    bits = [kind_of_expression(member, {}).bits for member in declared.members]
+    one_of_each = dict(zip(map(type, declared.members), declared.members, strict=True))
+    bits = [kind_of_expression(member, {}).bits for member in one_of_each.values()]
     bits += [_BITS[kind] for kind in declared.kinds]
     for table in declared.tables:
         columns = program.kinds[core.Predicate(table, len(program.headings[table]))]

@@ -116,6 +116,7 @@ def test_a_slip_gets_one_warning(warnings, code, text, words):
     "text",
     [
         TYPED + "rate(north, 9). rate(west, 8). f(O, F) :- order(O, R), rate(R, F).",
+        "neural seen -> {horse, hut}. b(house). b(barn). b(hut). f :- seen(X), b(X).",
         ORDERS + "f(O) :- order(O, R, _), R \\= east, O \\= o4.",
         ORDERS + 'f(O) :- order(O, sought, _). test "t" { order(o, sought, 1). }',
         "parent(mark, john). parent(eve, joan). female(mary). female(eve). "
