@@ -70,7 +70,7 @@ class Batch:
         else:
             backend = kind(layout, matrix)
             if all(part.exact for part in set(parts)):
-                circuits = Mixture(parts if len(parts) > 1 else [first] * max(matrix.size, 1))
+                circuits = Mixture(parts, matrix.size)
         batch = cls(preparer, call, layout, parts, backend, circuits, dtype, soundness)
         if soundness is not None and not is_transformed():
             is_on_host = any(part.inference.reads_logits for part in parts) or kind.reads_logits
@@ -201,7 +201,7 @@ class Batch:
         """The parts must have the same columns as before."""
         whole = self.backend
         backend = type(whole)(self.layout, whole.matrix, whole.allowed, whole.seed)
-        circuits = Mixture(parts) if all(part.exact for part in parts) else None
+        circuits = Mixture(parts, self.size) if all(part.exact for part in parts) else None
         batch = replace(self, parts=parts, backend=backend, circuits=circuits)
         return batch if circuits else batch.drawn(whole.seed)
 

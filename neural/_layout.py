@@ -110,6 +110,7 @@ class Layout(HasColumns):
             if choices.requires_grad:
                 sources.append(choices)
                 cuts.append((slice(self.width, None), shape))
+        values: Any
         if xp is not np:
             values = torch.cat(pieces, 1)
         elif len(pieces) == 1:

@@ -96,7 +96,7 @@ class CallPlan:
         self, call: Call, parts: Sequence[Part], tables: dict[str, Tensor], choices: Tensor | None
     ) -> Batch:
         # The caller may refill its tensors, or take a step, before it asks about worlds.
-        kept = {name: tables.get(name, own).clone() for name, own in call.arrays.items()}
+        kept = {name: own.clone() for name, own in {**call.arrays, **tables}.items()}
 
         @functools.cache
         @recording()

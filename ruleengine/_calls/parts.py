@@ -132,15 +132,17 @@ class Mixture:
 
     semiring, is_smooth = Semiring.SUM, True
 
-    def __init__(self, parts: Sequence[Part]) -> None:
-        self._parts = parts
+    def __init__(self, parts: Sequence[Part], size: int) -> None:
+        """There is a part for each of so many samples, or one for all."""
+        parts = parts if len(parts) > 1 else [parts[0]] * max(size, 1)
+        self._parts, self._size = parts, size
         self.evaluator = evaluator.SmoothEvaluator(list(map(_placed, parts)))
 
     @cached_property
     def members(self) -> list[tuple[SemiringCircuit, Ints, Ints]]:
         """Each circuit, with its columns and its samples."""
-        rows = rows_by_part(self._parts)
-        return [(part.exact, part.columns, own) for part, own in rows.items() if part.exact]
+        rows = rows_by_part(self._parts).items()
+        return [(part.exact, part.columns, own[: self._size]) for part, own in rows if part.exact]
 
 
 Circuits = SemiringCircuit | Mixture

@@ -80,3 +80,10 @@ def test_a_key_and_its_label_are_normalised_alike(key, name):
     for output, label in [("tag", name), ("tag", {name}), ("pair", (name, Term("f", (name,))))]:
         answers = Reasoner(loads(rules), output=output)(on=on)
         assert answers.log_prob([label]).exp().item() == pytest.approx(0.5)
+
+
+@BACKENDS
+def test_an_empty_batch_with_padding(backend):
+    reasoner = Reasoner(loads("neural on(any). output tag/1. tag(X) :- on(X)."), backend=backend)
+    answers = reasoner(on=Keyed([], torch.zeros(0, 3)))
+    assert answers.predict() == [] and answers.log_probs.shape == (0, 0)
