@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 ENGINE = """_source _diagnostics _limits _values _graphs _forks _cache _files _children
-_proof_tree _migrations _syntax _problog _tables _core _analysis _rewrite _lower _ground _circuit
+_proof_tree _syntax _problog _tables _core _analysis _rewrite _lower _ground _circuit
 _kernels _inference _storage _calls _queries _explain _declared _knowledge _verify
 _lint _interop _lsp _cli __init__ __main__"""
 NEURAL = """_eager _backends _tensors _layout _large_tables _weight_keys _weights _group

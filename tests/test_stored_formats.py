@@ -222,3 +222,9 @@ def test_a_whole_model_and_results_that_0_3_pickled():
     [row] = objects["rows"]
     assert (row.Who, row.Day, row.probability) == ("ann", date(1950, 3, 15), 0.5)
     assert "born(ann,1950-03-15)  p=0.5" in str(objects["proof"])
+
+
+def test_a_pickle_of_a_later_release_says_to_upgrade():
+    kb = ruleengine.loads("a.")
+    with pytest.raises(ruleengine.Error, match="format version 99; upgrade"):
+        kb.__setstate__(kb.__getstate__() | {"version": 99})

@@ -235,13 +235,8 @@ class Plan:
     @cached_property
     def functions(self) -> list[str]:
         """The Python functions that the goals may call."""
-        rules = [rule for head in self.predicates for rule in self._rules[head]]
-        bodies, shown = [r.body for r in rules], [arg for r in rules for arg in r.head.args]
-        for literal in (literal for body in bodies for literal in body):
-            shown += core.expressions_of(literal)
-            if isinstance(literal, core.Negation | core.Aggregate):
-                bodies += literal.branches
-                shown += getattr(literal, "terms", ())
+        rules = self._graph.rules_of(self.predicates)
+        shown = (each for r in rules for each in (*r.head.args, *core.expressions_in(r.body)))
         return sorted({str(c.args[0]) for c in core.calls_in(shown) if c.function == core.PYTHON})
 
 

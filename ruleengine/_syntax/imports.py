@@ -14,6 +14,10 @@ from . import tree
 from .parser import parse
 
 
+def _unchanged(query: tree.Clause) -> tree.Clause:
+    return query
+
+
 @dataclass
 class Parsed:
     """A file and all that it imports. Imported statements come before their importer's."""
@@ -25,7 +29,7 @@ class Parsed:
     errors: list[Diagnostic] = field(default_factory=list)
     has_all_imports: bool = True
     # Gives a query the meaning that its names have in these rules.
-    as_asked: Callable[[tree.Clause], tree.Clause] = lambda query: query
+    as_asked: Callable[[tree.Clause], tree.Clause] = _unchanged
 
 
 @cache
