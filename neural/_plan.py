@@ -32,7 +32,7 @@ from ._weights import Weights
 
 BACKENDS: dict[str, type[Backend]] = {"numba": NumbaBackend, "torch": TorchBackend}
 _is_autocast_enabled = torch._C._is_any_autocast_enabled
-_KIT, _question = Tensors(), attrgetter("inference.question")
+_KIT, _question = Tensors(), attrgetter("question")
 _PLAN_BYTES, _COLUMN_BYTES = 6_000, 24
 
 

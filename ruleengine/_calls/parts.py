@@ -46,7 +46,7 @@ class Part:
         label: frozenset[Any] | None = None,
     ) -> None:
         self.inference, self.pieces, self.width = inference, pieces, sum(map(len, pieces))
-        self.renaming, self.label = renaming, label
+        self.question, self.renaming, self.label = inference.question, renaming, label
         self.exact, self.is_in_order = exact_circuit(inference), not renaming.places
         self.root_numbers: Mapping[Any, int] = inference.root_numbers
         if label is not None:

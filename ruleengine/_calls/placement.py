@@ -88,10 +88,10 @@ class Placement:
 
     def remember(self, lengths: Any, parts: Sequence[Part]) -> None:
         if lengths is None:
-            self._cache.put(self, parts[0], 0, parts[0].inference.question)
+            self._cache.put(self, parts[0], 0, parts[0].question)
         elif marks := _marks(lengths, self._size):
             for mark, part in dict(zip(marks, parts, strict=False)).items():
-                self._cache.put((self, tuple(lengths), mark), part, 0, part.inference.question)
+                self._cache.put((self, tuple(lengths), mark), part, 0, part.question)
 
 
 def _marks(lengths: Any, size: int) -> Sequence[Hashable] | None:
