@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .._calls.stated import question_of
 from .._core.program import Atom, Predicate, Program, Test
 from .._diagnostics import CUT_SHORT, Diagnostic, RulesError, diagnose
 from .._ground.grounder import ground
 from .._ground.question import Question
 from .._limits import Limits
 from .._queries.results import results
+from .._queries.stated import question_of
 from .._values import show_atom
 from .registry import Subject, reports
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
-from .._calls.stated import question_of
 from .._core import program as core
 from .._ground.grounder import ground
 from .._ground.program import GroundProgram
 from .._limits import Limits
 from .._lower.checker import check_test
 from .._queries.results import log_weights_of
+from .._queries.stated import question_of
 from .._values import Missing, Row, show_atom, show_decimal, sort_key
 from .symbolic.budget import UndecidedError
 from .symbolic.cells import value_of
