@@ -249,13 +249,13 @@ def shortest_paths() -> Table:
 
 
 def learned_rules() -> Table:
-    published = ["90.8, 100.0", "87.4, 93.0", "56.7, 77.3"]
+    published = {"umls": "88", "kinship": "60", "family": "93.4", "wn18rr": "43.5"}
     return of_examples(
         [
             ("`composition.py`, with hop labels given", "composition", "test rows right", ""),
             *(
-                (f"`countries.py`, S{n}", f"countries-s{n}", "AUC-PR", theirs)
-                for n, theirs in enumerate(published, 1)
+                (f"`link_rules.py`, {name}", f"links-{name}", "MRR", theirs)
+                for name, theirs in published.items()
             ),
         ]
     )
@@ -294,7 +294,7 @@ TABLES: dict[Callable[[], Table], str] = {
     visual_questions: "clevr",
     hierarchies: "hierarchies",
     shortest_paths: "shortest-paths",
-    learned_rules: "composition|countries",
+    learned_rules: "composition|links",
 }
 
 if __name__ == "__main__":
