@@ -45,7 +45,8 @@ def read(tensor: Tensor) -> NDArray[Any]:
     if is_transformed():
         raise Error(
             "this reads the logits on the host, which `torch.func` does not allow; there, use "
-            'the `Exact` loss or `log_prob`, with inference="exact", "fuzzy" or "proofs"'
+            'the `Exact` loss or `log_prob`, with inference="exact", "proofs" or, '
+            'if the rules have no cycle, "fuzzy"'
         )
     return np.ascontiguousarray(tensor.numpy(force=True))
 

@@ -13,7 +13,7 @@ from ..._kernels import scalar
 from .host import doubles, has_tangent, like
 from .matrix import Matrix, Spread
 
-_NEEDS_TORCH = 'need `Reasoner(..., backend="torch")`, and an inference that does not sample'
+_NEEDS_TORCH = 'need `Reasoner(..., backend="torch")`, and neither sampling nor `fuzzy` on a cycle'
 
 
 def refuse_forward_mode(matrix: Matrix) -> None:
