@@ -134,7 +134,8 @@ def read_cells(
     """
     grid, distinct = grid_of(table), list(dict.fromkeys(cells))
     if heading.habit or heading.is_fixed:
-        grid, heading = Grid(grid.name, native=grid.native), replace(heading, is_fixed=True)
+        grid = Grid(grid.name, native=grid.native, separator=grid.separator)
+        heading = replace(heading, is_fixed=True)
 
     def together(some: list[str]) -> dict[str, Value]:
         pairs = zip(some, read_texts(heading, some, grid)[1], strict=True)

@@ -132,6 +132,15 @@ def test_a_run_that_saw_no_order_of_day_and_month_takes_none_from_a_neighbour():
     assert doubtful.predicted is None and "may mean" in doubtful.reason and not plain.reason
 
 
+def test_a_run_that_saw_no_decimal_mark_goes_by_the_separator_alone(write):
+    rules = "given x -> number. t(0.5)::c. output y/0. y :- c, x(1). y :- x(X), X > 1000."
+    run, _ = trained(rules, {"x": ["1"] * 10, "answer": ["no"] * 10}, epochs=1)
+    commas = run.predict(write('x,id\n"1,234",a\n"2,5",b\n', "commas.csv"))
+    assert [row.predicted for row in commas] == [True, False]
+    doubtful, plain = run.predict(write("x;id\n1.234;a\n2,5;b\n", "semicolons.csv"))
+    assert "may mean" in doubtful.reason and plain.predicted is False
+
+
 def test_a_long_given_number_stays_exact():
     rules = "given x -> number. t(0.5)::c. output y/0. y :- c, x(1). y :- x(X), X > 2 ** 53."
     run, _ = trained(rules, {"x": ["1"] * 10, "answer": ["no"] * 10}, epochs=1)
