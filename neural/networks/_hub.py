@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
+
 from ... import Error
 
 
@@ -37,3 +39,10 @@ def reads_pictures(name: str) -> bool:
     with loading(name) as transformers:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
     return hasattr(config, "vision_config") or hasattr(config, "num_channels")
+
+
+def model_named(transformers: Any, name: str, **options: Any) -> Any:
+    """By default, some versions of transformers would fetch kernels from the hub, and run them."""
+    return transformers.AutoModel.from_pretrained(
+        name, trust_remote_code=False, use_kernels=False, dtype=torch.float32, **options
+    )

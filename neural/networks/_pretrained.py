@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ... import Error
 from ._frozen import FrozenModel
-from ._hub import failing_as, loading
+from ._hub import failing_as, loading, model_named
 from ._text import SOMEONE, Sentence
 
 Words = tuple[str, ...]
@@ -121,9 +121,7 @@ def _loaded(name: str) -> tuple[Any, Any]:
             if isinstance(entries := vars(config).get(setting), list):
                 setattr(config, setting, entries[:depth])
         config.num_hidden_layers = depth
-        model = transformers.AutoModel.from_pretrained(
-            name, config=config, trust_remote_code=False, dtype=torch.float32
-        )
+        model = model_named(transformers, name, config=config)
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             name, add_prefix_space=True, padding_side="right", trust_remote_code=False
         )

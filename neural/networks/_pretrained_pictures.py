@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ... import Error
 from ._frozen import FrozenModel
-from ._hub import failing_as, loading
+from ._hub import failing_as, loading, model_named
 from ._picture_files import PictureFile
 
 Pictures = Sequence[str | os.PathLike[str] | PictureFile]
@@ -78,9 +78,7 @@ class _PictureModel(FrozenModel):
             self.processor = transformers.AutoImageProcessor.from_pretrained(
                 name, trust_remote_code=False
             )
-            model = transformers.AutoModel.from_pretrained(
-                name, trust_remote_code=False, dtype=torch.float32
-            )
+            model = model_named(transformers, name)
         self.model, self.device = getattr(model, "vision_model", model).eval(), torch.device("cpu")
         with failing_as(f"cannot use the encoder {name}, a {type(self.model).__name__}"):
             self._try_out()

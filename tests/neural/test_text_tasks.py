@@ -188,7 +188,7 @@ def test_an_encoder_is_tuned_on_a_second_device(bert):
     reader, sentences = Tuned(str(bert)).eval(), [("they", "slept", "."), ("rain",)]
     expected = reader(sentences)
     with second_device() as fake:
-        found = reader.to(fake.device)(sentences)
+        found = reader.to(fake.device).train().eval()(sentences)
         torch.testing.assert_close([each.cpu() for each in found], expected, atol=1e-4, rtol=1e-4)
         torch.cat(found).square().sum().backward()
         assert reader.model.embeddings.word_embeddings.weight.grad.cpu().any()
