@@ -165,8 +165,10 @@ def refuse_unread(values: Iterable[object]) -> None:
     """Checking finds most of these uses, but not of a cell that came by way of a list or a term."""
     for value in values:
         if type(value) is Unread:
-            cause = f"`{value[:60]}` is used as a number, but its column holds names"
-            raise WrongKindError(f"{cause}; declare that column's type, as in `amount: number`")
+            raise WrongKindError(
+                f"`{show(value[:60])}` is used as a number or a date, but it is text; pass it as "
+                "one or, if it is a table's cell, declare its column's type, as in `amount: number`"
+            )
 
 
 def _first_missing(args: tuple[Any, ...]) -> Missing | None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from .._analysis.argument_types import argument_types
 from .._analysis.memo import once_per_program
 from .._core import program as core
 from .._diagnostics import Error, did_you_mean
@@ -12,7 +13,7 @@ from .._ground.question import Goals, Question, values_predicate
 from .._ground.spelling import filled_in
 from .._lower.checker import check_queries, check_query_types, parse_query
 from .._syntax import tree
-from .._values import Value, from_python, show
+from .._values import Unread, Value, arithmetic_problem, from_python, show
 
 _KEPT_QUERIES = 256
 _parsed = lru_cache(_KEPT_QUERIES)(parse_query)
@@ -52,9 +53,13 @@ class Asking(NamedTuple):
     def question(self, program: core.Program, template: core.Program | None = None) -> Question:
         """Questions share a plan if they differ only in their values, or in a template's rows."""
         goals = _goals_of(template or program)(self.atoms, tuple(self.values))
-        return Question(
-            goals.on(program) if template else goals, values=tuple(self.values.values())
+        written = _written_names(template or program) if self.values else ()
+        # Text from a form must not just fail `Amount > 1000`, as the rules' own `unknown` may.
+        values = (
+            Unread(value) if type(value) is str and value not in written else value
+            for value in self.values.values()
         )
+        return Question(goals.on(program) if template else goals, values=tuple(values))
 
     def check_types(self, goals: Goals) -> None:
         """Raise what the query would, if the values were written in it."""
@@ -85,9 +90,20 @@ def variables_in(text: str) -> tuple[str, ...]:
 def _as_value(name: str, item: object) -> Value:
     try:
         return from_python(item)
-    except (ValueError, OverflowError):
+    except OverflowError as error:
+        raise Error(f"`{name}`: {arithmetic_problem(error)[1]}") from None
+    except ValueError:
         expected = "a name, a number, a date, a list or a term"
         raise Error(f"expected {expected} for `{name}`, got {item!r:.60}") from None
+
+
+@once_per_program
+def _written_names(program: core.Program) -> set[str]:
+    """Return the names that stand in the rules and in their types."""
+    found: list[object] = [each for own in argument_types(program).values() for each in own.members]
+    for rule in program.rules:
+        found += [*rule.head.args, *core.expressions_in(rule.body)]
+    return {each for each in found if isinstance(each, str)}
 
 
 @once_per_program

@@ -140,3 +140,21 @@ def test_many_certain_answers_are_given_as_few_are(atoms, cli, write, monkeypatc
     by_columns = everything()
     monkeypatch.setattr("ruleengine._ground.finish._FEW_ANSWERS", 10**6)
     assert by_columns == everything() and by_columns[1]
+
+
+@pytest.mark.parametrize("text", ["9000", "", "NaN", "2024-04-01"])
+@pytest.mark.parametrize(
+    "test", ["A > 1000", "2 * A > 1000", "A < 2024-05-01", "between(1, A, 5)", "B is A, B > 1"]
+)
+def test_text_is_refused_where_a_number_or_a_date_is_needed(test, text):
+    kb = loads(f"risky(A) :- {test}. allowed(A) :- \\+ risky(A).")
+    with pytest.raises(RulesError, match="is used as a number or a date, but it is text"):
+        kb.holds("allowed(A)", A=text)
+
+
+def test_a_name_that_the_rules_know_may_stand_among_numbers():
+    rules = "facts age(who, years: 0..120 | {unknown}). old(A) :- A > 65. cap(none). cap(70)."
+    kb = loads(rules, facts={"age": [("ann", "unknown")]})
+    assert not kb.holds("old(A)", A="unknown") and not kb.holds("old(A)", A="none")
+    [row] = loads("before(A) :- A < m.").rows("before(A)", A="b")
+    assert type(row.A) is str
