@@ -258,9 +258,11 @@ class KnowledgeBase:
         question = self._question(asking, limits)
         if inputs := question.goals.plan().inputs:
             advice = "" if self._problog else ", or state its atoms in a `test`"
+            is_table = inputs[0] in self._program.facts
+            rows = "give its rows with `from`, `facts=` or `--facts`, " if is_table else ""
             raise Error(
                 f"{self._program.parsed.main.name}: the answer depends on the input `{inputs[0]}`; "
-                f"pass it to a `Reasoner`{advice}"
+                f"{rows}pass it to a `Reasoner`{advice}"
             )
         grounded = ground(question, limits, keeps_proofs=keeps_proofs)
         # A value of the wrong type matches nothing, so the check waits until nothing is found.

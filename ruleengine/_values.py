@@ -8,8 +8,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from fractions import Fraction
 from typing import Any, TypeAlias
 
@@ -57,7 +58,10 @@ class Boolean(str):
 
 
 class Unread(str):
-    """A name from an untyped column of what look like numbers or dates, such as `$1,200`."""
+    """A name that may be meant as a number or a date, so that computing with it is an error.
+
+    It is a caller's text, or from an untyped column of cells such as `$1,200`.
+    """
 
     __slots__ = ()
 
@@ -84,6 +88,7 @@ _KINDS |= {date: "date", datetime: "date", Unread: "name"}
 _FLAT = frozenset(_KINDS)
 _TOO_BIG = 10**MAX_DIGITS
 _TOO_BIG_BITS = _TOO_BIG.bit_length()
+_NANOSECONDS_A_DAY = 24 * 60 * 60 * 10**9
 _WORD = re.compile(r"[^\W\d][\w\u0300-\u167f\u1681-\u1dff\u3099\u309a]*")
 ESCAPES = {"\\": "\\\\", "'": "\\'", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 TOO_FINE = "is finer than a microsecond; round the times to microseconds"
@@ -125,13 +130,13 @@ def moment(day: date) -> datetime:
 
 def plain_date(day: date) -> date:
     """Return a date in its simplest type, in which midnight has no time and none has a zone."""
-    time = moment(day)
-    if time.tzinfo:
-        time = time.astimezone(UTC)
-    clock = time.hour, time.minute, time.second, time.microsecond
+    when = moment(day)
+    if when.tzinfo:
+        when = when.astimezone(UTC)
+    clock = when.hour, when.minute, when.second, when.microsecond
     if any(clock):
-        return datetime(time.year, time.month, time.day, *clock)
-    return date(time.year, time.month, time.day)
+        return datetime(when.year, when.month, when.day, *clock)
+    return date(when.year, when.month, when.day)
 
 
 def exact(number: Number) -> Number:
@@ -203,7 +208,7 @@ def from_python(item: Any, depth: int = 0) -> Value:
     if type(item) is Boolean or (type(item) is Term and _is_small_and_plain(item)):
         return item
     if isinstance(item, str):
-        return unicodedata.normalize("NFC", str(item))
+        return unicodedata.normalize("NFC", str.__str__(item))  # an enum would print its name
     if isinstance(item, bool):
         return boolean(item)
     if type(item) is float and math.isfinite(item):
@@ -217,6 +222,12 @@ def from_python(item: Any, depth: int = 0) -> Value:
     kind = getattr(getattr(item, "dtype", None), "kind", None)
     if kind == "M" and not item.ndim:
         return _numpy_date(item)
+    if (kind == "m" and not item.ndim) or isinstance(item, timedelta):
+        return _days(item)
+    if isinstance(item, Enum):
+        return from_python(item.value, depth)
+    if isinstance(item, time) or type(item).__name__ == "UUID":
+        return str(item)
     if getattr(item, "requires_grad", False):
         raise Error(f"a tensor that needs a gradient would lose it as a value; {HOW_TO_WEIGH}")
     if depth >= MAX_NESTING:
@@ -226,7 +237,7 @@ def from_python(item: Any, depth: int = 0) -> Value:
     if isinstance(item, Term):
         return Term(item.name, bounded(tuple(from_python(a, depth + 1) for a in item.arguments)))
     is_float = kind == "f" or (hasattr(item, "is_floating_point") and item.is_floating_point())
-    if getattr(item, "ndim", 0) and (is_float or kind == "M"):
+    if getattr(item, "ndim", 0) and (is_float or kind in ("M", "m")):
         return from_python(list(item), depth)
     if hasattr(item, "tolist") and not is_float:
         return from_python(item.tolist(), depth + 1)
@@ -243,6 +254,19 @@ def _numpy_date(item: Any) -> date:
     if (coarse := item.astype("datetime64[us]")) != item:
         raise UnfitDateError(TOO_FINE)
     return plain_date(coarse.item())
+
+
+def _days(duration: Any) -> Number:
+    """A duration is a number of days, as the difference of two dates is."""
+    if isinstance(duration, timedelta):
+        nanoseconds = duration // timedelta(microseconds=1) * 1000
+        nanoseconds += getattr(duration, "nanoseconds", 0)
+    elif is_missing(duration):
+        raise ValueError
+    else:
+        unit = duration.astype(bool).astype(duration.dtype).astype("m8[ns]")
+        nanoseconds = int(duration.astype("int64")) * int(unit.astype("int64"))
+    return exact(Fraction(nanoseconds, _NANOSECONDS_A_DAY))
 
 
 def _shortest_decimal(tensor: Any) -> str:

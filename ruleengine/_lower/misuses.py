@@ -334,5 +334,5 @@ def _holds(column: Column, wanted: str, label: str = "", advice: str = "") -> st
         has_words = column.type == "boolean"
         return f"{label} holds {'`true` and `false`' if has_words else kinds}; {advice}"
     cell, place = column.stray
-    cause = f"`{cell[:60]}` at {place} is not plainly a {wanted}"
-    return f"{label} holds names, since {cause}; {advice}"
+    cause = f"is not plainly a {wanted}" if column.type else "was given as text"
+    return f"{label} holds names, since `{cell[:60]}` at {place} {cause}; {advice}"

@@ -1,20 +1,17 @@
 """Cells before their column has a type: text that is yet to be read, or a value that was typed."""
 
 from collections.abc import Iterable
-from datetime import timedelta
-from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._values import Boolean, UnfitDateError, Value, exact, from_python, is_missing, show_decimal
+from .._values import Boolean, UnfitDateError, Value, from_python, is_missing, show_decimal
 from .vectors import Coded, Integers, first_rows, interned
 
 Cell = Value  # an empty one is ""
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_NANOSECONDS_A_DAY = 24 * 60 * 60 * 10**9
 
 
 class UnfitDate(str):
@@ -24,13 +21,11 @@ class UnfitDate(str):
 
 
 def cell_of(item: Any) -> Cell:
-    """What is no value, such as a time of day, is taken as its text."""
+    """What is no value, such as a pandas `Period`, is taken as its text."""
     if type(item) is str:
         return item
     if is_missing(item):
         return ""
-    if isinstance(item, timedelta | np.timedelta64):
-        return _days(item)
     try:
         value = from_python(item)
     except UnfitDateError as error:
@@ -40,17 +35,6 @@ def cell_of(item: Any) -> Cell:
     except (ValueError, OverflowError):
         return str(item)
     return str(value) if isinstance(value, Boolean) else value
-
-
-def _days(duration: Any) -> Cell:
-    """A duration is a number of days, as the difference of two dates is."""
-    if isinstance(duration, np.timedelta64):
-        unit = np.ones((), duration.dtype).astype("m8[ns]")
-        nanoseconds = int(duration.astype(np.int64)) * int(unit.astype(np.int64))
-    else:
-        nanoseconds = duration // timedelta(microseconds=1) * 1000
-        nanoseconds += getattr(duration, "nanoseconds", 0)
-    return exact(Fraction(nanoseconds, _NANOSECONDS_A_DAY))
 
 
 def as_text(cell: Cell, native: dict[str, Value]) -> str:

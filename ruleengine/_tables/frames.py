@@ -19,6 +19,12 @@ def is_frame(source: object) -> bool:
     return is_lazy or isinstance(source, Mapping) or hasattr(source, "columns")
 
 
+def is_indexed_series(source: Any) -> bool:
+    """Whether it is a pandas Series of single values with a named index, as `groupby` gives."""
+    is_series = hasattr(type(source), "iloc") and source.ndim == 1
+    return is_series and any(source.index.names) and not isinstance(next(iter(source), 0), tuple)
+
+
 class FrameGrid(Grid):
     """Its rows have the lines that they would have in a CSV file.
 

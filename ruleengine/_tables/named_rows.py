@@ -1,6 +1,7 @@
 """Lists the rows that Python gives, and the names of their cells if they have any."""
 
 import dataclasses
+import io
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -15,7 +16,9 @@ _PLAIN_ROWS = frozenset([tuple, list])
 
 
 def is_listing(source: object) -> bool:
-    return np.iterable(source) or hasattr(source, "fetchmany")
+    """The lines of an open file are no rows."""
+    is_iterable = np.iterable(source) and not isinstance(source, io.IOBase)
+    return is_iterable or hasattr(source, "fetchmany")
 
 
 def named_rows(source: Any, name: str) -> tuple[list[str] | None, list[Any]]:

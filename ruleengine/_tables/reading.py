@@ -9,7 +9,7 @@ import numpy as np
 from .._values import Value
 from .columns import typed_vector
 from .files import TableError
-from .frames import is_frame
+from .frames import is_frame, is_indexed_series
 from .headings import Column, Heading
 from .named_rows import Record, frame_of, is_listing, named_rows
 from .python_rows import arranged, described, python_columns
@@ -62,6 +62,8 @@ def is_table(source: object) -> bool:
 
 def read(source: Any, name: str, place: str, headings: Sequence[Heading], first: int = 0) -> Read:
     """`place` names a source that is no file in messages. `first` numbers rows that are added."""
+    if len(headings) > 1 and is_indexed_series(source):
+        source = source.to_frame()
     if is_table(source):
         return _from_table(Table(source, place), headings)
     if not is_listing(source):

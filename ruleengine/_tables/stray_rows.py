@@ -32,6 +32,7 @@ _UNIT = re.compile(
     r"[ymd]{2,4}[-/.][ymd]{2}[-/.][ymd]{2,4}",
     re.IGNORECASE,
 )
+_MOST_NOTE_ROWS = 5
 _NOTE = re.compile(r"(?:sources?|notes?|quelle)\s*:|\*+ ?\w", re.IGNORECASE)
 
 
@@ -43,15 +44,20 @@ def refuse_stray_rows(
     kept: Collection[Value],
 ) -> None:
     """Refuse totals, unless their label is one that is `kept`, and a note below the table."""
-    last = [column.text_at(len(lines) - 1) for column in (first_column, *others)]
     words = f"\n{first_column.words().lower()}"  # a quick test saves most tables a second reading
-    if not last[0] or " total" in words or _LINE_WITH_A_WORD.search(words):
+    last = first_column.text_at(len(lines) - 1)
+    if not last or " total" in words or _LINE_WITH_A_WORD.search(words):
         for line, cause in total_rows(table, kept).items():
             raise table.error(line, cause)
     # A spreadsheet pads a note with empty cells, so it may pass for a row.
-    if others and _NOTE.match(last[0]) and not any(last[1:]):
-        note = f"`{last[0][:60]}` seems to be a note below the table"
-        raise table.error(lines[-1], f"{note}; remove it")
+    for row in reversed(range(len(lines))[-_MOST_NOTE_ROWS:]) if others else ():
+        if any(column.text_at(row) for column in others):
+            return
+        text = first_column.text_at(row)
+        follows_only_gap = row > 1 and lines[row] > lines[row - 1] + 1 == lines[0] + row
+        if _NOTE.match(text) or (follows_only_gap and " " in text):
+            note = f"`{text[:60]}` seems to be a note below the table"
+            raise table.error(lines[row], f"{note}; remove it, or move it up if it is data")
 
 
 def total_rows(table: Table, kept: Collection[Value] = ()) -> dict[int, str]:
@@ -105,9 +111,8 @@ def _about_total(label: str, place: int) -> str:
     advice = "remove it"
     if not _is_number(label):
         advice += f" or, if it is data, give its column the type `name | {{{show(label)}}}`"
-    return (
-        f"this row, `{label[:60]}`, sums up the rows {'above' if place else 'below'} it; {advice}"
-    )
+    side = "above" if place else "below"
+    return f"`{label[:60]}` seems to mark a row that sums up the rows {side} it; {advice}"
 
 
 def refuse_heading_row(

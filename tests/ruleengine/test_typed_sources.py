@@ -7,8 +7,9 @@ import tracemalloc
 import uuid
 import zipfile
 from collections import namedtuple
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from enum import Enum
 from fractions import Fraction
 
 import numpy as np
@@ -262,3 +263,48 @@ def test_a_database_file_says_how_to_read_it(tmp_path):
     sqlite3.connect(path := tmp_path / "t.db").execute("create table t(k, v)")
     with pytest.raises(Error, match=r"SQLite database.*pass a cursor"):
         rows(path)
+
+
+@pytest.mark.parametrize(
+    ("item", "value"),
+    [
+        (Enum("Status", {"OPEN": "open"}, type=str).OPEN, "open"),
+        (Enum("Status", {"OPEN": "open"}).OPEN, "open"),
+        (uuid.UUID(int=1), "00000000-0000-0000-0000-000000000001"),
+        (time(9, 30), "09:30:00"),
+        (timedelta(hours=36), Fraction(3, 2)),
+        (np.timedelta64(36, "h").astype("m8[ns]"), Fraction(3, 2)),
+        (np.timedelta64(0, "h"), 0),
+    ],
+)
+def test_an_object_is_one_value_in_a_tuple_a_dict_and_a_query(item, value):
+    assert rows([("a", item)]) == rows([{"k": "a", "v": item}]) == [("a", value)]
+    assert loads("facts t/1.", facts={"t": [(value,)]}).holds("t(V)", V=item)
+
+
+def test_a_series_brings_its_named_index():
+    sums = pd.DataFrame({"k": ["a", "a", "b"], "v": [1, 2, 4]}).groupby("k").v.sum()
+    assert rows(sums) == rows(sums, "/2") == [("a", 3), ("b", 4)]
+    assert rows(sums, "/1") == [(3,), (4,)]
+
+
+def test_the_lines_of_an_open_file_are_no_rows():
+    with pytest.raises(Error, match=r"as a path, .* got StringIO"):
+        rows(io.StringIO("k\na\n"), "(k)")
+
+
+def test_a_note_is_told_by_the_empty_row_above_it(write):
+    table = [["k", "v"], ["a", 1], ["b", 2]]
+    with pytest.raises(Error, match=r"t.xlsx:5: `Prepared by Ann` seems to be a note"):
+        rows(write(sheet(*table, [], ["Prepared by Ann"], ["Confidential"]), "t.xlsx"))
+    assert rows(write(sheet(*table, ["Ann Lee"]), "t.xlsx"))[-1] == ("Ann Lee", None)
+    grouped = sheet(*table, [], ["c", 3], [], ["Ann Lee"])
+    assert rows(write(grouped, "t.xlsx"))[-1] == ("Ann Lee", None)
+
+
+def test_messages_say_how_to_give_a_table_and_its_dates():
+    rules = "facts t(day). late :- t(D), D > 2024-01-01."
+    with pytest.raises(Error, match="give its rows with `from`, `facts=` or `--facts`"):
+        loads(rules).holds("late")
+    with pytest.raises(Error, match="was given as text; declare it as `day: date`"):
+        loads(rules, facts={"t": [("2024-01-05",)]})
