@@ -68,9 +68,10 @@ _ERROR_PAGES = {
         ```
         """,
     "negative-cycle": """
-        A predicate depends on its own absence, through a negation or an aggregate.
+        An atom depends on its own absence or its own value, through a negation or an aggregate.
 
-        Such a program has no single meaning. The message lists every step with its file.
+        Such a program has no single meaning. The message lists the atoms, each with its file. A
+        cycle that improves a `min` or `max` value for ever is reported in the same way.
 
         ```rules
         wins :- \\+ loses.
@@ -103,7 +104,7 @@ _ERROR_PAGES = {
         ```
         """,
     "missing-value": """
-        Arithmetic, a comparison or an aggregate meets an empty cell of a table.
+        Arithmetic, a comparison or an aggregate meets an empty cell, or data divide by 0.
 
         The message names the table's file and line. It is an error only where the rule's other
         conditions hold, so `\\+ missing(X)` guards against it anywhere in the body. To leave such
