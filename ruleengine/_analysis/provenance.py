@@ -6,8 +6,7 @@ from enum import Flag, auto
 
 from .._core import program as core
 from .certainty import is_chosen, left_to_chance
-from .dependencies import dependencies
-from .memo import once_per_program
+from .dependencies import Dependencies
 
 
 class Origin(Flag):
@@ -17,13 +16,20 @@ class Origin(Flag):
 
 
 class Provenance:
-    """Knows where each argument of each predicate may come from."""
+    """Knows where each argument of each predicate may come from.
 
-    def __init__(self, program: core.Program) -> None:
+    `given` are the predicates, besides the declared ones, whose rows the caller supplies.
+    """
+
+    def __init__(
+        self, program: core.Program, graph: Dependencies, given: Iterable[core.Predicate]
+    ) -> None:
+        rules = graph.rules_of(graph.stratum)
         self._columns = defaultdict[tuple[core.Predicate, int], Origin](lambda: Origin.RULES)
         self._called = defaultdict[tuple[core.Predicate, int], Origin](lambda: Origin.RULES)
-        self._open = {rule.head.predicate for rule in program.rules if rule.if_open}
+        self._open = {rule.head.predicate for rule in rules if rule.if_open}
         data = {core.Predicate(name, len(cells)) for name, cells in program.headings.items()}
+        data.update(given)
         self._columns |= {(p, n): Origin.DATA for p in data for n in range(p.arity)}
         chance = set[core.Predicate]()
         for each in program.inputs.values():
@@ -31,9 +37,7 @@ class Provenance:
             if each.is_number or each.classes is not None:
                 origin = Origin.DATA if each.is_number else Origin.CHANCE
                 self._columns[each.predicate, each.arity - 1] = origin
-        graph = dependencies(program)
         self._on_data, self._on_chance = graph.depending_on(data), left_to_chance(graph, chance)
-        rules = [rule for group in graph.groups for rule in graph.rules_of(group)]
         while data and sum(map(self._follow, rules)):
             pass
 
@@ -95,8 +99,3 @@ def _joined(variables: dict[str, Origin], expressions: Iterable[core.Expression]
     for name in core.variables(expressions):
         found |= variables.get(name, Origin.RULES)
     return found
-
-
-@once_per_program
-def provenance(program: core.Program) -> Provenance:
-    return Provenance(program)

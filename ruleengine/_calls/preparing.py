@@ -3,11 +3,14 @@
 import os
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from .._cache import Cache
 from .._diagnostics import Error
+from .._ground.batches import ground_together
 from .._ground.grounder import collector_paused
+from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question
 from .._inference.padding import Padding, length_of
 from .._inference.protocol import Inference, Settings, WithCircuit
@@ -46,7 +49,19 @@ class Preparer:
             for question in questions:
                 if padding := self._padding_for(question):
                     padding[0].lengths.add(padding[1])
+            self._prepare_together(questions)
             return list(map(self._serve, questions))
+
+    def _prepare_together(self, questions: Sequence[Question]) -> None:
+        """Ground the new questions in one go. One that fails is left to `_serve` to report."""
+        if not self.kind.grounds_together:
+            return
+        own = (q for q in questions if (q.facts or q.keys) and not self.cache.get(q))
+        shared = dict.fromkeys(self.sharing.form(question).question for question in own)
+        new = [q for q in shared if not (self.cache.get(q) or self._saved_path(q))]
+        with collector_paused(), suppress(Error):
+            for question, ground in ground_together(new, self.settings.limits):
+                self.keep(self._lean(question, ground))
 
     def _serve(self, question: Question) -> tuple[Inference, Renaming]:
         if self.cache.get(question):  # a saved file may have it under the sample's own names
@@ -68,13 +83,13 @@ class Preparer:
     def keep(self, inference: Inference) -> None:
         self.cache.put(inference.question, inference, footprint)
 
-    def _lean(self, question: Question) -> Inference:
+    def _lean(self, question: Question, ground: GroundProgram | None = None) -> Inference:
         """A ground program is many times the size of its circuit, and most calls never read it.
 
         Questions with facts or keys come in thousands, so theirs is made again when needed.
         """
         with collector_paused():
-            inference = self._prepare(question)
+            inference = self._prepare(question, ground)
             if (question.facts or question.keys) and isinstance(inference, WithCircuit):
                 inference.kept_ground = None
         return inference
@@ -90,9 +105,12 @@ class Preparer:
         found = file.compiled(self.goals, self.kind).items()
         return {q: self.kind.of(q, self.settings, compiled=compiled) for q, compiled in found}
 
-    def _prepare(self, question: Question) -> Inference:
+    def _saved_path(self, question: Question) -> Path | None:
         path = self.folder and self.folder / saved.file_name(question, self.name)
-        if path and os.path.exists(path):
+        return path if path and os.path.exists(path) else None
+
+    def _prepare(self, question: Question, ground: GroundProgram | None) -> Inference:
+        if path := self._saved_path(question):
             try:
                 return self.restore(saved.read(path, self.program))[question]
             except (Error, KeyError):
@@ -101,9 +119,9 @@ class Preparer:
         if compiled := padding and padding[0].compiled(question, padding[1]):
             inference = self.kind.of(question, self.settings, compiled=compiled)
         else:
-            inference = prepare(self.kind, question, self.settings)
-        if path and inference.is_grounded:
-            self._save(path, inference)
+            inference = prepare(self.kind, question, self.settings, ground)
+        if self.folder and inference.is_grounded:
+            self._save(self.folder / saved.file_name(question, self.name), inference)
         return inference
 
     def _save(self, path: Path, inference: Inference) -> None:

@@ -76,9 +76,9 @@ class Flags(Set[int]):
 
 
 class Instances(NamedTuple):
-    """Instances of one rule. `literals` has their bodies, one after another."""
+    """`rules` has each instance's, or one for all. `literals` has the bodies, end to end."""
 
-    rule: Rule | None
+    rules: Sequence[Rule | None]
     heads: Integers
     lengths: Integers
     literals: Integers
@@ -143,7 +143,7 @@ class Recorded:
         done = 0
         for place, block in self.blocks:
             yield from self.singles[done:place]
-            rules = [block.rule] * len(block.heads)
+            rules = list(block.rules) * (len(block.heads) // len(block.rules))
             yield from zip(block.heads.tolist(), block.bodies(), rules, strict=True)
             done = place
         yield from self.singles[done:]

@@ -16,7 +16,7 @@ from .keys import Keys, Places, chunks, spread, with_room
 from .relational import Age, Among, AntiJoin, Context, Extend, Filter, GroupBy, Join, Scan
 from .store import Chunk, Store, instances_of
 
-Complete = Callable[[core.Predicate, Mode, Sequence[Column], int], None]
+Complete = Callable[[core.Predicate, Mode, Sequence[Column], int], Places | None]
 _GROUP = "#group"  # the column that tells whose elements a nested plan is finding
 # A larger table's rows are left out of an aggregate's proof.
 _MAX_LISTED_ROWS = 100_000
@@ -57,28 +57,43 @@ class ByArrays:
         """`delta` numbers the new rows. A certain join's bodies are found only for proofs."""
         return _JoinRun(self, join, is_certain, delta, first_new).chunks(_ArrayRows({}, 1))
 
-    def is_certain(self, literal: core.Negation | core.Aggregate) -> bool:
+    def is_certain(self, literal: core.Literal) -> bool:
         return self.uncertain.isdisjoint(atom.predicate for atom, _ in core.atoms_of((literal,)))
 
     def answer(
         self, context: Context, literal: core.Negation | core.Aggregate, rows: _ArrayRows
     ) -> tuple[Column, Places]:
         """Return each row's result, or NO_RESULT where the row fails, and its literal."""
+        if isinstance(literal, core.Negation) and self._is_lookup(literal):
+            asked = _ArrayRows({name: rows.columns[name] for name in literal.shared}, rows.size)
+            return self._answer_anew(context, literal, asked)
         known = self.answered.pop(id(literal), None) or _AskedRows(len(literal.shared))
         keys = [rows.columns[name] for name in literal.shared]
         numbers, new = known.keys.insert(keys, rows.size)
         if len(new):
             columns = {name: rows.columns[name].take(new) for name in literal.shared}
-            asked = _ArrayRows(columns | {_GROUP: np.arange(len(new))}, len(new))
-            joins, is_certain = context.branches(literal, self.store.size), self.is_certain(literal)
-            runs = [_JoinRun(self, join, is_certain, range(0), 0) for join in joins]
-            if isinstance(literal, core.Negation):
-                known.extend(*self._negated(runs, asked, is_certain))
-            else:
-                known.extend(*self._grouped(literal, runs, asked))
+            known.extend(*self._answer_anew(context, literal, _ArrayRows(columns, len(new))))
         # It is put back only now, so that a join which is given up leaves no half of it.
         self.answered[id(literal)] = known
         return known.results.take(numbers), known.literals.take(numbers)
+
+    def _is_lookup(self, negation: core.Negation) -> bool:
+        """To look one certain atom up again is quicker than to remember what came of it."""
+        match negation.branches:
+            case [[core.Atom(args=args)]]:
+                names = [arg for arg in args if isinstance(arg, core.Var)]
+                return len(set(names)) == len(names) and self.is_certain(negation)
+        return False
+
+    def _answer_anew(
+        self, context: Context, literal: core.Negation | core.Aggregate, rows: _ArrayRows
+    ) -> tuple[Column, Places]:
+        asked = _ArrayRows(rows.columns | {_GROUP: np.arange(rows.size)}, rows.size)
+        joins, is_certain = context.branches(literal, self.store.size), self.is_certain(literal)
+        runs = [_JoinRun(self, join, is_certain, range(0), 0) for join in joins]
+        if isinstance(literal, core.Negation):
+            return self._negated(runs, asked, is_certain)
+        return self._grouped(literal, runs, asked)
 
     def _negated(
         self, runs: "list[_JoinRun]", asked: _ArrayRows, is_certain: bool
@@ -138,7 +153,7 @@ class ByArrays:
             owners = np.concatenate([np.empty(0, int), *(own for own, _ in proofs)])
             literals = np.concatenate([np.empty(0, int), *(own for _, own in proofs)])
             lengths, order = np.bincount(owners, minlength=asked.size), owners.argsort(stable=True)
-            store.atoms.note(Instances(store.meter.rule, heads, lengths, literals[order]))
+            store.atoms.note(Instances([store.meter.rule], heads, lengths, literals[order]))
         return results, heads
 
 
@@ -151,6 +166,10 @@ class _JoinRun:
         self.arrays, self.store, self.codes, self.join = arrays, arrays.store, arrays.codes, join
         self.is_certain, self.delta, self.first_new = is_certain, delta, first_new
         self.wants_bodies = self.store.keeps_proofs or not is_certain
+        self.premises = join.premises if self.wants_bodies else []
+        if self.store.plan.sampled:  # a batch gives no proofs, so it can leave out what is certain
+            doubted = {x.position for x in join.operators if not arrays.is_certain(x.literal)}
+            self.premises = sorted(doubted.intersection(self.premises))
 
     def calculator(self, rows: _ArrayRows) -> Calculator:
         return Calculator(self.codes, self.store.meter, self.join.context, *rows)
@@ -158,7 +177,7 @@ class _JoinRun:
     def premise_sizes(self) -> list[int]:
         """Return, for each premise, how many rows it is one of, if they are a stored table's."""
         scans = {x.position: x.literal.predicate for x in self.join.operators if type(x) is Scan}
-        stored = (self.store.sources.get(scans.get(n)) for n in self.join.premises)  # type: ignore
+        stored = (self.store.sources.get(scans.get(n)) for n in self.premises)  # type: ignore
         return [source.count if source else 0 for source in stored]
 
     def chunks(self, start: _ArrayRows) -> Iterator[Chunk]:
@@ -169,8 +188,8 @@ class _JoinRun:
             columns += [rows.columns[_GROUP]] if _GROUP in rows.columns else []
             bodies, size = None, rows.size
             if self.wants_bodies:
-                bodies = np.empty((size, len(self.join.premises)), np.int32)
-                for place, position in enumerate(self.join.premises):
+                bodies = np.full((size, len(self.premises) or 1), TRUE, np.int32)
+                for place, position in enumerate(self.premises):
                     bodies[:, place] = rows.columns[position]
             if (alive := calculator.alive) is not None:
                 columns, size = [column[alive] for column in columns], int(alive.sum())
@@ -209,7 +228,7 @@ class _JoinRun:
                 if isinstance(literal, core.Aggregate):
                     calculator.keep(results == rows.columns.get(literal.result.name, results))
                     added[literal.result.name] = results
-                if self.wants_bodies:
+                if position in self.premises:
                     added[position] = literals
         yield self._kept(step, _ArrayRows(rows.columns | added, rows.size), calculator.alive)
 
@@ -236,11 +255,13 @@ class _JoinRun:
         if not rows.size:
             return
         column, relation = self.calculator(rows).column, self.store.relation(atom.predicate)
+        numbers = None
         if scan.request is not None and not relation.is_whole:
             asked = [column(atom.args[position]) for position in scan.request]
-            self.arrays.complete(atom.predicate, scan.request, asked, rows.size)
+            numbers = self.arrays.complete(atom.predicate, scan.request, asked, rows.size)
         table = relation.arrayed(self.codes)
-        is_walked = not scan.known or (rows.size == 1 and table.prefers_walk(scan.known))
+        is_single = rows.size == 1 and numbers is None
+        is_walked = not scan.known or (is_single and table.prefers_walk(scan.known))
         known = () if is_walked else scan.known
         # The position that gives each new variable its value. Any other is to be checked.
         new = {arg.name: n for n, arg in enumerate(atom.args) if _is_free(arg, rows)}  # type: ignore
@@ -248,6 +269,8 @@ class _JoinRun:
         only_first = self.is_certain and not checked and live.isdisjoint(new)
         if is_walked:
             matches = self._walk(scan, table, rows.size, only_first)
+        elif numbers is not None:
+            matches = iter([(np.flatnonzero(numbers >= 0), numbers[numbers >= 0])])
         else:
             keys = [column(atom.args[position]) for position in known]
             matches = table.matches(known, keys, rows.size, only_first)
@@ -266,7 +289,7 @@ class _JoinRun:
                 holds = are_equal if holds is None else holds & are_equal
             columns = self._taken(step, rows, places)
             columns |= {name: own[n][found] for name, n in new.items() if name in live}
-            if self.wants_bodies and scan.position in self.join.premises:
+            if scan.position in self.premises:
                 columns[scan.position] = table.atoms[found]
             yield self._kept(step, _ArrayRows(columns, size), holds)
 

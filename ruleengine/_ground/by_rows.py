@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any
 
 from .._core.program import Aggregate, Negation, Outcome, Predicate, Role
+from .._diagnostics import Error
 from .._lower.disjunctions import distribution
 from .._values import Missing, Row, Value
 from . import aggregates
-from .atoms import FALSE, TRUE, GroundBody
+from .atoms import FALSE, TRUE
 from .loops import Remainder, Request, loops_of
 from .missing import missing_value, zero_divisor
 from .program import Choice
@@ -88,9 +89,7 @@ class ByRows:
             results.find = partial(self._nested, literal, context, [])
         return results
 
-    def meet(
-        self, rest: Remainder, missing: Missing | None, values: Row, premises: GroundBody
-    ) -> None:
+    def meet(self, rest: Remainder, missing: Missing | None, values: Row) -> None:
         """Raise the error for a missing value, or else for a divisor of 0, if it is one."""
         if (missing and missing.is_optional) or not rest.is_error:
             return
@@ -101,7 +100,12 @@ class ByRows:
         if not found:
             return
         span = rest.span or self.meter.rule.span
-        raise missing_value(missing, span) if missing else zero_divisor(self.store, premises, span)
+        if missing:
+            raise missing_value(missing, span)
+        if self.store.plan.sampled:
+            raise Error("the sample is to be grounded alone, which can name the row")
+        named = dict(zip(rest.given, values, strict=True))
+        raise zero_divisor(self.store, rest.context.written, named, rest.divisor, span)
 
     def _nested(
         self, literal: Negation | Aggregate, context: Context, runners: list[Runner], shared: Row

@@ -7,6 +7,7 @@ from itertools import product
 
 from .._core.program import Predicate, Query
 from .._values import Answer, as_answer, show_atom, sort_key
+from .ordering import in_order
 from .program import FALSE, TRUE, UNNAMED, Draft, GroundProgram
 from .question import Question
 from .store import Store
@@ -39,7 +40,7 @@ def finish(store: Store, question: Question) -> GroundProgram:
     answers: dict[Answer, int] = {}
     if (output := goals.output) and output.predicate.arity:
         table = dict(store.relation(output.predicate).listed())
-        rows = product(*output.types) if output.types else sorted(table, key=sort_key)
+        rows = product(*output.types) if output.types else in_order(table)
         answers = {as_answer(row): table.get(row, FALSE) for row in rows}
     elif output:
         answers = {False: ~draft.find(output.predicate), True: draft.find(output.predicate)}
@@ -57,7 +58,7 @@ def finish(store: Store, question: Question) -> GroundProgram:
         answers = {True: _exactly(draft, answers, question.exactly)}
     whole = GroundProgram(
         draft.atoms,
-        draft.leaves,
+        store.leaf_table.simplest(),
         store.widths(),
         draft.choices,
         draft.tables,
@@ -87,7 +88,7 @@ def _asked(draft: Draft, queries: Sequence[Query]) -> tuple[dict[str, int], froz
     """Return each asked atom's literal, and the atoms that only a pattern matched."""
     asked, named = dict[str, int](), set[str]()
     for query in queries:
-        for row in sorted(draft.tables.get(query.rows, ()), key=sort_key):
+        for row in in_order(draft.tables.get(query.rows, ())):
             atom, literal = show_atom(query.predicate.name, row), draft.find(query.predicate, row)
             if asked.setdefault(atom, literal) != literal and asked[atom] not in draft.certain:
                 # Rows that differ only in which cell is missing are spelt alike.

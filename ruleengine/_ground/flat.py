@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .._core.program import Rule
 from .atoms import GroundBody, Instances, Listed, Recorded
+from .leaves import leaf_arrays
 from .program import GroundProgram
 
 Ints = NDArray[np.int32]
@@ -19,22 +20,37 @@ _shared_starts: dict[int, Ints] = {}  # by the identity of the widths
 
 def flattened(ground: GroundProgram) -> tuple[Ints, ...]:
     """Return the fields of a `RuleTable`."""
-    count, leaves = ground.atom_count, ground.leaves
+    count = ground.atom_count
     variable, value = np.full(count, -1, np.int32), np.zeros(count, np.int32)
     if isinstance(ground.atoms, Recorded):
         value[:] = ground.atoms.certain.array()[:count]
     else:
         value[list(ground.certain)] = 1
-    _, *columns = zip(*_blocks(ground.atoms), strict=True)
+    *table, _ = sorted_instances(ground.atoms, value)
+    for atoms, variables, values in leaf_arrays(ground.leaves):
+        variable[atoms], value[atoms] = variables, values
+    return *table, variable, value
+
+
+def sorted_instances(
+    atoms: Recorded | Listed, is_certain: NDArray[Any], with_rules: bool = False
+) -> tuple[Ints, Ints, Ints, Any]:
+    """Return, of the uncertain atoms, where each one's instances start, where each instance's
+    literals start, those literals, and if asked each instance's rule."""
+    blocks = list(_blocks(atoms))
+    _, *columns = zip(*blocks, strict=True)
     heads, lengths, literals = (np.concatenate(each, dtype=np.int32) for each in columns)
-    kept = np.flatnonzero(value.take(heads) == 0)
-    kept = kept.take(heads.take(kept).argsort(kind="stable"))
+    # Sorting plain integers is much quicker than `argsort`.
+    kept = np.flatnonzero(is_certain.take(heads) == 0)
+    kept |= heads.take(kept).astype(np.int64) << 32
+    kept.sort()
+    kept &= 0xFFFFFFFF
     literal_starts, places = ranges(starts_of(lengths).take(kept), lengths.take(kept))
-    rule_starts = starts_of(np.bincount(heads.take(kept), minlength=count))
-    classes = np.fromiter(chain.from_iterable(leaves.values()), np.int32, 2 * len(leaves))
-    atoms = np.fromiter(leaves, np.intp, len(leaves))
-    variable[atoms], value[atoms] = classes[::2], classes[1::2]
-    return rule_starts, literal_starts, literals.take(places), variable, value
+    rule_starts, rules = starts_of(np.bincount(heads.take(kept), minlength=atoms.count)), None
+    if with_rules:
+        each = (np.broadcast_to(np.fromiter(x.rules, object), len(x.heads)) for x in blocks)
+        rules = np.concatenate(list(each)).take(kept)
+    return rule_starts, literal_starts, literals.take(places), rules
 
 
 def column_starts_of(ground: GroundProgram) -> Ints:
@@ -76,7 +92,7 @@ def _blocks(atoms: Recorded | Listed) -> Iterator[Instances]:
 
 
 def _block(instances: Sequence[tuple[int, GroundBody, Rule | None]]) -> Instances:
-    heads, bodies, _ = zip(*instances, strict=True) if instances else ((), (), ())
+    heads, bodies, rules = zip(*instances, strict=True) if instances else ((), (), ())
     lengths = np.fromiter(map(len, bodies), np.int32, len(bodies))
     literals = np.fromiter(chain.from_iterable(bodies), np.int32)
-    return Instances(None, np.array(heads, np.int32), lengths, literals)
+    return Instances(rules, np.array(heads, np.int32), lengths, literals)

@@ -1,11 +1,10 @@
 """Grounds a plan stratum by stratum, semi-naively, and picks the way in which each join runs."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import count
-from typing import cast
 
 from .._analysis.modes import Mode
 from .._core.functions import FunctionError
@@ -22,6 +21,7 @@ from .calculator import UnsuitedError
 from .codes import Column
 from .finish import finish
 from .inputs import add_inputs
+from .keys import Places
 from .levels import Levels
 from .loops import Request
 from .meter import TrialEndedError
@@ -46,20 +46,19 @@ def ground(
 
     `keeps_proofs` saves a second grounding, where the bodies of certain atoms are sure to be read.
     """
-    with collector_paused():
-        return finish(_grounded(question, limits, decide, keeps_proofs), question)
-
-
-def _grounded(
-    question: Question, limits: Limits, decide: Decide | None, keeps_proofs: bool
-) -> Store:
     plan = question.goals.plan(frozenset(name for name, _ in question.shapes))
-    stored = {own: question.goals.program.stored[table] for own, table in plan.stored.items()}
-    store = Store(plan, stored, limits, keeps_proofs)
+    store = Store(plan, question.goals.program, limits, keeps_proofs)
     store.atoms.prove_all = partial(_with_proofs, question, limits)
+    with collector_paused():
+        fill(store, partial(add_inputs, store, question), decide)
+        return finish(store, question)
+
+
+def fill(store: Store, state_inputs: Callable[[], None], decide: Decide | None) -> None:
+    """Derive all that the store's plan is for."""
     grounder = _Grounder(store, decide)
     try:
-        add_inputs(store, question)
+        state_inputs()
         grounder.run()
     except (OverflowError, WrongKindError) as error:
         code, message = arithmetic_problem(error)
@@ -69,7 +68,6 @@ def _grounded(
         raise mistake("failed-function", span, f"{span.place}: {error}") from error.__cause__
     finally:
         grounder.release()
-    return store
 
 
 def _with_proofs(question: Question, limits: Limits) -> Recorded:
@@ -90,10 +88,17 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def _demand_for(predicate: Predicate, mode: Mode) -> Predicate:
+    """In a batch the mode ends with the sample's column, which the demand has too."""
+    return demand_predicate(predicate, mode[:-1] if predicate.arity in mode else mode)
+
+
 class _Grounder:
     def __init__(self, store: Store, decide: Decide | None) -> None:
         self.store, self.plan, self.meter, self.decide = store, store.plan, store.meter, decide
         self.by_rows = ByRows(store, self._complete, decide)
+        # A batch's joins are seldom small for long, and each change of way copies rows.
+        self.trial_steps = TRIAL_STEPS // 16 if store.plan.sampled else TRIAL_STEPS
         self.runners: dict[Step, Runner] = {}
         self.unsuited = set[Step]()  # those that arrays have given up
         self.rent = 0  # what arrays have cost, in steps, on joins that were too small for them
@@ -193,7 +198,7 @@ class _Grounder:
             return self._on_tuples(step, delta, first_new, None)
         if self._is_small(step, delta):
             try:
-                return self._on_tuples(step, delta, first_new, TRIAL_STEPS)
+                return self._on_tuples(step, delta, first_new, self.trial_steps)
             except TrialEndedError:
                 pass
         try:
@@ -204,7 +209,7 @@ class _Grounder:
 
     def _is_small(self, step: Step, delta: range) -> bool:
         """Rows that are only in columns are listed once small joins have cost as much as that."""
-        if len(delta) * _STEPS_PER_ROW > TRIAL_STEPS:
+        if len(delta) * _STEPS_PER_ROW > self.trial_steps:
             return False
         if not self.store.has_arrays:
             return True
@@ -264,6 +269,7 @@ class _Grounder:
         is_certain, relation = self._is_certain(step.stratum), self.store.relation(head)
         are_new, found, waiting = join.is_distinct and not relation.count, list[Chunk](), 0
         self.meter.start_join(None)
+        self.store.array_joins += 1
         for chunk in self.by_arrays.run(join, is_certain, delta, first_new):
             if is_certain:
                 start = relation.count
@@ -278,13 +284,13 @@ class _Grounder:
 
     def _add(self, step: Step, found: Found | list[Chunk], deltas: Deltas) -> None:
         if isinstance(found[0], Chunk):
-            self._add_chunks(step, cast(list[Chunk], found), deltas)
+            self._add_chunks(step, found, deltas)
             return
         self.meter.instances -= len(found)
         if step.stratum.improving and not step.is_demand:
-            self.offers[step.stratum].take(step, found)  # type: ignore[arg-type]
+            self.offers[step.stratum].take(step, found)
         else:
-            self._add_found(step, found, deltas)  # type: ignore[arg-type]
+            self._add_found(step, found, deltas)
 
     def _add_chunks(self, step: Step, found: list[Chunk], deltas: Deltas) -> None:
         relation = self.store.relation(head := step.rule.head.predicate)
@@ -312,21 +318,24 @@ class _Grounder:
     def _complete(self, request: Request, key: Row) -> None:
         """Ground a predicate of a lower stratum for the values of one call."""
         self.meter.spend(20)
-        if self.store.add_facts(demand := demand_predicate(*request), [key]):
+        if self.store.add_facts(demand := _demand_for(*request), [key]):
             self._meet_demand(request.predicate, demand, 1)
 
     def _complete_columns(
         self, predicate: Predicate, mode: Mode, keys: Sequence[Column], size: int
-    ) -> None:
-        demand = demand_predicate(predicate, mode)
+    ) -> Places | None:
+        demand = _demand_for(predicate, mode)
         if source := self.store.sources.get(predicate):
-            source.fetch_columns(mode, keys, size)
-        elif len(new := self.store.add_columns(demand, keys, size)):
+            return source.fetch_columns(mode, keys, size)
+        if len(new := self.store.add_columns(demand, keys, size)):
             self._meet_demand(predicate, demand, len(new))
+        return None
 
     def _meet_demand(self, predicate: Predicate, demand: Predicate, new: int) -> None:
         """Run a predicate's stratum on the rows that have just been added to its demand."""
         meter, deltas = self.meter, {demand: self.store.tables[demand].count - new}
-        asking = meter.rule, meter.fuel, meter.is_trial
-        self._saturate(self.plan.stratum_of[predicate], deltas, self.store.atoms.count - new)
+        asking, before = (meter.rule, meter.fuel, meter.is_trial), self.store.atoms.count
+        self._saturate(self.plan.stratum_of[predicate], deltas, before - new)
         meter.rule, meter.fuel, meter.is_trial = asking
+        if meter.is_trial:
+            meter.fuel -= 4 * (self.store.atoms.count - before)

@@ -2,61 +2,76 @@
 
 import math
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from .._analysis.modes import Mode
-from .._core.program import SIZE, Input
-from .._values import Row, sort_key
+from .._core.program import SIZE, Input, Predicate
+from .._values import Row
 from .atoms import UNNAMED
 from .codes import Column
-from .keys import Keys, spread
+from .keys import Keys, Places, distinct, spread
 from .meter import too_large
+from .ordering import in_order
 from .question import Goals, Question, values_predicate
 from .relation import Relation
+from .relational import SAMPLES
 from .store import Store
 
 _MOST_ATOMS, _MOST_MADE = 1_000, 64  # of the inputs that are kept for other questions
 Leaves = dict[int, tuple[int, int]]
 
 
-def add_inputs(store: Store, question: Question) -> None:
+def add_samples(store: Store, questions: Sequence[Question]) -> None:
+    """State the inputs of a batch, with each sample's number at the end of its rows."""
+    store.add_facts(SAMPLES, zip(range(len(questions))))
+    for sample, question in enumerate(questions):
+        add_inputs(store, question, (sample,), sample * store.variable_stride)
+    store.sample_widths = list(map(widths_of, questions))
+
+
+def add_inputs(store: Store, question: Question, ending: Row = (), first: int = 0) -> None:
+    """`ending` goes at the end of every row, and `first` is the number of the first variable."""
     program, stated, reached = question.goals.program, dict(question.facts), store.plan.predicates
+
+    def state(predicate: Predicate, rows: Iterable[Row]) -> None:
+        store.add_facts(predicate, (row + ending for row in rows) if ending else rows)
+
     if question.values:
-        store.add_facts(values_predicate(len(question.values)), [question.values])
+        state(values_predicate(len(question.values)), [question.values])
     for name, rows in stated.items():
         predicate = program.facts.get(name) or program.inputs[name].predicate
-        store.add_facts(predicate, sorted(rows, key=sort_key))
+        state(predicate, in_order(rows))
         store.relation(predicate).is_whole = True
     for name, keys in question.keys:
         if (listing := program.inputs[name].key_predicate) in reached:
-            store.add_facts(listing, [(name, *key) for key in keys])
-    runs = list[tuple[int, int]]()  # of variables: their width and their number
+            state(listing, [(name, *key) for key in keys])
     for name, shape in question.shapes:
-        declared, first = program.inputs[name], sum(count for _, count in runs)
+        declared = program.inputs[name]
         is_padded = question.is_padded and None in declared.axes
         fixed = (a for a, members in enumerate(declared.axes) if members or not is_padded)
-        store.add_facts(SIZE, [(name, axis, shape[axis]) for axis in fixed])
+        state(SIZE, [(name, axis, shape[axis]) for axis in fixed])
         if name in stated:
             continue
-        runs.append((declared.width + question.is_padded, math.prod(shape)))
         store.open_inputs.add(declared.predicate)
-        if declared.predicate in store.plan.large_inputs:
+        if declared.predicate not in store.plan.large_inputs:
+            _add_variables(store, question, declared, shape, ending, first)
+        elif declared.predicate not in store.sources:
             store.sources[declared.predicate] = LargeInput(store, declared, first)
-            continue
-        atoms = math.prod(shape) * (1 if declared.classes is None else declared.width)
-        if atoms + store.atoms.count > store.meter.most_atoms:
-            cause = f"`{name}` has the shape {list(shape)}"
-            raise too_large(declared.span, store.meter.limits, "atoms", "atoms", cause)
-        _add_variables(store, question, declared, shape, (store.atoms.take(atoms), first))
         if is_padded and SIZE in reached:
             _add_padded_sizes(store, declared, shape, first)
-    if runs:
-        store.input_widths = _widths(tuple(runs))
+        first += math.prod(shape)
+    store.input_widths = widths_of(question)
+
+
+def widths_of(question: Question) -> Sequence[int]:
+    inputs, extra = question.goals.program.inputs, question.is_padded
+    shapes = question.variable_shapes
+    return _widths(tuple((inputs[name].width + extra, math.prod(shape)) for name, shape in shapes))
 
 
 @lru_cache(maxsize=16)
@@ -76,33 +91,34 @@ class _Made(dict[object, tuple[Relation, Leaves]]):
 
 
 def _add_variables(
-    store: Store, question: Question, declared: Input, shape: tuple[int, ...], at: tuple[int, int]
+    store: Store,
+    question: Question,
+    declared: Input,
+    shape: tuple[int, ...],
+    ending: Row,
+    first: int,
 ) -> None:
-    """`at` has the numbers of the first atom and of the first variable."""
-    made, key = question.goals.derived(_Made), (declared.name, shape, at)
-    relation, leaves = made.get(key) or _variables(
-        declared, question.index_rows(declared.name), *at
-    )
-    if not declared.key_types and len(leaves) <= _MOST_ATOMS and len(made) < _MOST_MADE:
-        made[key] = relation, leaves
-    store.tables[declared.predicate] = relation.sharing()
-    store.leaves.update(leaves)
-
-
-def _variables(
-    declared: Input, indices: Iterable[Row], first_atom: int, first_variable: int
-) -> tuple[Relation, Leaves]:
-    """Make an atom for each class of each index's variable, all at once."""
-    classes = declared.classes
-    rows = indices = list(indices)
-    if classes is not None:
-        endings = list(zip(classes))
-        rows = [index + ending for index in indices for ending in endings]
-    relation, atoms = Relation(declared.arity), range(first_atom, first_atom + len(rows))
+    """Add an atom for each class of each index's variable, all at once."""
+    classes, predicate, indices = declared.classes, declared.predicate, math.prod(shape)
+    count = indices * (1 if classes is None else len(classes))
+    if count + store.atoms.count > store.meter.most_atoms:
+        cause = f"`{declared.name}` has the shape {list(shape)}"
+        raise too_large(declared.span, store.meter.limits, "atoms", "atoms", cause)
+    atoms, made = range(store.atoms.take(count), store.atoms.count), question.goals.derived(_Made)
+    key = declared.name, shape, atoms.start, first
+    if not ending and (known := made.get(key)):
+        store.tables[predicate] = known[0].sharing()
+        store.leaves.update(known[1])
+        return
+    endings = [ending] if classes is None else [(each, *ending) for each in classes]
+    rows = [index + own for index in question.index_rows(declared.name) for own in endings]
+    relation = store.relation(predicate)
     relation.extend(list(zip(rows, atoms, strict=True)))
-    variables = range(first_variable, first_variable + len(indices))
-    leaves = product(variables, range(1, 2) if classes is None else range(len(classes)))
-    return relation, dict(zip(atoms, leaves, strict=True))
+    values = range(1, 2) if classes is None else range(len(classes))
+    leaves = dict(zip(atoms, product(range(first, first + indices), values), strict=True))
+    store.leaves.update(leaves)
+    if not (ending or declared.key_types) and count <= _MOST_ATOMS and len(made) < _MOST_MADE:
+        made[key] = relation.sharing(), leaves
 
 
 def _add_padded_sizes(store: Store, declared: Input, shape: tuple[int, ...], first: int) -> None:
@@ -129,6 +145,8 @@ class LargeInput:
         self.members = [axis for axis in (*declared.axes, declared.classes) if axis is not None]
         self.shape = tuple(map(len, self.members))
         self.count = math.prod(self.shape)
+        # By place in the tensor: the count of rows once that one was added, or 0.
+        self.counts = np.zeros(self.count, np.int32)
         self.numbers = [{value: n for n, value in enumerate(axis)} for axis in self.members]
 
     def fetch(self, mode: Mode, key: Row) -> None:
@@ -136,7 +154,7 @@ class LargeInput:
         for position, value in zip(mode, key, strict=True):
             number = self.numbers[position].get(value)
             ranges[position] = [] if number is None else [number]
-        self.store.meter.spend(4 * math.prod(map(len, ranges)))
+        self.store.meter.spend(10 * math.prod(map(len, ranges)))
         self.relation.listed()
         for numbers in product(*ranges):
             row, flat = tuple(map(tuple.__getitem__, self.members, numbers)), 0
@@ -145,39 +163,44 @@ class LargeInput:
                     flat = flat * size + number
                 self.relation.atom_of[row] = atom = self.store.atoms.take(1)
                 self.relation.extend([(row, atom)])
-                variable, value = self._leaves(flat)
-                self.store.leaves[atom] = variable, value
+                self.counts[flat], self.store.leaves[atom] = self.relation.count, self._leaves(flat)
         self.store.meter.refuel(0)
 
-    def fetch_columns(self, mode: Mode, keys: Sequence[Column], size: int) -> None:
-        codes, store = self.store.codes, self.store
-        members, columns = list(map(codes.encode, self.members)), self.relation.arrayed(codes)
-        for numbers in self._matching(members, mode, keys, size):
-            rows = [own.take(each) for own, each in zip(members, numbers, strict=True)]
-            _, new = columns.keys.insert(rows, len(rows[0]))
-            first = store.atoms.take(len(new))
-            self.relation.name_last(np.arange(first, first + len(new)))
-            flat = np.ravel_multi_index([each.take(new) for each in numbers], self.shape)
-            variables, values = np.broadcast_arrays(*self._leaves(flat))
-            leaves = zip(variables.tolist(), values.tolist(), strict=True)
-            store.leaves.update(enumerate(leaves, first))
-            store.meter.refuel(0)
-
-    def _matching(
-        self, members: list[Column], mode: Mode, keys: Sequence[Column], size: int
-    ) -> Iterator[list[Column]]:
-        """Yield, in chunks, the members' numbers on each axis for the atoms with these keys."""
-        known, is_member = {}, np.ones(size, bool)
+    def fetch_columns(self, mode: Mode, keys: Sequence[Column], size: int) -> Places | None:
+        flat, is_member = np.zeros(size, np.int64), np.ones(size, bool)
+        strides = [math.prod(self.shape[position + 1 :]) for position in range(len(self.shape))]
         for position, column in zip(mode, keys, strict=True):
-            (axis := Keys(1)).append([members[position]], self.shape[position])
-            known[position] = axis.find([column], size)
-            is_member &= known[position] >= 0
-        free = [position for position in range(len(self.shape)) if position not in known]
-        rest = [self.shape[position] for position in free]
-        for places, flat in spread(np.zeros(size, np.int64), is_member * math.prod(rest)):
-            numbers = dict(zip(free, np.unravel_index(flat, rest) if free else (), strict=True))
-            numbers |= {position: own.take(places) for position, own in known.items()}
-            yield [numbers[position] for position in range(len(self.shape))]
+            numbers = self._axes[position].find([column], size)
+            is_member &= numbers >= 0
+            flat += numbers * np.int64(strides[position])
+        if len(mode) == len(self.shape):
+            self._add(flat[is_member])
+            return self.counts.take(flat, mode="clip") * is_member - 1
+        free = [position for position in range(len(self.shape)) if position not in mode]
+        firsts, rest = distinct(flat[is_member]), [self.shape[position] for position in free]
+        for places, own in spread(0 * firsts, np.full(len(firsts), math.prod(rest))):
+            numbers = np.array(np.unravel_index(own, rest)).T
+            self._add(firsts.take(places) + numbers @ np.take(strides, free))
+        return None
+
+    @cached_property
+    def _axes(self) -> list[Keys]:
+        axes = [Keys(1) for _ in self.members]
+        for axis, members in zip(axes, self.members, strict=True):
+            axis.append([self.store.codes.encode(members)], len(members))
+        return axes
+
+    def _add(self, flat: Column) -> None:
+        """Make atoms at those of these places in the tensor that have none."""
+        store, new = self.store, distinct(flat[self.counts.take(flat) == 0])
+        numbers = zip(self._axes, np.unravel_index(new, self.shape), strict=True)
+        rows = [axis.columns[0].take(own) for axis, own in numbers]
+        self.relation.arrayed(store.codes).keys.append(rows, len(new))
+        self.counts[new] = self.relation.count + 1 + np.arange(len(new))
+        self.relation.name_last(atoms := store.atoms.take(len(new)) + np.arange(len(new)))
+        variables, values = np.broadcast_arrays(*self._leaves(new))
+        store.leaf_table.blocks.append((atoms, variables, values))
+        store.meter.refuel(0)
 
     def _leaves(self, flat: Any) -> tuple[Any, Any]:
         """Return the variable and the class at a place in the tensor, or at many."""

@@ -181,6 +181,12 @@ def with_room(array: NDArray[Any], used: int, wanted: int) -> NDArray[Any]:
     return larger
 
 
+def distinct(numbers: NDArray[Any]) -> NDArray[Any]:
+    """As `np.unique`, which is several times slower on integers."""
+    rising = np.sort(numbers)
+    return np.concatenate([rising[:1], rising[1:][rising[1:] != rising[:-1]]])
+
+
 def chunks(size: int) -> Iterator[slice]:
     return (slice(start, min(start + CHUNK, size)) for start in range(0, size, CHUNK))
 

@@ -12,6 +12,8 @@ from .store import Store
 
 Node = tuple[Predicate, Row]  # of the outline
 _MOST_STEPS = 8  # that a message shows
+_ADVICE = "declare a least value with `derived ... -> min`, or use `never` for a constraint"
+_FOR_BEST = "or let a better value never lead to a worse one, as adding a cost does"
 
 
 class Levels:
@@ -65,11 +67,13 @@ class Levels:
                 user, is_nested = label, False
         chain = ", ".join(f"{text} ({span.place})" for span, text in steps[:_MOST_STEPS])
         chain += f", and so on for {len(steps):,} steps" if len(steps) > _MOST_STEPS else ""
+        sketched = (self.outline.sketched.get(node[0], node) for node in path)
         message = (
             f"`{user}` depends on its own absence or its own value: {chain}; break the cycle, "
-            "declare a least value with `derived ... -> min`, or use `never` for a constraint"
+            f"{_FOR_BEST if any(node[0].role is Role.BEST for node in sketched) else _ADVICE}"
         )
-        return mistake("negative-cycle", steps[0][0], message, steps[1:_MOST_STEPS])
+        related = {span: text for span, text in steps[:_MOST_STEPS] if span != steps[0][0]}
+        return mistake("negative-cycle", steps[0][0], message, list(related.items()))
 
     def _label(self, node: Node) -> str | None:
         predicate, positions = self.outline.sketched.get(node[0], (node[0], ()))

@@ -252,8 +252,7 @@ class _LoopWriter:
         """Return the call that raises an error, if the rest of the body can hold."""
         rest = tuple(x for x in reversed(self.to_come) if not isinstance(x, core.Outcome))
         left = self.resource(Remainder(self.context, self.span, rest, tuple(self.bound), divisor))
-        premises = _tuple([f"a{position}" for position in self.atoms])
-        return f"by_rows.meet({left}, {missing}, {_tuple(list(self.bound.values()))}, {premises})"
+        return f"by_rows.meet({left}, {missing}, {_tuple(list(self.bound.values()))})"
 
     def count_size(self, local: str) -> None:
         is_long = f"type({local}) in (str, tuple) and len({local}) > {LONG_VALUE}"

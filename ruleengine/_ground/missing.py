@@ -1,10 +1,12 @@
 """The errors for data that a rule cannot compute with: a missing value, or a divisor of 0."""
 
+from collections.abc import Iterator, Mapping
+
+from .._core.program import Atom, Expression, Rule, Var, atoms_of, variables
 from .._diagnostics import RulesError, mistake
 from .._source import Span
-from .._values import Missing
-from .atoms import GroundBody
-from .instances import facts_under, placed
+from .._values import Missing, Value
+from .instances import facts_under, placed, with_bindings
 from .store import Store
 
 GIVEN = "<given>"  # how the place of a missing `given` number begins
@@ -27,18 +29,33 @@ def missing_value(missing: Missing, user: Span) -> RulesError:
     return mistake("missing-value", user, message)
 
 
-def zero_divisor(store: Store, premises: GroundBody, user: Span) -> RulesError:
+def zero_divisor(
+    store: Store, rule: Rule, values: Mapping[str, Value], divisor: Expression, user: Span
+) -> RulesError:
     """The rows that hold a 0 are named or, if it was computed, the nearest ones."""
     ground, program = store.draft, store.plan.program
     data = {*ground.stored, *program.facts.values()}
     data |= {each.predicate for each in program.inputs.values() if each.is_number}
+    premises = tuple(x for atom, _ in atoms_of(rule.body) for x in _matches(store, atom, values))
     facts = facts_under(ground, premises, data)
-    facts = [atom for atom in facts if 0 in ground.rows[atom]] or facts
-    source = f", from {', '.join(placed(ground, atom) for atom in facts[:3])}" if facts else ""
+    facts = list(dict.fromkeys([atom for atom in facts if 0 in ground.rows[atom]] or facts))
+    source = ", ".join([*(placed(ground, atom) for atom in facts[:3]), *["..."] * bool(facts[3:])])
+    own = {name: values[name] for name in variables([divisor]) if "#" not in name}
+    example = f", such as `{divisor.name} \\= 0`" if isinstance(divisor, Var) and own else ""
     message = (
-        f"{user.quote} divides by 0{source}{', ...' if len(facts) > 3 else ''}; correct the data, "
-        "or add a condition that the divisor is not 0, such as `X \\= 0`"
+        f"{user.quote} divides by 0, {f'from {source}' if source else with_bindings(own)}; "
+        f"correct the data, or add a condition that the divisor is not 0{example}"
     )
     if facts and (table := ground.stored.get(ground.predicates[facts[0]])):
         message = f"{table.place(ground.rows[facts[0]])}: {message}"
     return mistake("missing-value", user, message)
+
+
+def _matches(store: Store, atom: Atom, values: Mapping[str, Value]) -> Iterator[int]:
+    """Yield the ground atoms that agree with the values, unless those say nothing about them."""
+    wanted = {n: values.get(a.name) if isinstance(a, Var) else a for n, a in enumerate(atom.args)}
+    known = [(position, value) for position, value in wanted.items() if value is not None]
+    if not values.keys().isdisjoint(variables(atom.args)):
+        for row, number in store.relation(atom.predicate).listed():
+            if all(row[position] == value for position, value in known):
+                yield number

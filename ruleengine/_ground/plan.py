@@ -5,19 +5,20 @@ A plan depends on the rules alone, so it serves any rows and any input sizes.
 
 import math
 from collections.abc import Collection, Iterable
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from .._analysis.certainty import left_to_chance
 from .._analysis.modes import Mode
-from .._analysis.provenance import Origin, provenance
+from .._analysis.provenance import Origin, Provenance
 from .._core import program as core
 from .._rewrite.best import Improving
-from .._rewrite.demand import Demand
+from .._rewrite.demand import Demand, demand_predicate
 from .._rewrite.outline import Outline
 from .._rewrite.passes import Rewriting, keep_best_values
 from .._values import Row
-from .relational import Join, Sizes, plan_body, suits_arrays
+from .relational import SAMPLE, SAMPLES, Join, Sizes, plan_body, suits_arrays
 
 # A body with more recursive atoms than this gets one join for all of them, not one for each.
 _MAX_DELTAS = 8
@@ -54,7 +55,7 @@ class Step:
         """The head's row, if there is nothing to join or to compute."""
         args = self.rule.head.args
         is_plain = not (self.rule.body or any(isinstance(arg, core.Application) for arg in args))
-        return args if is_plain else None  # type: ignore[return-value]
+        return args if is_plain and not self.sampled else None  # type: ignore[return-value]
 
     @cached_property
     def guard(self) -> core.Predicate | None:
@@ -84,7 +85,13 @@ class Step:
     @cached_property
     def touched(self) -> list[core.Predicate]:
         read = (atom.predicate for atom, _ in core.atoms_of(self.rule.body))
-        return list(dict.fromkeys([self.rule.head.predicate, *read]))
+        return list(
+            dict.fromkeys([self.rule.head.predicate, *read, *[SAMPLES] * bool(self.sampled)])
+        )
+
+    @cached_property
+    def sampled(self) -> Collection[core.Predicate]:
+        return self.plan.sampled if self.rule.head.predicate in self.plan.sampled else ()
 
     @cached_property
     def repeats(self) -> bool:
@@ -104,7 +111,7 @@ class Step:
     def join(self, sizes: Sizes | None = None) -> Join:
         sizes, key = self._rounded(sizes) if sizes else (None, None)
         if key not in self._joins:
-            body, results = self.rule.body, self.rule.head.args
+            body, results = self.rule.body, (*self.rule.head.args, *[SAMPLE] * bool(self.sampled))
             join = plan_body(self, body, results, (), self.delta, self.recursive, sizes)
             self._joins[key] = [join]
         return self._joins[key][0]
@@ -135,7 +142,7 @@ class Step:
     def is_from_data(self, divisor: core.Expression) -> bool:
         if self.is_tentative or self.written.head.predicate in self.plan.probes:
             return False
-        return provenance(self.plan.program).origin(self.written, divisor) is Origin.DATA
+        return self.plan.provenance.origin(self.written, divisor) is Origin.DATA
 
 
 class Plan:
@@ -172,11 +179,45 @@ class Plan:
         self._rules, self._graph = rewriting.rules, rewriting.graph
         self.predicates = set(self._graph.stratum)
         self._uncertain: dict[object, frozenset[core.Predicate]] = {}
+        self.sampled = frozenset[core.Predicate]()  # see `Context`
+        self.alone = self  # the plan for one question
+
+    @cached_property
+    def for_batches(self) -> "Plan | None":
+        """The same plan for many samples at once.
+
+        There is none unless every join suits arrays, since on tuples a batch saves nothing. That
+        also leaves out choices, whose order must not depend on the batch.
+        """
+        program, strata = self.program, self.strata
+        steps = (x for s in strata for own in (s.first_steps, *s.triggered.values()) for x in own)
+        is_suited = all(step.suits_arrays or step.fact is not None for step in steps)
+        if not is_suited or program.functions or any(each.outline for each in strata):
+            return None
+        inputs = [program.inputs[name] for name in self.rewriting.scored]
+        own = {core.SIZE, *program.facts.values()}
+        own |= {p for each in inputs for p in (each.predicate, each.key_predicate)}
+        sampled = self._graph.depending_on(own) - self.large_inputs
+        for predicate in sampled.copy():
+            sampled |= {rule.head.predicate for rule, _ in self.rewriting.pairs.get(predicate, ())}
+            sampled |= {
+                demand_predicate(predicate, m) for m in self.demand.modes.get(predicate, ())
+            }
+        plan = copy(self)
+        plan.sampled = frozenset(sampled)
+        for name in "strata", "stratum_of":
+            vars(plan).pop(name, None)
+        return plan
 
     @cached_property
     def demand(self) -> Demand:
         self.rewriting.run()
         return self.rewriting.demand
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        given = (each for each in self.predicates if each == values_predicate(each.arity))
+        return Provenance(self.program, self._graph, given)
 
     @cached_property
     def whole(self) -> list[core.Predicate]:
@@ -238,6 +279,11 @@ class Plan:
         rules = self._graph.rules_of(self.predicates)
         shown = (each for r in rules for each in (*r.head.args, *core.expressions_in(r.body)))
         return sorted({str(c.args[0]) for c in core.calls_in(shown) if c.function == core.PYTHON})
+
+
+def values_predicate(count: int) -> core.Predicate:
+    """Its one fact is a question's `values`, so that one plan serves all of them."""
+    return core.Predicate("#values", count, core.Role.BODY)
 
 
 def _is_large(declared: core.Input) -> bool:

@@ -1,7 +1,7 @@
 """The ground program: numbered atoms, the rule instances that derive them, and the variables."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, MutableSequence, Sequence
+from collections.abc import Container, Iterable, Mapping, MutableMapping, MutableSequence, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
@@ -125,7 +125,7 @@ class Draft(GroundProgram):
     """A ground program that can still take new atoms."""
 
     atoms: Recorded | Listed = field(default_factory=Listed)
-    leaves: dict[int, tuple[int, int]] = field(default_factory=dict)
+    leaves: MutableMapping[int, tuple[int, int]] = field(default_factory=dict)
     widths: MutableSequence[int] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     tables: dict[Predicate, Relation] = field(default_factory=dict)

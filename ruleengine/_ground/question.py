@@ -24,6 +24,7 @@ from .._core.program import (
 from .._rewrite.comparisons import HiddenComparisons, compared_numbers
 from .._values import Answer, Row, as_answer
 from .plan import Plan
+from .plan import values_predicate as values_predicate
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 Made = TypeVar("Made")
@@ -123,11 +124,6 @@ class Goals:
 
 def _reaching(query: Query) -> Predicate:
     return Predicate(f"#reach{query.rows.name}", 0, Role.GOAL)
-
-
-def values_predicate(count: int) -> Predicate:
-    """Its one fact is a question's `values`, so that one plan serves all of them."""
-    return Predicate("#values", count, Role.BODY)
 
 
 class Question(NamedTuple):

@@ -1,7 +1,7 @@
 """Turns a body into a relational plan, which `by_rows` and `by_arrays` both run."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -16,6 +16,8 @@ Sizes = Callable[[core.Predicate], int]
 UNEQUAL = ("\\=", "\\==")
 _COMPUTED = {*FUNCTIONS, *BUILT_INS, ("missing", 1)}
 _MAX_CONDITIONS = 60  # on arrays, where each is a call within the one before
+# In a batch: the variable for the sample's number, and the predicate that lists those.
+SAMPLE, SAMPLES = core.Var("#sample"), core.Predicate("#samples", 1, core.Role.DEMAND)
 
 
 class Context(Protocol):
@@ -28,6 +30,10 @@ class Context(Protocol):
     @property
     def is_tentative(self) -> bool:
         """Whether the body only looks ahead, so that a missing value is no error."""
+
+    @property
+    def sampled(self) -> Collection[core.Predicate]:
+        """In a batch, the predicates that have the sample's number as one more, last, column."""
 
     def asked(self, atom: core.Atom, bound: set[str]) -> Mode | bool:
         """Return the mode in which to demand an atom before looking it up. Otherwise, say whether
@@ -166,20 +172,44 @@ def plan_body(
 
     order, _ = schedule(body, set(given), delta, is_callable, matches if sizes else None)
     bound, operators = set(given), list[Operator]()
+
+    def list_samples() -> None:
+        if SAMPLE.name not in bound:
+            atom = core.Atom(SAMPLES, (SAMPLE,), context.written.span)
+            operators.append(Scan(atom, len(body), (), None, Age.ALL, takes_missing=True))
+            bound.add(SAMPLE.name)
+
     for position in order:
-        literal = body[position]
+        literal = _with_sample(body[position], context.sampled)
         if isinstance(literal, core.Atom):
+            mode = context.asked(literal, bound)
+            request = mode if isinstance(mode, tuple) else None
+            if request is not None and literal.predicate in context.sampled:
+                list_samples()
+                request = (*request, literal.predicate.arity)
             is_old = delta is not None and position < delta and position in recursive
             age = Age.NEW if position == delta else Age.OLD if is_old else Age.ALL
             known = () if age is Age.NEW else mode_of(literal, bound)
-            mode = context.asked(literal, bound)
-            request = mode if isinstance(mode, tuple) else None
             takes_missing = context.takes_missing(literal.predicate)
             operators.append(Scan(literal, position, known, request, age, takes_missing))
         else:
+            if SAMPLE in core.expressions_of(literal):
+                list_samples()
             operators.append(_operator(literal, position, bound))
         bound.update(core.variables(core.expressions_of(literal)))
+    if SAMPLE in results:
+        list_samples()
     return Join(context, tuple(given), operators, results, recursive if delta is None else ())
+
+
+def _with_sample(literal: core.Literal, sampled: Collection[core.Predicate]) -> core.Literal:
+    if not sampled or SAMPLE in core.expressions_of(literal):
+        return literal
+    if isinstance(literal, core.Negation | core.Aggregate):
+        return replace(literal, shared=(*literal.shared, SAMPLE.name))
+    if isinstance(literal, core.Atom) and literal.predicate in sampled:
+        return replace(literal, args=(*literal.args, SAMPLE))
+    return literal
 
 
 def _operator(literal: core.Literal, position: int, bound: set[str]) -> Operator:

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from .._analysis.modes import Mode
-from .._core.program import Predicate, Role, Rule
+from .._core.program import Predicate, Program, Role, Rule
 from .._limits import Limits
 from .._tables.store import Facts
 from .._values import Row
 from .atoms import GroundBody, Instances, Recorded
 from .codes import Codes, Column
 from .keys import Keys, Places, chunks
+from .leaves import LeafTable
 from .meter import Meter
 from .plan import Plan
 from .program import Choice, Draft
@@ -41,7 +42,7 @@ class _Sink(Found):
     """A list that stays empty, and hands on what is appended to it."""
 
     def __init__(self, take: Callable[[tuple[Row, GroundBody]], None]) -> None:
-        self.append = take  # type: ignore[assignment]
+        self.append = take  # type: ignore[method-assign]
 
 
 class RowSource(Protocol):
@@ -52,25 +53,29 @@ class RowSource(Protocol):
 
     def fetch(self, mode: Mode, key: Row) -> None: ...
 
-    def fetch_columns(self, mode: Mode, keys: Sequence[Column], size: int) -> None: ...
+    def fetch_columns(self, mode: Mode, keys: Sequence[Column], size: int) -> Places | None:
+        """If the keys are whole rows, this may return the number of each, or -1."""
 
 
 class Store:
-    def __init__(
-        self, plan: Plan, stored: dict[Predicate, Facts], limits: Limits, keeps_proofs: bool
-    ) -> None:
+    def __init__(self, plan: Plan, program: Program, limits: Limits, keeps_proofs: bool) -> None:
+        stored = {own: program.stored[table] for own, table in plan.stored.items()}
         self.plan, self.keeps_proofs = plan, keeps_proofs
         self.tables: dict[Predicate, Relation] = {}
         self.atoms = Recorded(self.tables)
         self.meter = Meter(limits, self.atoms, sum(facts.count for facts in stored.values()))
-        self.draft = Draft(self.atoms, tables=self.tables, instances=self.meter.made, stored=stored)
-        self.leaves = self.draft.leaves
+        self.leaf_table = leaves = LeafTable()
+        self.leaves, made = leaves.listed, self.meter.made
+        self.draft = Draft(self.atoms, leaves, tables=self.tables, instances=made, stored=stored)
         self.sources: dict[Predicate, RowSource] = {
             predicate: _StoredTable(self, predicate, facts) for predicate, facts in stored.items()
         }
         self.open_inputs = set[Predicate]()  # those whose atoms are left to chance
         self.input_widths: Sequence[int] = ()
-        self.has_arrays = False
+        # In a batch, each sample's variables are numbered from its own multiple of the stride.
+        self.sample_widths: list[Sequence[int]] = []
+        self.variable_stride = 1 << 32
+        self.has_arrays, self.array_joins = False, 0
         self._seen: dict[Predicate, set[tuple[Row, GroundBody]]] = {}
 
     @cached_property
@@ -83,12 +88,15 @@ class Store:
 
     def relation(self, predicate: Predicate) -> Relation:
         if (relation := self.tables.get(predicate)) is None:
-            relation = self.tables[predicate] = Relation(predicate.arity)
+            arity = predicate.arity + (predicate in self.plan.sampled)
+            relation = self.tables[predicate] = Relation(arity)
         return relation
 
     def size(self, predicate: Predicate) -> int:
+        """Return how many rows one question has."""
         source = self.sources.get(predicate)
-        return source.count if source else self.relation(predicate).count
+        samples = len(self.sample_widths) if predicate in self.plan.sampled else 1
+        return source.count if source else self.relation(predicate).count // samples
 
     def add_choice(self, choice: Choice) -> int:
         """Return its variable."""
@@ -96,6 +104,9 @@ class Store:
         return len(self.input_widths) + len(self.draft.choices) - 1
 
     def width(self, variable: int) -> int:
+        if self.sample_widths:
+            sample, variable = divmod(variable, self.variable_stride)
+            return self.sample_widths[sample][variable]
         if variable < len(self.input_widths):
             return self.input_widths[variable]
         return len(self.draft.choices[variable - len(self.input_widths)].probabilities)
@@ -225,7 +236,7 @@ class Store:
 
 
 def instances_of(rule: Rule, heads: Places, bodies: Places) -> Instances:
-    return Instances(rule, heads, np.full(len(heads), bodies.shape[1], np.int32), bodies.ravel())
+    return Instances([rule], heads, np.full(len(heads), bodies.shape[1], np.int32), bodies.ravel())
 
 
 class _StoredTable:

@@ -20,7 +20,7 @@ _MOST_NODES_WITH_TESTS = 200_000
 class ExactInference(WithCircuit):
     gives = Gives.EXACT
     abilities = frozenset(Ability)
-    shares_lengths = True
+    shares_lengths = grounds_together = True
 
     def compile(self) -> Circuit:
         start_early()

@@ -15,7 +15,7 @@ class Fuzzy(WithCircuit):
     gives = Gives.SCORE
     abilities = frozenset({Ability.EVIDENCE, Ability.NEGATION})
     semiring = Semiring.FUZZY
-    always_answers = True
+    always_answers = grounds_together = True
     zero_means_impossible = False
 
     @property

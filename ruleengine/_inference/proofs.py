@@ -13,6 +13,7 @@ from .solver import has_solver
 
 class Proofs(WithCircuit):
     gives = Gives.SCORE
+    grounds_together = True
 
     def compile(self) -> Circuit:
         goals = self.goal_literals.items()

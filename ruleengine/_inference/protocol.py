@@ -170,6 +170,8 @@ class Inference(HasColumns, ABC):
     zero_means_impossible: ClassVar[bool] = True
     # Its circuits can be cut out of one exact circuit for a padded length.
     shares_lengths: ClassVar[bool] = False
+    # Once compiled, it needs the ground program only to explain, so a batch may share the work.
+    grounds_together: ClassVar[bool] = False
     # It searches or draws on the host, so the host waits for the logits.
     reads_logits = False
     is_grounded: ClassVar[bool] = True

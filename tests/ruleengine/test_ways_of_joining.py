@@ -209,6 +209,7 @@ DEBTS = "name,debt,income\nbo,10,100\nann,90000,0\n"
     "rule",
     [
         "risky(N) :- a(N, D, I), D / I > 0.4.",
+        "risky(N) :- a(N, D, I), \\+ D / I < 0.4.",
         "risky(N) :- a(N, D, I), R is D // (I * 12), R > 0.",
         "risky(N) :- a(N, D, I), D mod I = 0, D > 50.",
         "earns(N, I) :- a(N, _, I). risky(N) :- a(N, D, _), earns(N, I), D / I > 0.4.",
@@ -233,6 +234,12 @@ def test_another_condition_can_rule_a_zero_out(write):
     )
     assert rows(kb, "low(N)") == [("bo",)] and rows(kb, "part(K, P)") == [(1, 10)]
     assert "I" in str(kb.why_not("low(ann)"))
+
+
+def test_a_value_by_keyword_is_data():
+    kb = ruleengine.loads("risky(D, I) :- D / I > 0.4. ok(D, I) :- \\+ risky(D, I).")
+    with pytest.raises(RulesError, match="divides by 0, with I = 0"):
+        kb.holds("ok(D, I)", D=9, I=0)
 
 
 def test_a_zero_from_a_sample_is_an_error_and_one_from_a_network_is_not():
