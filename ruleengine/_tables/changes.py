@@ -57,13 +57,14 @@ def _changed(facts: Facts, name: str, arity: int, add: object, remove: object) -
     new, positions, removed = facts.copy(), range(arity), []
     headings = [column.for_more_rows for column in facts.columns]
     headings = headings or [Heading(position=position) for position in positions]
+    of_names = [n for n, own in enumerate(facts.columns) if not own.type and own.kinds == {"name"}]
     if remove is not _NONE:
-        unwanted = read(remove, name, f"<removed {name}>", headings, 1)
+        unwanted = read(remove, name, f"<removed {name}>", headings, 1, of_names)
         stated = list(unwanted.found)
         for row in zip(*map(unwanted.values, positions), strict=True):
             removed.append(_row_like(new, name, row, stated))
             new.remove(removed[-1])
-    added = read(add, name, f"<added {name}>", headings, facts.added + 1)
+    added = read(add, name, f"<added {name}>", headings, facts.added + 1, of_names)
     count = len(added.lines)
     added = added._replace(lines=range(facts.last_line + 1, facts.last_line + count + 1))
     places = [f"<added {name}>:{n}" for n in range(facts.added + 1, facts.added + count + 1)]

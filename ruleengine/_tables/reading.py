@@ -1,7 +1,8 @@
 """Reads the facts of one declaration, from a file, a data frame or rows that Python gives."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,19 +61,29 @@ def is_table(source: object) -> bool:
     return type(source) is not list and (isinstance(source, str | os.PathLike) or is_frame(source))
 
 
-def read(source: Any, name: str, place: str, headings: Sequence[Heading], first: int = 0) -> Read:
-    """`place` names a source that is no file in messages. `first` numbers rows that are added."""
+def read(
+    source: Any,
+    name: str,
+    place: str,
+    headings: Sequence[Heading],
+    first: int = 0,
+    of_names: Collection[int] = (),
+) -> Read:
+    """`place` names a source that is no file in messages. `first` numbers rows that are added.
+
+    The columns at `of_names` hold only names so far, so text such as "12" stays a name there.
+    """
     if len(headings) > 1 and is_indexed_series(source):
         source = source.to_frame()
     if is_table(source):
-        return _from_table(Table(source, place), headings)
+        return _from_table(Table(source, place), _with_names(headings, of_names))
     if not is_listing(source):
         wanted = "a path, an iterable of tuples, a cursor or a data frame"
         raise TableError(f"expected the facts `{name}` as {wanted}, got {type(source).__name__}")
     names, rows = named_rows(source, name)
     has_types = first and all(heading.type for heading in headings)
     if names and rows and type(rows[0]) is Record and not has_types:
-        return _from_table(Table(frame_of(names, rows), place), headings)
+        return _from_table(Table(frame_of(names, rows), place), _with_names(headings, of_names))
     given, rows = arranged(names, rows, name, headings)
     first = first or 1
     columns = zip(given, python_columns(rows, name, place, given, first), strict=True)
@@ -81,6 +92,10 @@ def read(source: Any, name: str, place: str, headings: Sequence[Heading], first:
         range(first, first + len(rows)),
         {h.position: (described(h, values, place, first), values) for h, values in columns},
     )
+
+
+def _with_names(headings: Sequence[Heading], positions: Collection[int]) -> list[Heading]:
+    return [replace(h, type="name") if h.position in positions else h for h in headings]
 
 
 def _from_table(table: Table, headings: Sequence[Heading]) -> Read:

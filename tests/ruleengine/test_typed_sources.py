@@ -308,3 +308,10 @@ def test_messages_say_how_to_give_a_table_and_its_dates():
         loads(rules).holds("late")
     with pytest.raises(Error, match="was given as text; declare it as `day: date`"):
         loads(rules, facts={"t": [("2024-01-05",)]})
+
+
+@pytest.mark.parametrize("more", [[{"k": "12", "v": "2"}], {"k": ["12"], "v": [2]}, [("12", 2)]])
+def test_a_code_that_joins_a_column_of_names_stays_a_name(more):
+    kb = loads("facts t(k, v).", facts={"t": [("007", 1)]}).with_facts(add={"t": more})
+    assert kb.rows("t(K, V)") == [("007", 1, 1), ("12", 2, 1)]
+    assert kb.with_facts(remove={"t": more}).rows("t(K, V)") == [("007", 1, 1)]
