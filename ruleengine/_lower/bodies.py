@@ -14,7 +14,7 @@ from .._source import Span
 from .._syntax import tree
 from .._values import FALSE_VALUE, FUNCTIONS, TRUE_VALUE, Row, Value, show, show_some
 from .expressions import AGGREGATES, OF_NAMES, Scope
-from .gaps import apart_from_missing
+from .gaps import apart_from_missing, apart_from_zero
 from .names import NameResolver, not_a_type
 
 _BUILT_INS = {"between": (3,), "size": (2, 3), "composes": (3,), "true": (0,)}
@@ -54,7 +54,7 @@ class Bodies:
         if isinstance(term, tree.Operation) and term.operator == ";":
             self.has_alternatives = True
             branches = [branch for arg in term.args for branch in self.alternatives(arg)]
-            return apart_from_missing(branches)
+            return apart_from_zero(apart_from_missing(branches))
         if isinstance(term, tree.Operation) and term.operator == ",":
             return self._conjunction([self.alternatives(arg) for arg in term.args])
         with self.names.gathering():

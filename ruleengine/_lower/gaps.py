@@ -1,10 +1,12 @@
-"""Adds the conditions that keep a missing value from where it has no meaning."""
+"""Adds the conditions that keep a missing value, or a zero, from where it has no meaning."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from fractions import Fraction
 from itertools import chain
 
 from .._core import program as core
+from .._core.operations import ORDERINGS
 from .._source import Source
 from .._syntax.imports import bundled
 from .._values import FALSE_VALUE, TRUE_VALUE
@@ -37,6 +39,29 @@ def apart_from_missing(branches: list[core.Body]) -> list[core.Body]:
         used = core.variables(chain.from_iterable(map(core.expressions_of, users)))
         guarded.append((*branch, *(_is_filled(name) for name in settled if name in used)))
     return guarded
+
+
+def apart_from_zero(branches: list[core.Body]) -> list[core.Body]:
+    """In `B = 0 ; A / B > 9`, the first alternative settles it, so the second need not divide."""
+    settled = [tested for branch in branches if (tested := _holds_of_zero(branch))]
+    if not settled:
+        return branches
+    guarded = []
+    for branch in branches:
+        calls = core.calls_in(chain.from_iterable(map(core.expressions_of, branch)))
+        divisors = [call.args[1] for call in calls if call.function in ("/", "//", "mod")]
+        guards = (core.Comparison("\\=", each, 0) for each in settled if each in divisors)
+        guarded.append((*branch, *guards))
+    return guarded
+
+
+def _holds_of_zero(branch: core.Body) -> core.Var | None:
+    """Return the variable of a lone comparison with a number, if 0 passes it."""
+    match branch:
+        case (core.Comparison(operator, core.Var() as tested, int() | Fraction() as bound),):
+            holds = ORDERINGS.get("=:=" if operator in ("=", "==") else operator)
+            return tested if holds and holds(0, bound) else None
+    return None
 
 
 def bundled_sources(program: core.Program) -> set[Source]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ruleengine import loads
+from ruleengine import RulesError, loads
 
 FAMILY = [("a", "m", None), ("b", "m", "f"), ("m", None, None), (None, "m", None)]
 
@@ -55,3 +55,15 @@ def test_the_facts_of_a_sample_may_have_gaps():
     with_gap, filled = loads(rules).answers(row=[[("a", None)], [("a", "f")]])
     assert not any(with_gap.values())
     assert filled[("m", "f")] == 1
+
+
+@pytest.mark.parametrize("guard", ["B = 0", "B =:= 0", "B =< 0", "B < 0.5"])
+def test_an_alternative_that_takes_a_zero_spares_the_others_from_dividing_by_it(guard):
+    rows = {"t": [("zero", 5, 0), ("high", 20, 2), ("low", 4, 2)]}
+    text = "facts t/3. r(N) :- t(N, A, B), ({} ; A / B > 9)."
+    assert set(loads(text.format(guard), facts=rows).query("r(N)")) == {
+        "r(zero)",
+        "r(high)",
+    }
+    with pytest.raises(RulesError, match="divides by 0"):
+        loads(text.format("B = 1"), facts=rows).query("r(N)")
