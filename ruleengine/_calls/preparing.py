@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from .._cache import Cache
@@ -17,7 +17,7 @@ from .._inference.protocol import Inference, Settings, WithCircuit
 from .._inference.table import inference_named, prepare
 from .._storage import saved
 from .footprint import footprint
-from .sharing import UNCHANGED, Renaming, Sharing
+from .sharing import UNCHANGED, Renaming, Sharing, unless_refused
 
 
 class Preparer:
@@ -59,9 +59,10 @@ class Preparer:
         own = (q for q in questions if (q.facts or q.keys) and not self.cache.get(q))
         shared = dict.fromkeys(self.sharing.form(question).question for question in own)
         new = [q for q in shared if not (self.cache.get(q) or self._saved_path(q))]
-        with collector_paused(), suppress(Error):
+        with collector_paused():
             for question, ground in ground_together(new, self.settings.limits):
-                self.keep(self._lean(question, ground))
+                if inference := unless_refused(partial(self._lean, ground=ground), question):
+                    self.keep(inference)
 
     def _serve(self, question: Question) -> tuple[Inference, Renaming]:
         if self.cache.get(question):  # a saved file may have it under the sample's own names

@@ -92,7 +92,7 @@ class Sharing:
         """Apply `make` to a question's shared form or, if that will not do, to its own names."""
         shared, renaming = self.form(question)
         if renaming.names:
-            made = _unless_refused(make, shared)
+            made = unless_refused(make, shared)
             if made is not None and not needs_names(made):
                 return made, renaming
             self._cache.put(("needs names", shared), True, question_bytes(shared))
@@ -134,7 +134,7 @@ def _makes_names(call: core.Application) -> bool:
     return call.function == core.PYTHON or bool(built_in and "name" in built_in.gives)
 
 
-def _unless_refused(make: Callable[[Question], Made], shared: Question) -> Made | None:
+def unless_refused(make: Callable[[Question], Made], shared: Question) -> Made | None:
     """Return None if the rules refuse stand-ins. They may need the names, and if not, the error
     should show those. A limit would only be passed again."""
     try:
