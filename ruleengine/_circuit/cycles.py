@@ -1,18 +1,32 @@
-"""Breaks a ground program's cycles for one sample, by dropping the rule instances that lead back.
+"""Unrolls a fuzzy circuit's cycles for one sample, leaving out the rule instances that lead back.
 
 Back is towards an atom whose best proof is likelier, so no answer loses its own best proof.
-GrowingTable for both Python and Numba.
+Written for both Python and Numba.
 """
 
 import heapq
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from .._ground.arrays import Feedback, Floats, Ints, RuleTable
-from .._ground.program import FALSE
-from .sketching import atoms_under
+from .circuit import FIRST_LEAF, ONE, ZERO, Sketch
+from .scores import Edges
+from .sketching import atoms_under, finished, no_nodes
+
+
+class Template(NamedTuple):
+    """A circuit, numbered as a `Sketch`, in which each atom on a cycle is read from a leaf."""
+
+    leaf_count: int
+    edge_starts: Ints
+    left: Ints
+    right: Ints
+    roots: Ints
+    # By atom on a cycle: that leaf, the slot that its rules give, and the range of their nodes.
+    cells: Ints
+    tops: Ints
+    lows: Ints
+    highs: Ints
 
 
 class Cycles(NamedTuple):
@@ -20,6 +34,7 @@ class Cycles(NamedTuple):
 
     rules: RuleTable
     leaders: Ints
+    literals: Ints  # by root
     column_starts: Ints
     order: Ints  # group by group
     group_starts: Ints
@@ -28,15 +43,9 @@ class Cycles(NamedTuple):
     is_copied: Ints  # by group: whether each atom that is used from outside gets its own copy
 
 
-class GrowingTable(NamedTuple):
-    """The first three arrays of a `RuleTable`, as they grow."""
-
-    rule_starts: list[int]
-    literal_starts: list[int]
-    literals: list[int]
-
-
-def exits_under(rules: RuleTable, leaders: Ints, cycle: Ints, roots: Ints) -> list[bool]:
+def exits_under(
+    rules: RuleTable, leaders: Ints, cycle: Ints, roots: Ints | list[int]
+) -> list[bool]:
     """Tell for each atom whether it is on a cycle, and the roots need it outside that cycle."""
     rule_starts, literal_starts, literals, _, _ = rules
     is_needed, is_exit = [False] * len(cycle), [False] * len(cycle)
@@ -53,70 +62,69 @@ def exits_under(rules: RuleTable, leaders: Ints, cycle: Ints, roots: Ints) -> li
     return is_exit
 
 
-def without_cycles(cycles: Cycles, log_weights: Floats, roots: Ints) -> RuleTable:
-    """Atoms keep their numbers. One on a cycle becomes another name for a copy, at the end."""
-    rules, cycle, order = cycles.rules, cycles.cycle, cycles.order
-    is_exit = exits_under(rules, cycles.leaders, cycle, roots)
+def unrolled(cycles: Cycles, template: Template, log_weights: Floats, numbers: Ints) -> Sketch:
+    """Return the nodes of some roots. The leaves are the template's."""
+    leaf_count, starts, left, right, roots, cells, tops, lows, highs = template
+    rules, cycle, literals = cycles.rules, cycles.cycle, [cycles.literals[n] for n in numbers]
+    is_exit = exits_under(rules, cycles.leaders, cycle, literals)
     ranks = _ranks(cycles, log_weights) if True in is_exit else [0]
-    rule_starts, literal_starts, literals = [0], [0], [0][:0]
-    written, copies = GrowingTable(rule_starts, literal_starts, literals), [-1] * len(cycle)
-    for atom in range(len(cycle)):
+    # The latest copy of each slot. An atom on a cycle is false until it has one.
+    copies = list(range(FIRST_LEAF + len(starts) - 1)) + list(range(-leaf_count, 0))
+    for atom in cycles.order:
         if cycle[atom] >= 0:
-            literals.append(FALSE)
-            literal_starts.append(len(literals))
-            rule_starts.append(len(literal_starts) - 1)
-        else:
-            _write(rules, cycle, atom, copies, written)
+            _set(copies, cells[atom], ZERO)
+    nodes, done, is_seen = no_nodes(), 0, [False] * len(cycle)
+    edges = nodes.edges
     for group in range(len(cycles.is_copied)):
-        members = order[cycles.group_starts[group] : cycles.group_starts[group + 1]]
+        members = cycles.order[cycles.group_starts[group] : cycles.group_starts[group + 1]]
         if cycle[members[0]] < 0:
             continue
         exits = [atom for atom in members if is_exit[atom]]
+        if exits:
+            # This is for the nodes that do not depend on the cycle, which its atoms may share.
+            _copy(starts, left, right, done, highs[members[-1]], copies, edges)
+            done = highs[members[-1]]
+        results = [(ZERO, ZERO)][:0]
         for goal in exits if cycles.is_copied[group] else exits[:1]:
             first = [goal] if cycles.is_copied[group] else list(members)
-            towards = _backwards(rules, cycle, ranks, first)
+            towards = _backwards(rules, cycle, ranks, first, is_seen)
             for atom in towards[::-1]:
-                if _write(rules, cycle, atom, copies, written):
-                    copies[atom] = len(rule_starts) - 2
+                _copy(starts, left, right, lows[atom], highs[atom], copies, edges)
+                _set(copies, cells[atom], copies[tops[atom]])
             for atom in first:
-                literals[literal_starts[rule_starts[atom]]] = copies[atom]
+                results.append((cells[atom], copies[cells[atom]]))
             for atom in towards:
-                copies[atom] = -1
-    count = len(rule_starts) - 1
-    variable, value = np.full(count, -1, np.int32), np.zeros(count, np.int32)
-    for atom in range(len(cycle)):
-        variable[atom], value[atom] = rules.variable[atom], rules.value[atom]
-    starts = np.array(rule_starts, np.int32), np.array(literal_starts, np.int32)
-    return RuleTable(starts[0], starts[1], np.array(literals, np.int32), variable, value)
+                _set(copies, cells[atom], ZERO)
+                is_seen[atom] = False
+        for cell, slot in results:
+            _set(copies, cell, slot)
+    last = ONE
+    for number in numbers:
+        last = max(last, roots[number] | 1)
+    _copy(starts, left, right, done, last + 1 - FIRST_LEAF, copies, edges)
+    return finished(nodes, [copies[roots[number]] for number in numbers], 2)
 
 
-def _write(
-    rules: RuleTable, cycle: Ints, atom: int, copies: list[int], written: GrowingTable
-) -> bool:
-    """Add an atom with the bodies whose premises on its cycle have copies. Tell if it has any."""
-    rule_starts, literal_starts, literals, _, _ = rules
-    new_rule_starts, new_starts, new_literals = written
-    for rule in range(rule_starts[atom], rule_starts[atom + 1]):
-        for place in range(literal_starts[rule], literal_starts[rule + 1]):
-            literal = literals[place]
-            if literal >= 0 and cycle[literal] == cycle[atom] >= 0:
-                literal = copies[literal]
-                if literal < 0:
-                    break
-            new_literals.append(literal)
-        else:
-            new_starts.append(len(new_literals))
-        while len(new_literals) > new_starts[-1]:
-            new_literals.pop()
-    new_rule_starts.append(len(new_starts) - 1)
-    return new_rule_starts[-1] > new_rule_starts[-2]
+def _set(copies: list[int], cell: int, slot: int) -> None:
+    copies[cell], copies[cell ^ 1] = slot, slot ^ 1
 
 
-def _backwards(rules: RuleTable, cycle: Ints, ranks: list[int], first: list[int]) -> list[int]:
+def _copy(
+    starts: Ints, left: Ints, right: Ints, low: int, high: int, copies: list[int], edges: Edges
+) -> None:
+    slot = edges[-1][0] + 1
+    for node in range(low, high):
+        for edge in range(starts[node], starts[node + 1]):
+            edges.append((slot, copies[left[edge]], copies[right[edge]]))
+        copies[FIRST_LEAF + node], slot = slot, slot + 1
+
+
+def _backwards(
+    rules: RuleTable, cycle: Ints, ranks: list[int], first: list[int], is_seen: list[bool]
+) -> list[int]:
     """List a cycle from some atoms backwards, the highest rank first. That keeps the ways round."""
     rule_starts, literal_starts, literals, _, _ = rules
     frontier, found = [(-ranks[atom], atom + 0) for atom in first], [0][:0]
-    is_seen = np.zeros(len(cycle), np.bool_)
     for atom in first:
         is_seen[atom] = True
     heapq.heapify(frontier)
@@ -135,25 +143,24 @@ def _backwards(rules: RuleTable, cycle: Ints, ranks: list[int], first: list[int]
 
 def _ranks(cycles: Cycles, log_weights: Floats) -> list[int]:
     """Number the atoms so that each comes after the premises of its best proof (Knuth, 1977)."""
-    rules, (use_starts, users, heads) = cycles.rules, cycles.feedback
-    waiting = [0] * len(rules.literal_starts)
+    rule_starts, literal_starts, literals, variables, values = cycles.rules
+    (use_starts, users, heads), waiting = cycles.feedback, [0] * len(literal_starts)
     for rule in users:
         waiting[rule] += 1
     # A cost is minus the log probability of the best proof.
-    costs, ranks, count = [math.inf] * len(cycles.cycle), [-1] * len(cycles.cycle), 0
+    costs, ranks, count = [math.inf] * len(values), [-1] * len(values), 0
     agenda = [(0.0, 0, 0)][:0]  # a cost, how many atoms had a rank by then, and an atom
     for group in range(len(cycles.is_copied)):
         for place in range(cycles.group_starts[group], cycles.group_starts[group + 1]):
             atom = cycles.order[place] + 0
-            variable, value = rules.variable[atom], rules.value[atom]
-            best, has_proof = 0.0 if value else math.inf, cycles.cycle[atom] < 0
-            if variable >= 0:
-                best = -log_weights[cycles.column_starts[variable] + value]
-            for rule in range(rules.rule_starts[atom], rules.rule_starts[atom + 1]):
+            best, has_proof = 0.0 if values[atom] else math.inf, False
+            if variables[atom] >= 0:
+                best = -log_weights[cycles.column_starts[variables[atom]] + values[atom]]
+            for rule in range(rule_starts[atom], rule_starts[atom + 1]):
                 if not waiting[rule]:
-                    best, has_proof = min(best, _cost(rules, rule, costs)), True
+                    best, has_proof = min(best, _cost(literal_starts, literals, rule, costs)), True
             costs[atom] = best
-            if has_proof:
+            if has_proof and cycles.cycle[atom] >= 0:
                 heapq.heappush(agenda, (best, count, atom))
         while agenda:
             atom = heapq.heappop(agenda)[2]
@@ -165,17 +172,17 @@ def _ranks(cycles: Cycles, log_weights: Floats) -> list[int]:
                 waiting[rule] -= 1
                 if waiting[rule] or ranks[head] >= 0:
                     continue
-                cost = _cost(rules, rule, costs)
+                cost = _cost(literal_starts, literals, rule, costs)
                 if cost < costs[head] or costs[head] == math.inf:
                     costs[head] = cost
                     heapq.heappush(agenda, (cost, count, head))
     return ranks
 
 
-def _cost(rules: RuleTable, rule: int, costs: list[float]) -> float:
+def _cost(literal_starts: Ints, literals: Ints, rule: int, costs: list[float]) -> float:
     total = 0.0
-    for place in range(rules.literal_starts[rule], rules.literal_starts[rule + 1]):
-        literal = rules.literals[place]
+    for place in range(literal_starts[rule], literal_starts[rule + 1]):
+        literal = literals[place]
         if literal >= 0:
             total += costs[literal]
         else:

@@ -46,13 +46,16 @@ class Branch(NamedTuple):
 
 
 def fuzzy_sketch(rules: RuleTable, leaders: Ints, widths: Ints, roots: Ints) -> tuple[Sketch, bool]:
-    """The atoms of a partition have one leader. At a cycle, return nothing and True."""
+    """The atoms of a partition have one leader. At a cycle, return nothing and True.
+
+    The nodes that a root needs come before those that only later roots do.
+    """
     order, is_cyclic = atoms_under(rules, leaders, roots)
     tests, nodes, bodies = no_tests(), no_nodes(), AtomBodies([ALWAYS], [0], [0])
     if is_cyclic:
         return finished(nodes, order[:0], 2), True
-    by_atom, subjects = [NEVER] * len(leaders), np.zeros(len(widths), np.int64)
-    variables, values = rules.variable, rules.value
+    by_atom, subjects = [UNSET] * len(leaders), np.zeros(len(widths), np.int64)
+    variables, values, slots = rules.variable, rules.value, [ZERO][:0]
     for atom in order:
         end = atom + 1
         while end < len(leaders) and leaders[end] == atom:
@@ -74,7 +77,11 @@ def fuzzy_sketch(rules: RuleTable, leaders: Ints, widths: Ints, roots: Ints) -> 
                 by_atom[own] = _either(tests, nodes, bodies)
         if end > atom + 1:
             _as_partition(tests, nodes, by_atom, atom, end)
-    slots = [score_of(tests, nodes, by_atom[max(x, ~x)] ^ int(x < 0)) for x in roots]
+        while len(slots) < len(roots):
+            root = roots[len(slots)]
+            if by_atom[max(root, ~root)] == UNSET:
+                break
+            slots.append(score_of(tests, nodes, by_atom[max(root, ~root)] ^ int(root < 0)))
     return finished(nodes, slots, 2), False
 
 

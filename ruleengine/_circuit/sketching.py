@@ -25,7 +25,7 @@ def no_nodes() -> Nodes:
     return Nodes([(ONE, ZERO, ZERO)], [(-1, 0, 0, 0)])
 
 
-def atoms_under(rules: RuleTable, leaders: Ints, roots: Ints) -> tuple[list[int], bool]:
+def atoms_under(rules: RuleTable, leaders: Ints, roots: Ints | list[int]) -> tuple[list[int], bool]:
     """List the atoms that decide some literals, each after its premises, and tell if some cycle
     made that impossible.
 

@@ -2,8 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from .._circuit.circuit import Circuit, Semiring
 from .._ground.arrays import prior_log_weights
 from .._ground.program import TRUE
@@ -27,8 +25,7 @@ class Fuzzy(WithCircuit):
         if not isinstance(scores, CyclicScores):
             return scores.circuit
         if self.settings.once:
-            numbers = np.arange(len(scores.circuit.roots), dtype=np.int32)
-            return scores.circuit_for(prior_log_weights(self.ground), numbers)
+            return scores.circuit_for(prior_log_weights(self.ground))
         self.evaluation, self.reads_logits = scores, True
         return scores.circuit
 

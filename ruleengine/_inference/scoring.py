@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .._circuit.circuit import ONE, ZERO, Circuit, Semiring, Sketch, assemble
-from .._circuit.cycles import Cycles, exits_under, without_cycles
+from .._circuit.circuit import FIRST_LEAF, ONE, ZERO, Circuit, Semiring, Sketch, assemble
+from .._circuit.cycles import Cycles, Template, exits_under, unrolled
 from .._circuit.factoring import with_brackets
 from .._circuit.fuzzy import fuzzy_sketch
 from .._circuit.proofs import proofs_sketch
@@ -22,7 +23,7 @@ from .._ground.arrays import (
     ints,
     rule_table,
 )
-from .._ground.flat import column_starts_of
+from .._ground.flat import column_starts_of, starts_of
 from .._ground.program import FALSE, GroundProgram
 from .protocol import SemiringCircuit
 
@@ -57,57 +58,82 @@ def fuzzy_scores(ground: GroundProgram, roots: Sequence[int]) -> SemiringCircuit
         # An aggregate makes its running values one after another.
         if atoms == list(range(atoms[0], atoms[0] + len(atoms))) and atoms[0] != FALSE:
             leaders[atoms[0] : atoms[0] + len(atoms)] = atoms[0]
-    widths, starts = ints(ground.widths), column_starts_of(ground)
-    if circuit := _fuzzy_circuit(rules, leaders, widths, starts, ints(roots)):
-        return SemiringCircuit(circuit, Semiring.FUZZY)
-    return CyclicScores(ground, rules, leaders, ints(roots))
-
-
-def _fuzzy_circuit(
-    rules: RuleTable, leaders: Ints, widths: Ints, column_starts: Ints, roots: Ints
-) -> Circuit | None:
-    sketch, is_cyclic = _run(fuzzy_sketch, len(rules.literals), rules, leaders, widths, roots)
-    return None if is_cyclic else assemble(sketch, column_starts, smooth=False)
+    arguments = rules, leaders, ints(ground.widths), ints(roots)
+    sketch, is_cyclic = _run(fuzzy_sketch, len(rules.literals), *arguments)
+    if is_cyclic:
+        return CyclicScores(ground, rules, leaders, ints(roots))
+    return SemiringCircuit(assemble(sketch, column_starts_of(ground), smooth=False), Semiring.FUZZY)
 
 
 class CyclicScores(SemiringCircuit):
-    """Where a cycle is cut depends on the logits, so each sample gets its own circuit in each call.
+    """Where a cycle is cut depends on the logits, so each sample unrolls it anew in each call.
 
-    The `circuit` that is stored has no nodes. It only tells which roots some rule reaches.
+    The `circuit` that is stored has only leaves. Its roots tell which ones some rule reaches.
     """
 
     def __init__(self, ground: GroundProgram, rules: RuleTable, leaders: Ints, roots: Ints) -> None:
-        none, reached = ints([]), np.where(roots == FALSE, ZERO, ONE)
-        sketch = Sketch(none.reshape(0, 4), none, none, none, none, reached)
+        self._cycles = _cycles_of(ground, rules, leaders, np.append(roots, np.int32(FALSE)))
+        self._template, self._runs = _template_of(self._cycles, ints(ground.widths))
+        none, reached = ints([]), ints(np.where(roots == FALSE, ZERO, ONE))
+        sketch = Sketch(self._runs, none, none, none, none, reached)
         super().__init__(assemble(sketch, column_starts_of(ground), False, True), Semiring.FUZZY)
-        self.literals, self._widths = np.append(roots, np.int32(FALSE)), ints(ground.widths)
-        groups = ground.needed([*roots.tolist(), *(a for own in ground.partitions for a in own)])
-        order = ints([atom for group in groups for atom in group])
-        sizes = ints(list(map(len, groups)))
-        starts, cycle = ints(np.append(0, sizes.cumsum())), np.full(len(leaders), -1, np.int32)
-        feedback = feedback_of(RuleArrays(order, starts, *rules))
-        cycle[order] = np.arange(len(groups)).repeat(sizes)
-        cycle[np.diff(feedback.starts) == 0] = -1
-        is_exit = np.array(_run(exits_under, len(rules.literals), rules, leaders, cycle, roots))
-        is_copied = _within_budget(ints(np.bincount(cycle[is_exit], minlength=len(sizes))), sizes)
-        self._cycles = Cycles(
-            rules, leaders, self.column_starts, order, starts, feedback, cycle, is_copied
-        )
 
     @cached_property
     def evaluator(self) -> Any:
-        from .._kernels.evaluator import EachItsOwn
+        from .._kernels.evaluator import UnrollingEvaluator
+        from .._kernels.unrolling import each_unrolled
 
-        return EachItsOwn(self.circuit_for, self.column_starts)
+        kernel = partial(each_unrolled, self._cycles, self._template, self.circuit)
+        return UnrollingEvaluator(kernel, len(self._template.left))
 
-    def circuit_for(self, log_weights: Floats, numbers: Ints) -> Circuit:
-        cycles, roots = self._cycles, self.literals[numbers]
-        rules = _run(without_cycles, len(cycles.rules.literals), cycles, log_weights, roots)
-        leaders = np.arange(len(rules.variable), dtype=np.int32)
-        leaders[: len(cycles.leaders)] = cycles.leaders
-        circuit = _fuzzy_circuit(rules, leaders, self._widths, self.column_starts, roots)
-        assert circuit
-        return circuit
+    def circuit_for(self, log_weights: Floats) -> Circuit:
+        """Return one sample's circuit, with all the roots."""
+        numbers = np.arange(len(self.circuit.roots), dtype=np.int32)
+        arguments = self._cycles, self._template, log_weights, numbers
+        sketch = _run(unrolled, len(self._cycles.rules.literals), *arguments)
+        return assemble(sketch._replace(runs=self._runs), self.column_starts, smooth=False)
+
+
+def _cycles_of(ground: GroundProgram, rules: RuleTable, leaders: Ints, roots: Ints) -> Cycles:
+    groups = ground.needed([*roots.tolist(), *(a for own in ground.partitions for a in own)])
+    order, sizes = ints(list(chain.from_iterable(groups))), ints(list(map(len, groups)))
+    starts, cycle = starts_of(sizes), np.full(len(leaders), -1, np.int32)
+    feedback = feedback_of(RuleArrays(order, starts, *rules))
+    cycle[order] = np.arange(len(groups)).repeat(sizes)
+    cycle[np.diff(feedback.starts) == 0] = -1
+    is_exit = np.array(_run(exits_under, len(rules.literals), rules, leaders, cycle, roots))
+    is_copied = _within_budget(ints(np.bincount(cycle[is_exit], minlength=len(sizes))), sizes)
+    columns = column_starts_of(ground)
+    return Cycles(rules, leaders, roots, columns, order, starts, feedback, cycle, is_copied)
+
+
+def _template_of(cycles: Cycles, widths: Ints) -> tuple[Template, Ints]:
+    """Whatever uses an atom on a cycle gets a new true/false variable instead. Also return the
+    runs of the leaves."""
+    rules, count = cycles.rules, len(cycles.cycle)
+    cyclic = cycles.order[cycles.cycle[cycles.order] >= 0]
+    new, ones = np.arange(len(cyclic), dtype=np.int32), np.ones(len(cyclic), np.int32)
+    read = np.arange(count, dtype=np.int32)
+    read[cyclic] = count + new
+    read = np.concatenate([read, ~read[::-1]])  # by literal
+    opened = RuleTable(
+        np.concatenate([rules.rule_starts, ones * rules.rule_starts[-1]]),
+        rules.literal_starts,
+        read[rules.literals],
+        np.concatenate([rules.variable, len(widths) + new]),
+        np.concatenate([rules.value, ones]),
+    )
+    leaders, all_widths = np.append(cycles.leaders, count + new), np.append(widths, 2 * ones)
+    roots = np.concatenate([count + new, cyclic, read[cycles.literals]])
+    sketch, _ = _run(fuzzy_sketch, len(rules.literals), opened, leaders, all_widths, roots)
+    cells, tops, roots = np.split(sketch.roots, [len(cyclic), 2 * len(cyclic)])
+    highs = np.maximum.accumulate((tops | 1) + 1 - FIRST_LEAF).clip(0)
+    by_atom = np.zeros((4, count), np.int32)
+    by_atom[:, cyclic] = cells, tops, np.append(0, highs[:-1]), highs
+    # Nothing reads the new variables' leaves once they are unrolled, so any class will do.
+    sketch.runs[sketch.runs[:, 1] >= len(widths), 1:] = 0, 0, 1
+    nodes = starts_of(sketch.edge_counts), sketch.left, sketch.right
+    return Template(int(sketch.runs[-1, 0]) + 1, *nodes, roots, *by_atom), sketch.runs
 
 
 def _within_budget(exits: Ints, sizes: Ints) -> Ints:
@@ -143,4 +169,4 @@ def _as_lists(argument: Any) -> Any:
     """Python's own numbers are faster there, and cannot overflow."""
     if isinstance(argument, np.ndarray):
         return argument.tolist()
-    return type(argument)(*map(_as_lists, argument))
+    return type(argument)(*map(_as_lists, argument)) if isinstance(argument, tuple) else argument

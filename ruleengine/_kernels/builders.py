@@ -19,6 +19,6 @@ COMPILED: dict[object, Any] = {
         fuzzy.fuzzy_sketch,
         proofs.proofs_sketch,
         cycles.exits_under,
-        cycles.without_cycles,
+        cycles.unrolled,
     )
 }

@@ -13,7 +13,7 @@ from .._ground.arrays import Floats, Ints
 from .jit import Flags
 from .pairs import each_in_pairs, in_pairs
 from .placed import Placed, edges_under_all
-from .scalar import VALUES, KernelArrays, all_log_weights, in_linear_space, in_log_space
+from .scalar import VALUES, KernelArrays, in_linear_space, in_log_space
 from .series import by_newton
 from .simd import LANES
 from .smooth import EDGE_IN_LANES, evaluate
@@ -147,11 +147,11 @@ class ScalarEvaluator:
         return batch.log_values, batch.derivatives
 
 
-class EachItsOwn:
-    """For fuzzy circuits that are made anew from each sample's log weights and root numbers."""
+class UnrollingEvaluator:
+    """For a kernel that makes each sample's circuit itself, from the numbers of its roots."""
 
-    def __init__(self, circuit_for: Callable[[Floats, Ints], Circuit], column_starts: Ints) -> None:
-        self._circuit_for, self._column_starts = circuit_for, column_starts
+    def __init__(self, kernel: Callable[[KernelArrays, int], None], edges: int) -> None:
+        self._kernel, self._edges = kernel, edges
 
     def __call__(
         self,
@@ -164,11 +164,11 @@ class EachItsOwn:
         threads: int = 1,
     ) -> tuple[Floats, Floats]:
         batch = _batch(logits, allowed, numbers, seeds, want)
-        weights = all_log_weights(self._column_starts, batch.logits, allowed)
-        for row, own in enumerate(numbers):
-            circuit = self._circuit_for(weights[row], own)
-            alone = KernelArrays._make(array[row : row + 1] for array in batch)
-            in_pairs(circuit, alone._replace(roots=circuit.roots[None]), want)
+
+        def run(rows: slice) -> None:
+            self._kernel(KernelArrays._make(array[rows] for array in batch), want)
+
+        _shared(run, len(logits), len(logits) * self._edges + logits.size, threads)
         return batch.log_values, batch.derivatives
 
 
