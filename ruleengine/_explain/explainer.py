@@ -222,19 +222,33 @@ class _Explainer:
         assert condition.atom
         args = condition.atom.args[: len(call.args)]  # `kin(X, Y, R)` is called as its member R
         free = [arg for arg, value in zip(args, call.args, strict=True) if value is None]
-        if len(set(free)) < len(free) or any(isinstance(arg, core.Application) for arg in free):
-            # The call is wider than the condition, as `p(_, _)` is than `p(X, X)`.
-            wide = [core.Var(f"#{n}") if v is None else v for n, v in enumerate(call.args)]
-            body = (core.Atom(call.predicate, tuple(wide), condition.term.span),)
-            wider = Condition(ConditionKind.ATOM, condition.term, "", (body,))
-            for trial in self.prober.trials([wider], {}):
-                if found := trial.successes()[:_MAX_ATTEMPTS]:
-                    lines = [line for each in found for line in self._held(trial, wider, each)]
-                    return [Proof("what holds has another form", None, None, lines)]
+        # The call may be wider than the condition, as `p(_, _)` is than `p(X, X)`.
+        is_wider = len(set(free)) < len(free) or any(isinstance(a, core.Application) for a in free)
+        if is_wider and (lines := self._instances(condition, call)):
+            return [Proof("what holds has another form", None, None, lines)]
+        declared = self.program.derived.get(call.predicate)
+        if declared and declared.best and None not in call.args:
+            any_value = call._replace(args=(*call.args[:-1], None))
+            lines = self._instances(condition, any_value)
+            if lines and all(line.probability == 1 for line in lines):
+                text = f"only the {'least' if declared.best == 'min' else 'greatest'} value holds"
+                return [Proof(text, None, declared.span.place, lines)]
         constants = [
             n for n, arg in enumerate(args) if not isinstance(arg, core.Var | core.Application)
         ]
         return self._reasons(call, constants, condition.term.span.source in self.library)
+
+    def _instances(self, condition: Condition, call: AskedAtom) -> list[Proof]:
+        """Return the proofs of the first few atoms that match a call."""
+        args = [core.Var(f"#{n}") if v is None else v for n, v in enumerate(call.args)]
+        body = (core.Atom(call.predicate, tuple(args), condition.term.span),)
+        wider = Condition(ConditionKind.ATOM, condition.term, "", (body,))
+        return [
+            line
+            for trial in self.prober.trials([wider], {})
+            for attempt in trial.successes()[:_MAX_ATTEMPTS]
+            for line in self._held(trial, wider, attempt)
+        ]
 
     # Why something holds.
 

@@ -46,3 +46,13 @@ def test_decimals_print_as_decimals(cli, write):
 def test_why_not_follows_a_relation_that_is_named_by_a_variable():
     kb = loads('import "kinship". child(me, you). answer(R) :- kin(me, them, R).')
     assert "uncle(me,them)" in str(kb.why_not("answer(pibling)"))
+
+
+def test_why_not_names_the_better_value():
+    kb = loads(
+        "road(home, a, 2). road(a, b, 1.5). road(home, b, 7). derived cost(any) -> min."
+        "cost(home, 0). cost(Y, C + W) :- cost(X, C), road(X, Y, W)."
+    )
+    [reason] = kb.why_not("cost(b, 7)").children
+    assert reason.atom == "only the least value holds"
+    assert reason.children[0].atom == "cost(b,3.5)" and "road(a,b,1.5)" in str(reason)
