@@ -25,7 +25,8 @@ class NearNames:
 
 def _remainders(word: str) -> list[str]:
     word = word[:80].casefold()
-    return [word, *(word[:cut] + word[cut + 1 :] for cut in range(len(word)))]
+    cuts = (cut for cut, letter in enumerate(word) if not letter.isdigit())  # a digit is no slip
+    return [word, *(word[:cut] + word[cut + 1 :] for cut in cuts)]
 
 
 def _is_slip(one: str, other: str) -> bool:

@@ -104,7 +104,10 @@ def reported(
         return
     growth = _growth(subject.program, overrun, question.shapes)
     is_costly = subject.program.stored or subject.has_wide_inputs
-    if (overrun.limit == "seconds" or is_costly) and not is_required:
+    if is_costly and overrun.limit != "seconds" and not is_required:
+        why = f"{overrun.span.quote} ({overrun.span.place}) is too large to ground whole{growth}"
+        subject.skipped[f"the trial run{label}"] = why
+    elif overrun.limit == "seconds" and not is_required:
         why = f"{overrun.span.quote} ({overrun.span.place}) took the time{growth}"
         subject.cut_short[f"the checks of meaning{label}"] = why
     else:

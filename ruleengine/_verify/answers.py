@@ -11,9 +11,10 @@ from .examples import replayed, spelt, stated_atoms, stated_input
 from .search import BoundedInputs, Search, Sought, Verdict
 from .symbolic.budget import Budget, UndecidedError
 from .symbolic.formulas import Unknown, all_of, any_of, both, negated
+from .symbolic.members import Members
 from .symbolic.prover import Assignment, each_can_hold
 from .symbolic.relations import SymbolicRelation, two_differ
-from .symbolic.values import Either, is_known, same
+from .symbolic.values import Either, is_known
 
 _MOST_SHOWN = 20
 
@@ -29,9 +30,9 @@ def _answers(output: core.Output, scope: BoundedInputs) -> SymbolicRelation:
     relation = scope.evaluator.relation(output.predicate)
     if output.types is None:
         return relation
-    types = [Either((True, member) for member in members) for members in output.types]
+    types = list(map(Members, output.types))
     rows = (
-        (row, both(condition, all_of(map(same, row, types))))
+        (row, both(condition, all_of(map(Members.includes, types, row))))
         for row, condition in relation.rows.items()
     )
     return SymbolicRelation(rows, relation.caveats)

@@ -51,7 +51,7 @@ def _each_once(elements: SymbolicRelation, budget: Budget) -> Iterator[Guarded]:
     """Yield each element under the condition that no earlier one is equal to it."""
     places = {row: place for place, row in enumerate(elements.rows)}
     for row, condition in elements.rows.items():
-        budget.check()
+        budget.step()
         is_repeated = any_of(
             both(same_rows(row[::-1], other[::-1]), its_condition)
             for other, its_condition in elements.candidates(dict(enumerate(row)))

@@ -14,6 +14,7 @@ from . import arithmetic, operations
 from .aggregates import aggregated
 from .budget import Budget
 from .formulas import Truth, all_of, any_of, both, negated
+from .members import Members, members_of
 from .operations import DROPPED, Computed, UnsupportedError, in_each_case
 from .relations import Caveats, Guarded, SymbolicRelation
 from .values import Symbolic, SymbolicRow, cases_of, equal, is_known, kind, same
@@ -101,7 +102,7 @@ class BodyRun:
         for done, position in enumerate(order, 1):
             earlier, instances = instances, []
             for instance in earlier:
-                self.around.budget.check()
+                self.around.budget.step()
                 try:
                     met = self._meet(body[position], instance)
                     instances += [each for each in met if each.condition is not False]
@@ -270,6 +271,7 @@ class BodyRun:
     def _member(self, member: core.Member, instance: Instance) -> Iterator[Instance]:
         listed: list[tuple[Truth, Symbolic]] = []
         ranges: list[SymbolicRow] = []
+        types: list[Members] = []
         for part in member.parts:
             if isinstance(part, core.Range):
                 ends = [core.Application(NUMBER, (end,)) for end in (part.low, part.high)]
@@ -280,12 +282,15 @@ class BodyRun:
                 lists = [case for case in cases_of(whole) if type(case[1]) is tuple]
                 instance = instance.given(any_of(condition for condition, _ in lists))
                 listed += [(condition, item) for condition, items in lists for item in items]
+            elif members := members_of(part):
+                types.append(members)
             else:
                 values, instance = self._values(part, instance)
                 listed += [(True, item) for item in values]
         if instance.condition is False:
             return
         if isinstance(member.item, core.Var) and member.item.name not in instance.values:
+            listed += [(True, item) for members in types for item in members.values]
             for low, high in ranges:
                 listed += self._listed_range(low, high, instance)
             for condition, item in listed:
@@ -293,6 +298,7 @@ class BodyRun:
             return
         (item,), instance = self._values((member.item,), instance)
         ways = [both(condition, equal(item, other)) for condition, other in listed]
+        ways += [members.includes(item) for members in types]
         for condition, plain in cases_of(item) if ranges else ():
             if isinstance(plain, Missing):
                 is_refused = not plain.is_optional and condition

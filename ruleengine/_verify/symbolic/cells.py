@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from datetime import date
-from itertools import count, groupby
+from itertools import count, starmap
 from typing import Any, NamedTuple
 
 from ..._values import Row, Value
 from . import dates
 from .arithmetic import at_most, has_no_fraction, times, within
 from .formulas import Sort, Truth, Unknown, identical, negated
+from .members import Members
 from .prover import Assignment
 from .values import Either, Symbolic, cases_of, one_of
 
@@ -89,12 +90,8 @@ def date_cell(has_parts: bool, has_time: bool) -> Cell:
 
 def member_cell(members: Row) -> Cell:
     """A run of whole numbers is one unknown, however long it is."""
-    options = []
-    numbers = sorted(member for member in members if type(member) is int)
-    for _, run in groupby(enumerate(numbers), lambda placed: placed[1] - placed[0]):
-        own = [number for _, number in run]
-        options.append(whole_cell(own[0], own[-1]))
-    options += [known_cell(member) for member in members if type(member) is not int]
+    listed = Members(members)
+    options = [*starmap(whole_cell, listed.runs), *map(known_cell, listed.others)]
     return any_cell(options)[0]
 
 

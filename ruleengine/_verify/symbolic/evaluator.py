@@ -19,6 +19,7 @@ from ..._rewrite.passes import Rewriting, keep_best_values, solve_sums
 from .aggregates import best_of
 from .bodies import BodyRun
 from .budget import Budget, UndecidedError
+from .cycles import filled_in
 from .formulas import Sort, Truth, Unknown, all_of, any_of, both, identical
 from .operations import Computed, UnsupportedError
 from .prover import is_plainly_impossible
@@ -29,6 +30,7 @@ from .values import Either, Symbolic, SymbolicRow, is_known, kind, one_of, same_
 # A recursion that is still growing after so many rounds, or rows, is left there.
 _MOST_ROUNDS, _MOST_ROWS = 100, 3_000
 _MOST_OPEN_ROUNDS, _MOST_OPEN_ROWS = 12, 150  # where it computes new values
+Relations = dict[core.Predicate, SymbolicRelation]
 _DEEPEST_CALL = 40
 _FEW_VALUES, _MANY_VALUES = 8, 256
 _ENDLESS = "a recursion that may not end"
@@ -65,7 +67,7 @@ class Evaluator:
         self._stored = {own: program.stored[table] for own, table in rewriting.stored.items()}
         renamed = {table: own for own, table in rewriting.stored.items()}
         self._inputs = {renamed.get(p, p): name for p, name in unknowns.predicates(program).items()}
-        self._done: dict[core.Predicate, SymbolicRelation] = {}
+        self._done: Relations = {}
         self._given_up: dict[core.Predicate, UndecidedError] = {}
         self._growing: dict[
             core.Predicate, SymbolicRelation
@@ -159,7 +161,7 @@ class Evaluator:
                 (row, True) for row in tables.get(predicate, ())
             )
 
-    def _group(self, group: Group, closed: Group) -> dict[core.Predicate, SymbolicRelation]:
+    def _group(self, group: Group, closed: Group) -> Relations:
         if not self.graph.is_recursive(group):
             found = {closed[0]: self._merged(self._derived(closed[0], {}))}
         elif negates_itself(self.graph.rules_of(group), set(group)):
@@ -186,7 +188,7 @@ class Evaluator:
     def _best_offers(self, predicate: core.Predicate, offers: SymbolicRelation) -> SymbolicRelation:
         """Like the engine, follow up only the best value of each index, so that a cycle ends."""
         function = str(self._improving[predicate].declared.best)
-        group = self.graph.groups[self.graph.stratum[predicate]]
+        group = self._whole_group(predicate)
         rows: list[Guarded] = []
         try:
             if self.modes.is_open(predicate) or any(map(_scales, self.graph.rules_of(group))):
@@ -261,26 +263,83 @@ class Evaluator:
             return relation
         return SymbolicRelation(before.rows.items(), relation.caveats)
 
-    def _least(self, group: Group) -> dict[core.Predicate, SymbolicRelation]:
-        """Apply the rules until no input gains a row. Where some still may, that is a doubt."""
+    def _least(self, group: Group) -> Relations:
+        """Rules that compute new values are applied until no input gains a row.
+
+        Where some input still may, that is a doubt.
+        """
         found = self._growing = {predicate: SymbolicRelation() for predicate in group}
+        keeps_rows = self._improving.keys().isdisjoint(group)
+        if keeps_rows and not any(map(_computes, self.graph.rules_of(self._whole_group(group[0])))):
+            return self._by_row(found, may_grow=True)
         for rounds in range(1, _MOST_ROUNDS + 1):
             before = dict(found)
             for predicate in group:
                 self._calls.clear()
                 found[predicate] = self._derived(predicate, {})
             grew = any_of(found[each].exceeds(before[each]) for each in group)
-            rows = [row for relation in found.values() for row in relation.rows]
-            is_unbounded = not all(map(_is_bounded, rows))
             if self._is_impossible(grew, tries_hard=True):
                 return _including_doubts(found)
-            if len(rows) > (_MOST_OPEN_ROWS if is_unbounded else _MOST_ROWS):
-                break
-            if is_unbounded and rounds >= _MOST_OPEN_ROUNDS:
+            has_new_rows = any(found[p].rows.keys() - before[p].rows.keys() for p in group)
+            if keeps_rows and not has_new_rows and (solved := self._by_row(found, may_grow=False)):
+                return solved
+            self._growing = found
+            rows = [row for relation in found.values() for row in relation.rows]
+            if all(map(_is_bounded, rows)):
+                if len(rows) > _MOST_ROWS:
+                    break
+            elif len(rows) > _MOST_OPEN_ROWS or rounds >= _MOST_OPEN_ROUNDS:
                 break
         return _doubted(found, _ENDLESS, grew)
 
-    def _stable(self, group: Group, closed: Group) -> dict[core.Predicate, SymbolicRelation]:
+    def _by_row(self, start: Relations, may_grow: bool) -> Relations:
+        """Find every row that may hold, and then when each does.
+
+        Return nothing if there are more rows than those at the start, unless they `may_grow`.
+        """
+        cycles, found = self.unknowns.cycles, dict(start)
+
+        def as_placeholders(predicate: core.Predicate) -> SymbolicRelation:
+            rows = found[predicate].rows
+            return SymbolicRelation((row, cycles.placeholder((predicate, row))) for row in rows)
+
+        self._growing, is_growing = {each: as_placeholders(each) for each in found}, True
+        while is_growing:
+            is_growing = False
+            for predicate in found:
+                self._calls.clear()
+                known = dict.fromkeys(self._growing[predicate].rows, False)
+                found[predicate] = self._derived(predicate, {})
+                found[predicate].rows = known | found[predicate].rows
+                if len(found[predicate].rows) > len(known):
+                    self._growing[predicate], is_growing = as_placeholders(predicate), True
+            if is_growing and not may_grow:
+                return {}
+            if sum(len(relation.rows) for relation in found.values()) > _MOST_ROWS:
+                raise UndecidedError(f"a recursion has over {_MOST_ROWS:,} rows")
+        holds = cycles.least(
+            {
+                cycles.placeholder((predicate, row)): condition
+                for predicate, relation in found.items()
+                for row, condition in relation.rows.items()
+            }
+        )
+        caveats = Caveats()
+        for relation in found.values():
+            for construct, own in relation.caveats.doubts.items():
+                caveats.doubt(construct, filled_in(any_of(own), holds))
+            caveats.error(filled_in(any_of(relation.caveats.errors), holds))
+        return {
+            predicate: SymbolicRelation(
+                ((row, holds[cycles.placeholder((predicate, row))]) for row in own.rows), caveats
+            )
+            for predicate, own in found.items()
+        }
+
+    def _whole_group(self, predicate: core.Predicate) -> Group:
+        return self.graph.groups[self.graph.stratum[predicate]]
+
+    def _stable(self, group: Group, closed: Group) -> Relations:
         """Let the negations and aggregates see the last result, until that no longer changes.
 
         The engine allows such rules only where no atom depends on itself, and there this is its
@@ -370,6 +429,16 @@ def _rewritten(
     return rewriting
 
 
+def _computes(rule: core.Rule) -> bool:
+    """Whether a rule may put a value in its head that no row had before."""
+    binding = (
+        x for x in rule.body if not isinstance(x, core.Comparison) or x.operator in ("is", "=")
+    )
+    shown = [*rule.head.args, *(each for x in binding for each in core.expressions_of(x))]
+    makes_values = any(isinstance(x, core.Aggregate | core.Member) for x in rule.body)
+    return makes_values or any(core.calls_in(shown))
+
+
 def _scales(rule: core.Rule) -> bool:
     """Whether it multiplies or divides two variables. The engine takes a factor to be positive."""
     calls = core.calls_in([*rule.head.args, *core.expressions_in(rule.body)])
@@ -391,8 +460,8 @@ def _is_bounded(row: SymbolicRow) -> bool:
 
 
 def _including_doubts(
-    found: dict[core.Predicate, SymbolicRelation],
-) -> dict[core.Predicate, SymbolicRelation]:
+    found: Relations,
+) -> Relations:
     """Give each predicate of a recursion the caveats of them all."""
     caveats = Caveats()
     for relation in found.values():
@@ -402,9 +471,7 @@ def _including_doubts(
     }
 
 
-def _doubted(
-    found: dict[core.Predicate, SymbolicRelation], construct: str, condition: Truth
-) -> dict[core.Predicate, SymbolicRelation]:
+def _doubted(found: Relations, construct: str, condition: Truth) -> Relations:
     found = _including_doubts(found)
     next(iter(found.values())).caveats.doubt(construct, condition)
     return found

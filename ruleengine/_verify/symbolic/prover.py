@@ -81,14 +81,16 @@ def _settled(script: Script, budget: Budget) -> _SolverRun | None:
 
     Solving times are erratic, so it starts afresh with another seed and twice the effort.
     """
+    may_relax = script.has_hard_parts
     for seed in count():
-        for is_relaxed in (False, True)[: 1 + script.has_hard_parts]:
+        for is_relaxed in (True, False) if may_relax else (False,):
             budget.check()
             attempt = _SolverRun(script, budget, seed, is_relaxed)
             attempt.allow(_FIRST_EFFORT << seed)
             holds = attempt.check()
             if holds is False or (holds and not is_relaxed):
                 return attempt if holds else None
+            may_relax = may_relax and not holds
         if _FIRST_EFFORT << seed > _MOST_EFFORT:
             break
     raise UndecidedError("the solver gave up on its arithmetic")
@@ -112,7 +114,7 @@ def is_plainly_impossible(goal: Truth, budget: Budget, tries_hard: bool = False)
     if isinstance(goal, bool):
         return not goal
     script = Script([goal])
-    for is_relaxed in (True, False)[not script.has_hard_parts :]:
+    for is_relaxed in (True, False) if script.has_hard_parts else (False,):
         attempt = _SolverRun(script, budget, is_relaxed=is_relaxed)
         attempt.allow(_FIRST_EFFORT if tries_hard else _SMALL_EFFORT)
         if attempt.check() is False:

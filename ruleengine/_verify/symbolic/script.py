@@ -28,7 +28,7 @@ class Script:
         self.unknowns = [part for part in self.parts if isinstance(part, Unknown)]
         self.symbols = {part: f"f{number}" for number, part in enumerate(self.parts)}
         operators = {part.operator for part in self.parts}
-        self.has_hard_parts = not operators.isdisjoint(_HARD)
+        self.has_hard_parts = not operators.isdisjoint([*_HARD, "ranked"])
         self.has_strings = not operators.isdisjoint(_READS_TEXT)
         self._has_order = "str.<=" in operators
         self._names = sorted({a for part in self.parts for a in part.args if isinstance(a, str)})
@@ -51,6 +51,8 @@ class Script:
             computed = f"({self._operator(part, is_relaxed)} {args})"
             if sort is Sort.REAL and is_relaxed:
                 computed = f"(+ 0.0 {computed})"
+            if is_relaxed and part.operator == "ranked":
+                computed = "true"
             lines.append(f"(define-fun {symbol} () {sort} {computed})")
             if is_relaxed and part.operator in ("to_int", "div"):
                 exact = args if part.operator == "to_int" else f"(/ {args})"
@@ -68,7 +70,7 @@ class Script:
             return _HARD[part.operator]
         if part.operator == "str.<=" and not self.has_strings:
             return "<="
-        return "*" if part.operator == "scaled" else part.operator
+        return {"scaled": "*", "ranked": "<"}.get(part.operator, part.operator)
 
     def _range(self, number: Formula) -> list[str]:
         symbol, ends = self.symbols[number], [("<=", number.low), (">=", number.high)]
