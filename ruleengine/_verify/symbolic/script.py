@@ -11,6 +11,8 @@ from typing import Any
 
 from .formulas import Formula, Sort, Truth, Unknown, parts_of
 
+# Z3 would copy a longer conjunction or disjunction into each formula that uses it.
+_MOST_INLINED = 32
 _READS_TEXT = ("str.contains", "str.prefixof")
 # What the solver finds hard, and the functions about which a relaxed script says less.
 _HARD = {"*": "product", "/": "quotient", "to_int": "floor", "div": "whole", "mod": "rest"}
@@ -53,7 +55,11 @@ class Script:
                 computed = f"(+ 0.0 {computed})"
             if is_relaxed and part.operator == "ranked":
                 computed = "true"
-            lines.append(f"(define-fun {symbol} () {sort} {computed})")
+            if len(part.args) > _MOST_INLINED and sort is Sort.BOOLEAN:
+                lines.append(f"(declare-const {symbol} {sort})")
+                known.append(f"(= {symbol} {computed})")
+            else:
+                lines.append(f"(define-fun {symbol} () {sort} {computed})")
             if is_relaxed and part.operator in ("to_int", "div"):
                 exact = args if part.operator == "to_int" else f"(/ {args})"
                 known.append(f"(<= {symbol} {exact}) (< {exact} (+ {symbol} 1))")
