@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import io
 import re
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
@@ -22,6 +23,7 @@ from .._lint.settings import settings_for
 from .._source import Source, Span
 from .._syntax.formatter import formatted
 from .._syntax.imports import bundled, files_in, read, refuse_oversized
+from .._verify.symbolic.budget import stopped_by
 from .analysis import Analysis, parsed_with
 from .symbols import Mention
 
@@ -55,7 +57,8 @@ class RulesServer(LanguageServer):
         super().__init__("ruleengine", version("ruleengine-nesy"))
         self.is_shut_down = False
         self.checking: asyncio.Task[None] | None = None
-        self.checker = ThreadPoolExecutor(1)
+        # The quick checks have a thread of their own, so that they never wait for a proof.
+        self.checkers = {thorough: ThreadPoolExecutor(1) for thorough in (False, True)}
 
     def source(self, uri: str) -> Source:
         text, path = self.workspace.get_text_document(uri).source, to_fs_path(uri)
@@ -119,8 +122,12 @@ class RulesServer(LanguageServer):
             if uri not in self.documents():
                 continue
             source, edition = self.source(uri), self.documents()[uri].version
-            job = self.checker.submit(_diagnostics, source, self.unsaved(), thorough)
-            found = [self._as_published(d, source) for d in await asyncio.wrap_future(job)]
+            is_stale, checker = threading.Event(), self.checkers[thorough]
+            job = checker.submit(_diagnostics, source, self.unsaved(), thorough, is_stale)
+            try:
+                found = [self._as_published(d, source) for d in await asyncio.wrap_future(job)]
+            finally:
+                is_stale.set()
             self.text_document_publish_diagnostics(
                 types.PublishDiagnosticsParams(uri, found, edition)
             )
@@ -145,13 +152,16 @@ class RulesServer(LanguageServer):
         )
 
 
-def _diagnostics(source: Source, unsaved: dict[Path, str], thorough: bool) -> list[Diagnostic]:
+def _diagnostics(
+    source: Source, unsaved: dict[Path, str], thorough: bool, is_stale: threading.Event
+) -> list[Diagnostic]:
     try:
         refuse_oversized(source.name, len(source.text))
         settings = settings_for(source.path.parent if source.path else Path())
-        return check_parsed(
-            parsed_with(source, unsaved), settings.sizes_for, settings.codes, thorough
-        )[1]
+        parsed, sizes_for = parsed_with(source, unsaved), settings.sizes_for
+        with stopped_by(is_stale):
+            report = check_parsed(parsed, sizes_for, settings.codes, thorough, rows=settings.rows)
+        return report.diagnostics
     except RulesError as error:
         return error.diagnostics
     except Error as error:

@@ -1,12 +1,28 @@
 """The processor time that one question may take."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 from ..._limits import work_seconds
 
 _STEPS_BETWEEN_CHECKS = 32
+_stop = ContextVar("stop", default=threading.Event())  # noqa: B039  (this one is never set)
 
 
 class UndecidedError(Exception):
     """A question could not be settled. The message gives the reason, as part of a sentence."""
+
+
+@contextmanager
+def stopped_by(event: threading.Event) -> Iterator[None]:
+    """Let another thread use up every budget of this one, once its result is no longer wanted."""
+    token = _stop.set(event)
+    try:
+        yield
+    finally:
+        _stop.reset(token)
 
 
 class Budget:
@@ -19,7 +35,7 @@ class Budget:
 
     @property
     def left(self) -> float:
-        return self._deadline - work_seconds()
+        return 0.0 if _stop.get().is_set() else self._deadline - work_seconds()
 
     def step(self) -> None:
         """Check now and then, since reading the clock takes longer than a small step."""
