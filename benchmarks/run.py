@@ -18,6 +18,7 @@ import decision
 import grounding
 import inferences
 import pages
+import proving
 import shortcuts
 import structure
 import timing
@@ -36,6 +37,7 @@ if __name__ == "__main__":
         decision,
         grounding,
         inferences,
+        proving,
         shortcuts,
         structure,
     )

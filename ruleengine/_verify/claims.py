@@ -149,7 +149,7 @@ def _confirmed(
     row, probability = next(iter(rows.items()))
     what = _what(claim, row, run.rows(claim.derived.predicate) if claim.derived else {})
     if probability < 1:
-        what += f", with probability {probability:.3g}"
+        what += f" (with probability {probability:.3g})"
     origin = ""
     if scope.bound.keeps_tables:
         origin = describe(run.ground, run.ground.tables[claim.violated][row], 0)

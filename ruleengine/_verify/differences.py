@@ -60,7 +60,7 @@ class Difference:
         changes: The answers that change on today's tables.
         example: A `test` block with an input on which they differ, which the old version passes.
         example_changes: The answers that change on that input.
-        bound: How far the search went, such as `"up to 3 rows"`. It is empty if nothing is bounded.
+        bound: How far the verdict `"same"` reaches, such as `"up to 3 rows"`, if it has a bound.
         reason: Why the search could not be finished, if so.
     """
 
@@ -215,6 +215,9 @@ def _confirmed(
     if not changes:
         return None
     stated = lines[1] + [_expectation(each) for each in changes[:_MOST_SHOWN] if _is_atom(each)]
+    if not any(map(_is_atom, changes)):  # the test must still ask for what one version refuses
+        atoms = (spelt(topic.name, [None] * topic.predicate.arity) for topic in topics)
+        stated += [f"expect ({atom} ; true)." for atom in atoms]
     return _DifferingInput(test_block("as before", stated), changes)
 
 

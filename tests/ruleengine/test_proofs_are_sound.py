@@ -1,6 +1,7 @@
 """What the solver proves is compared with what the engine does on each input."""
 
 import os
+from datetime import date, timedelta
 from itertools import product
 
 import pytest
@@ -11,6 +12,7 @@ from ruleengine._values import Missing, show_decimal
 from ruleengine._verify.claims import judged
 from ruleengine._verify.examples import replayed
 from ruleengine._verify.search import Search, Version
+from ruleengine._verify.symbolic import dates
 from ruleengine._verify.symbolic.unknowns import Bound
 
 # Set SOUNDNESS_SEEDS to something like 0:5000 for a long run.
@@ -103,3 +105,12 @@ def test_the_formulas_give_the_engines_rows_on_any_one_input(seed):
     if program := loaded(text):
         for verdict in verdicts(program).values():
             assert verdict == "proved", f"{text}\n{verdict}"
+
+
+@pytest.mark.parametrize("days", [-400, -120, -31, -1, 0, 1, 29, 120, 400])
+def test_the_calendar_is_pythons(days):
+    for start in (date(year, month, 1) for year in (1900, 2000, 2023) for month in range(1, 13)):
+        for day in (start - timedelta(1), start, start + timedelta(27)):
+            end, known = day + timedelta(days), dates.from_parts((day.year, day.month, day.day))
+            assert known.days == day.toordinal()
+            assert dates.calendar_parts(dates.later(known, days)) == (end.year, end.month, end.day)

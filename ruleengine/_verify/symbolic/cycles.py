@@ -21,7 +21,7 @@ from .formulas import (
 _MOST_UNROLLED = 4
 
 
-class Cycles:
+class RowCycles:
     """A placeholder stands for "this row holds" while a recursion's rules are run.
 
     Two versions of a program share placeholders, and so also the unknowns of a cycle that is equal

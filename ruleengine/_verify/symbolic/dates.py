@@ -27,6 +27,7 @@ MICROSECONDS_PER_DAY = 86_400_000_000
 _LENGTHS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _DAYS_BEFORE = tuple(accumulate(_LENGTHS[:-1], initial=0))
 _DAYS_IN_400_YEARS = 146_097
+_LONGEST_SHIFT = 120
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Date:
 
     days: Numeric
     parts: Parts | None = None
+    shift: tuple[Parts, int] | None = None  # it is so many days after the date with these parts
 
 
 def as_date(value: Date | date) -> Date:
@@ -74,10 +76,40 @@ def _by_month(month: Numeric, numbers: tuple[int, ...]) -> Numeric:
     return first_of([(identical(month, n), number) for n, number in enumerate(numbers, 1)])
 
 
+def _month_length(year: Numeric, month: Numeric) -> Numeric:
+    return plus(_by_month(month, _LENGTHS), chosen(both(identical(month, 2), _is_leap(year)), 1, 0))
+
+
 def is_in_calendar(parts: Parts) -> Truth:
     year, month, day = parts
-    extra = chosen(both(identical(month, 2), _is_leap(year)), 1, 0)
-    return at_most(day, plus(_by_month(month, _LENGTHS), extra))
+    return at_most(day, _month_length(year, month))
+
+
+def later(start: Date, days: Numeric) -> Date:
+    if start.parts and isinstance(days, int) and abs(days) <= _LONGEST_SHIFT:
+        return Date(plus(start.days, days), shift=(start.parts, days))
+    return Date(plus(start.days, days))
+
+
+def _shifted(parts: Parts, days: int) -> Parts:
+    """Move by less than a month at a time, which the solver follows far better than a division."""
+    while days:
+        year, month, day = parts
+        step = max(-min(_LENGTHS), min(days, min(_LENGTHS)))
+        sign, last, first = (1, 12, 1) if step > 0 else (-1, 1, 12)
+        moved, ends_year = plus(day, step), identical(month, last)
+        next_year = plus(year, chosen(ends_year, sign, 0))
+        next_month = chosen(ends_year, first, plus(month, sign))
+        length = _month_length(year, month) if step > 0 else _month_length(next_year, next_month)
+        stays = at_most(moved, length) if step > 0 else at_most(1, moved)
+        next_day = minus(moved, times(sign, length))
+        parts = (
+            chosen(stays, year, next_year),
+            chosen(stays, month, next_month),
+            chosen(stays, moved, next_day),
+        )
+        days -= step
+    return parts
 
 
 def from_parts(parts: Parts) -> Date:
@@ -93,6 +125,8 @@ def calendar_parts(value: Date) -> Parts:
     """Years are counted from March here, which puts each leap day last."""
     if value.parts:
         return value.parts
+    if value.shift:
+        return _shifted(*value.shift)
     since_march = plus(floor(value.days), 305)
     era = quotient(since_march, _DAYS_IN_400_YEARS)
     in_era = remainder(since_march, _DAYS_IN_400_YEARS)

@@ -195,7 +195,7 @@ def _of_dates(function: str, args: tuple[Symbolic, ...]) -> Computed:
         raise UnsupportedError(f"the function `{function}`")
     days = _to_the_microsecond(last if function == "+" else times(-1, last))
     # Past the year 9999 the engine gives no answer, so nothing is claimed there.
-    return Computed(Date(plus(first.days, days)))
+    return Computed(dates.later(first, days))
 
 
 def _to_the_microsecond(days: Numeric) -> Numeric:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._values import exact
 from .budget import Budget, UndecidedError
-from .formulas import Sort, Truth, Unknown
+from .formulas import Sort, Truth, Unknown, any_of, identical, parts_of
 from .script import Script
 
 Assignment = dict[Unknown, Any]
@@ -105,8 +105,18 @@ def satisfying(goal: Truth, wishes: Sequence[Truth], budget: Budget) -> Assignme
     """Return values for which the goal holds, and each wish that earlier ones leave room for."""
     if goal is False:
         return None
+    wishes = [*_real_lower_cases(goal), *wishes]
     attempt = _settled(Script([goal, *(w for w in wishes if not isinstance(w, bool))]), budget)
     return attempt.preferred() if attempt else None
+
+
+def _real_lower_cases(goal: Truth) -> Iterator[Truth]:
+    """Wish each argument of `lower` to be one whose result the solver knows."""
+    parts = parts_of([goal])
+    names = {arg: None for part in parts for arg in part.args if isinstance(arg, str)}
+    for part in (part for part in parts if part.operator == "lower"):
+        spellings = [part, *(name.upper() for name in names)]
+        yield any_of(identical(part.args[0], spelling) for spelling in spellings)
 
 
 def is_plainly_impossible(goal: Truth, budget: Budget, tries_hard: bool = False) -> bool:

@@ -33,7 +33,8 @@ class Script:
         self.has_hard_parts = not operators.isdisjoint([*_HARD, "ranked"])
         self.has_strings = not operators.isdisjoint(_READS_TEXT)
         self._has_order = "str.<=" in operators
-        self._names = sorted({a for part in self.parts for a in part.args if isinstance(a, str)})
+        names = {arg for part in self.parts for arg in part.args if isinstance(arg, str)}
+        self._names = sorted(names | {name.lower() for name in names if "lower" in operators})
         self._spacing = len(self.parts) + 1  # room for every unknown between two names
 
     def text(self, is_relaxed: bool = False) -> str:
@@ -89,8 +90,7 @@ class Script:
     def _lower_cases(self, result: str, argument: str) -> list[str]:
         """Of `lower`, the solver is told only what it does to the names at hand."""
         return [
-            f"(=> (= {argument} {self._written(name)}) "
-            f"({'=' if name == name.lower() else 'distinct'} {result} {self._written(name)}))"
+            f"(=> (= {argument} {self._written(name)}) (= {result} {self._written(name.lower())}))"
             for name in self._names
         ]
 

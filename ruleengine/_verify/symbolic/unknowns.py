@@ -18,7 +18,7 @@ from .arithmetic import Numeric, at_most, below, total
 from .budget import UndecidedError
 from .cells import Cell
 from .columns import Uses
-from .cycles import Cycles
+from .cycles import RowCycles
 from .formulas import (
     Sort,
     Truth,
@@ -71,7 +71,7 @@ class Unknowns:
     def __init__(self, programs: Sequence[core.Program], bound: Bound) -> None:
         self.programs, self.bound = programs, bound
         self.constraints: list[Truth] = []
-        self.cycles = Cycles(self.constraints)
+        self.cycles = RowCycles(self.constraints)
         self.presence: dict[str, list[Unknown]] = {}
         self.sizes: dict[str, list[Cell]] = {}
         self.has_whole_days = False
