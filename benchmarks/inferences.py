@@ -1,7 +1,6 @@
 """What each way of inference costs and gets wrong, and what compiling costs."""
 
 import json
-import os
 import random
 import subprocess
 import sys
@@ -119,25 +118,47 @@ def without_a_circuit() -> Table:
 
 
 def clevr_questions(folder: Path) -> Table:
-    """BASELINE_PYTHON may name an interpreter with an earlier release, which is timed in turns."""
-
-    def measured(python: str, form: str, count: int) -> dict[str, float]:
+    def measured(form: str, count: int) -> dict[str, float]:
         script = Path(__file__).with_name("clevr_questions.py")
-        return json.loads(subprocess.check_output([python, script, folder, form, str(count)]))
+        return json.loads(
+            subprocess.check_output([sys.executable, script, folder, form, str(count)])
+        )
 
-    ways = {"as a term": (sys.executable, "terms"), "as flat facts": (sys.executable, "flat")}
-    if baseline := os.environ.get("BASELINE_PYTHON"):
-        ways["as flat facts, with the last release"] = baseline, "flat"
+    ways = {"as a term": "terms", "as flat facts": "flat"}
     table = [["questions", "a new one", "one seen before", "memory"]]
     runs: dict[str, list[dict[str, float]]] = {f"512, {label}": [] for label in ways}
     for _ in range(3):
         for label, way in ways.items():
-            runs[f"512, {label}"].append(measured(*way, 512))
-    runs["8,000, as a term"] = [measured(sys.executable, "terms", 8000)]
+            runs[f"512, {label}"].append(measured(way, 512))
+    runs["8,000, as a term"] = [measured("terms", 8000)]
     for label, rounds in runs.items():
         times = [kept(f"{label}: {key}", [run[key] for run in rounds]) for key in ("new", "seen")]
         table.append([label, *map(shown, times), f"{rounds[0]['megabytes']:.0f} MB"])
     return table
+
+
+def learnt_rules(folder: Path) -> Table:
+    script, table = (
+        Path(__file__).with_name("learnt_rules.py"),
+        [["inference", "a query", "memory"]],
+    )
+    for inference in ("fuzzy", "proofs"):
+        command = [sys.executable, script, folder, inference, "3200"]
+        run = json.loads(subprocess.check_output(command))
+        seconds = kept(inference, [run["seconds"]])
+        table.append([f"`{inference}`", shown(seconds), f"{run['megabytes']:.0f} MB"])
+    return table
+
+
+def capped_count() -> Table:
+    def first_gradient() -> None:
+        kb = ruleengine.loads("neural p(int). output o/0. o :- N is count(I : p(I)), N >= 5.")
+        logits = torch.randn(64, 1000, requires_grad=True)
+        Reasoner(kb)(p=logits).log_prob([True] * 64).sum().backward()
+
+    label = "at least 5 of 1,000"
+    seconds = cold_seconds(label, first_gradient)
+    return [["work", "from the rules to the first gradient"], [label, shown(seconds)]]
 
 
 def lengths() -> Table:
@@ -158,4 +179,4 @@ def lengths() -> Table:
     return table
 
 
-SECTIONS = [compiling, choosing, without_a_circuit, lengths]
+SECTIONS = [compiling, choosing, without_a_circuit, capped_count, lengths]

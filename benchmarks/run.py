@@ -1,8 +1,8 @@
 """Measures speed, rewrites the tables in the docs, and keeps the raw timings in `timings/`.
 
 Usage: run.py [--data FOLDER] [SECTION...]. The folder holds `knowledge-graphs/`, with the files
-`fb15k-237/train.tsv.gz` and `wn18rr/train.tsv.gz`, `clevr/` and `stepgame/`. Without it, the
-sections `facts`, `clevr_questions` and `stories` are left out.
+`train.tsv.gz` of `fb15k-237`, `wn18rr` and `umls`, `clevr/` and `stepgame/`. Without it, the
+sections `facts`, `clevr_questions`, `learnt_rules` and `stories` are left out.
 """
 
 import argparse
@@ -45,6 +45,8 @@ if __name__ == "__main__":
     if given.data:
         sections["facts"] = partial(grounding.facts, given.data / "knowledge-graphs")
         sections["clevr_questions"] = partial(inferences.clevr_questions, given.data / "clevr")
+        umls = given.data / "knowledge-graphs/umls"
+        sections["learnt_rules"] = partial(inferences.learnt_rules, umls)
         sections["stories"] = partial(structure.stories, given.data / "stepgame")
     for name in given.sections or sections:
         torch.set_num_threads(1)

@@ -8,6 +8,7 @@ import numpy as np
 from .._core.program import Query
 from .._ground.finish import CertainAnswers
 from .._ground.program import GroundProgram
+from .._ground.relation import Relation
 from .._tables.vectors import Coded
 from .._values import Value, show, show_atom
 
@@ -35,7 +36,7 @@ def certain_atoms(ground: GroundProgram, queries: Sequence[Query]) -> dict[str, 
 def sorted_columns(ground: GroundProgram, query: Query) -> list[Coded]:
     """Return a column for each argument, or none if there are no rows."""
     table = ground.tables.get(query.rows)
-    return table.sorted_columns()[0] if table else []
+    return table.sorted_columns()[0] if isinstance(table, Relation) and table else []
 
 
 def distinct_rows(columns: list[Coded]) -> list[Coded]:
