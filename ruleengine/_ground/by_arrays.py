@@ -89,7 +89,7 @@ class ByArrays:
         self, context: Context, literal: core.Negation | core.Aggregate, rows: _ArrayRows
     ) -> tuple[Column, Places]:
         asked = _ArrayRows(rows.columns | {_GROUP: np.arange(rows.size)}, rows.size)
-        joins, is_certain = context.branches(literal, self.store.size), self.is_certain(literal)
+        joins, is_certain = context.branches(literal, self.store.extent), self.is_certain(literal)
         runs = [_JoinRun(self, join, is_certain, range(0), 0) for join in joins]
         if isinstance(literal, core.Negation):
             return self._negated(runs, asked, is_certain)
@@ -98,25 +98,29 @@ class ByArrays:
     def _negated(
         self, runs: "list[_JoinRun]", asked: _ArrayRows, is_certain: bool
     ) -> tuple[Column, Places]:
-        """Where a branch may hold, a new atom says so, and the literal is its negation."""
-        results, literals = np.zeros(asked.size, np.int64), np.full(asked.size, TRUE, np.int32)
+        """Where a branch may hold, a new atom says so, and the literal is its negation.
+
+        As in `define`, one body of one literal needs no new atom.
+        """
+        results = np.zeros(asked.size, np.int64)
         atoms, doubts = self.store.atoms, list[tuple[Column, Places]]()
-        for chunk in (chunk for run in runs for chunk in run.chunks(asked)):
+        lengths, sole = np.zeros(asked.size, np.int64), np.zeros(asked.size, np.int32)
+        for run, chunk in ((run, chunk) for run in runs for chunk in run.chunks(asked)):
             groups = chunk.columns[-1]
             if not is_certain:
                 assert chunk.bodies is not None
                 is_sure = atoms.certain.array()[chunk.bodies].all(1)
                 doubts.append((groups[~is_sure], chunk.bodies[~is_sure]))
                 self.store.meter.instances += len(doubts[-1][0])
+                np.add.at(lengths, groups, len(run.join.premises))
+                sole[groups] = chunk.bodies[:, 0]
                 groups = groups[is_sure]
             results[groups] = NO_RESULT
-        is_doubted = np.zeros(asked.size, bool)
-        for groups, _ in doubts:
-            is_doubted[groups] = True
-        doubted = np.flatnonzero(is_doubted & (results != NO_RESULT))
+        is_defined = (lengths > 1) & (results != NO_RESULT)
+        literals, doubted = np.where(lengths == 1, ~sole, TRUE), np.flatnonzero(is_defined)
         literals[doubted] = ~(atoms.take(len(doubted)) + np.arange(len(doubted)))
         for groups, bodies in doubts:
-            kept = results.take(groups) != NO_RESULT
+            kept = is_defined.take(groups)
             heads = ~literals.take(groups[kept])
             atoms.note(instances_of(self.store.meter.rule, heads, bodies[kept]))
         return results, literals

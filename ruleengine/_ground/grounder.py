@@ -168,7 +168,9 @@ class _Grounder:
             deltas, first_next, results = {}, self.store.atoms.count, {}
             for predicate, delta in news:
                 for step in stratum.triggered.get(predicate, ()):
-                    if step.guard and not (step.guard in tables and tables[step.guard].count):
+                    if step.guard and (
+                        (guard := tables.get(step.guard)) is None or not guard.count
+                    ):
                         continue
                     if is_deep and step.feeds_itself:
                         results[step] = self._follow(step, delta, deltas)
@@ -200,7 +202,8 @@ class _Grounder:
             try:
                 return self._on_tuples(step, delta, first_new, self.trial_steps)
             except TrialEndedError:
-                pass
+                # The written order may be at fault, so later runs on tuples go by the sizes too.
+                self.runners[step] = self.by_rows.runner(step.join(self.store.extent))
         try:
             return self._on_arrays(step, delta, first_new, deltas)
         except UnsuitedError:
@@ -220,8 +223,9 @@ class _Grounder:
         return is_small
 
     def _on_tuples(self, step: Step, delta: range, first_new: int, trial: int | None) -> Found:
-        meter, found, runner = self.meter, Found(), self._runner(step)
-        trigger = step.trigger
+        meter, trigger = self.meter, step.trigger
+        found: Found = []
+        runner = (not self.store.has_arrays and self.runners.get(step)) or self._runner(step)
         new = self.store.tables[trigger].entries[delta.start : delta.stop] if trigger else ()
         meter.start_join(trial)
         runner(found, new, first_new)
@@ -265,7 +269,7 @@ class _Grounder:
 
     def _on_arrays(self, step: Step, delta: range, first_new: int, deltas: Deltas) -> list[Chunk]:
         """Certain atoms are added at once. To see them a round early does no harm."""
-        head, join = step.rule.head.predicate, step.join(self.store.size)
+        head, join = step.rule.head.predicate, step.join(self.store.extent)
         is_certain, relation = self._is_certain(step.stratum), self.store.relation(head)
         are_new, found, waiting = join.is_distinct and not relation.count, list[Chunk](), 0
         self.meter.start_join(None)
@@ -273,6 +277,8 @@ class _Grounder:
         for chunk in self.by_arrays.run(join, is_certain, delta, first_new):
             if is_certain:
                 start = relation.count
+                if head in self.plan.probes:  # a query's rows only repeat atoms that count already
+                    self.meter.most_atoms += chunk.size
                 self.store.add_certain(head, chunk, step.written, are_new)
                 if relation.count > start:
                     deltas.setdefault(head, start)

@@ -20,6 +20,7 @@ from .ordering import in_order
 from .question import Goals, Question, values_predicate
 from .relation import Relation
 from .relational import SAMPLES
+from .sizes import Extent, magnitude
 from .store import Store
 
 _MOST_ATOMS, _MOST_MADE = 1_000, 64  # of the inputs that are kept for other questions
@@ -148,6 +149,9 @@ class LargeInput:
         # By place in the tensor: the count of rows once that one was added, or 0.
         self.counts = np.zeros(self.count, np.int32)
         self.numbers = [{value: n for n, value in enumerate(axis)} for axis in self.members]
+
+    def extent(self) -> Extent:
+        return Extent(magnitude(self.count), tuple(map(magnitude, self.shape)))
 
     def fetch(self, mode: Mode, key: Row) -> None:
         ranges: list[Sequence[int]] = [range(size) for size in self.shape]

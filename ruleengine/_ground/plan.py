@@ -109,7 +109,7 @@ class Step:
         return self.stratum.outline is not None and self.rule in self.stratum.outline.tentative
 
     def join(self, sizes: Sizes | None = None) -> Join:
-        sizes, key = self._rounded(sizes) if sizes else (None, None)
+        key = sizes and tuple(map(sizes, self.touched))
         if key not in self._joins:
             body, results = self.rule.body, (*self.rule.head.args, *[SAMPLE] * bool(self.sampled))
             join = plan_body(self, body, results, (), self.delta, self.recursive, sizes)
@@ -119,19 +119,11 @@ class Step:
     def branches(
         self, literal: core.Negation | core.Aggregate, sizes: Sizes | None = None
     ) -> list[Join]:
-        sizes, rounded = self._rounded(sizes)
-        if (key := (id(literal), rounded)) not in self._joins:
+        if (key := (id(literal), sizes and tuple(map(sizes, self.touched)))) not in self._joins:
             results = literal.terms if isinstance(literal, core.Aggregate) else ()
             plan = partial(plan_body, self, results=results, given=literal.shared, sizes=sizes)
             self._joins[key] = list(map(plan, literal.branches))
         return self._joins[key]
-
-    def _rounded(self, sizes: Sizes | None) -> tuple[Sizes | None, tuple[int, ...] | None]:
-        """Sizes count by their power of 4, so that a few plans serve them all."""
-        if sizes is None:
-            return None, None
-        rounded = {each: 4 ** (sizes(each).bit_length() // 2) for each in self.touched}
-        return rounded.__getitem__, tuple(rounded.values())
 
     def asked(self, atom: core.Atom, bound: set[str]) -> Mode | bool:
         return self.plan.rewriting.asked(self.stratum.predicates, atom, bound)

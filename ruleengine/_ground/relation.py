@@ -104,6 +104,12 @@ class Relation(Mapping[Row, int]):
         order = np.lexsort([each.codes for each in reversed(ranked)] or [columns.atoms])
         return [each.take(order) for each in ranked], columns.atoms[order]
 
+    def cells_at(self, rows: list[int]) -> list[list[Any]]:
+        """Return each column's values in these rows, or else their codes."""
+        if self.columns is not None and self.columns.count == self.count:
+            return [column[rows].tolist() for column in self.columns.keys.columns]
+        return [[self.entries[row][0][n] for row in rows] for n in range(self.arity)]
+
     def sharing(self) -> "Relation":
         """Return a relation with the same tuples and indexes. Neither may gain a row."""
         other = Relation(self.arity)

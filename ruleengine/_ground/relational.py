@@ -11,8 +11,9 @@ from .._analysis.modes import Mode, mode_of
 from .._core import program as core
 from .._core.operations import BUILT_INS, ORDERINGS
 from .._values import FUNCTIONS
+from .sizes import Extent
 
-Sizes = Callable[[core.Predicate], int]
+Sizes = Callable[[core.Predicate], Extent]
 UNEQUAL = ("\\=", "\\==")
 _COMPUTED = {*FUNCTIONS, *BUILT_INS, ("missing", 1)}
 _MAX_CONDITIONS = 60  # on arrays, where each is a call within the one before
@@ -166,9 +167,8 @@ def plan_body(
         return not isinstance(atom, core.Atom) or context.asked(atom, bound) is not False
 
     def matches(atom: core.Atom, bound: set[str]) -> float:
-        if sizes is None or not atom.args:
-            return 0
-        return float(sizes(atom.predicate) ** (1 - len(mode_of(atom, bound)) / len(atom.args)))
+        known = tuple(n for n in mode_of(atom, bound) if n < atom.predicate.arity)
+        return sizes(atom.predicate).matches(known) if sizes else 0
 
     order, _ = schedule(body, set(given), delta, is_callable, matches if sizes else None)
     bound, operators = set(given), list[Operator]()

@@ -21,6 +21,7 @@ from .meter import Meter
 from .plan import Plan
 from .program import Choice, Draft
 from .relation import Entries, Relation
+from .sizes import Extent, extent_of, magnitude, sampled_rows
 
 Found = list[tuple[Row, GroundBody]]
 # Fetching the rows of one key from a table takes as long as reading this many with all the rest.
@@ -51,6 +52,8 @@ class RowSource(Protocol):
     @property
     def count(self) -> int: ...
 
+    def extent(self) -> Extent: ...
+
     def fetch(self, mode: Mode, key: Row) -> None: ...
 
     def fetch_columns(self, mode: Mode, keys: Sequence[Column], size: int) -> Places | None:
@@ -76,6 +79,7 @@ class Store:
         self.sample_widths: list[Sequence[int]] = []
         self.variable_stride = 1 << 32
         self.has_arrays, self.array_joins = False, 0
+        self._extents: dict[Predicate, Extent] = {}
         self._seen: dict[Predicate, set[tuple[Row, GroundBody]]] = {}
 
     @cached_property
@@ -92,11 +96,20 @@ class Store:
             relation = self.tables[predicate] = Relation(arity)
         return relation
 
-    def size(self, predicate: Predicate) -> int:
-        """Return how many rows one question has."""
-        source = self.sources.get(predicate)
+    def extent(self, predicate: Predicate) -> Extent:
+        """In a batch this is of one sample, without the column for its number."""
+        source, relation = self.sources.get(predicate), self.relation(predicate)
         samples = len(self.sample_widths) if predicate in self.plan.sampled else 1
-        return source.count if source else self.relation(predicate).count // samples
+        count = source.count if source else relation.count // samples
+        known = self._extents.get(predicate)
+        if known is None or known.rows != magnitude(count):
+            if source:
+                known = source.extent()
+            else:
+                known = extent_of(count, relation.cells_at(sampled_rows(relation.count)))
+                known = known._replace(values=known.values[: predicate.arity])
+            self._extents[predicate] = known
+        return known
 
     def add_choice(self, choice: Choice) -> int:
         """Return its variable."""
@@ -245,6 +258,11 @@ class _StoredTable:
     def __init__(self, store: Store, predicate: Predicate, facts: Facts) -> None:
         self.store, self.predicate, self.facts, self.count = store, predicate, facts, facts.count
         self.fetches = 0
+
+    def extent(self) -> Extent:
+        rows = sampled_rows(self.count)
+        cells = [vector.codes[rows].tolist() for vector in self.facts.vectors]
+        return extent_of(self.count, cells or [()] * self.predicate.arity)
 
     def fetch(self, mode: Mode, key: Row) -> None:
         if self.count <= _TINY_TABLE and self.store.plan.uses_arrays:

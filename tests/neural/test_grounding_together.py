@@ -20,6 +20,7 @@ ONWARDS = "at(X) :- start(X). at(Y) :- at(X), link(X, Y), road(X, Y). "
 POSITIVE = [
     ONWARDS + "o(N) :- at(X), number(X, N).",
     "o(0). o(N) :- tint(X, red), road(X, Y), tint(Y, blue), number(Y, N), \\+ start(X).",
+    "o(N) :- start(X), number(Y, N), road(X, Y), \\+ tint(Y, red).",
     "o(N) :- link(X, _), T is sum(A, Y : toll(Y, A), road(X, Y)), N is T mod 5.",
 ]
 OTHERS = [
