@@ -105,7 +105,7 @@ class ByArrays:
         results = np.zeros(asked.size, np.int64)
         atoms, doubts = self.store.atoms, list[tuple[Column, Places]]()
         lengths, sole = np.zeros(asked.size, np.int64), np.zeros(asked.size, np.int32)
-        for run, chunk in ((run, chunk) for run in runs for chunk in run.chunks(asked)):
+        for run, chunk in ((each, found) for each in runs for found in each.chunks(asked)):
             groups = chunk.columns[-1]
             if not is_certain:
                 assert chunk.bodies is not None
