@@ -62,7 +62,7 @@ def _table(
     ]
     codes, numbers = zip(*known or [([0] * row.numel(), UNDERIVABLE)], strict=True)
     return _LabelTable(
-        torch.tensor(codes, dtype=dtype).to(device), torch.tensor(numbers).to(device)
+        torch.tensor(codes, dtype=dtype, device=device), torch.tensor(numbers, device=device)
     )
 
 

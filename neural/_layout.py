@@ -94,7 +94,7 @@ class Layout(HasColumns):
         """
         take = _as_array if xp is np else torch.detach
         if is_in_graph := is_transformed() or is_in_forward_mode():
-            xp, take = torch, torch.as_tensor
+            xp, take = torch, lambda tensor: tensor
         pieces, sources, cuts = [], [], []
         for name, run in self.runs.items():
             tensor = tensors[name]

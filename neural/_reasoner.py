@@ -304,7 +304,7 @@ class Reasoner(nn.Module):
             reasoner.double()
         weights = file.settings.get("weights", ())
         for logits, learnt in zip(reasoner._weights.in_order, weights, strict=False):
-            logits.data.copy_(torch.tensor(learnt, dtype=logits.dtype))
+            logits.data.copy_(logits.new_tensor(learnt))
         for inference in reasoner._preparer.restore(file).values():
             if saved.is_current(inference):
                 reasoner._preparer.keep(inference)

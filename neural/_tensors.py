@@ -17,7 +17,7 @@ from .._calls.keyed import key_places
 from .._calls.reading import known_classes
 from .._core.program import Input
 from .._values import HOW_TO_WEIGH
-from ._backends.host import is_readable, read, upload
+from ._backends.host import CPU, is_readable, read, upload
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Tensors(Arrays):
 
     def classes(self, what: str, stated: Any) -> Tensor:
         try:
-            tensor = torch.as_tensor(stated)
+            tensor = stated if isinstance(stated, Tensor) else torch.as_tensor(stated, device=CPU)
         except (TypeError, ValueError, RuntimeError):
             raise Error(f"{what}: expected a tensor of class indices or booleans") from None
         if tensor.is_floating_point() and tensor.numel():
@@ -52,7 +52,7 @@ class Tensors(Arrays):
     def stacked(self, stated: Any) -> Any:
         is_by_key = isinstance(stated, list | tuple) and all(isinstance(x, Tensor) for x in stated)
         if is_by_key and len({values.shape for values in stated}) < 2:
-            return torch.stack(list(stated)) if stated else torch.zeros(0)
+            return torch.stack(list(stated)) if stated else torch.zeros(0, device=CPU)
         return stated
 
     def of(self, array: NDArray[Any]) -> Tensor:
@@ -66,7 +66,7 @@ class Tensors(Arrays):
 
     def no_logits(self, shape: tuple[int, ...], others: Iterable[Any]) -> Tensor:
         floats = (own for own in others if isinstance(own, Tensor) and own.is_floating_point())
-        like = next(floats, torch.zeros(()) if self.anchor is None else self.anchor)
+        like = next(floats, torch.zeros((), device=CPU) if self.anchor is None else self.anchor)
         return like.new_zeros(shape).requires_grad_()  # a loss must still have a gradient
 
     def taken(self, pieces: Sequence[Tensor], places: NDArray[np.int64]) -> Tensor:
@@ -100,7 +100,8 @@ def _shortest_decimals(rough: Tensor) -> Any:
     found = values.astype(np.float64)
     for digits in (4, 3, 2, 1):
         rounded = np.char.mod(f"%.{digits}g", values).astype(np.float64)
-        found = np.where(torch.tensor(rounded).bfloat16().float().numpy() == values, rounded, found)
+        is_same = torch.tensor(rounded, device=CPU).bfloat16().float().numpy() == values
+        found = np.where(is_same, rounded, found)
     return found.reshape(rough.shape)
 
 

@@ -167,7 +167,7 @@ def _on_device(
     inference: Inference, outcomes: _Outcomes, dtype: torch.dtype, device: torch.device
 ) -> tuple[Tensor, Tensor | None]:
     """Return the fixed logs and the sources; None for those if they are just one clause's own."""
-    fixed = torch.tensor(inference.compiled.choice_logits, dtype=dtype).to(device)
+    fixed = torch.tensor(inference.compiled.choice_logits, dtype=dtype, device=device)
     sources = _sources(inference, outcomes)
     if len(outcomes) == 1 and sources.tolist() == list(range(len(outcomes[0][1]))):
         return fixed, None

@@ -54,7 +54,7 @@ class Matrix:
     def with_values(self, values: Floats | Tensor) -> "Matrix":
         """The values may differ only where the gradient is 0."""
         if self._linked is self.values:
-            return Matrix.of(torch.as_tensor(values))
+            return Matrix.of(values if isinstance(values, Tensor) else torch.from_numpy(values))
         return Matrix(values, self.sources, self._spread)
 
     @property

@@ -70,7 +70,7 @@ class Backend(ABC):
 
     def complement(self, log_values: Tensor, where: Numbers, spare: Callable[[], Tensor]) -> Tensor:
         where, has_rest = (
-            torch.as_tensor(where).to(log_values.device),
+            torch.as_tensor(where, device=log_values.device),
             log_values < -LEAST_COMPLEMENT,
         )
         rest = (-torch.where(has_rest, log_values, -1.0).expm1()).log()

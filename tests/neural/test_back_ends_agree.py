@@ -87,3 +87,20 @@ def test_an_empty_batch_with_padding(backend):
     reasoner = Reasoner(loads("neural on(any). output tag/1. tag(X) :- on(X)."), backend=backend)
     answers = reasoner(on=Keyed([], torch.zeros(0, 3)))
     assert answers.predict() == [] and answers.log_probs.shape == (0, 0)
+
+
+@BACKENDS
+@pytest.mark.parametrize("inference", ["exact", "fuzzy", "sample"])
+def test_a_call_ignores_the_default_device(backend, inference):
+    rules = """neural on(any). given k -> 0..1. given x -> number. output o/0. t(0.5)::luck.
+    o :- on(_), k(1), x(X), X > 0, luck."""
+    on, x, y = Keyed([["a", "b"], []], [torch.zeros(2), []]), torch.ones(2).bfloat16(), [True] * 2
+
+    def results(device):
+        torch.manual_seed(0)
+        reasoner = Reasoner(loads(rules), backend=backend, inference=inference)
+        with torch.device(device):
+            answers = reasoner(on=on, k=[1, 0], x=x, observed={"on": [[1, -100], []]})
+            return answers.log_prob(y), answers.log_probs, answers.given(y).mode()
+
+    torch.testing.assert_close(results("meta"), results("cpu"))
