@@ -6,6 +6,7 @@ from itertools import chain, product
 from .._analysis.binding import with_scopes
 from .._core import program as core
 from .._source import Span
+from .._values import FALSE_VALUE
 from .bodies import hidden_atom, key_atom
 
 
@@ -16,13 +17,16 @@ def value_claims(program: core.Program, derived: core.Derived) -> Iterator[core.
     index = tuple(core.Var(f"Index{n + 1}") for n in range(len(derived.indices)))
     value, other = core.Var("Value"), core.Var("Other")
     first = core.Atom(derived.predicate, (*index, value), derived.span)
+    # An empty cell is no value, and it would differ even from itself.
+    is_filled = core.Comparison("==", core.Application("missing", (value,)), FALSE_VALUE)
     of_its_type = _of_type(program, value, derived.types[-1], derived.span)
     if all(each.is_finite for each in derived.indices) and not derived.is_optional:
         ranges = [
             _of_type(program, variable, each, derived.span)
             for variable, each in zip(index, derived.indices, strict=True)
         ]
-        lacking = core.Negation(tuple((first, *test) for test in of_its_type), span=derived.span)
+        ways = ((first, is_filled, *test) for test in of_its_type)
+        lacking = core.Negation(tuple(ways), span=derived.span)
         bodies = [(*chain.from_iterable(picked), lacking) for picked in product(*ranges)]
         yield _claim(core.ClaimKind.HAS_VALUE, derived, index, bodies)
     elif of_its_type != [()]:
@@ -30,7 +34,7 @@ def value_claims(program: core.Program, derived: core.Derived) -> Iterator[core.
         yield _claim(core.ClaimKind.HAS_VALUE, derived, index, [(first, mistyped)])
     if derived.best is None:
         second = core.Atom(derived.predicate, (*index, other), derived.span)
-        body = first, second, core.Comparison("\\=", value, other, derived.span)
+        body = first, second, is_filled, core.Comparison("\\=", value, other, derived.span)
         yield _claim(core.ClaimKind.ONE_VALUE, derived, (*index, value, other), [body])
 
 

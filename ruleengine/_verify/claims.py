@@ -147,13 +147,14 @@ def _confirmed(
     if not rows:
         return None
     row, probability = next(iter(rows.items()))
-    what = _what(claim, row, run.rows(claim.derived.predicate) if claim.derived else {})
+    held = run.rows(claim.derived.predicate) if claim.derived else {}
+    what, is_empty = _what(claim, row, held), any(isinstance(own[-1], Missing) for own in held)
     if probability < 1:
         what += f" (with probability {probability:.3g})"
     origin = ""
     if scope.bound.keeps_tables:
         origin = describe(run.ground, run.ground.tables[claim.violated][row], 0)
-    return Breach(what, [*lines, _expectation(program, claim, row)], origin)
+    return Breach(what, [*lines, _expectation(program, claim, row, is_empty)], origin)
 
 
 def _what(claim: Claim, row: Row, held: dict[Row, float]) -> str:
@@ -170,6 +171,8 @@ def _what(claim: Claim, row: Row, held: dict[Row, float]) -> str:
     if mistyped := [
         own[-1] for own, probability in held.items() if own[:-1] == index and probability == 1
     ]:
+        if isinstance(mistyped[0], Missing):
+            return f"`{spelt(name, index)}` is an empty cell"
         wanted = claim.derived.types[-1].text
         return (
             f"`{spelt(name, index)}` is `{show_decimal(mistyped[0])}`, which is not in `{wanted}`"
@@ -177,7 +180,9 @@ def _what(claim: Claim, row: Row, held: dict[Row, float]) -> str:
     return f"`{spelt(name, index)}` has no value"
 
 
-def _expectation(program: core.Program, claim: Claim, row: tuple[object, ...]) -> str:
+def _expectation(
+    program: core.Program, claim: Claim, row: tuple[object, ...], is_empty: bool = False
+) -> str:
     """Return a line that fails on this input, and passes once the claim holds of it."""
     if claim.derived is None:
         written = next(each for each in program.parsed.statements if each.span == claim.span)
@@ -195,7 +200,9 @@ def _expectation(program: core.Program, claim: Claim, row: tuple[object, ...]) -
     wanted, atom = claim.derived.types[-1], spelt(name, (*index, None))
     test = "Value mod 1 =:= 0" if wanted.kinds == ("whole",) else f"Value in {wanted.text}"
     if not wanted.is_finite and wanted.kinds != ("whole",):
-        return f"expect {atom}."
+        if not is_empty:
+            return f"expect {atom}."
+        test = "\\+ missing(Value)"
     atom = f"{atom[:-2]}Value)"
     if claim.derived.is_optional or not all(each.is_finite for each in claim.derived.indices):
         return f"expect \\+ ({atom}, \\+ {test})."

@@ -42,7 +42,9 @@ class BoundedInputs:
     """All inputs up to a bound that meet the assumptions, for a program or two versions of it."""
 
     def __init__(self, versions: Sequence["Version"], bound: Bound, limits: Limits) -> None:
-        self.bound, self.unknowns = bound, Unknowns([each.program for each in versions], bound)
+        programs = [each.program for each in versions]
+        rules = [rule for each in versions for rule in each.all_rules]
+        self.bound, self.unknowns = bound, Unknowns(programs, rules, bound)
         self.evaluators = [
             Evaluator(each.program, self.unknowns, each.all_rules, each.all_goals, limits)
             for each in versions

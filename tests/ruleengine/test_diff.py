@@ -94,6 +94,11 @@ def test_only_the_named_atoms_are_compared(write, cli):
     assert cli("diff", *files)[0] == cli("diff", files[0], "absent.rules")[0] == 2
 
 
+def test_an_asked_value_shows_what_an_untyped_column_holds():
+    old, new = (ruleengine.loads(f"facts t/1. p(X) :- t(X){more}.") for more in ("", ", fail"))
+    assert ruleengine.diff(old, new, "p(3)").verdict == "different"
+
+
 def test_an_undecided_comparison_gives_its_reason(write, cli):
     text = "function f/1. facts t(v: number). query(p(V)). p(V) :- t(V), f(V) > 0."
     status, out, _ = cli("diff", write(text, "a.rules"), write(text.replace("0", "1"), "b.rules"))

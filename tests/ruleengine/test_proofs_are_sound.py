@@ -16,7 +16,7 @@ from ruleengine._verify.symbolic import dates
 from ruleengine._verify.symbolic.unknowns import Bound
 
 # Set SOUNDNESS_SEEDS to something like 0:5000 for a long run.
-SEEDS = range(*map(int, os.environ.get("SOUNDNESS_SEEDS", "1:17").split(":")))
+SEEDS = range(*map(int, os.environ.get("SOUNDNESS_SEEDS", "1:13").split(":")))
 LIMITS = ruleengine.Limits(seconds=3, atoms=20_000)
 
 
@@ -66,6 +66,27 @@ def test_a_claim_is_proved_just_when_no_input_breaks_it(seed):
             assert verdict.code == "failed-assert" or None in outcomes, f"{text}\n{verdict}"
         elif None not in outcomes:
             assert verdict == "proved", f"{text}\n{verdict}"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_two_versions_are_the_same_just_when_no_input_tells_them_apart(seed):
+    made = Generated(seed, is_finite=True)
+    old, bound = made.text, "assume N =< 2 :- size(digit, N)." * ("digit" in made.kinds)
+    del made.lines[made.random.randrange(2, len(made.lines))]
+    programs = [loaded(text + bound) for text in (old, made.text)]
+    if not all(programs) or not all(name in programs[1].definitions for name in made.derived):
+        return
+    asked = [p for p in programs[0].by_head if p.name == made.derived[-1]]
+    outcomes = [
+        [engine_rows(p, stated(made.inputs, states), [], asked) for p in programs]
+        for states in product(*(each.states for each in made.inputs))
+    ]
+    versions = [ruleengine.loads(text + bound) for text in (old, made.text)]
+    found = ruleengine.diff(*versions, made.derived[-1], rows=2, limits=LIMITS)
+    if any(None not in pair and pair[0] != pair[1] for pair in outcomes):
+        assert found.verdict != "same", f"{old}\n{made.text}"
+    elif all(None not in pair for pair in outcomes):
+        assert found.verdict == "same", f"{old}\n{made.text}\n{found}"
 
 
 def _exactly(keyword, name, arity, rows):

@@ -28,6 +28,11 @@ REFUTED = [
     (SCORE + "output risk/1.", "overlapping-answers", "both `risk(high)` and `risk(low)`"),
     (SCORE + "derived risk -> {low, high}.", "several-values", "`risk` is both"),
     ("given n -> 0..3. derived half -> whole. half(N / 2) :- n(N).", "no-value", "not in `whole`"),
+    (
+        "facts t(key id, v: number?). derived v(t) -> number. v(I, V) :- t(I, V).",
+        "no-value",
+        "empty",
+    ),
     (NO_SHORT_CYCLE, "failed-assert", "boss("),
     (GAME + "assume X < Y :- move(X, Y).\nassert win(X) :- move(X, _).", "failed-assert", "X = "),
     (SALES + "assert T < 900 :- T is sum(A : sale(_, A, _), A < 400).", "failed-assert", "sale3"),

@@ -21,7 +21,7 @@ _ORDERED = "ordered"  # a number or a date
 class Uses:
     """Follows each value from the argument that it comes from to the conditions that use it."""
 
-    def __init__(self, programs: Sequence[core.Program]) -> None:
+    def __init__(self, programs: Sequence[core.Program], extra_rules: Sequence[core.Rule]) -> None:
         self._sources: dict[Place, list[Place]] = defaultdict(list)
         self._alike: dict[Place, list[Place]] = defaultdict(list)
         self._kinds: dict[Place, set[str]] = defaultdict(set)
@@ -30,11 +30,11 @@ class Uses:
         self.reads_calendar = self.has_times = False
         for program in programs:
             self._note_declarations(program)
-            rules = [*program.rules, *(rule for claim in program.claims for rule in claim.rules)]
-            self._open = {rule.head.predicate for rule in rules if rule.if_open}
-            for rule in rules:
-                self._note_atom(rule, rule.head, is_head=True)
-                self._note_body(rule, rule.body)
+        rules = [*(rule for program in programs for rule in program.rules), *extra_rules]
+        self._open = {rule.head.predicate for rule in rules if rule.if_open}
+        for rule in rules:
+            self._note_atom(rule, rule.head, is_head=True)
+            self._note_body(rule, rule.body)
         self._may_be_missing = _reached(self._tested, self._sources)
 
     def is_tested_for_missing(self, predicate: core.Predicate, position: int) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from itertools import combinations, pairwise, product
+from itertools import combinations, count, pairwise, product
 from typing import NamedTuple
 
 from ..._core import program as core
@@ -68,8 +68,12 @@ class Unknowns:
         sizes: The length of each axis of an input.
     """
 
-    def __init__(self, programs: Sequence[core.Program], bound: Bound) -> None:
-        self.programs, self.bound = programs, bound
+    def __init__(
+        self, programs: Sequence[core.Program], rules: Sequence[core.Rule], bound: Bound
+    ) -> None:
+        """`rules` are those of the questions that will be asked."""
+        self.programs, self.bound, self._rules = programs, bound, rules
+        self._places = map(str, count())  # of the empty cells, which are all different
         self.constraints: list[Truth] = []
         self.cycles = RowCycles(self.constraints)
         self.presence: dict[str, list[Unknown]] = {}
@@ -83,7 +87,7 @@ class Unknowns:
 
     @cached_property
     def _uses(self) -> Uses:
-        return Uses(self.programs)
+        return Uses(self.programs, self._rules)
 
     @property
     def largest(self) -> dict[str, tuple[int, ...]]:
@@ -116,9 +120,9 @@ class Unknowns:
         )
 
     def keys(self, program: core.Program, name: str) -> SymbolicRelation:
-        count, entries = len(program.inputs[name].key_types), self.entries(program, name)
+        width, entries = len(program.inputs[name].key_types), self.entries(program, name)
         return SymbolicRelation(
-            ((name, *entry.values[:count]), entry.is_there) for entry in entries
+            ((name, *entry.values[:width]), entry.is_there) for entry in entries
         )
 
     def lengths(self, program: core.Program, name: str) -> SymbolicRelation:
@@ -173,8 +177,8 @@ class Unknowns:
                 self.constraints.append(formula("distinct", values))
 
     def _table(self, program: core.Program, name: str) -> list[Entry]:
-        rows, count = self._rows(name), len(program.headings[name])
-        columns = [self._column(program, name, position) for position in range(count)]
+        rows, width = self._rows(name), len(program.headings[name])
+        columns = [self._column(program, name, position) for position in range(width)]
         versions = [each for each in self.programs if name in each.headings]
         every_column = [(each, n) for each in versions for n in range(len(each.headings[name]))]
         keys = [(versions[0], position) for position in _identifying(versions[0], name)]
@@ -204,7 +208,7 @@ class Unknowns:
             else:
                 cell = self._filled(program, table, position, number, is_only_key)
                 if may_be_empty and not heading.is_key and not is_only_key:
-                    cell = _or_missing(cell, heading.missing(f"{table}:{number}"))
+                    cell = _or_missing(cell, heading.missing(next(self._places)))
             yield cell
 
     def _reference(
@@ -214,7 +218,7 @@ class Unknowns:
         [key] = program.key_of(table)
         options = [Cell(cell.value, cell.read) for cell in self._column(program, table, key)]
         if may_be_empty:
-            options.append(cells.known_cell(heading.missing(f"{table}:{len(self.constraints)}")))
+            options.append(cells.known_cell(heading.missing(next(self._places))))
         cell, conditions = cells.any_cell(options, merges=False)
         for is_taken, target_is_there in zip(conditions, self._rows(table), strict=False):
             self.constraints.append(implies(both(is_there, is_taken), target_is_there))
@@ -314,7 +318,7 @@ class Unknowns:
             return Entry(is_there, index, is_true)
         cell = cells.number_cell(is_whole=False)
         if declared.is_optional or self._uses.is_tested_for_missing(declared.predicate, len(index)):
-            place = f"{declared.name}:{len(self._wishes)}"
+            place = next(self._places)
             cell = _or_missing(cell, Missing(place, declared.name, declared.is_optional))
         return Entry(is_there, [*index, self._added(cell)])
 
