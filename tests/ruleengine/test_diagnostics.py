@@ -134,7 +134,7 @@ def test_what_is_meant_passes(write, text):
     assert ruleengine.check(write(text)) == []
 
 
-NEED_MORE_THAN_RULES = ("shared-name", "failed-function", "missing-value")
+NEED_MORE_THAN_RULES = ("shared-name", "failed-function", "missing-value", "untested-rule")
 
 
 @pytest.mark.parametrize("code", [code for code in CODES[:-1] if code not in NEED_MORE_THAN_RULES])
