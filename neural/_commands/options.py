@@ -9,7 +9,7 @@ import torch
 
 from ... import Error, KnowledgeBase, Limits
 from ..._cli import options
-from .._runs.restoring import Saved, restored_table_learner
+from .._runs.restoring import Saved, require_table_run, restored_table_learner
 from .._training.learners import Learner
 from .._training.options import Options, refuse
 from .tasks import imported
@@ -42,6 +42,7 @@ def options_of_run(given: argparse.Namespace, saved: Saved) -> Options:
 def learner_for_tables(given: argparse.Namespace, saved: Saved) -> Learner:
     """Restore a run that was trained on a table."""
     refuse(given, ["facts"], f"does not apply, since {given.run} holds its own facts")
+    require_table_run(given.run, saved, bool(given.network))  # before any code is imported
     network = imported(given.network, "network") if given.network else None
     functions = options.supplied_by(given).functions
     learner = restored_table_learner(

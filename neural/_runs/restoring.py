@@ -37,6 +37,20 @@ def restored_learner(path: Path, saved: Saved, task: Task, options: Options) -> 
     return learner.eval()
 
 
+def require_table_run(path: Path, saved: Saved, has_network: bool) -> None:
+    settings = saved["settings"]
+    if not saved["table"]:
+        advice = "`ruleengine predict` answers one input with it, and its report has its figures"
+        raise Error(
+            printable(f"{path} is of the task {settings['task']}, and reads no table; {advice}")
+        )
+    if (own := settings["options"].get("network")) and not has_network:
+        advice = f"add --network {own}, or in Python pass it as `network`"
+        raise Error(printable(f"{path} has your own network; {advice}"))
+    if has_network and not own:
+        raise Error(f"--network does not apply, since {path} has the default networks")
+
+
 def restored_table_learner(
     path: Path,
     saved: Saved,
@@ -44,16 +58,7 @@ def restored_table_learner(
     network: Callable[..., Any] | None,
     functions: Mapping[str, Callable[..., Any]],
 ) -> Learner:
-    if not saved["table"]:
-        advice = "`ruleengine predict` answers one input with it, and its report has its figures"
-        raise Error(
-            printable(f"{path} is of the task {options.task}, and reads no table; {advice}")
-        )
-    if (own := options.own.get("network")) and not network:
-        advice = f"add --network {own}, or in Python pass it as `network`"
-        raise Error(printable(f"{path} has your own network; {advice}"))
-    if network and not own:
-        raise Error(f"--network does not apply, since {path} has the default networks")
+    require_table_run(path, saved, network is not None)
     kb = stored_rules.restored(saved["rules"], functions)
     task = TableTask(kb, None, TableOptions(**options.own, make_network=network), saved["table"])
     return restored_learner(path, saved, task, options)

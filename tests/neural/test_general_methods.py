@@ -135,7 +135,7 @@ def test_a_run_resumes_with_the_networks_that_it_had(cli, monkeypatch, had_decod
     [
         (TURNS.replace("reasoned facing(int) -> 0..3.", ""), "--plr 0.5", "no `reasoned` input"),
         (TURNS, "--plr 1", "expected --plr from 0"),
-        (TURNS, "--method gsm --plr 0.5", "--plr does not apply"),
+        (TURNS, "--method gsm --plr 0.5", "--plr applies to --method exact and ws-nesyl"),
         (TURNS, "--method ngs --literal", "--literal applies to"),
         (TURNS, "--method gsm --inference sample --max-rules 30", "needs the whole ground program"),
     ],
