@@ -113,7 +113,7 @@ def timed(engine: str, name: str, folder: Path) -> tuple[int, float, float]:
 
 
 def datalog() -> Table:
-    """DuckDB takes minutes for the long chain, and has no query for points-to."""
+    """DuckDB pays for each of the long chain's rounds, and has no query for points-to."""
     table = [["program", "cells", "answers", "`query`", "clingo", "ratio", "DuckDB"]]
     ratios = []
     for (name, workload), prefix in ((each, p) for each in WORKLOADS.items() for p in ("", "n")):
