@@ -59,10 +59,11 @@ class ByRows:
         self.remainders: dict[Remainder, Runner] = {}
 
     def runner(self, join: Join) -> Runner:
-        loops, relation_of = loops_of(join), self.store.relation
+        loops, tables = loops_of(join), self.store.tables
         resources = loops.resources.copy()
         for place, (predicate, positions) in loops.lookups:
-            relation = relation_of(predicate)
+            if (relation := tables.get(predicate)) is None:
+                relation = self.store.relation(predicate)
             index = relation.atom_of if positions is None else relation.index(positions)
             resources[place] = index.get
         for place, request in loops.requests:

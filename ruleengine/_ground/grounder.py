@@ -119,7 +119,8 @@ class _Grounder:
         vars(self.by_rows).clear()
         self.store.sources.clear()
         for relation in self.store.tables.values():
-            relation.drop_indexes()
+            if relation.count:
+                relation.drop_indexes()
         vars(self).clear()
 
     def run(self) -> None:
@@ -140,7 +141,7 @@ class _Grounder:
                     self._add(step, Found([(step.fact, ())]), deltas)
                 elif found := self._find(step, _NO_ROWS, 0, deltas):
                     self._add(step, found, deltas)
-            if stratum.triggered:
+            if stratum.triggered and (deltas or stratum.improving):
                 self._saturate(stratum, deltas, first_new)
 
     def _is_certain(self, stratum: Stratum) -> bool:
@@ -161,7 +162,7 @@ class _Grounder:
         for rounds in count():
             if offers:
                 self._admit(offers, deltas)
-            if not deltas:
+            if not deltas or (not offers and stratum.triggered.keys().isdisjoint(deltas)):
                 return
             is_deep = rounds >= DEEP_ROUNDS and not offers and self._is_certain(stratum)
             news = [(each, range(start, tables[each].count)) for each, start in deltas.items()]
@@ -230,8 +231,8 @@ class _Grounder:
         meter.start_join(trial)
         runner(found, new, first_new)
         if found:
-            meter.start_join(None)
             if len(found) > TRIAL_STEPS:
+                meter.start_join(None)
                 meter.sift(found)
             meter.instances += len(found)
         return found

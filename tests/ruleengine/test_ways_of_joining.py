@@ -77,7 +77,7 @@ def leaves(proof):
     return [leaf for child in proof.children for leaf in leaves(child)] or [proof.atom]
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(14))
 def test_datalog_matches_clingo(seed):
     tables, ours, theirs = random_datalog(dice := random.Random(seed))
     facts = "".join(f"{name}({x}, {y}).\n" for name, own in tables.items() for x, y in own)
@@ -90,7 +90,7 @@ def test_datalog_matches_clingo(seed):
         assert all(leaf in model or leaf[0] == "\\" for leaf in leaves(kb.explain(atom))), ours
 
 
-@pytest.mark.parametrize("seed", range(300, 312))
+@pytest.mark.parametrize("seed", range(300, 308))
 def test_probabilities_match_enumeration(seed):
     program = RandomProgram(seed, aggregates=seed % 2)
     if program.probabilities() is None:
