@@ -90,8 +90,8 @@ def _idle_on_all_inputs(subject: Subject, clauses: dict[Span, list[Rule]]) -> se
             subject.skipped["never-fires"] = str(error)
     if not asked:
         return set()
-    scope, program = subject.search.loose, subject.program
-    idle, reason = never_firing(scope, asked, subject.budget())
+    program = subject.program
+    idle, reason = never_firing(subject.search, asked, subject.budget())
     if reason:
         subject.skipped["never-fires"] = reason
     # A test may state more rows than the solver was given.

@@ -1,40 +1,45 @@
 """Finds the clauses whose body no input satisfies."""
 
-from collections.abc import Collection
+from collections.abc import Iterator
 
 from .._core import program as core
 from .._source import Span
-from .search import BoundedInputs
+from .search import BoundedInputs, Search
 from .symbolic.budget import Budget, UndecidedError
-from .symbolic.formulas import Truth, any_of
+from .symbolic.formulas import any_of
 from .symbolic.prover import each_can_hold
 
 
-def never_firing(
-    scope: BoundedInputs, clauses: Collection[Span], budget: Budget
-) -> tuple[set[Span], str]:
+def never_firing(search: Search, clauses: set[Span], budget: Budget) -> tuple[set[Span], str]:
     """Return those that never fire, and the reason if some were not judged."""
-    evaluator, rules = scope.evaluator, dict[Span, list[core.Rule]]()
-    for rule in evaluator.graph.rules_of(evaluator.graph.stratum):
-        if rule.span in clauses and not rule.silent and not evaluator.is_open(rule.head.predicate):
-            rules.setdefault(rule.span, []).append(rule)
     idle, reason = set[Span](), ""
-    conditions: list[Truth] = []
-    doubts: list[list[str]] = []
     try:
-        scope.begin(budget)
-        for own in rules.values():
-            runs = list(map(evaluator.firing, own))
-            conditions.append(any_of(condition for condition, _ in runs))
-            doubts.append([construct for _, caveats in runs for construct in caveats.doubts])
-        verdicts = each_can_hold(conditions, scope.is_valid, budget)
-        for span, can_hold, constructs in zip(rules, verdicts, doubts, strict=True):
-            if can_hold is None:
+        if search.has_rows and search.bound.rows > 1:  # nearly every rule fires on one row
+            clauses = clauses - {
+                span for span, fires, _ in _tried(search.loose_at(1), clauses, budget) if fires
+            }
+        for span, fires, doubts in _tried(search.loose, clauses, budget) if clauses else ():
+            if fires is None:
                 reason = f"the solver gave up on the rule at {span.place}"
-            elif not can_hold and constructs:
-                reason = f"the solver cannot follow {constructs[0]}"
-            elif not can_hold:
+            elif not fires and doubts:
+                reason = f"the solver cannot follow {doubts[0]}"
+            elif not fires:
                 idle.add(span)
     except UndecidedError as error:
         reason = str(error)
     return idle, reason
+
+
+def _tried(
+    scope: BoundedInputs, clauses: set[Span], budget: Budget
+) -> Iterator[tuple[Span, bool | None, list[str]]]:
+    """Yield each clause, whether it can fire, and what in it the solver cannot follow."""
+    evaluator, rules = scope.evaluator, dict[Span, list[core.Rule]]()
+    for rule in evaluator.graph.rules_of(evaluator.graph.stratum):
+        if rule.span in clauses and not rule.silent and not evaluator.is_open(rule.head.predicate):
+            rules.setdefault(rule.span, []).append(rule)
+    scope.begin(budget)
+    runs = [list(map(evaluator.firing, own)) for own in rules.values()]
+    conditions = [any_of(condition for condition, _ in own) for own in runs]
+    doubts = ([construct for _, caveats in own for construct in caveats.doubts] for own in runs)
+    return zip(rules, each_can_hold(conditions, scope.is_valid, budget), doubts, strict=True)

@@ -151,6 +151,7 @@ class Search:
     def __init__(self, versions: Sequence[Version], bound: Bound, limits: Limits) -> None:
         self.versions, self.bound, self.limits = versions, bound, limits
         self._scopes: dict[tuple[int, bool], BoundedInputs] = {}
+        self._loose: dict[int, BoundedInputs] = {}
         programs = [version.program for version in versions]
         self.has_tables = any(program.tables for program in programs)
         self.has_rows = any(
@@ -165,16 +166,22 @@ class Search:
             self._scopes[key] = BoundedInputs(self.versions, bound, self.limits)
         return self._scopes[key]
 
-    @cached_property
+    @property
     def loose(self) -> BoundedInputs:
+        return self.loose_at(self.bound.rows)
+
+    def loose_at(self, rows: int) -> BoundedInputs:
         """Every input, whatever is assumed, and any totals that more rows could give."""
         program = self.versions[0].program
-        is_plain = not any(_has_aggregate(rule.body) for rule in program.rules)
-        if is_plain and not program.evidence and not program.claims:
-            return self.scope()
-        scope = BoundedInputs(self.versions, self.bound, self.limits)
-        scope.is_assumed = scope.evaluator.loosens = True
-        return scope
+        if rows not in self._loose:
+            is_plain = not any(_has_aggregate(rule.body) for rule in program.rules)
+            if is_plain and not program.evidence and not program.claims:
+                self._loose[rows] = self.scope(rows)
+            else:
+                bound = replace(self.bound, rows=rows)
+                scope = self._loose[rows] = BoundedInputs(self.versions, bound, self.limits)
+                scope.is_assumed = scope.evaluator.loosens = True
+        return self._loose[rows]
 
     def growing(self) -> Iterator[BoundedInputs]:
         """Few rows are quick to try, and most faults show there."""
