@@ -112,11 +112,26 @@ def _set(copies: list[int], cell: int, slot: int) -> None:
 def _copy(
     starts: Ints, left: Ints, right: Ints, low: int, high: int, copies: list[int], edges: Edges
 ) -> None:
-    slot = edges[-1][0] + 1
-    for node in range(low, high):
-        for edge in range(starts[node], starts[node + 1]):
-            edges.append((slot, copies[left[edge]], copies[right[edge]]))
-        copies[FIRST_LEAF + node], slot = slot, slot + 1
+    """Many premises are still false here, so most pairs of nodes need no copy."""
+    for node in range(low, high, 2):
+        first, middle, end, slot = (
+            starts[node],
+            starts[node + 1],
+            starts[node + 2],
+            edges[-1][0] + 1,
+        )
+        one, other, is_possible = copies[left[first]], copies[right[first]], False
+        for edge in range(first, middle):
+            is_possible |= copies[left[edge]] != ZERO and copies[right[edge]] != ZERO
+        is_product = end - first == 3 and left[end - 1] == left[first] ^ 1 and right[end - 1] == ONE
+        if not is_possible:
+            slot = ZERO
+        elif is_product and middle - first == 1 and ONE in (one, other):
+            slot = other if one == ONE else one
+        else:
+            for edge in range(first, end):
+                edges.append((slot + int(edge >= middle), copies[left[edge]], copies[right[edge]]))
+        copies[FIRST_LEAF + node], copies[FIRST_LEAF + node + 1] = slot, slot ^ 1
 
 
 def _backwards(
