@@ -18,7 +18,7 @@ from .tables import reported_at
 _KEPT_TEMPLATES = 32
 
 
-class _Template(NamedTuple):
+class _EmptyProgram(NamedTuple):
     """A checked program with empty tables. `reads_cells` if `cell_errors` may find any."""
 
     program: Program
@@ -105,7 +105,7 @@ def _may_have_codes(tables: Mapping[str, Facts], read: Collection[str]) -> bool:
     )
 
 
-def _template(program: Program, new: Collection[str]) -> _Template:
+def _template(program: Program, new: Collection[str]) -> _EmptyProgram:
     """It forgets the cells of the `new` tables, so that no later error shows them."""
     plain = {id(c): replace(c, stray=None) for name in new for c in program.tables[name].columns}
     empty = {
@@ -119,4 +119,4 @@ def _template(program: Program, new: Collection[str]) -> _Template:
     reads_cells = any(
         rule.head.predicate.role is Role.STATED or is_chosen(rule) for rule in program.rules
     )
-    return _Template(replace(program.with_tables(empty), kinds=kinds), reads_cells)
+    return _EmptyProgram(replace(program.with_tables(empty), kinds=kinds), reads_cells)
