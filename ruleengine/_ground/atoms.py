@@ -70,6 +70,9 @@ class Flags(Set[int]):
     def issuperset(self, literals: Iterable[int]) -> bool:
         return all(map(self.bytes.__getitem__, literals))
 
+    def isdisjoint(self, literals: Iterable[Any]) -> bool:
+        return not any(map(self.bytes.__getitem__, literals))
+
     def array(self) -> "np.ndarray[Any, np.dtype[np.bool_]]":
         """Return a view, which must be dropped before the next atom is made."""
         return np.frombuffer(self.bytes, np.bool_)

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._core import program as core
 from .._core.operations import ORDERINGS, QUANTITY, apply, compare
-from .._values import FALSE_VALUE, TRUE_VALUE, Missing, WrongKindError
+from .._values import FALSE_VALUE, FUNCTIONS, TRUE_VALUE, Missing, WrongKindError, exact
 from .codes import (
     DECIMAL,
     INTERNED,
@@ -135,7 +135,7 @@ class Calculator:
                 return operation(*numbers)
             except OverflowError:
                 pass
-        return self._mapped(partial(apply, function), args)
+        return self._mapped(partial(_applied, function), args)
 
     def _drop_zeros(self, divisor: core.Expression, column: Column, function: str) -> None:
         is_zero = column == 0 if self.alive is None else (column == 0) & self.alive
@@ -172,6 +172,13 @@ class Calculator:
         column[places] = self.codes.encode(kept)[numbers]
         self.keep(holds)
         return column
+
+
+def _applied(function: str, *values: Any) -> Any:
+    """As `apply`, which is slow to find out that it has plain arithmetic to do."""
+    if {int, Fraction}.issuperset(map(type, values)) and (function, len(values)) in FUNCTIONS:
+        return exact(FUNCTIONS[function, len(values)](*values))
+    return apply(function, *values)
 
 
 def _times(one: Any, other: Any) -> Any:

@@ -142,12 +142,12 @@ class Draft(GroundProgram):
 
     def define(self, bodies: Iterable[GroundBody], origin: Rule | None = None) -> int:
         """Return a literal that holds when any of the bodies does."""
-        possible = []
+        possible, certain = [], self.certain
         for body in bodies:
-            if self.certain.issuperset(body):
-                self.certain.add(atom := self.add(UNNAMED, (), [body], origin))
+            if certain.issuperset(body):
+                certain.add(atom := self.add(UNNAMED, (), [body], origin))
                 return atom
-            if not any(~literal in self.certain for literal in body):
+            if min(body) >= 0 or certain.isdisjoint(~literal for literal in body):
                 possible.append(body)
         if len(possible) == 1 and len(possible[0]) == 1:
             return possible[0][0]
