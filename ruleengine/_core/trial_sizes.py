@@ -42,7 +42,7 @@ def _least_size(program: Program, name: str) -> int:
     declared = program.inputs[name]
     indices = [
         index
-        for rule in program.rules
+        for rule in (*program.rules, *(own for claim in program.claims for own in claim.rules))
         for atom, _ in atoms_of(rule.body)
         if atom.predicate == declared.predicate
         for index, members in zip(atom.args, declared.axes, strict=False)

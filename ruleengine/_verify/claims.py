@@ -16,9 +16,11 @@ from .._source import Span
 from .._syntax import tree
 from .._values import Missing, Row, show_decimal
 from .examples import replayed, spelt, stated_input, test_block
-from .search import BoundedInputs, Search, Sought, Verdict, has_no_input, seconds_for
+from .search import BoundedInputs, Search, Sought, Verdict, seconds_for, why_vacuous
 from .symbolic.budget import Budget, UndecidedError
+from .symbolic.formulas import any_of
 from .symbolic.prover import Assignment
+from .symbolic.relations import Caveats
 
 _CODES = {ClaimKind.HAS_VALUE: "no-value", ClaimKind.ONE_VALUE: "several-values"}
 
@@ -50,12 +52,12 @@ def judged(search: Search) -> Judgement:
     if not claims:
         return judgement
     _run_on_todays_tables(search, claims)
-    is_vacuous = False
+    vacuity = ""
     with suppress(UndecidedError, RulesError):
-        is_vacuous = has_no_input(search.scope(), Budget(seconds_for(search.limits)))
+        vacuity = why_vacuous(search.scope(), Budget(seconds_for(search.limits)))
     for claim in claims:
         try:
-            found = list(_judge(search, claim, is_vacuous))
+            found = list(_judge(search, claim, vacuity))
         except RulesError as error:
             found = error.diagnostics
         judgement.diagnostics += found
@@ -74,7 +76,7 @@ def _run_on_todays_tables(search: Search, claims: list[Claim]) -> None:
         evaluator.work_out(c.violated for c in claims if c.violated not in evaluator.varying)
 
 
-def _judge(search: Search, claim: Claim, is_vacuous: bool) -> Iterator[Diagnostic]:
+def _judge(search: Search, claim: Claim, vacuity: str) -> Iterator[Diagnostic]:
     def verdict(scopes: Iterator[BoundedInputs]) -> Verdict[Breach]:
         budget = Budget(seconds_for(search.limits))
         return search.find(scopes, partial(_sought, claim), partial(_confirmed, claim), budget)
@@ -86,13 +88,17 @@ def _judge(search: Search, claim: Claim, is_vacuous: bool) -> Iterator[Diagnosti
         return
     today = verdict(iter([as_they_are])) if search.has_tables else Verdict[Breach]()
     always = verdict(search.growing())
+    if claim.kind is ClaimKind.HAS_VALUE and always == Verdict():
+        # Whether the engine meets an error depends on what it is asked, so these are candidates.
+        failing, confirmed = partial(_failing, claim), partial(_confirmed, claim)
+        budget = Budget(seconds_for(search.limits))
+        always = Verdict(search.find(search.growing(), failing, confirmed, budget).shown)
     if breach := always.shown or today.shown:
         yield _refutation(claim, breach, today.shown)
     elif reason := always.reason or (today.reason and f"on today's tables, {today.reason}"):
         yield diagnose("not-proved", claim.span, f"{_subject(claim)} is not proved: {reason}")
-    elif is_vacuous:
-        reason = "no input within the bound meets all that is assumed"
-        yield diagnose("not-proved", claim.span, f"{_subject(claim)} is not proved: {reason}")
+    elif vacuity:
+        yield diagnose("not-proved", claim.span, f"{_subject(claim)} is not proved: {vacuity}")
 
 
 def _subject(claim: Claim) -> str:
@@ -126,6 +132,11 @@ def _sought(claim: Claim, scope: BoundedInputs) -> Sought:
         return Sought(relation.has_two_values(), relation.caveats)
     relation = evaluator.relation(claim.violated)
     return Sought(relation.has_a_row, relation.caveats)
+
+
+def _failing(claim: Claim, scope: BoundedInputs) -> Sought:
+    errors = scope.evaluator.relation(claim.violated).caveats.errors
+    return Sought(any_of(errors), Caveats())
 
 
 def _confirmed(

@@ -14,7 +14,8 @@ from .._knowledge import KnowledgeBase, load
 from .._limits import Limits, or_default
 from .._source import Span
 from .examples import replayed, spelt, stated_input, test_block
-from .search import DEFAULT_ROWS, BoundedInputs, Search, Sought, Verdict, has_no_input, seconds_for
+from .interfaces import changed_meanings, left_aside
+from .search import DEFAULT_ROWS, BoundedInputs, Search, Sought, Verdict, seconds_for, why_vacuous
 from .symbolic.budget import Budget, UndecidedError
 from .symbolic.formulas import Truth, all_of, any_of, both, differ, negated
 from .symbolic.prover import Assignment
@@ -61,7 +62,7 @@ class Difference:
         example: A `test` block with an input on which they differ, which the old version passes.
         example_changes: The answers that change on that input.
         bound: How far the verdict `"same"` reaches, such as `"up to 3 rows"`, if it has a bound.
-        reason: Why the search could not be finished, if so.
+        reason: Why the verdict is undecided, or which declarations make the versions differ.
     """
 
     __module__ = "ruleengine"
@@ -88,7 +89,7 @@ class Difference:
             return f"The versions agree on every input{f' {self.bound}' * bool(self.bound)}."
         if self.verdict == "undecided":
             return f"No difference was found, but there may be one: {self.reason}."
-        return "The versions differ."
+        return f"The versions differ{f': {self.reason}' * bool(self.reason)}."
 
 
 def _listed(changes: list[Change]) -> str:
@@ -135,10 +136,15 @@ def diff(
     shown, reason = always.shown or today.shown, always.reason or today.reason
     if left_out and not reason:
         reason = f"`{left_out[0]}` leaves a variable to its callers, so compare those"
-    found = "different" if changes or shown else "undecided" if reason else "same"
+    declared = list(changed_meanings(programs[0], programs[1], bool(atoms)))
+    verdict: Literal["same", "different", "undecided"] = "undecided" if reason else "same"
+    if changes or shown or declared:
+        verdict = "different"
     example, example_changes = shown or ("", [])
-    limitations = ", ".join(search.scope().limitations)
-    return Difference(found, changes, example, example_changes, limitations, reason)  # type: ignore[arg-type]
+    aside = left_aside(programs[0], programs[1], bool(atoms))
+    limitations = ", ".join([*aside, *search.scope().limitations])
+    reason = "; ".join(declared) if verdict == "different" else reason
+    return Difference(verdict, changes, example, example_changes, limitations, reason)
 
 
 class _DifferingInput(NamedTuple):
@@ -179,8 +185,8 @@ def _on_all_inputs(search: Search, topics: list[Topic]) -> Verdict[_DifferingInp
     # Whether the engine meets an error depends on what it is asked, so these are only candidates.
     failing = search.find(search.growing(), partial(_failing, topics), confirmed, budget)
     with suppress(UndecidedError):
-        if has_no_input(search.scope(), budget):
-            return Verdict(reason="no input within the bound meets all that is assumed")
+        if reason := why_vacuous(search.scope(), budget):
+            return Verdict(reason=reason)
     return Verdict(failing.shown)
 
 

@@ -227,30 +227,41 @@ def _find_in(
 ) -> tuple[Shown | None, str]:
     """Return what was found, or else any reason why there may still be such an input."""
     caveats, reason = sought.caveats, ""
-    attempts = [("", both(sought.condition, negated(caveats.is_doubtful)))]
-    attempts += [(construct, any_of(own)) for construct, own in caveats.doubts.items()]
-    for construct, condition in attempts:
-        if condition is False:
+    is_exact = both(sought.condition, negated(caveats.is_doubtful))
+    usual = [sought.condition, negated(any_of(caveats.errors))]
+    smallest = [*usual, *scope.unknowns.wishes]
+    # Two choices that differ may have the same probability, until there are more rows.
+    largest = [*usual, *(row for rows in scope.unknowns.presence.values() for row in rows)]
+    attempts = [("", is_exact, smallest), ("", is_exact, [*largest, *smallest])]
+    attempts += [(construct, any_of(own), smallest) for construct, own in caveats.doubts.items()]
+    impossible: set[Truth] = {False}
+    for construct, condition, wishes in attempts:
+        if condition in impossible:
             continue
-        wishes = [sought.condition, negated(any_of(caveats.errors)), *scope.unknowns.wishes]
         assignment = satisfying(both(condition, scope.is_valid), wishes, budget)
         if assignment is None:
+            impossible.add(condition)
             continue
         try:
             if (shown := confirmed(scope, assignment, not construct)) is not None:
                 return shown, ""
         except RulesError as error:
-            if not construct:
-                reason = (
-                    f"the engine could not run the solver's input: {error.diagnostics[0].message}"
-                )
+            cause = error.diagnostics[0].message
+            reason = f"the engine could not run the solver's input: {cause}"
         if construct:
             return None, f"the solver cannot follow {construct}"
         reason = reason or "the engine did not confirm the input that the solver found"
     return None, reason
 
 
-def has_no_input(scope: BoundedInputs, budget: Budget) -> bool:
-    """Whether the assumptions rule out everything, which would make any claim hold."""
+def why_vacuous(scope: BoundedInputs, budget: Budget) -> str:
+    """Say so if the assumptions rule out every input or every row, which proves any claim."""
     scope.begin(budget)
-    return scope.evaluator.assumed is not True and not can_hold(scope.is_valid, budget)
+    if scope.evaluator.assumed is True:
+        return ""
+    if not can_hold(scope.is_valid, budget):
+        return "no input within the bound meets all that is assumed"
+    for name, rows in scope.unknowns.presence.items():
+        if not can_hold(both(scope.is_valid, rows[0]), budget):
+            return f"no row of `{name}` meets all that is assumed"
+    return ""

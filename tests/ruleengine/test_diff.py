@@ -99,6 +99,30 @@ def test_an_asked_value_shows_what_an_untyped_column_holds():
     assert ruleengine.diff(old, new, "p(3)").verdict == "different"
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "verdict", "words"),
+    [
+        ("output o/1", "output p/1", "different", "the output is `p/1`"),
+        ("output o/1", "output o({a})", "same", "apart from the output's type"),
+        ("key id,", "key id: name,", "same", "fits the tables"),
+        ("{a, b}", "{b, a}", "different", "another order"),
+        ("number?", "number", "different", "stop with an error"),
+        ("0.5::c :- t(X, _).", "some :- t(_, _). 0.5::c :- some.", "different", "0.75 -> 0.5"),
+        ("number?", "whole?", "same", "that fits the tables of both"),
+        ("query(c).", "query(c). assume V > 1 :- t(_, V).", "same", "the assumptions of both"),
+        ("derived g(t). g(X) :- t(X, _).", "", "same", "apart from `g/1`"),
+    ],
+)
+def test_a_changed_declaration_is_never_passed_over(old, new, verdict, words):
+    text = """neural d -> {a, b}. facts t(key id, v: number?). output o/1. query(c). query(f(X)).
+    o(X) :- d(X). p(a) :- d(_). f(X) :- t(X, V), V > 0. 0.5::c :- t(X, _).
+    derived g(t). g(X) :- t(X, _)."""
+    found = ruleengine.diff(
+        ruleengine.loads(text), ruleengine.loads(text.replace(old, new)), rows=2
+    )
+    assert found.verdict == verdict and words in str(found)
+
+
 def test_an_undecided_comparison_gives_its_reason(write, cli):
     text = "function f/1. facts t(v: number). query(p(V)). p(V) :- t(V), f(V) > 0."
     status, out, _ = cli("diff", write(text, "a.rules"), write(text.replace("0", "1"), "b.rules"))

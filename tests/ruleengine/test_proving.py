@@ -33,6 +33,12 @@ REFUTED = [
         "no-value",
         "empty",
     ),
+    (
+        SALES + "derived f(sale) -> number. f(S, 1) :- sale(S, _, _).\n"
+        "f(S, 1) :- sale(S, A, _), 1 / A > 0.",
+        "no-value",
+        "by 0",
+    ),
     (NO_SHORT_CYCLE, "failed-assert", "boss("),
     (GAME + "assume X < Y :- move(X, Y).\nassert win(X) :- move(X, _).", "failed-assert", "X = "),
     (SALES + "assert T < 900 :- T is sum(A : sale(_, A, _), A < 400).", "failed-assert", "sale3"),
@@ -47,6 +53,7 @@ REFUTED = [
     ),
     ("0.3::rain. 0.5::hose. wet :- rain ; hose. assert rain :- wet.", "failed-assert", "0.35"),
     ("neural on(int). assert on(0) :- size(on, N), N > 1.", "failed-assert", "size(on, 2)."),
+    ("neural a(int) -> 0..1. assert \\+ a(7, 1).", "failed-assert", "a(7, 1)."),
     ("neural near(any). assert near(X) :- key(near, X).", "failed-assert", "key(near, key1)."),
     (
         "given cost(int) -> number. assert M = N :- M is max(C : cost(_, C)), cost(2, N).",
@@ -72,6 +79,7 @@ PROVED = [
 UNDECIDED = [
     ("function f/1. facts t(v: number). assert f(V) > 0 :- t(V).", "Python function `f`"),
     ("given x -> number. assume X > 1, X < 0 :- x(X). assert fail.", "all that is assumed"),
+    ("facts t(v: number). assume V > V :- t(V). assert V = 7 :- t(V).", "no row of `t`"),
     (GAME + "assert move(X, _) :- win(X).", "its own absence"),
     ("given n -> number. assert X < 50 :- n(N), N < 60, between(0, N, X).", None),
     ("facts t/1. first(H) :- t([H | _]). assert \\+ first(_).", "lists or terms"),

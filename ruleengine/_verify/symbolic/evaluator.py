@@ -104,7 +104,7 @@ class Evaluator:
         """Raises `UndecidedError` past the budget."""
         self.work_out([predicate])
         if self.modes.is_open(predicate):
-            raise UndecidedError(f"`{predicate}` leaves a variable to its callers")
+            raise UndecidedError("a rule that it rests on leaves a variable to its callers")
         return self._done[predicate]
 
     def may_hold(self, predicate: core.Predicate) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from itertools import combinations, count, pairwise, product
@@ -32,7 +32,7 @@ from .formulas import (
 )
 from .operations import UnsupportedError, selected
 from .relations import SymbolicRelation
-from .values import SymbolicRow, kind, same_rows
+from .values import SymbolicRow, cases_of, kind, one_of, same_rows
 
 _MOST_INDICES = 20_000
 
@@ -194,7 +194,10 @@ class Unknowns:
             own = own if shared is None else (first, shared)
         if (table, own) not in self._columns:
             self._columns[table, own] = list(map(self._added, self._cells(table, *own)))
-        return self._columns[table, own]
+        is_optional = program.headings[table][position].is_optional
+        if is_optional == own[0].headings[table][own[1]].is_optional:
+            return self._columns[table, own]
+        return [_with_missing_as(cell, is_optional) for cell in self._columns[table, own]]
 
     def _cells(self, table: str, program: core.Program, position: int) -> Iterator[Cell]:
         heading, predicate = program.headings[table][position], _predicate(program, table)
@@ -352,6 +355,15 @@ def _largest(size: Cell) -> int:
 
 def _or_missing(cell: Cell, missing: Missing) -> Cell:
     return cells.any_cell([cell, cells.known_cell(missing)])[0]
+
+
+def _with_missing_as(cell: Cell, is_optional: bool) -> Cell:
+    """Whether an empty cell is an error is each version's own affair."""
+    cases = (
+        (condition, replace(value, is_optional=is_optional) if type(value) is Missing else value)
+        for condition, value in cases_of(cell.value)
+    )
+    return cell._replace(value=one_of(cases))
 
 
 def _predicate(program: core.Program, table: str) -> core.Predicate:
