@@ -34,7 +34,7 @@ REFUTED = [
         "empty",
     ),
     (
-        SALES + "derived f(sale) -> number. f(S, 1) :- sale(S, _, _).\n"
+        SALES + "derived f(sale) -> number. f(S, 1) :- sale(S, A, _), A =< 0.\n"
         "f(S, 1) :- sale(S, A, _), 1 / A > 0.",
         "no-value",
         "by 0",
