@@ -32,11 +32,17 @@ class _Hints:
         names += [arg.name for arg in args if isinstance(arg, core.Var)]
         return {word for word in map(_word, names) if len(word) > 2}
 
-    def are_alike(self, one: Place, other: Place) -> bool:
+    def share_a_type(self, one: Place, other: Place) -> bool:
+        """Numbers and dates do not count, since they may measure anything."""
         first, second = self.sources.type_at(one), self.sources.type_at(other)
-        if first and second:
-            is_nominal = first.tables or any(isinstance(member, str) for member in first.members)
-            return bool(is_nominal) and overlap(self.program, first, second)
+        if not first or not second:
+            return False
+        is_nominal = first.tables or any(isinstance(member, str) for member in first.members)
+        return bool(is_nominal) and overlap(self.program, first, second)
+
+    def are_alike(self, one: Place, other: Place) -> bool:
+        if self.sources.type_at(one) and self.sources.type_at(other):
+            return self.share_a_type(one, other)
         shared = self.sources.of(one) & self.sources.of(other) - {ANYWHERE}
         return bool(shared) or not self.sources.values(one).isdisjoint(self.sources.values(other))
 
@@ -175,10 +181,11 @@ class _Standing(NamedTuple):
 def _are_swapped(hints: _Hints, one: _Standing, other: _Standing) -> bool:
     if one.place.predicate in one.predicates | other.predicates:
         return False  # as in `likes(A, B), likes(B, A)`
-    by_name, by_values = [], []
+    by_name, by_values, by_type = [], [], []
     for (name, place, uses), instead in (one, other.place), (other, one.place):
         by_name.append(_word(name) in hints.words(instead) - hints.words(place))
         by_values.append(any(_fits_only(hints, use.place, instead, place) for use in uses))
+        by_type.append(any(hints.share_a_type(use.place, instead) for use in uses))
     if not any(by_name) and not any(by_values):
         return False
     values, are_both_used = hints.sources.values(one.place), one.elsewhere and other.elsewhere
@@ -192,7 +199,8 @@ def _are_swapped(hints: _Hints, one: _Standing, other: _Standing) -> bool:
     if all(by_values):
         # One row of `older(ann, bo)` does not show that `older(Child, Parent)` is a mistake.
         return len(values) > 1 or one.predicates != other.predicates
-    return not are_both_used and (True, True) in zip(by_name, by_values, strict=True)
+    signs = zip(by_values, by_name, by_type, strict=True)
+    return not are_both_used and any(fits and (named or typed) for fits, named, typed in signs)
 
 
 def _fits_only(hints: _Hints, source: Place, fitting: Place, unfitting: Place) -> bool:

@@ -1,4 +1,4 @@
-"""The warning for a sum over a helper in which equal amounts have become one."""
+"""The warning for a sum in which equal amounts have become one."""
 
 from collections.abc import Iterator
 
@@ -29,17 +29,38 @@ def merged_amounts(subject: Subject) -> Iterator[Diagnostic]:
         for literal in core.literals_in(rule.body):
             if not isinstance(literal, core.Aggregate) or literal.function not in ("sum", "avg"):
                 continue
+            at = literal.span or rule.span
             for branch in literal.branches:
                 places = _places(branch, _ingredients(branch, literal.terms[0]))
-                if merge := _first_merge(determination, places):
+                if source := _merged_by_terms(determination, literal, branch):
+                    message = (
+                        f"`{literal.function}` takes equal amounts only once, since nothing before "
+                        f"its `:` tells the rows of {source.quote} apart; write the amount alone"
+                    )
+                    yield diagnose("merged-amounts", at, message)
+                elif merge := _first_merge(determination, places):
                     helper, source = merge
-                    at = literal.span or rule.span
                     message = (
                         f"`{literal.function}` takes equal amounts only once, since "
                         f"{helper.span.quote} drops what tells the rows of {source.quote} apart; "
                         "keep that in its head"
                     )
                     yield diagnose("merged-amounts", at, message, [(helper.span, "merged here")])
+
+
+def _merged_by_terms(
+    determination: Determination, aggregate: core.Aggregate, body: core.Body
+) -> Span | None:
+    """Return the condition whose rows `sum(Amount, Shop : ...)` merges, if `Shop` is the group."""
+    amount, *others = aggregate.terms
+    if not others or not set(core.variables(others)) <= set(aggregate.shared):
+        return None
+    names = _ingredients(body, amount)
+    known, places = determination.variables(body, [*aggregate.shared, *names]), _places(body, names)
+    for atom in (literal for literal in body if isinstance(literal, core.Atom)):
+        if _gives(atom, names, places) and not known >= _own_variables(atom):
+            return atom.span
+    return None
 
 
 def _ingredients(body: core.Body, amount: core.Expression) -> list[str]:

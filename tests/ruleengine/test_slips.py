@@ -82,6 +82,9 @@ SLIPS = {
         ("p(1). p(2). c(1). c(2). has(1, 2). has(2, 1). owner(Person, Car) :- has(Person, Car). "
          "f(Person, Car) :- p(Person), c(Car), \\+ owner(Car, Person).", "`Car` and `Person`"),
         (LINES + "f(Order) :- order(Order, _, _), \\+ line(Order, _, _).", "`Order` and `_`"),
+        ('facts order(key id) from "orders.csv". '
+         'facts line(key id, order: order) from "lines.csv". '
+         "n(O, N) :- order(O), N is count(L : line(O, L)).", "`O` and `L`"),
     ],
     "missing-join": [
         (KEYED + "due(O) :- order(O, T), T > 5. late(O) :- line(_, O, _), due(_).", "write `O`"),
@@ -98,6 +101,7 @@ SLIPS = {
         (LINES + "t(O, V) :- line(_, O, C), V is C * 2. n(N) :- N is sum(V : t(_, V)).", "`line("),
         (ORDERS + "t(R, T) :- order(_, R, T). n(N) :- N is sum(T + 1 : t(_, T)).", "`order("),
         ("neural d(int) -> 0..9. t(D) :- d(_, D). n(N) :- N is sum(D : t(D)).", "`d(_, D)`"),
+        (KEYED + "n(O, N) :- order(O, _), N is sum(C, O : line(_, O, C)).", "the amount alone"),
     ],
 }  # fmt: skip
 
@@ -115,6 +119,8 @@ def test_a_slip_gets_one_warning(warnings, code, text, words):
 @pytest.mark.parametrize(
     "text",
     [
+        KEYED + "n(O, N) :- order(O, _), N is sum(T, O : order(O, T)).",
+        KEYED + "n(O, N) :- order(O, _), N is sum(C, C : line(_, O, C)).",
         TYPED + "rate(north, 9). rate(west, 8). f(O, F) :- order(O, R), rate(R, F).",
         "neural seen -> {horse, hut}. b(house). b(barn). b(hut). f :- seen(X), b(X).",
         ORDERS + "f(O) :- order(O, R, _), R \\= east, O \\= o4.",
