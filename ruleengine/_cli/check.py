@@ -106,9 +106,15 @@ def _summary(found: list[Diagnostic], reports: list[Report]) -> str:
     proved = {place_of(span) for report in reports for span in report.proofs.proved}
     proved -= {place_of(each._span) for report in reports for each in report.proofs.diagnostics}
     if proved:
-        bounds = (each for r in reports if r.proofs.proved for each in r.proofs.limitations)
-        parts.append(f"{_count(len(proved), 'claim')} proved {', '.join(dict.fromkeys(bounds))}")
+        parts.append(f"{_count(len(proved), 'claim')} proved {', '.join(_bounds(reports))}")
     return "; ".join(parts).rstrip()
+
+
+def _bounds(reports: list[Report]) -> list[str]:
+    """Projects may each set their own rows, and all the proofs hold up to the fewest."""
+    bounds = dict.fromkeys(b for r in reports if r.proofs.proved for b in r.proofs.limitations)
+    rows = sorted((b for b in bounds if b.startswith("up to ")), key=lambda b: (len(b), b))
+    return rows[:1] + [bound for bound in bounds if bound not in rows]
 
 
 def _count(number: int, noun: str) -> str:

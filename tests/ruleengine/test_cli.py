@@ -35,6 +35,13 @@ def test_exit_codes(cli, write):
         assert cli(*misuse)[0] == 2
 
 
+def test_proofs_of_several_projects_hold_up_to_the_fewest_rows(cli, write):
+    for folder, rows in ("a", 10), ("b", 2):
+        write("facts t(key id, n: whole). assert N + 1 > N :- t(_, N).", f"{folder}/main.rules")
+        write(f"[tool.ruleengine]\nrows = {rows}", f"{folder}/pyproject.toml")
+    assert cli("check", "a", "b")[1].endswith("2 claims proved up to 2 rows.\n")
+
+
 def test_formats(cli, write):
     write(WARNED, "a,b/x.rules")
     write("broken", ".hidden/y.rules")
