@@ -87,11 +87,7 @@ class _ProofsLearner(TableLearner):
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         inputs = self.task.inputs(self.network, [example.x for example in examples])
         answers, ys = self.scorer(**inputs), [example.y for example in examples]
-        fuzzy = answers.log_prob(ys)
-        # To break cycles, `fuzzy` drops proofs. Without the right one, the reader invents links.
-        own = torch.maximum(fuzzy, self.reasoner(**inputs).log_prob(ys))
-        others = _log_total(answers.log_probs).exp() - fuzzy.exp()
-        losses = (others + own.exp()).log() - own
+        losses = _log_total(answers.log_probs) - answers.log_prob(ys)
         for name, none in self._nones.items():
             losses = losses + _LINK_COST * _links_read(inputs[name], none)
         return losses, losses != math.inf
