@@ -1,6 +1,7 @@
 """Everything of ruleengine that touches PyTorch."""
 
 from importlib.util import find_spec as _find_spec
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _find_spec("torch") is None:
     raise ModuleNotFoundError(
@@ -28,6 +29,19 @@ from ._training.learners import Learner, Reading
 from ._training.methods import Method
 from ._training.task import Example, Task
 
+if _TYPE_CHECKING:
+    from ._runs.classifier import RuleClassifier
+else:
+
+    def __getattr__(name: str) -> type:
+        """scikit-learn takes a second to import, so that waits until the classifier is used."""
+        if name != "RuleClassifier":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from ._runs.classifier import RuleClassifier
+
+        return RuleClassifier
+
+
 __all__ = [
     "GSM",
     "NGS",
@@ -46,6 +60,7 @@ __all__ = [
     "Posterior",
     "Reading",
     "Reasoner",
+    "RuleClassifier",
     "ShortcutCheck",
     "Task",
     "TrainedRun",

@@ -31,7 +31,7 @@ def evaluate_command(arguments: list[str]) -> int:
         raise Error(f"--errors {given.errors} would replace the table; name another file")
     learner = learner_for_tables(given, checkpoint.load(given.run))
     table, rows = answered(learner, given.table, True, given.label)
-    found = evaluation_of(table, rows)
+    found = evaluation_of(learner, table, rows)
     warn_about(table, rows, "cannot be read")
     print(printable("\n".join([*_summary(found), "", *_by_answer(found)])))
     if given.errors:
@@ -49,6 +49,12 @@ def _summary(found: Evaluation) -> list[str]:
         f"majority baseline {found.majority_accuracy:.1%}, by always answering {commonest}",
         f"macro F1 {found.macro_f1:.1%}",
     ]
+    if found.auc is not None:
+        lines.append(f"AUC {found.auc:.3f}")
+    if found.log_loss is not None:
+        lines.append(f"log loss {found.log_loss:.4f}")
+    if found.calibration_error is not None:
+        lines.append(f"calibration error {found.calibration_error:.1%}")
     if found.concept_accuracy is not None:
         lines.append(f"concepts read right {found.concept_accuracy:.1%}")
     if found.unlabelled:

@@ -5,12 +5,14 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
+import torch
+
 from ... import Error
 from ..._tables.tables import Table
 from .._samples.checks import fault_of_a_row
 from .._samples.sheet import Sheet
 from .._samples.task import TableTask
-from .._training.learners import Learner
+from .._training.learners import Learner, on_device
 from .._training.records import ExampleRecord, batch_records
 from .._training.task import Example
 
@@ -56,6 +58,17 @@ def answered(
                 remarks.setdefault(line, ["the row is empty, or repeats the header"])
     lines = sorted(found.keys() | remarks)
     return sheet.table, [Answered(n, found.get(n), "; ".join(remarks.get(n, ()))) for n in lines]
+
+
+@torch.no_grad()
+def log_chances(learner: Learner, examples: Sequence[Example], ys: Sequence[Any]) -> torch.Tensor:
+    """Return the log probability, or else the score, of each of these answers: `[rows, ys]`."""
+    found = []
+    for low in range(0, len(examples), _ROWS_AT_ONCE):
+        xs = [example.x for example in on_device(examples[low : low + _ROWS_AT_ONCE], learner)]
+        answers = learner.reasoner(**learner.perceived(learner.task.inputs(learner.network, xs)))
+        found.append(torch.stack([answers.log_prob([y] * len(xs)) for y in ys], 1).cpu())
+    return torch.cat(found)
 
 
 def record_of_line(learner: Learner, table: object, line: int) -> ExampleRecord:

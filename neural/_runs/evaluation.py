@@ -6,7 +6,9 @@ from typing import Any
 
 from ... import Error
 from ..._tables.tables import Table
+from .._training.learners import Learner
 from .answering import Answered
+from .probabilities import Band, probability_figures
 from .scores import AnswerFigures, Scores
 
 
@@ -26,6 +28,12 @@ class Evaluation:
         unlabelled: How many rows were left out since they have no label.
         unreadable: Why each of the rows that cannot be read was left out, by line.
         new_categories: What each row has that the networks have not learnt, by line.
+        log_loss: The mean of -ln P(label). It is None under an inference that gives no
+            probabilities, and so is `calibration_error`.
+        auc: The area under the ROC curve, if the labels have just two answers.
+        calibration_error: How far the probability of a prediction is from the share that is right,
+            as a mean over the rows, in bands of a tenth.
+        calibration: For each such band, a named tuple `(rows, probability, accuracy)`.
     """
 
     __module__ = "ruleengine.neural"
@@ -41,9 +49,13 @@ class Evaluation:
     unlabelled: int
     unreadable: dict[int, str] = field(repr=False)
     new_categories: dict[int, str] = field(default_factory=dict, repr=False)
+    log_loss: float | None = None
+    auc: float | None = None
+    calibration_error: float | None = None
+    calibration: list[Band] = field(default_factory=list, repr=False)
 
 
-def evaluation_of(table: Table, rows: Sequence[Answered]) -> Evaluation:
+def evaluation_of(learner: Learner, table: Table, rows: Sequence[Answered]) -> Evaluation:
     records = [row.record for row in rows if row.record]
     labelled = [each for each in records if each.example.y is not None]
     unlabelled = [each for each in records if each.example.y is None]
@@ -64,4 +76,5 @@ def evaluation_of(table: Table, rows: Sequence[Answered]) -> Evaluation:
         len(unlabelled),
         unreadable,
         {row.line: row.remark for row in rows if row.record and row.remark},
+        **probability_figures(learner, labelled)._asdict(),
     )

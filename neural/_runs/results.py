@@ -10,9 +10,11 @@ import torch
 from ... import Error
 from ..._diagnostics import printable
 from ..._files import write_text
+from .._training.learners import Learner
 from .._training.records import records_of
 from .._training.trainer import Trainer
 from .other_readings import analysis as shortcuts
+from .probabilities import probability_figures
 from .proofs import answer_text, prediction_text
 from .report import page
 from .report.finding import Finding
@@ -26,13 +28,10 @@ _SHOWN_SIZE = 3  # a proof of this size fits the screen
 
 @torch.no_grad()
 def finish(trainer: Trainer, out: Path, command: str) -> None:
-    scores = Scores(records_of(trainer.learner, trainer.test))
-    metrics = {"version": 1, "command": command, **trainer.settings, **_figures(trainer, scores)}
-    _write_metrics(out, metrics)
-    if learnt := trainer.learner.learned_rules():
-        write_text(out / "learned.rules", learnt)
+    scores, metrics = tested(trainer, command)
+    write_figures(trainer.learner, out, metrics)
     print(f"\n{_accuracy(scores)}", flush=True)
-    findings = _write_report(trainer, out, scores, metrics)
+    findings = write_report(trainer, out, scores, metrics)
     files = "report.html, metrics" if (out / page.NAME).is_file() else "metrics"
     print(
         f"trained in {trainer.progress.seconds:.0f} s; {files}, plots and checkpoint are in {out}"
@@ -43,6 +42,19 @@ def finish(trainer: Trainer, out: Path, command: str) -> None:
         print(printable(f"\n{finding.summary}"))
 
 
+def tested(trainer: Trainer, command: str) -> tuple[Scores, dict[str, Any]]:
+    """Return the scores of the test, and what `metrics.json` holds."""
+    scores = Scores(records_of(trainer.learner, trainer.test))
+    figures = _figures(trainer, scores)
+    return scores, {"version": 1, "command": command, **trainer.settings, **figures}
+
+
+def write_figures(learner: Learner, out: Path, metrics: Mapping[str, Any]) -> None:
+    _write_metrics(out, metrics)
+    if learnt := learner.learned_rules():
+        write_text(out / "learned.rules", learnt)
+
+
 def _figures(trainer: Trainer, scores: Scores) -> dict[str, Any]:
     longest, progress = max(example.size for example in trainer.train), trainer.progress
     by_size = [(each.example.size, each.is_right) for each in scores.records]
@@ -51,10 +63,13 @@ def _figures(trainer: Trainer, scores: Scores) -> dict[str, Any]:
         name: share(each.is_right for each in records_of(trainer.learner, examples))
         for name, examples in trainer.task.other_tests(trainer.data).items()
     }
+    odds = probability_figures(trainer.learner, scores.records)
     return {
         "test_accuracy": scores.accuracy,
         "majority_accuracy": scores.majority_accuracy,
         "macro_f1": scores.macro_f1,
+        **odds._asdict(),
+        "calibration": [band._asdict() for band in odds.calibration],
         "symbol_accuracy": scores.symbol_accuracy,
         "same_length_accuracy": share(right for size, right in by_size if size <= longest),
         "longer_accuracy": share(right for size, right in by_size if size > longest),
@@ -82,7 +97,8 @@ def _accuracy(scores: Scores) -> str:
     return f"{text}; majority baseline {scores.majority_accuracy:.1%}"
 
 
-def _write_report(
+@torch.no_grad()
+def write_report(
     trainer: Trainer, out: Path, scores: Scores, metrics: Mapping[str, Any]
 ) -> list[Finding]:
     findings: list[Finding] = []

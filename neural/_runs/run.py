@@ -57,7 +57,7 @@ class TrainedRun:
         Args:
             label: The column of labels, if it is not called as it was in training.
         """
-        return evaluation_of(*answered(self._learner, table, True, label))
+        return evaluation_of(self._learner, *answered(self._learner, table, True, label))
 
     def explain(self, table: Any, line: int) -> Proof:
         """Return the proof of one row's answer, in the most probable world that has that answer."""
@@ -84,7 +84,11 @@ def load_run(
         limits: Where grounding and compiling stop; by default, as in training.
     """
     saved = checkpoint.load(path := Path(path))
-    if network is not None and (not callable(network) or isinstance(network, nn.Module)):
-        raise Error("expected `network` to be the function or class that makes the module")
+    require_maker(network)
     options = Options.of_run(saved, str(device), {} if limits is None else asdict(limits))
     return TrainedRun(restored_table_learner(path, saved, options, network, functions or {}))
+
+
+def require_maker(network: object) -> None:
+    if network is not None and (not callable(network) or isinstance(network, nn.Module)):
+        raise Error("expected `network` to be the function or class that makes the module")

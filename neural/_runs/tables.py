@@ -73,11 +73,27 @@ def train_on_table(
     trainer = table_trainer(kb, table, options, own, saved["table"] if saved else None)
     task = trainer.task
     assert isinstance(task, TableTask)
-    task.stored = {**task.stored, "functions": code_fingerprint(map(functions.get, kb.functions))}
     if ranks.rank() == 0:
         _tell_of_the_table(task, folder.path)
-    rules = saved["rules"] if saved else stored_rules.stored_form(kb)
-    train_in(folder, trainer, {"rules": rules, "table": task.reader.state()}, command)
+    kept = kept_of(task, functions)
+    train_in(folder, trainer, kept | {"rules": saved["rules"]} if saved else kept, command)
+
+
+def kept_of(task: TableTask, functions: Mapping[str, Callable[..., Any]]) -> dict[str, Any]:
+    """Return what a checkpoint holds beside the trainer's state, and note the code in the task."""
+    code = code_fingerprint(map(functions.get, task.rules.functions))
+    task.stored = {**task.stored, "functions": code}
+    return {"rules": stored_rules.stored_form(task.rules), "table": task.reader.state()}
+
+
+def write_conflicts(task: TableTask, out: Path) -> Path:
+    sheet, checker, path = task.sheet, task.checker(task.sheet), out / "conflicts.csv"
+    rows = [
+        [each.x.line, checker.reason(each), *map(Verbatim, sheet.rows[each.x.line])]
+        for each in task.conflicts
+    ]
+    write_text(path, csv_text([["line", "reason", *sheet.table.header], *rows]))
+    return path
 
 
 def _refuse_unused(own: TableOptions, task: TableTask) -> None:
@@ -106,10 +122,5 @@ def _tell_of_the_table(task: TableTask, out: Path) -> None:
         )
     ranks.say("; ".join(f"{what}: {count:,}" for what, count in task.counts.items() if count))
     if task.conflicts:
-        sheet, checker, path = task.sheet, task.checker(task.sheet), out / "conflicts.csv"
-        rows = [
-            [each.x.line, checker.reason(each), *map(Verbatim, sheet.rows[each.x.line])]
-            for each in task.conflicts
-        ]
-        write_text(path, csv_text([["line", "reason", *sheet.table.header], *rows]))
+        path = write_conflicts(task, out)
         ranks.say(f"training skips the conflicts, which {path} lists with their reasons")

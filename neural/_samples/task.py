@@ -38,6 +38,7 @@ class TableTask(Task):
 
     Attributes:
         conflicts: The rows that `split_examples` skipped, as `conflicts.csv` lists them.
+        labels: The answer that each row's label was read as, by line.
     """
 
     rules: KnowledgeBase
@@ -68,6 +69,7 @@ class TableTask(Task):
         self._steps = max((feed.steps for feed in self.network_feeds), default=NetworkFeed.steps)
         self._checks_logits = options.make_network is not None
         self.conflicts, self._with_concepts = list[Example](), list[Example]()
+        self.labels: dict[int, Any] = {}
         if table is not None:
             self.epochs = self._default_epochs()
 
@@ -97,6 +99,7 @@ class TableTask(Task):
         stated = stated_parts(sheet)
         examples = self.reader.examples(sheet, checker)
         labelled = [example for example in examples if example.y is not None]
+        self.labels = {example.x.line: example.y for example in labelled}
         # A row without an answer still teaches its concept labels, and to obey the evidence.
         others = [
             example

@@ -3,7 +3,7 @@
 import io
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
@@ -17,22 +17,37 @@ _FORMAT = "ruleengine-checkpoint"
 
 def save(folder: Path, contents: dict[str, Any]) -> None:
     # In memory first, since torch's writer hides why a file cannot be written.
-    packed = io.BytesIO()
-    torch.save({"format": _FORMAT, "version": VERSION, **contents}, packed)
+    write(folder, packed(contents))
+
+
+def packed(contents: dict[str, Any]) -> bytes:
+    file = io.BytesIO()
+    torch.save({"format": _FORMAT, "version": VERSION, **contents}, file)
+    return file.getvalue()
+
+
+def write(folder: Path, data: bytes) -> None:
     with replacing(folder / NAME) as file:
-        file.write(packed.getbuffer())
+        file.write(data)
 
 
 def load(run: Path) -> dict[str, Any]:
     path = run if run.is_file() else run / NAME
     if not path.is_file():
         raise Error(f"{path}: no such file; expected a folder that `ruleengine train` wrote")
+    with path.open("rb") as file:
+        return unpacked(file, path)
+
+
+def unpacked(file: BinaryIO, path: Path) -> dict[str, Any]:
+    """`path` is what messages call it."""
     try:
         # torch.load does not compare the checksums that the archive carries.
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile
-        contents: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+        file.seek(0)
+        contents: dict[str, Any] = torch.load(file, map_location="cpu", weights_only=True)
     except Exception:  # the reader fails in many ways on foreign bytes
         raise Error(f"{path} is damaged, or is not a checkpoint; train again") from None
     if not isinstance(contents, dict) or contents.get("format") != _FORMAT:

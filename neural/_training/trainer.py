@@ -83,7 +83,7 @@ class Trainer:
         self._make_optimiser()  # the weights decide whether the learner has a reasoning decoder
         self.optimiser.load_state_dict(saved["optimiser"])
 
-    def epochs(self) -> Iterator[dict[str, float]]:
+    def epochs(self, draws_bars: bool = False) -> Iterator[dict[str, float]]:
         """Train, and yield each epoch's entry of the history. The best weights are then loaded."""
         progress, epochs = self.progress, self.settings["epochs"]
         model = ranks.parallel(self.learner)
@@ -92,7 +92,7 @@ class Trainer:
             if epoch - 1 - progress.best_epoch >= self.options.patience:
                 break
             started = time.perf_counter()
-            loss, left_out = self._train_epoch(model, epoch, total_steps)
+            loss, left_out = self._train_epoch(model, epoch, total_steps, draws_bars)
             ranks.agree_on_buffers(self.learner)
             accuracy, chance = self._validate()
             # The probability of the answers is a steadier guide than accuracy on a small split.
@@ -118,7 +118,7 @@ class Trainer:
         return batches
 
     def _train_epoch(
-        self, model: torch.nn.Module, epoch: int, total_steps: int
+        self, model: torch.nn.Module, epoch: int, total_steps: int, draws_bars: bool
     ) -> tuple[float, int]:
         torch.manual_seed((self.options.seed * 100_003 + epoch) * ranks.count() + ranks.rank())
         model.train()
@@ -127,7 +127,7 @@ class Trainer:
         warm_up_steps = len(batches) - math.ceil(len(self.train) / self.task.batch_size)
         label = f"epoch {epoch}/{self.settings['epochs']}"
         # With `disable=None`, a bar is drawn only on a terminal.
-        bar = tqdm(batches, label, leave=False, disable=True if ranks.rank() else None)
+        bar = tqdm(batches, label, leave=False, disable=None if draws_bars else True)
         for batch in bar:
             self.learner.warming_up = self.progress.steps < warm_up_steps
             self.progress.steps += 1

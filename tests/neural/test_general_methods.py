@@ -56,7 +56,7 @@ def files(write, monkeypatch):
     write(TASK, "turns_task.py")
     for turn in range(3):
         np.save(f"{turn}.npy", np.eye(3)[turn])
-    monkeypatch.setattr(results, "_write_report", lambda *arguments: [])  # it takes the longest
+    monkeypatch.setattr(results, "write_report", lambda *arguments: [])  # it takes the longest
     monkeypatch.delitem(sys.modules, "turns_task", raising=False)
 
 

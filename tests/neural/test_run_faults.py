@@ -35,7 +35,7 @@ def columns(header, rows):
 @pytest.fixture
 def shop(write, monkeypatch):
     """A table with semicolons and decimal commas, whose answer is that of `member`."""
-    monkeypatch.setattr("ruleengine.neural._runs.results._write_report", lambda *_: [])
+    monkeypatch.setattr("ruleengine.neural._runs.results.write_report", lambda *_: [])
     write("neural m from (member, town, paid). output y/0. y :- m.")
     cases = [("TRUE", "01067", "yes"), ("FALSE", "01067", "no"), ("FALSE", "20095", "no")] * 20
     rows = [f"{member};{town};{n},5;{y}" for n, (member, town, y) in enumerate(cases)]
