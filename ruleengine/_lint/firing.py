@@ -62,8 +62,10 @@ def rules_that_never_fire(subject: Subject) -> Iterator[Diagnostic]:
             cause = "its conditions contradict each other in every world"
         elif empty:
             cause = f"`{empty[0].predicate}` has no rule to start from"
-        message = f"this never fires{label}: {cause}; correct it, or remove it"
-        yield diagnose("never-fires", span, message)
+        advice = "correct it, or remove it"
+        if span in idle and subject.search.has_rows:
+            advice = "correct it or, if it needs more rows, add a test that fires it"
+        yield diagnose("never-fires", span, f"this never fires{label}: {cause}; {advice}")
 
 
 def _clauses(subject: Subject) -> dict[Span, list[Rule]]:

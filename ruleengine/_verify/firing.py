@@ -1,6 +1,7 @@
 """Finds the clauses whose body no input satisfies."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from .._core import program as core
 from .._source import Span
@@ -15,9 +16,7 @@ def never_firing(search: Search, clauses: set[Span], budget: Budget) -> tuple[se
     idle, reason = set[Span](), ""
     try:
         if search.has_rows and search.bound.rows > 1:  # nearly every rule fires on one row
-            clauses = clauses - {
-                span for span, fires, _ in _tried(search.loose_at(1), clauses, budget) if fires
-            }
+            clauses = clauses - _firing(search.loose_at(1), clauses, budget)
         for span, fires, doubts in _tried(search.loose, clauses, budget) if clauses else ():
             if fires is None:
                 reason = f"the solver gave up on the rule at {span.place}"
@@ -27,7 +26,15 @@ def never_firing(search: Search, clauses: set[Span], budget: Budget) -> tuple[se
                 idle.add(span)
     except UndecidedError as error:
         reason = str(error)
+    # A right rule may need a few more rows, as one for a chain of four links does.
+    if idle and search.has_rows:
+        with suppress(UndecidedError):
+            idle -= _firing(search.loose_at(2 * search.bound.rows), idle, budget)
     return idle, reason
+
+
+def _firing(scope: BoundedInputs, clauses: set[Span], budget: Budget) -> set[Span]:
+    return {span for span, fires, _ in _tried(scope, clauses, budget) if fires}
 
 
 def _tried(

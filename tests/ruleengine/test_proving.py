@@ -172,6 +172,7 @@ def test_times_are_tried_if_the_table_has_them(write):
         ("sale(_, A, _), A > 10000", []),
         ("N is count(S : sale(S, _, _)), N > 50", []),
         ("sale(_, A, _), A > 10, A < 5", ["never-fires"]),
+        ("sale(_, A, _), sale(_, B, _), sale(_, C, _), sale(_, D, _), A < B, B < C, C < D", []),
         ("N is count(S : sale(S, _, _)), N > 50, N < 20", ["never-fires"]),
     ],
 )
