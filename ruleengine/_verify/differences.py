@@ -15,7 +15,16 @@ from .._limits import Limits, or_default
 from .._source import Span
 from .examples import replayed, spelt, stated_input, test_block
 from .interfaces import changed_meanings, left_aside
-from .search import DEFAULT_ROWS, BoundedInputs, Search, Sought, Verdict, seconds_for, why_vacuous
+from .search import (
+    DEFAULT_ROWS,
+    UNCONFIRMED,
+    BoundedInputs,
+    Search,
+    Sought,
+    Verdict,
+    seconds_for,
+    why_vacuous,
+)
 from .symbolic.budget import Budget, UndecidedError
 from .symbolic.formulas import Truth, all_of, any_of, both, differ, negated
 from .symbolic.prover import Assignment
@@ -27,6 +36,10 @@ _MOST_SHOWN = 20
 _TOLERANCE = 1e-9
 _RULED_OUT = "the evidence rules the input out"
 _ERROR = "the rules stop with an error"
+_OTHER_CHOICES = (
+    "the answers may rest on other probabilistic choices, though each kept its probability on the "
+    "inputs that were tried"
+)
 
 
 @dataclass(frozen=True)
@@ -180,6 +193,9 @@ def _on_todays_tables(
 def _on_all_inputs(search: Search, topics: list[Topic]) -> Verdict[_DifferingInput]:
     budget, confirmed = Budget(seconds_for(search.limits)), partial(_confirmed, topics)
     verdict = search.find(search.growing(), partial(_differing, topics), confirmed, budget)
+    has_choices = any(version.program.disjunctions for version in search.versions)
+    if has_choices and verdict.reason.startswith(UNCONFIRMED):
+        return Verdict(reason=_OTHER_CHOICES)
     if verdict.shown or verdict.reason:
         return verdict
     # Whether the engine meets an error depends on what it is asked, so these are only candidates.
@@ -234,7 +250,7 @@ def _is_atom(change: Change) -> bool:
 def _expectation(change: Change) -> str:
     if change.old in (0, 1):
         return f"expect {change.atom}." if change.old else f"expect \\+ {change.atom}."
-    return f"expect {change.atom} = {change.old:.7f}."
+    return f"expect {change.atom} = {change.old:.10g}."
 
 
 def _changes(

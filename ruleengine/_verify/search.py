@@ -19,6 +19,7 @@ from .symbolic.unknowns import Bound, Unknowns
 
 DEFAULT_ROWS = 3
 DEFAULT_SECONDS = 10.0
+UNCONFIRMED = "the engine did not confirm the input that the solver found"
 _MOST_ATOMS = 100_000
 Shown = TypeVar("Shown")
 # Runs the engine on an input and, if it is one of those sought, describes it. The flag says that
@@ -250,7 +251,7 @@ def _find_in(
             reason = f"the engine could not run the solver's input: {cause}"
         if construct:
             return None, f"the solver cannot follow {construct}"
-        reason = reason or "the engine did not confirm the input that the solver found"
+        reason = reason or UNCONFIRMED
     return None, reason
 
 
@@ -260,7 +261,8 @@ def why_vacuous(scope: BoundedInputs, budget: Budget) -> str:
     if scope.evaluator.assumed is True:
         return ""
     if not can_hold(scope.is_valid, budget):
-        return "no input within the bound meets all that is assumed"
+        advice = "; if that takes more rows, raise --rows" * bool(scope.unknowns.presence)
+        return f"no input within the bound meets all that is assumed{advice}"
     for name, rows in scope.unknowns.presence.items():
         if not can_hold(both(scope.is_valid, rows[0]), budget):
             return f"no row of `{name}` meets all that is assumed"

@@ -129,6 +129,15 @@ def test_an_undecided_comparison_gives_its_reason(write, cli):
     assert status == 3 and "Python function `f`" in out
 
 
+def test_a_renamed_choice_is_undecided_and_a_tiny_probability_keeps_its_digits():
+    old, renamed, doubled = (
+        ruleengine.loads(f"query(wet). {chance}::{name}. wet :- {name}.")
+        for chance, name in (("1e-8", "rain"), ("1e-8", "storm"), ("2e-8", "rain"))
+    )
+    assert "other probabilistic choices" in ruleengine.diff(old, renamed).reason
+    assert "expect wet = 1e-08." in ruleengine.diff(old, doubled).example
+
+
 def test_the_bound_limits_what_is_found():
     old, new = map(ruleengine.loads, DIFFERENT[1][:2])
     found = ruleengine.diff(old, new, rows=2)
