@@ -33,7 +33,8 @@ class Adapter(nn.Module):
     Args:
         kb: What `ruleengine.load` returned.
         name: The input to feed. With a list of names, the module is called once for each, on the
-            arguments in that order or under those keywords.
+            arguments in that order or under those keywords. A module that returns a dict with a
+            head for each name is called just once, on the arguments as they are.
         module: The network.
         classes: The module's classes in its own order. It may have more than the rules use. The
             default is a Hugging Face model's labels, or else the declared order.

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from .. import Error
+from .._calls.labels import count_labels
 from .._calls.parts import Part
 from .._ground.arrays import Ints, ints
 from .._inference.exact import sole_answers
@@ -31,6 +32,9 @@ class Answers:
     means the answer within 1e-6; `None` is unlabelled) or a tensor: the values when the answers
     are numbers, indices into the output's type when they are names. A set in the list means
     exactly these answers and no others.
+
+    With several outputs, `answers[name]` is the `Answers` of one. `y` is then a dict of such
+    labels by name, which hold together. An output that it leaves out is unknown.
     """
 
     __module__ = "ruleengine.neural"
@@ -39,10 +43,24 @@ class Answers:
         self._batch = batch
 
     @eager
+    def __getitem__(self, name: str) -> "Answers":
+        """Return the answers of one output."""
+        return Answers(self._batch.about(name))
+
+    def _of_one_output(self, what: str) -> Batch:
+        if (goals := self._batch.goals).is_joint:
+            example = f'answers["{next(iter(goals.views))}"].{what}'
+            raise Error(f"there are several outputs, so ask for one, as in `{example}`")
+        return self._batch
+
+    @eager
     def log_prob(self, y: Any, *, only: bool = False) -> Tensor:
         """Return log P(y | evidence), `[batch]`. With `only`, y must be the sole answer."""
         if y is None:
             raise Error("expected `y` as a list or a tensor of labels, got None")
+        if only and self._batch.goals.is_joint:
+            batch = self._batch.sized_for(y, only)
+            return _given_evidence(batch, batch.log_values(batch.numbers(y)))
         batch, numbers = self._batch.labelled(y)
         return _given_evidence(batch, _alone(batch, numbers) if only else batch.log_values(numbers))
 
@@ -83,7 +101,7 @@ class Answers:
     @cached_property
     @eager
     def _values(self) -> list[Answer]:
-        parts = list(dict.fromkeys(self._batch.parts))
+        parts = list(dict.fromkeys(self._of_one_output("values").parts))
         if len(parts) == 1 or self._batch.goals.declared_answers is not None:
             return list(parts[0].answers)
         return sorted({answer for part in parts for answer in part.answers}, key=sort_key)
@@ -92,7 +110,7 @@ class Answers:
     @eager
     def log_probs(self) -> Tensor:
         """The log probability of each of `values`, `[batch, len(values)]`."""
-        batch, values = self._batch, self._values
+        batch, values = self._of_one_output("log_probs"), self._values
 
         def numbers_in(part: Part) -> Ints:
             if len(batch.parts) == 1:
@@ -103,9 +121,14 @@ class Answers:
 
     @eager
     @torch.no_grad()
-    def predict(self) -> list[Answer | None]:
-        """Return each sample's most probable answer (the first on a tie), or None."""
+    def predict(self) -> Any:
+        """Return each sample's most probable answer (the first on a tie), or None.
+
+        With several outputs, return such a list for each, by name.
+        """
         batch = self._batch
+        if batch.goals.is_joint:
+            return {name: self[name].predict() for name in batch.goals.views}
         batch.refuse_mistakes()
         _require_enough_draws(batch)
         scores = read(batch.log_values(_by_sample(batch, _own_answers)))
@@ -129,7 +152,7 @@ class Answers:
         Without an exact circuit, only the labels that no rule reaches are known to be impossible.
         """
         if not all(each.is_grounded for each in self._batch.inferences):
-            return [True] * len(y)
+            return [True] * (count_labels(y) or 0)
         batch, numbers = self._batch.labelled(y)
         if batch.circuits:
             return list(Posterior(batch, numbers).feasible.tolist())

@@ -15,11 +15,13 @@ from .._calls import batch as arrays
 from .._calls import labels
 from .._calls.batch import UNKNOWN
 from .._calls.call import Call
-from .._calls.parts import Circuits, Mixture, Part, plain_roots, rows_by_part
+from .._calls.outputs import jointly, parts_about
+from .._calls.parts import Circuits, Mixture, Part, plain_roots, root_numbers, rows_by_part
 from .._calls.preparing import Preparer
 from .._calls.set_labels import SETS, parts_for
+from .._ground.arrays import ints
 from .._ground.question import Goals
-from .._inference.protocol import UNDERIVABLE, Gives, Inference, Numbers
+from .._inference.protocol import UNDERIVABLE, Gives, HasColumns, Inference, Numbers
 from ._backends.host import is_readable, is_transformed, read, recording, upload
 from ._backends.matrix import Matrix
 from ._backends.protocol import MISTAKEN, Backend
@@ -43,6 +45,7 @@ class Batch:
     # If the matrix has only the columns that each circuit reads, this gives the batch with all.
     widened: "Callable[[], Batch] | None" = None
     _groups: list[Group] | None = field(default=None, init=False)
+    _joint_numbers: Numbers = field(default=None, init=False)  # of the labels that it is sized for
 
     @classmethod
     def of(
@@ -63,14 +66,8 @@ class Batch:
         elif (array := matrix.array).size and math.isnan(array.item(array.argmin())):
             matrix = _without_padding(matrix, parts)
             layout.refuse_mistakes(matrix.array, call.arrays)
-        first = parts[0]
-        circuits: Circuits | None = None
-        if len(parts) == 1 and first.width == matrix.width and first.is_in_order:
-            backend, circuits = kind(first.inference, matrix), first.exact
-        else:
-            backend = kind(layout, matrix)
-            if all(part.exact for part in set(parts)):
-                circuits = Mixture(parts, matrix.size)
+        columns, circuits = _evaluated_as(parts, layout, matrix)
+        backend = kind(columns, matrix)
         batch = cls(preparer, call, layout, parts, backend, circuits, dtype, soundness)
         if soundness is not None and not is_transformed():
             is_on_host = any(part.inference.reads_logits for part in parts) or kind.reads_logits
@@ -133,7 +130,7 @@ class Batch:
 
     @property
     def goals(self) -> Goals:
-        return self.preparer.goals
+        return self.parts[0].question.goals
 
     @property
     def size(self) -> int:
@@ -186,46 +183,56 @@ class Batch:
         batch = self.sized_for(y)
         return batch, batch.numbers(y)
 
-    def sized_for(self, y: Any) -> "Batch":
-        """Return the batch that has a sample and a root for each of these labels."""
-        has_sets = type(y) in (list, tuple) and not SETS.isdisjoint(map(type, y))
-        batch = self.whole if has_sets else self
+    def sized_for(self, y: Any, only: bool = False) -> "Batch":
+        """Return the batch that has a sample and a root for each of these labels.
+
+        With `only`, each part of a joint label is the sole answer of its output.
+        """
+        is_joint = y is not None and self.goals.is_joint
+        column = next(iter(y.values()), None) if type(y) is dict else y
+        has_sets = type(column) in (list, tuple) and not SETS.isdisjoint(map(type, column))
+        batch = self.whole if has_sets or is_joint else self
         # A program without inputs is the same for all, so it takes any number of labels.
-        if self.layout.is_shared and hasattr(y, "__len__"):
-            batch = batch.with_backend(matrix=Matrix.of(batch.backend.logits.expand(len(y), -1)))
-        if has_sets:
+        if self.layout.is_shared and (count := labels.count_labels(y)) is not None:
+            batch = batch.with_backend(matrix=Matrix.of(batch.backend.logits.expand(count, -1)))
+        if is_joint:
+            parts, stated = jointly(self.preparer, batch.parts, y, batch.size, only)
+            batch = batch._with_parts(parts)
+            pairs = zip(cycle(batch.parts), stated)
+            batch._joint_numbers = ints([p.root_numbers.get(own, UNDERIVABLE) for p, own in pairs])
+        elif has_sets:
             return batch._with_parts(parts_for(self.preparer, batch.parts, y, batch.size))
         return batch
+
+    def about(self, name: str) -> "Batch":
+        """Return the batch that asks about one output."""
+        if (goals := labels.goals_of(self.goals, name)) is self.goals:
+            return self
+        whole = self.whole
+        return whole._with_parts(parts_about(self.preparer, whole.parts, goals))
 
     def _with_parts(self, parts: Sequence[Part]) -> "Batch":
         """The parts must have the same columns as before."""
         whole = self.backend
-        backend = type(whole)(self.layout, whole.matrix, whole.allowed, whole.seed)
-        circuits = Mixture(parts, self.size) if all(part.exact for part in parts) else None
-        batch = replace(self, parts=parts, backend=backend, circuits=circuits)
+        columns, circuits = _evaluated_as(parts, self.layout, whole.matrix)
+        backend = type(whole)(columns, whole.matrix, whole.allowed, whole.seed)
+        same = self.preparer, self.call, self.layout
+        batch = Batch(*same, parts, backend, circuits, self.dtype, self.soundness, self.unread)
         return batch if circuits else batch.drawn(whole.seed)
 
     def numbers(self, y: Any) -> Numbers:
         """Return the root number of each label, `[batch]`."""
         if y is None:
             return np.zeros(self.size, np.int32)
+        if self._joint_numbers is not None:
+            return self._joint_numbers
         if isinstance(y, Tensor) and not is_readable(y):
             if any(can_match(each, y, self.size) for each in self.inferences):
                 return self._numbers_on_device(y)
             if is_transformed():
                 read(y)  # which refuses
-        parts = self.parts
-        stated = labels.read_labels(self.preparer.goals, y, self.size, parts[0].inference.answers)
-        if (numbers := plain_roots(parts, stated)) is not None:
-            return numbers
-        pairs = zip(cycle(parts), stated)
-        found = [part.root_numbers.get(label, UNDERIVABLE) for part, label in pairs]
-        if UNDERIVABLE in found:
-            missed = [row for row, number in enumerate(found) if number == UNDERIVABLE]
-            labels.check_kinds(self.inferences, [stated[row] for row in missed])
-            for row in missed:
-                found[row] = self.part_of(row).nearest(stated[row])
-        return np.array(found, np.int32)
+        answers = self.parts[0].inference.answers
+        return root_numbers(self.parts, labels.read_labels(self.goals, y, self.size, answers))
 
     def _numbers_on_device(self, y: Tensor) -> Tensor:
         if len(self.parts) == 1:
@@ -298,6 +305,16 @@ class Batch:
                 padded.append(pad(classes, gaps[::-1], value=UNKNOWN))
             found[name] = self.joined(padded).movedim(1, 0)
         return found
+
+
+def _evaluated_as(
+    parts: Sequence[Part], layout: Layout, matrix: Matrix
+) -> tuple[HasColumns, Circuits | None]:
+    """Return what lays out the matrix's columns, and the circuits if all parts are exact."""
+    first = parts[0]
+    if len(parts) == 1 and first.width == matrix.width and first.is_in_order:
+        return first.inference, first.exact
+    return layout, Mixture(parts, matrix.size) if all(part.exact for part in set(parts)) else None
 
 
 def _without_padding(matrix: Matrix, parts: Sequence[Part]) -> Matrix:

@@ -26,7 +26,6 @@ from .._limits import or_default
 from .._lower.checker import check_output
 from .._queries.results import QueryOptions
 from .._storage import pickles, saved
-from .._values import Answer
 from ._answers import Answers
 from ._backends.host import is_transformed
 from ._eager import eager
@@ -45,8 +44,9 @@ class Reasoner(nn.Module):
     Args:
         kb: What `ruleengine.load` returned.
         output: A predicate to answer with instead of the file's: `"sum"`, `"sum/1"` or
-            `"answer(kin)"`. For a `.pl` file, the query, such as `"addition(0, 1, Z)"`: its
-            variables are the answer, and a network's arguments are positions in its logits.
+            `"answer(kin)"`, or a list of those. For a `.pl` file, the query, such as
+            `"addition(0, 1, Z)"`: its variables are the answer, and a network's arguments are
+            positions in its logits.
         inference: `"exact"`, or for programs that no circuit holds `"auto"`, `"sample"`, `"fuzzy"`,
             `"proofs"`, `"best"` or `"top-k"`. The page on inference compares them.
         k: The number of proofs for `"top-k"`.
@@ -65,7 +65,7 @@ class Reasoner(nn.Module):
         self,
         kb: KnowledgeBase,
         *,
-        output: str | None = None,
+        output: str | Sequence[str] | None = None,
         inference: str = "exact",
         k: int = 3,
         draws: int = 1024,
@@ -236,12 +236,12 @@ class Reasoner(nn.Module):
         lengths: Mapping[str, Any] | None = None,
         observed: Mapping[str, Any] | None = None,
         **inputs: Any,
-    ) -> list[list[Answer]]:
+    ) -> list[Any]:
         """Return, for each sample, the answers that its most probable classes derive.
 
         There are none if those classes break the evidence or a `never`; `given().mode()` finds
         classes that do not. This builds no circuit, so it works at any length. It takes the
-        arguments of `forward`.
+        arguments of `forward`. With several outputs, each sample has its answers by name.
         """
         call = on_host(self._call(unnamed, inputs, lengths, observed, shares_circuits=False))
         return decoded_answers(call, self._weights.log_probabilities(), self._limits)
@@ -249,7 +249,7 @@ class Reasoner(nn.Module):
     @eager
     def why_not(
         self,
-        labels: Sequence[Any],
+        labels: Sequence[Any] | Mapping[str, Any],
         /,
         *,
         lengths: Mapping[str, Any] | None = None,

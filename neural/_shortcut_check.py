@@ -38,7 +38,7 @@ class ShortcutCheck:
     @torch.no_grad()
     def add(
         self,
-        labels: Sequence[Any],
+        labels: Sequence[Any] | Mapping[str, Any],
         /,
         *,
         lengths: Mapping[str, Any] | None = None,
@@ -97,12 +97,20 @@ class ShortcutCheck:
 
     def _fits(self, row: int, answers: list[Answer]) -> bool:
         """A row without an answer may have concept labels, so it counts if it gives any."""
-        label, derived = to_python(self._labels[row]), list(map(to_python, answers))
-        if isinstance(label, set | frozenset):
-            return set(map(to_python, label)) == set(derived)
-        if isinstance(label, float):
-            return any(isinstance(a, Real) and abs(label - float(a)) <= TOLERANCE for a in derived)
-        return any(label is None or label == answer for answer in derived)
+        label, goals = self._labels[row], self._reasoner._preparer.goals
+        if label is None or not goals.is_joint:
+            return _is_among(label, answers)
+        pairs = zip(label, goals.by_output(dict.fromkeys(answers)).values(), strict=True)
+        return all(_is_among(own, list(derived)) for own, derived in pairs if own is not None)
+
+
+def _is_among(label: Any, answers: list[Answer]) -> bool:
+    label, derived = to_python(label), list(map(to_python, answers))
+    if isinstance(label, set | frozenset):
+        return set(map(to_python, label)) == set(derived)
+    if isinstance(label, float):
+        return any(isinstance(a, Real) and abs(label - float(a)) <= TOLERANCE for a in derived)
+    return any(label is None or label == answer for answer in derived)
 
 
 def _log_probabilities(declared: Input, array: Floats) -> Floats:

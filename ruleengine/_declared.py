@@ -53,7 +53,7 @@ class DeclaredInput:
 
 @dataclass(frozen=True)
 class DeclaredOutput:
-    """What `kb.output` is.
+    """One of `kb.outputs`.
 
     Attributes:
         answers: Every answer, if the output has types or is true or false. Otherwise None.
@@ -86,9 +86,10 @@ def _declared(own: Input) -> DeclaredInput:
     )
 
 
-def declared_output(program: Program) -> DeclaredOutput | None:
-    if program.output is None:
-        return None
-    predicate, answers = program.output.predicate, Goals(program, program.output).declared_answers
-    spelt = None if answers is None else to_python(tuple(answers))
-    return DeclaredOutput(predicate.name, predicate.arity, spelt)
+def declared_outputs(program: Program) -> dict[str, DeclaredOutput]:
+    found = {}
+    for output in program.outputs:
+        (name, arity, _), answers = output.predicate, Goals(program, output).declared_answers
+        spelt = None if answers is None else to_python(tuple(answers))
+        found[name] = DeclaredOutput(name, arity, spelt)
+    return found

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ._core.program import NOTHING, Program, Supplied
-from ._declared import DeclaredInput, DeclaredOutput, declared_inputs, declared_output
+from ._declared import DeclaredInput, DeclaredOutput, declared_inputs, declared_outputs
 from ._diagnostics import Error, RulesError, did_you_mean, require_one_of
 from ._ground.grounder import collector_paused, ground
 from ._ground.program import FALSE, GroundProgram
@@ -190,10 +190,11 @@ class KnowledgeBase:
 
     def answers(
         self, *, lengths: Mapping[str, Any] | None = None, **inputs: Any
-    ) -> list[dict[Answer, float]]:
+    ) -> list[dict[Any, Any]]:
         """Return, for each sample, every answer's probability given the evidence, without PyTorch.
 
-        The inputs and `lengths` are those of a `Reasoner`, as NumPy arrays.
+        The inputs and `lengths` are those of a `Reasoner`, as NumPy arrays. With several outputs,
+        each sample has those probabilities under each output's name.
         """
         from ._calls.numpy_backend import answer_probabilities
 
@@ -211,8 +212,13 @@ class KnowledgeBase:
 
     @property
     def output(self) -> DeclaredOutput | None:
-        """The declared output, if there is one."""
-        return declared_output(self._program)
+        """The declared output, if there is just one."""
+        return next(iter(outputs.values())) if len(outputs := self.outputs) == 1 else None
+
+    @property
+    def outputs(self) -> dict[str, DeclaredOutput]:
+        """The declared outputs by name."""
+        return declared_outputs(self._program)
 
     @property
     def functions(self) -> tuple[str, ...]:
@@ -318,13 +324,17 @@ class KnowledgeBase:
         names = {show_atom(name, ()): name for name in asked}
         return [result._replace(atom=names[result.atom]) for result in found]
 
-    def _for_output(self, output: str | None, limits: Limits) -> tuple["KnowledgeBase", str | None]:
+    def _for_output(
+        self, output: str | Sequence[str] | None, limits: Limits
+    ) -> tuple["KnowledgeBase", str | Sequence[str] | None]:
         """Return the rules to reason with for an output, and its name in them."""
         if self._problog:
+            if not isinstance(output, str | None):
+                raise Error(f"{self.name}: a `.pl` file takes one query as its `output`")
             return KnowledgeBase(
                 parse_with_imports(self._problog.with_output(output, limits))
             ), None
-        return self, output
+        return self, tuple(output) if isinstance(output, list) else output
 
     def __getstate__(self) -> dict[str, Any]:
         return pickles.state_of(self._program, self._problog)

@@ -76,8 +76,10 @@ class NGS:
 
 
 def _with_any_answer(inference: Inference) -> Worlds:
-    draft = inference.ground.draft()
-    literal = draft.at_least(1, draft.answers.values()) if inference.question.goals.output else TRUE
+    draft, goals = inference.ground.draft(), inference.question.goals
+    answers: dict[Any, int] = draft.answers  # type: ignore[assignment]
+    whole = (x for key, x in answers.items() if not (goals.combines and None in key))
+    literal = draft.at_least(1, whole) if goals.output else TRUE
     return inference.worlds_under(draft, literal)
 
 

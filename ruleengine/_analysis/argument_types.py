@@ -53,8 +53,9 @@ def listed_members(program: core.Program, predicate: Predicate) -> dict[int, Row
         return {position: own for position, own in types if not isinstance(own, core.Index)}
     if predicate.arity == 3 and predicate.name in program.relations:
         return {2: program.types[predicate.name]}
-    if program.output and program.output.predicate == predicate:
-        return dict(enumerate(program.output.types or ()))
+    for output in program.outputs:
+        if output.predicate == predicate:
+            return dict(enumerate(output.types or ()))
     return {}
 
 
@@ -63,8 +64,9 @@ def _listed(program: core.Program) -> Iterator[tuple[Place, Row]]:
         yield place_of_type(name), members
     for name in program.relations:
         yield Place(Predicate(name, 3), 2), program.types[name]
-    if program.output and program.output.types:
-        yield from zip(places_of(program.output.predicate), program.output.types, strict=True)
+    for output in program.outputs:
+        if output.types:
+            yield from zip(places_of(output.predicate), output.types, strict=True)
     for declared in program.inputs.values():
         if declared.kind != "reasoned":  # its type holds only while it has logits
             for position, own in enumerate([*declared.indices, declared.classes]):

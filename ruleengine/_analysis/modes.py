@@ -155,9 +155,7 @@ def open_calls(
     """Report the calls that leave a variable open, whatever their own callers give them."""
     try:
         modes = Modes(rules, groups)
-        asked: list[tuple[core.Predicate, Mode]] = (
-            [(program.output.predicate, ())] if program.output else []
-        )
+        asked: list[tuple[core.Predicate, Mode]] = [(o.predicate, ()) for o in program.outputs]
         asked += [(predicate, tuple(range(predicate.arity))) for predicate in rules]
         asked += [(query.rows, ()) for query in program.queries]
         return [modes.problem(*call) for call in asked if not modes.runs(*call)]
@@ -168,7 +166,7 @@ def open_calls(
 @once_per_program
 def open_predicates(program: core.Program) -> set[core.Predicate]:
     goals = [query.rows for query in program.queries] + [each.broken for each in program.evidence]
-    goals += [program.output.predicate] if program.output else []
+    goals += [output.predicate for output in program.outputs]
     return following_terms(program.by_head, dependencies(program).groups, goals).doubtful
 
 
@@ -182,7 +180,7 @@ def stray_variables(program: core.Program) -> Iterator[Diagnostic]:
         for atom, _ in core.atoms_of(rule.body)
     }
     called |= {query.predicate for query in program.queries}
-    called |= {program.output.predicate} if program.output else set()
+    called |= {output.predicate for output in program.outputs}
     for rule in (rule for rule in candidates if rule.head.predicate not in called):
         others = [e for literal in rule.body for e in core.expressions_of(literal)]
         others += [arg for arg in rule.head.args if isinstance(arg, core.Application)]

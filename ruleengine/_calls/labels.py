@@ -3,9 +3,10 @@
 import math
 import warnings
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from fractions import Fraction
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ class Near(float):
 
 def read_labels(goals: Goals, y: Any, size: int, answers: Sequence[Any] = ()) -> Sequence[Any]:
     """Return `y` as a list of values, one for each sample. Some `answers` tell what to expect."""
+    if goals.is_joint or isinstance(y, Mapping):
+        return _read_by_output(goals, y, size, answers)
     if hasattr(y, "tolist") and hasattr(y, "shape"):
         y = _from_array(goals, answers, y)
     if not isinstance(y, _SEQUENCES):
@@ -46,6 +49,53 @@ def read_labels(goals: Goals, y: Any, size: int, answers: Sequence[Any] = ()) ->
         return y
     found = list(map(_plain, y))
     return list(map(_yes_or_no, found)) if goals.is_yes_or_no else found
+
+
+def _read_by_output(goals: Goals, y: Any, size: int, answers: Sequence[Any]) -> Sequence[Any]:
+    """The label of several outputs is a tuple, with None for each that is unknown."""
+    views = goals.views
+    if not isinstance(y, Mapping):
+        example = ", ".join(f'"{name}": [...]' for name in views)
+        raise Error(
+            f"expected `y` as a dict such as {{{example}}}, since there are several outputs; "
+            f'for one alone, use `answers["{next(iter(views))}"]`'
+        )
+    for name in y:
+        goals_of(goals, name)
+    columns = []
+    for place, (name, own) in enumerate(views.items()):
+        if (stated := y.get(name)) is None:
+            stated = [None] * size
+        some = answers
+        if goals.is_joint and hasattr(stated, "shape"):
+            some = list(islice((key[place] for key in answers if key[place] is not None), 1))
+        try:
+            columns.append(read_labels(own, stated, size, some))
+        except Error as error:
+            raise Error(f"`{name}`: {error}") from None
+    if not goals.is_joint:
+        return columns[0] if columns else [None] * size
+    return joined_labels(columns)
+
+
+def joined_labels(columns: Sequence[Sequence[Any]]) -> list[Any]:
+    """Make one label of each row. It is None if nothing is known."""
+    rows, unknown = list(zip(*columns, strict=True)), (None,) * len(columns)
+    return [None if row == unknown else row for row in rows] if unknown in rows else rows
+
+
+def count_labels(y: Any) -> int | None:
+    """Return the number of samples that some labels are for, if they tell."""
+    columns = y.values() if isinstance(y, Mapping) else [y]
+    return next((len(own) for own in columns if hasattr(own, "__len__")), None)
+
+
+def goals_of(goals: Goals, name: object) -> Goals:
+    """Return the goals that ask about one of the outputs."""
+    if not isinstance(name, str) or name not in goals.views:
+        expected = f"expected {', '.join(goals.views) or 'none'}"
+        raise Error(f"`{name}` is not an output{did_you_mean(str(name), goals.views, expected)}")
+    return goals.views[name]
 
 
 def _yes_or_no(label: Any) -> Any:

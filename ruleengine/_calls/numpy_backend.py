@@ -9,8 +9,9 @@ import numpy as np
 from .._circuit.walk import slot_values
 from .._core.program import Input
 from .._ground.arrays import Floats, Ints, ints
+from .._ground.question import Goals
 from .._inference.protocol import LEAST_COMPLEMENT, Kernel, SemiringCircuit
-from .._values import Answer
+from .._values import Answer, to_python
 from .placement import Placement
 from .preparing import Preparer
 from .reading import read_call
@@ -43,7 +44,7 @@ class NumPyBackend(NamedTuple):
 
 def answer_probabilities(
     preparer: Preparer, inputs: Mapping[str, Any], lengths: Mapping[str, Any] | None
-) -> list[dict[Answer, float]]:
+) -> list[dict[Any, Any]]:
     call = read_call(preparer, inputs, lengths)
     call.check_values()
     declared, parts = preparer.program.inputs, Placement(preparer, call).parts(call)
@@ -61,7 +62,15 @@ def answer_probabilities(
         answers = part.python_answers
         for sample, row in zip(rows, chances.tolist(), strict=True):
             found[sample] = dict(zip(answers, row, strict=True))
-    return found
+    return [_by_output(preparer.goals, own) for own in found] if preparer.goals.is_joint else found
+
+
+def _by_output(goals: Goals, chances: dict[Answer, float]) -> dict[str, dict[Answer, float]]:
+    """An output with a type lists all its members, as it does alone."""
+    return {
+        name: dict.fromkeys(map(to_python, goals.views[name].declared_answers or ()), 0.0) | own
+        for name, own in goals.by_output(chances).items()
+    }
 
 
 def _as_columns(declared: Input, array: Any) -> Floats:

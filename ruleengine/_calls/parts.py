@@ -1,8 +1,9 @@
 """How the prepared questions serve the samples of one batch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
+from itertools import cycle
 from operator import attrgetter, getitem
 from typing import Any
 
@@ -34,7 +35,7 @@ class Part:
     Attributes:
         pieces: Where its columns stand in the batch's logits, which have padding, input by input.
         renaming: From the inference's names and order of keys to the samples' own.
-        label: The set of answers that the inference is about, if it is about one.
+        label: The set of answers, or the joint label, that the inference is about, if any.
         root_numbers: By the answers as these samples spell them, in the order of their values.
     """
 
@@ -43,7 +44,7 @@ class Part:
         inference: Inference,
         pieces: Sequence[range | Ints],
         renaming: Renaming = UNCHANGED,
-        label: frozenset[Any] | None = None,
+        label: Hashable = None,
     ) -> None:
         self.inference, self.pieces, self.width = inference, pieces, sum(map(len, pieces))
         self.question, self.renaming, self.label = inference.question, renaming, label
@@ -118,6 +119,20 @@ def plain_roots(parts: Sequence[Part], labels: Sequence[Any]) -> Ints | None:
         return np.frombuffer(bytearray().join(packed), np.int32)
     except (KeyError, TypeError):
         return None
+
+
+def root_numbers(parts: Sequence[Part], stated: Sequence[Any]) -> Ints:
+    """Return the root number of each of the labels that `read_labels` gave."""
+    if (numbers := plain_roots(parts, stated)) is not None:
+        return numbers
+    found = [part.root_numbers.get(label, UNDERIVABLE) for part, label in zip(cycle(parts), stated)]
+    if UNDERIVABLE in found:
+        missed = [row for row, number in enumerate(found) if number == UNDERIVABLE]
+        inferences = [part.inference for part in dict.fromkeys(parts)]
+        labels.check_kinds(inferences, [stated[row] for row in missed])
+        for row in missed:
+            found[row] = parts[row % len(parts)].nearest(stated[row])
+    return np.array(found, np.int32)
 
 
 def rows_by_part(parts: Sequence[Part]) -> dict[Part, Ints]:

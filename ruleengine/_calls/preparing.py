@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -36,7 +36,7 @@ class Preparer:
         self.name, self.kind = inference, inference_named(inference, goals)
         self.cache = Cache(settings.limits.cache_bytes)
         self.sharing = Sharing(goals, self.cache)
-        self._paddings: dict[tuple[str, ...], Padding] = {}  # by the inputs that have a tensor
+        self._paddings: dict[Hashable, Padding] = {}  # by the goals and the inputs with a tensor
         self._has_warned = self._has_failed_to_save = False
 
     @property
@@ -46,18 +46,26 @@ class Preparer:
     def serving(self, questions: Sequence[Question]) -> list[tuple[Inference, Renaming]]:
         """Return the inference for each of a batch's questions, which others may share."""
         with self.cache.lock:
-            for question in questions:
-                if padding := self._padding_for(question):
-                    padding[0].lengths.add(padding[1])
-            self._prepare_together(questions)
+            self._prepare_together(questions, lambda own: self.sharing.form(own).question)
             return list(map(self._serve, questions))
 
-    def _prepare_together(self, questions: Sequence[Question]) -> None:
-        """Ground the new questions in one go. One that fails is left to `_serve` to report."""
+    def inferences_for(self, questions: Sequence[Question]) -> list[Inference]:
+        """Return the inference for each of a batch's questions, just as it is."""
+        with self.cache.lock:
+            self._prepare_together(questions, lambda own: own)
+            return list(map(self.inference, questions))
+
+    def _prepare_together(
+        self, questions: Sequence[Question], form: Callable[[Question], Question]
+    ) -> None:
+        """Ground the new questions in one go. One that fails is left to be reported alone."""
+        for question in questions:
+            if padding := self._padding_for(question):
+                padding[0].lengths.add(padding[1])
         if not self.kind.grounds_together:
             return
         own = (q for q in questions if (q.facts or q.keys) and not self.cache.get(q))
-        shared = dict.fromkeys(self.sharing.form(question).question for question in own)
+        shared = dict.fromkeys(map(form, own))
         new = [q for q in shared if not (self.cache.get(q) or self._saved_path(q))]
         with collector_paused():
             for question, ground in ground_together(new, self.settings.limits):
@@ -98,9 +106,9 @@ class Preparer:
     def _padding_for(self, question: Question) -> tuple[Padding, int] | None:
         if not self.kind.shares_lengths or (length := length_of(question)) is None:
             return None
-        if (names := tuple(name for name, _ in question.shapes)) not in self._paddings:
-            self._paddings[names] = Padding(self.settings)
-        return self._paddings[names], length
+        if (key := (question.goals, *dict(question.shapes))) not in self._paddings:
+            self._paddings[key] = Padding(self.settings)
+        return self._paddings[key], length
 
     def restore(self, file: saved.Saved) -> dict[Question, Inference]:
         found = file.compiled(self.goals, self.kind).items()

@@ -16,7 +16,7 @@ SETS = frozenset({set, frozenset})
 def parts_for(preparer: Preparer, parts: Sequence[Part], y: Any, size: int) -> list[Part]:
     """Return each sample's part, in which its label has a root."""
     require(preparer.kind, Ability.NEGATION, "a set as a label")
-    stated = labels.read_labels(preparer.goals, y, size, parts[0].inference.answers)
+    stated = labels.read_labels(parts[0].question.goals, y, size, parts[0].inference.answers)
     inferences = [part.inference for part in dict.fromkeys(parts)]
     sets = [label for label in dict.fromkeys(stated) if type(label) is frozenset]
     labels.check_kinds(inferences, frozenset().union(*sets))

@@ -120,7 +120,7 @@ class Sharing:
         if any(map(_makes_names, calls)):
             return None
         types: list[Any] = [*(arg for call in calls for arg in call.args), *shown]
-        types += [goals.output and goals.output.types, *program.inputs, "true", "false"]
+        types += [*(each.types for each in goals.outputs), *program.inputs, "true", "false"]
         types += [(each.indices, each.classes) for each in program.inputs.values()]
         names = set(names_in(types))
         for predicate in reached:

@@ -247,9 +247,21 @@ class Inputs(dict[str, Input]):
 
 @dataclass(frozen=True)
 class Output:
+    """Several outputs are one with `parts`. Its answers have a value or None for each of those."""
+
     predicate: Predicate
     types: tuple[Row, ...] | None
     span: Span
+    parts: tuple["Output", ...] = ()
+
+    @classmethod
+    def of_several(cls, parts: Iterable["Output"]) -> "Output":
+        parts = tuple(parts)
+        return cls(Predicate("outputs", len(parts), Role.GOAL), None, parts[0].span, parts)
+
+
+def outputs_in(output: Output | None) -> tuple[Output, ...]:
+    return () if output is None else output.parts or (output,)
 
 
 @dataclass(frozen=True)
@@ -387,6 +399,10 @@ class Program:
     tests: list[Test] = field(default_factory=list)
     derived: dict[Predicate, Derived] = field(default_factory=dict)
     claims: list[Claim] = field(default_factory=list)  # their rules are not among `rules`
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        return outputs_in(self.output)
 
     def key_of(self, table: str) -> tuple[int, ...]:
         """Return the positions of the `key` columns of some declared facts."""

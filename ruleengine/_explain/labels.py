@@ -60,9 +60,12 @@ def why_no_label(sample: Question, label: Any, limits: Limits) -> str:
     the condition that fails. Return "" if some world has the label after all."""
     program, output = sample.goals.program, sample.goals.output
     assert output
+    if sample.goals.is_joint and label is not None and sample.exactly is None:
+        return _why_no_joint_label(sample, label, limits)
     with collector_paused():
         grounded = ground(sample, limits)
-        answer = label if label is None or sample.goals.is_yes_or_no else from_python(label)
+        is_plain = label is None or sample.goals.is_yes_or_no or sample.goals.is_joint
+        answer = label if is_plain else from_python(label)
         literal = TRUE if label is None else grounded.answers.get(answer, FALSE)
         draft = grounded.draft()
         with_evidence = FALSE if literal == FALSE else draft.define([(literal, grounded.evidence)])
@@ -74,6 +77,8 @@ def why_no_label(sample: Question, label: Any, limits: Limits) -> str:
                 f"{item.span.quote} ({item.span.place}) is broken {instance}".rstrip()
                 for item, instance in conflict(grounded, program.evidence, limits, literal)
             )
+        if sample.goals.is_joint:
+            return "no world has these answers together"
         if label is False:
             return _always_derived(grounded, ~literal)
         row: Any = () if label is True and sample.goals.is_yes_or_no else answer
@@ -81,6 +86,14 @@ def why_no_label(sample: Question, label: Any, limits: Limits) -> str:
         [statement], _ = parse(Source("<label>", f"{atom}."))
         finder = _Causes(Rulebook(program), _SampleProber(sample, limits))
         return "; ".join(finder.of(tree.as_data(tree.terms_of(statement)[0]))[:_MOST_RULES])
+
+
+def _why_no_joint_label(sample: Question, label: tuple[Any, ...], limits: Limits) -> str:
+    known = {place: answer for place, answer in enumerate(label) if answer is not None}
+    views = list(sample.goals.views.values())
+    alone = (why_no_label(sample._replace(goals=views[n]), y, limits) for n, y in known.items())
+    together = sample._replace(exactly=frozenset(known.items()))
+    return next(filter(None, alone), "") or why_no_label(together, True, limits)
 
 
 class _SampleProber(Prober):

@@ -1,18 +1,21 @@
 """Ends grounding: finds the literals that a question is about, and freezes the program."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
+from typing import Any
 
-from .._core.program import Predicate, Query
-from .._values import Answer, as_answer, show_atom, sort_key
+from .._core.program import Output, Predicate, Query
+from .._values import Answer, Row, as_answer, show_atom, sort_key
 from .ordering import in_order
 from .program import FALSE, TRUE, UNNAMED, Draft, GroundProgram
 from .question import Question
 from .store import Store
 
+Literals = dict[Answer, int]  # the literal of each
 _FEW_ANSWERS = 200
+_OUTPUTS = Predicate("outputs", 0)
 
 
 class CertainAnswers(Mapping[str, int]):
@@ -37,13 +40,7 @@ class CertainAnswers(Mapping[str, int]):
 
 def finish(store: Store, question: Question) -> GroundProgram:
     draft, goals = store.draft, question.goals
-    answers: dict[Answer, int] = {}
-    if (output := goals.output) and output.predicate.arity:
-        table = dict(store.relation(output.predicate).listed())
-        rows = product(*output.types) if output.types else in_order(table)
-        answers = {as_answer(row): table.get(row, FALSE) for row in rows}
-    elif output:
-        answers = {False: ~draft.find(output.predicate), True: draft.find(output.predicate)}
+    by_output = [_answers_of(store, output) for output in goals.outputs]
     asked: Mapping[str, int]
     matched: Container[str]
     if _has_many_certain_answers(store, goals.queries):
@@ -52,10 +49,9 @@ def finish(store: Store, question: Question) -> GroundProgram:
         asked, matched = _asked(draft, goals.queries)
     unbroken = tuple(~draft.find(item.broken) for item in goals.evidence)
     evidence = _all_of(store, unbroken)
-    # A set's question keeps the choices of every answer, so that it takes the same logits.
-    needed = [*answers.values(), *unbroken]
-    if question.exactly is not None:
-        answers = {True: _exactly(draft, answers, question.exactly)}
+    # Each question keeps the choices of every answer, so that all take the same logits.
+    needed = [*(literal for own in by_output for literal in own.values()), *unbroken]
+    answers = _answers_asked(draft, by_output, question)
     whole = GroundProgram(
         draft.atoms,
         store.leaf_table.simplest(),
@@ -73,6 +69,57 @@ def finish(store: Store, question: Question) -> GroundProgram:
     if not whole.choices or goals.extra_predicates:
         return whole
     return _without_unneeded_choices(whole, [*needed, *asked.values()])
+
+
+def _answers_of(store: Store, output: Output) -> Literals:
+    if not output.predicate.arity:
+        literal = store.draft.find(output.predicate)
+        return {False: ~literal, True: literal}
+    table = dict(store.relation(output.predicate).listed())
+    rows = product(*output.types) if output.types else in_order(table)
+    return {as_answer(row): table.get(row, FALSE) for row in rows}
+
+
+def _answers_asked(draft: Draft, by_output: list[Literals], question: Question) -> Literals:
+    goals, wanted = question.goals, question.exactly
+    if goals.output is None:
+        return {}
+    if not goals.is_joint:
+        answers = by_output[goals.outputs.index(goals.output)]
+        return answers if wanted is None else {True: _exactly(draft, answers, wanted)}
+    if wanted is not None:
+        return {True: _joint_label(draft, by_output, wanted)}
+    if goals.combines:
+        return _combinations(draft, by_output)
+    return {
+        goals.answer_alone(place, answer): literal
+        for place, own in enumerate(by_output)
+        for answer, literal in own.items()
+    }
+
+
+def _combinations(draft: Draft, by_output: list[Literals]) -> Literals:
+    """Each output has one of its answers, or None for any. Those with most answers come first."""
+    options: list[list[tuple[Any, int]]] = [
+        [*((answer, x) for answer, x in own.items() if ~x not in draft.certain), (None, TRUE)]
+        for own in by_output
+    ]
+    found: Literals = {}
+    for picks in list(product(*options))[:-1]:
+        key, literals = zip(*picks, strict=True)
+        found[key] = _together(draft, literals, _OUTPUTS, ())
+    return found
+
+
+def _joint_label(draft: Draft, by_output: list[Literals], wanted: frozenset[Any]) -> int:
+    literals = []
+    for place, answers in enumerate(by_output):
+        own = frozenset(pair[1] for pair in wanted if pair[1:] and pair[0] == place)
+        if (place,) in wanted:
+            literals.append(_exactly(draft, answers, own))
+        else:
+            literals += [answers.get(answer, FALSE) for answer in own]
+    return _together(draft, literals, _OUTPUTS, ())
 
 
 def _has_many_certain_answers(store: Store, queries: Sequence[Query]) -> bool:
@@ -97,15 +144,20 @@ def _asked(draft: Draft, queries: Sequence[Query]) -> tuple[dict[str, int], froz
     return asked, frozenset(asked.keys() - named)
 
 
-def _exactly(draft: Draft, answers: dict[Answer, int], wanted: frozenset[Answer]) -> int:
+def _exactly(draft: Draft, answers: Literals, wanted: frozenset[Answer]) -> int:
     """Return an atom that holds where these answers are derived, and no others."""
     if not wanted <= answers.keys():
         return FALSE
     signed = (literal if answer in wanted else ~literal for answer, literal in answers.items())
-    body = tuple(literal for literal in signed if literal != TRUE)
+    return _together(draft, signed, Predicate("exactly", 1), (tuple(sorted(wanted, key=sort_key)),))
+
+
+def _together(draft: Draft, literals: Iterable[int], predicate: Predicate, row: Row) -> int:
+    """Return an atom that holds where all the literals do. It has a name, for its proof."""
+    body = tuple(literal for literal in literals if literal != TRUE)
     if any(~literal in draft.certain for literal in body):
         return FALSE
-    atom = draft.add(Predicate("exactly", 1), (tuple(sorted(wanted, key=sort_key)),), [body], None)
+    atom = draft.add(predicate, row, [body], None)
     if draft.certain.issuperset(body):
         draft.certain.add(atom)
     return atom

@@ -1,7 +1,7 @@
 """What is asked of a program. Every command, lint and `Reasoner` grounds a `Question`."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, product
@@ -19,6 +19,7 @@ from .._core.program import (
     Rule,
     Var,
     by_head,
+    outputs_in,
     used_by,
 )
 from .._rewrite.comparisons import HiddenComparisons, compared_numbers
@@ -44,6 +45,10 @@ class Goals:
     extra_evidence: tuple[Evidence, ...] = ()
     extra_predicates: tuple[Predicate, ...] = ()  # grounded whole, though nothing asks about them
     on_demand: int = ON_ARRAYS
+    # The several outputs that `output` is one of. All are grounded, so that the choices agree.
+    among: Output | None = None
+    # Several outputs give each combination of their answers, and not just each answer alone.
+    combines: bool = False
 
     def __hash__(self) -> int:
         return id(self.program)  # hashing an output's type on every call would be slow
@@ -56,7 +61,45 @@ class Goals:
     def predicates(self) -> list[Predicate]:
         asked = [goal for query in self.queries for goal in (query.rows, _reaching(query))]
         asked += [item.broken for item in self.evidence]
-        return [*asked, *([self.output.predicate] if self.output else []), *self.extra_predicates]
+        return [*asked, *(each.predicate for each in self.outputs), *self.extra_predicates]
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        """All that are grounded."""
+        return outputs_in(self.among or self.output)
+
+    @cached_property
+    def is_joint(self) -> bool:
+        """Whether the answers are those of several outputs."""
+        return self.output is not None and bool(self.output.parts)
+
+    @cached_property
+    def views(self) -> dict[str, "Goals"]:
+        """The goals that ask about one output, by its name."""
+        if not self.is_joint:
+            return {self.output.predicate.name: self} if self.output else {}
+        return {o.predicate.name: self._with(output=o, among=self.output) for o in self.outputs}
+
+    @cached_property
+    def combined(self) -> "Goals":
+        return self._with(combines=True)
+
+    def by_output(self, found: Mapping[Any, Made]) -> dict[str, dict[Answer, Made]]:
+        """Sort what was found for the answers of several outputs, each alone, by their names."""
+        return {
+            name: {key[place]: value for key, value in found.items() if key[place] is not None}
+            for place, name in enumerate(self.views)
+        }
+
+    def answer_alone(self, place: int, answer: Any) -> Any:
+        """Return an answer of one of several outputs as an answer of all."""
+        return tuple(answer if each == place else None for each in range(len(self.outputs)))
+
+    def _with(self, **changes: Any) -> "Goals":
+        """Return goals with the same predicates, which share the plans."""
+        other = replace(self, **changes)
+        vars(other)["_plans"] = self._plans
+        return other
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -135,7 +178,8 @@ class Question(NamedTuple):
     # Each variable gets one more class, for an index past the end. The sizes follow from those.
     is_padded: bool = False
     keys: tuple[tuple[str, tuple[Row, ...]], ...] = ()  # of each keyed input, in variables' order
-    # The one answer is then True, in the worlds that derive these answers and no others.
+    # The one answer is then True, in the worlds that derive these answers and no others. Of several
+    # outputs, `(n, answer)` is an answer of the nth, and only `(n,)` rules out its others.
     exactly: frozenset[Answer] | None = None
     values: Row = ()  # that the caller gave to the queries' variables; see `values_predicate`
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._circuit.circuit import Semiring
 from .._circuit.walk import is_decomposable
-from .proof_search import as_program
+from .proof_search import as_program, denials
 from .proofs import Proofs
 from .protocol import Array, CircuitBackend, Gives, Numbers
 from .scoring import fuzzy_scores
@@ -20,7 +20,8 @@ class Best(Proofs):
     @cached_property
     def _needs_no_search(self) -> bool:
         """If no proof can use a variable twice, the largest product is the best proof's."""
-        return is_decomposable(self.circuit) and not self.question.goals.is_yes_or_no
+        may_be_false = self.question.goals.is_yes_or_no or self.derived(denials)
+        return is_decomposable(self.circuit) and not may_be_false
 
     def log_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
         if self._needs_no_search:

@@ -48,6 +48,9 @@ def explain(
             for atom, variable in inputs_in(inference, world).items()
         ]
         return [Proof("evidence", math.prod(chances.tolist()), None, leaves)]
+    if number == 0 and inference.question.goals.is_joint and derived[1:]:
+        proofs = (prove(ground, inference.rules, world, x, chances, remark) for x in derived)
+        return [Proof("outputs", None, None, [proof for own in proofs for proof in own])]
     return prove(ground, inference.rules, world, literal if number else derived[0], chances, remark)
 
 

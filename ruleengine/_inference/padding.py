@@ -24,7 +24,8 @@ def length_of(question: Question) -> int | None:
     program = question.goals.program
     if question.facts or question.keys or question.exactly is not None:
         return None
-    if program.disjunctions or program.functions:
+    # At a padded length, the combinations of several outputs may be far too many.
+    if program.disjunctions or program.functions or question.goals.combines:
         return None
     sizes = {
         size

@@ -1,14 +1,15 @@
 """Finds the most probable proofs of some roots, and lays them out as a small ground program."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._circuit.circuit import ZERO
 from .._diagnostics import Error
 from .._ground.arrays import Floats, Ints, ints
 from .._ground.program import UNNAMED, Draft
-from .protocol import WithCircuit
+from .protocol import UNDERIVABLE, WithCircuit
 
 if TYPE_CHECKING:
     from .._kernels.proofs import SearchIndex
@@ -17,6 +18,31 @@ if TYPE_CHECKING:
 _CHEAP_STEPS, _WIDENING = 100_000, 4
 _STEPS_FOR_ANY_PROOF = 4_000_000  # what it may take while some root has no proof at all
 _STEPS_PER_RULE = 20  # turns `Limits.rules` into steps of the search
+
+
+class Denial(NamedTuple):
+    """A true/false output among several. False has no proofs: it holds where True does not."""
+
+    true: int  # the root numbers of its two answers
+    false: int
+    applies: NDArray[np.bool_]  # by root number: whether that answer says that it is false
+
+
+def denials(inference: WithCircuit) -> list[Denial]:
+    goals, found = inference.question.goals, []
+    if not goals.is_joint or inference.question.exactly is not None:
+        return []
+    answers: list[Any] = inference.answers
+    for place in (n for n, output in enumerate(goals.outputs) if not output.predicate.arity):
+        alone = (goals.answer_alone(place, answer) for answer in (True, False))
+        true, false = (inference.root_numbers.get(each, UNDERIVABLE) for each in alone)
+        applies = [False, *(answer[place] is False for answer in answers), False]
+        found.append(Denial(true, false, np.array(applies)))
+    return found
+
+
+def without_false(answer: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(None if each is False else each for each in answer)
 
 
 def proofs_of(
@@ -80,10 +106,19 @@ def as_program(
             draft.leaves[atoms[column]] = own, column - int(starts[own])
         return ~atoms[column] if demand & 1 else atoms[column]
 
+    def any_proof(own: Floats, wanted: Ints) -> list[int]:
+        return [
+            draft.define(tuple(map(literal_of, proof.tolist())) for proof in proofs)
+            for proofs in proofs_of(inference, own, wanted, count)
+        ]
+
     # Of an output of arity 0, root 1 is False. It holds where no proof of True, root 2, does.
     negated = (numbers == 1) & inference.question.goals.is_yes_or_no
     for own, wanted, negations in zip(weights, numbers + negated, negated, strict=True):
-        for proofs, negate in zip(proofs_of(inference, own, wanted, count), negations, strict=True):
-            literal = draft.define(tuple(map(literal_of, proof.tolist())) for proof in proofs)
-            literals.append(~literal if negate else literal)
+        found = [~x if no else x for x, no in zip(any_proof(own, wanted), negations, strict=True)]
+        for denial in inference.derived(denials):
+            for place in np.flatnonzero(denial.applies[wanted]):
+                [true] = any_proof(own, ints([denial.true]))
+                found[place] = draft.define([(found[place], ~true)])
+        literals += found
     return draft, literals

@@ -1,11 +1,12 @@
 """`proofs`: the sum over an answer's proofs of the product of their choices."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 from .._circuit.circuit import Circuit
 from .._ground.arrays import Floats, ints
 from .._ground.program import FALSE, TRUE
-from .proof_search import proofs_of, world_of
+from .proof_search import denials, proofs_of, without_false, world_of
 from .protocol import Array, CircuitBackend, Gives, Numbers, SemiringCircuit, WithCircuit
 from .scoring import fuzzy_scores, proofs_circuit
 from .solver import has_solver
@@ -16,18 +17,39 @@ class Proofs(WithCircuit):
     grounds_together = True
 
     def compile(self) -> Circuit:
-        goals = self.goal_literals.items()
-        return proofs_circuit(self.ground, [TRUE, *(FALSE if a is False else x for a, x in goals)])
+        literals = self.goal_literals
+        if self.question.goals.is_joint and self.question.exactly is None:
+            # A root holds the answers that have proofs. `denials` lists the rest.
+            roots = [literals.get(without_false(answer), TRUE) for answer in literals]
+        else:
+            roots = [FALSE if answer is False else x for answer, x in literals.items()]
+        return proofs_circuit(self.ground, [TRUE, *roots])
 
     def log_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
+        if self.question.goals.is_joint:
+            return self._joint_values(backend, numbers)
         if not self.question.goals.is_yes_or_no:
             return backend.log_values(self.evaluation, numbers)
         # Root 1 is False, which has no proofs. It gets what the score of True, root 2, leaves.
         is_false = numbers == 1
         scores = backend.log_values(self.evaluation, numbers + is_false)
-        return backend.complement(
-            scores, is_false, lambda: backend.log_values(self._fuzzy, numbers)
-        )
+        return backend.complement(scores, is_false, lambda: self._fuzzy_values(backend, numbers))
+
+    def _joint_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
+        """Each output that is to be false multiplies the score by what its True leaves."""
+        total: Any = backend.log_values(self.evaluation, numbers)
+        for denial in self.derived(denials):
+            is_false = denial.applies[backend.on_host(numbers)]
+            trues, falses = ints(is_false * denial.true), ints(is_false * denial.false)
+            spare = partial(self._fuzzy_values, backend, falses)
+            total = total + backend.complement(
+                backend.log_values(self.evaluation, trues), is_false, spare
+            )
+        found: Array = total
+        return found
+
+    def _fuzzy_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
+        return backend.log_values(self._fuzzy, numbers)
 
     @cached_property
     def _fuzzy(self) -> SemiringCircuit:

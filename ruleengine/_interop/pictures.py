@@ -57,8 +57,8 @@ def dependency_graph(program: Program) -> str:
     for predicate, derived in program.derived.items():
         signature = " ".join(derived.span.text.split())
         nodes[str(predicate)] = f"style=bold, tooltip={_quoted(signature)}"
-    if program.output:
-        nodes[str(program.output.predicate)] = 'peripheries=2, style=filled, fillcolor="#dff3dc"'
+    for output in program.outputs:
+        nodes[str(output.predicate)] = 'peripheries=2, style=filled, fillcolor="#dff3dc"'
     lines = ["digraph rules {", "  rankdir=LR;", '  node [fontname="Helvetica"];']
     lines += [
         f"  {_quoted(node)}{f' [{style}]' if style else ''};" for node, style in nodes.items()

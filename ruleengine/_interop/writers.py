@@ -35,8 +35,9 @@ def exported(
     if not goals.predicates:
         raise Error(f"{program.parsed.main.name} has no `query` or `output`; add one")
     found = ground(Question(goals, tuple(shapes.items())), limits)
-    table = found.tables.get(goals.output.predicate, {}) if goals.output else {}
-    answers = {found.label(table[row]): table[row] for row in sorted(table, key=sort_key)}
+    tables = [found.tables.get(output.predicate, {}) for output in goals.outputs]
+    atoms_found = (table[row] for table in tables for row in sorted(table, key=sort_key))
+    answers = {found.label(atom): atom for atom in atoms_found}
     return replace(found, asked={**found.asked, **answers})
 
 

@@ -1,8 +1,8 @@
 """Warnings about a program's answers: none, several, and those that no input gives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._core.program import ClaimKind, Output
 from .._core.sizes import describe
@@ -57,13 +57,16 @@ def overlapping_answers(subject: Subject) -> Iterator[Diagnostic]:
     Make the rules exclusive or, if several answers are meant, silence this, and consider
     `log_prob(y, only=True)`. Where an answer repeats a table's cell, each table has just one row.
     """
-    if (output := _undeclared_output(subject)) is None:
-        return
+    for output in _undeclared_outputs(subject):
+        yield from _overlap_of(subject, output)
+
+
+def _overlap_of(subject: Subject, output: Output) -> Iterator[Diagnostic]:
     program, witness = subject.program, None
     has_assumptions = any(claim.kind is ClaimKind.ASSUME for claim in program.claims)
     by_circuit = output.predicate in subject.uncertain and not has_assumptions
     if by_circuit:
-        witness = _overlap_in_circuits(subject)
+        witness = _overlap_in_circuits(subject, output)
     if not witness and (not by_circuit or output.predicate in subject.beyond_trials):
         witness = _found(subject, "overlapping-answers", with_two_answers, output)
     if witness:
@@ -75,7 +78,12 @@ def overlapping_answers(subject: Subject) -> Iterator[Diagnostic]:
         )
 
 
-def _overlap_in_circuits(subject: Subject) -> Witness | None:
+def _answers_of(output: Output, goals: Goals, found: Mapping[Any, int]) -> Mapping[Answer, int]:
+    """Take one output's part of what was found for each answer."""
+    return goals.by_output(found)[output.predicate.name] if goals.is_joint else found
+
+
+def _overlap_in_circuits(subject: Subject, output: Output) -> Witness | None:
     """On a network's classes, the circuits that are at hand are far quicker than the solver."""
     for inference in compiled_trials(subject)[0]:
         from .._circuit.exact import compile_smooth
@@ -84,10 +92,11 @@ def _overlap_in_circuits(subject: Subject) -> Witness | None:
         from .._inference.explain import answers_in, inputs_in
 
         draft = inference.ground.draft()
-        several = draft.at_least(2, draft.answers.values())
+        literals = list(_answers_of(output, inference.question.goals, draft.answers).values())
+        several = draft.at_least(2, literals)
         circuit = compile_smooth(*draft.with_evidence([several]), subject.limits())
         if (world := best_world(circuit, prior_log_weights(draft), circuit.roots[0])) is not None:
-            one, other, *_ = map(draft.label, answers_in(inference, world))
+            one, other, *_ = (draft.label(x) for x in answers_in(inference, world) if x in literals)
             leaves = list(map(draft.label, inputs_in(inference, world)))
             witness = ", ".join(leaves[:20]) + ", ..." * (len(leaves) > 20) or "any input"
             return Witness(witness + describe(subject.program, inference.shapes), [one, other], [])
@@ -107,26 +116,24 @@ def inputs_without_an_answer(subject: Subject) -> Iterator[Diagnostic]:
 
     Add a rule for that input, or rule it out with `assume`. Each table is taken to have a row.
     """
-    output = _undeclared_output(subject)
-    if output is None or output.predicate in subject.uncertain:
-        return
-    if witness := _found(subject, "no-answer", without_answer, output):
-        cause = f"with {witness.input}, `{output.predicate}` has no answer"
-        test = test_block("an answer", witness.lines)
-        yield diagnose("no-answer", output.span, f"{cause}; add a rule for that case\n{test}")
+    for output in _undeclared_outputs(subject):
+        if output.predicate in subject.uncertain:
+            continue
+        if witness := _found(subject, "no-answer", without_answer, output):
+            cause = f"with {witness.input}, `{output.predicate}` has no answer"
+            test = test_block("an answer", witness.lines)
+            yield diagnose("no-answer", output.span, f"{cause}; add a rule for that case\n{test}")
 
 
-def _undeclared_output(subject: Subject) -> Output | None:
-    """Return the file's output, if it varies and no `derived` says how many values it has."""
+def _undeclared_outputs(subject: Subject) -> Iterator[Output]:
+    """Yield the file's outputs that vary, unless a `derived` says how many values they have."""
     program = subject.program
-    output = program.output
-    if output is None or not output.predicate.arity or not subject.is_own(output.span):
-        return None
-    derived = program.derived.get(output.predicate)
-    if derived and derived.has_value:
-        return None
-    is_read = output.predicate in subject.beyond_trials or program.inputs
-    return output if is_read else None
+    for output in program.outputs:
+        derived = program.derived.get(output.predicate)
+        is_open = output.predicate.arity and not (derived and derived.has_value)
+        is_read = output.predicate in subject.beyond_trials or program.inputs
+        if is_open and is_read and subject.is_own(output.span):
+            yield output
 
 
 def _found(
@@ -159,9 +166,12 @@ def unreachable_answers(subject: Subject) -> Iterator[Diagnostic]:
 
     Add the missing rule, or narrow the type. If it takes a longer input, check with `--size`.
     """
-    output = subject.program.output
-    if output is None or not subject.is_own(output.span):
-        return
+    for output in subject.program.outputs:
+        if subject.is_own(output.span):
+            yield from _unreachable_of(subject, output)
+
+
+def _unreachable_of(subject: Subject, output: Output) -> Iterator[Diagnostic]:
     name = output.predicate.name
     find = _missing_by_solver if output.predicate in subject.beyond_trials else _missing_in_circuits
     missing, label = find(subject, output)
@@ -182,9 +192,10 @@ def _missing_in_circuits(subject: Subject, output: Output) -> tuple[list[Row], s
         return [], ""
     reached: set[Answer] = set() if output.predicate.arity else {False}
     for inference in prepared:
-        roots = inference.circuit.roots[1:]
-        reached.update(a for a, root in zip(inference.answers, roots, strict=True) if root)
-    missing = [a for a in prepared[0].question.goals.declared_answers or () if a not in reached]
+        roots = dict(zip(inference.answers, inference.circuit.roots[1:], strict=True))
+        own = _answers_of(output, inference.question.goals, roots)
+        reached.update(answer for answer, root in own.items() if root)
+    missing = [a for a in Goals(subject.program, output).declared_answers or () if a not in reached]
     rows: list[Row] = [answer if isinstance(answer, tuple) else (answer,) for answer in missing]
     return rows if rows or reached else [()], trials_of(subject).label
 

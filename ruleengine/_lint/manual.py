@@ -117,9 +117,9 @@ _ERROR_PAGES = {
         To drop an instance instead, return `None`.
         """,
     "duplicate-declaration": """
-        A type, an input, a member of a set or the output is declared twice.
+        A type, an input, a member of a set or an output is declared twice.
 
-        A file may declare its own output in place of an imported one.
+        A file may declare its own outputs in place of the imported ones.
 
         ```rules
         type digit = 0..9.

@@ -227,4 +227,4 @@ def _used(program: core.Program) -> set[core.Predicate]:
     used |= {*program.derived, *program.stored, *(query.predicate for query in program.queries)}
     used |= {core.Predicate(name, each.arity) for name, each in program.inputs.items()}
     used |= {core.Predicate(name, 3) for name in program.relations}
-    return used | ({program.output.predicate} if program.output else set())
+    return used | {output.predicate for output in program.outputs}

@@ -1,6 +1,7 @@
 """Runs the checks of a whole program in order, and of text that refers to one."""
 
 from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
 from .._analysis.dependencies import Dependencies
@@ -127,11 +128,25 @@ def check_test(program: Program, text: str) -> Test:
     return test
 
 
-def check_output(program: Program, text: str | None) -> Output | None:
-    """Return the output named as `sum`, `sum/1` or `answer(kin)`, or else the file's."""
-    declared = program.output
-    if text is None or (declared and text in (declared.predicate.name, str(declared.predicate))):
-        return declared
+def check_output(program: Program, stated: str | Sequence[str] | None) -> Output | None:
+    """Return the outputs named as `sum`, `sum/1` or `answer(kin)`, or else the file's."""
+    if stated is None:
+        return program.output
+    if not isinstance(stated, list | tuple):
+        return _named_output(program, stated)
+    if not stated:
+        raise Error("expected one name at least in `output`")
+    outputs = [_named_output(program, text) for text in stated]
+    names = [each.predicate.name for each in outputs]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise Error(f"expected each name once in `output`, but `{repeated[0]}` is there again")
+    return Output.of_several(outputs) if outputs[1:] else outputs[0]
+
+
+def _named_output(program: Program, text: object) -> Output:
+    for declared in program.outputs:
+        if text in (declared.predicate.name, str(declared.predicate)):
+            return declared
     if not isinstance(text, str):
         raise Error(f'expected an output such as "sum/1", got {text!r}')
     if "/" not in text and "(" not in text:

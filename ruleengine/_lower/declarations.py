@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from .._core.functions import Function
-from .._core.program import Derived, Index, Input, Predicate, Program, Role, Supplied
+from .._core.program import Derived, Index, Input, Output, Predicate, Program, Role, Supplied
 from .._diagnostics import RulesError, diagnose, did_you_mean, mistake
 from .._graphs import components
 from .._limits import MAX_LEARNED_WEIGHTS
@@ -241,11 +241,18 @@ def _without_filled(declarations: list[tree.Declaration]) -> list[tree.Declarati
 
 
 def _declare_output(names: NameResolver, declarations: list[tree.Declaration]) -> None:
-    """Take the main file's output, or else the only imported one."""
+    """Take the main file's outputs, or else those of the only imported file that has some."""
     own = [d for d in declarations if d.span.source is names.program.parsed.main]
-    candidates = own or declarations
-    for again in candidates[1:]:
-        names.errors.append(duplicate("output", again.span, candidates[0].span))
-    for declaration in candidates[:1]:
-        with names.gathering():
-            names.program.output = names.output(declaration)
+    candidates, outputs = own or declarations, []
+    first: dict[str, tree.Declaration] = {}
+    for declaration in candidates:
+        name = declaration.name.name
+        if declaration.span.source is not candidates[0].span.source:
+            names.errors.append(duplicate("output", declaration.span, candidates[0].span))
+        elif first.setdefault(name, declaration) is not declaration:
+            names.errors.append(duplicate(f"output {name}", declaration.span, first[name].span))
+        else:
+            with names.gathering():
+                outputs.append(names.output(declaration))
+    if outputs:
+        names.program.output = Output.of_several(outputs) if outputs[1:] else outputs[0]

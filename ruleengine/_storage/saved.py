@@ -54,7 +54,9 @@ class Saved(NamedTuple):
                 shapes, answers = from_json(case["shapes"]), list(from_json(case["answers"]))
                 keys, exactly = from_json(case.get("keys", [])), case.get("exactly")
                 wanted = None if exactly is None else frozenset(from_json(exactly))
-                question = Question(goals, shapes, facts, keys=keys, exactly=wanted)
+                own = goals.views[case["view"]] if case.get("view") else goals
+                own = goals.combined if case.get("combines") else own
+                question = Question(own, shapes, facts, keys=keys, exactly=wanted)
                 widths = question.input_widths
                 if not issubclass(kind, WithCircuit) and not (circuit and circuit.smooth):
                     circuit = None  # before version 3, an empty circuit stood in for none
@@ -102,7 +104,7 @@ def save(
         question = inference.question
         case: dict[str, Any] = {"shapes": question.shapes, "facts": to_json(question.facts)}
         case |= {"keys": to_json(question.keys), "exactly": to_json(question.exactly)}
-        case |= {"answers": to_json(answers)}
+        case |= {"answers": to_json(answers), **_among_outputs(question.goals)}
         case |= {"draw_lotteries": disjunctions, "on_demand": on_demand, "fingerprint": mark}
         entries.append(circuit_file.StoredCircuit(starts, circuit, logits, case))
     contents = {"sources": rules.to_texts(program.parsed), "settings": settings}
@@ -111,6 +113,13 @@ def save(
         contents | {"facts": {n: f.to_json() for n, f in program.tables.items() if with_facts}},
         entries,
     )
+
+
+def _among_outputs(goals: Goals) -> dict[str, Any]:
+    """Say what is asked of several outputs, unless it is each one's answers."""
+    if goals.among and goals.output:
+        return {"view": goals.output.predicate.name}
+    return {"combines": True} if goals.combines else {}
 
 
 def read(path: Path, expected: Program | None = None) -> Saved:
@@ -157,6 +166,9 @@ def file_name(question: Question, inference: str) -> str:
     if question.keys or question.exactly is not None:
         wanted = None if question.exactly is None else sorted(question.exactly, key=sort_key)
         identity += repr((question.keys, wanted))
+    if len(goals.outputs) > 1:
+        outputs = [(str(each.predicate), each.types) for each in goals.outputs]
+        identity += repr((outputs, goals.combines))
     identity += "".join(_changes_since_0_1(question, inference))
     identity += "".join(_digests(goals.program.tables).values())
     return f"{circuit_file.digest(identity.encode())[:32]}.circuits"

@@ -38,7 +38,7 @@ def compared(old: core.Program, new: core.Program, atoms: Sequence[str]) -> Comp
     asked = [_by_predicate(own.queries) for own in lowered]
     if not atoms:
         asked = [_by_predicate(program.queries) for program in programs]
-        whole = [program.output.predicate for program in programs if program.output]
+        whole = [output.predicate for program in programs for output in program.outputs]
         whole += [
             each for own in asked for each in own if not all(each in other for other in asked)
         ]

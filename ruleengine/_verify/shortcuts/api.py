@@ -1,6 +1,6 @@
 """`shortcuts`, the public call."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._core.sizes import Sizes, checked_sizes
@@ -23,7 +23,7 @@ def shortcuts(
     *,
     lengths: Mapping[str, Any] | None = None,
     sizes: Sizes | None = None,
-    output: str | None = None,
+    output: str | Sequence[str] | None = None,
     limits: Limits | None = None,
 ) -> Shortcuts:
     """Find the ways to misread the `neural` inputs that leave every answer right.
