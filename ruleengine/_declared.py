@@ -5,6 +5,7 @@ from typing import Any
 
 from ._core.program import Index, Input, Program
 from ._ground.question import Goals
+from ._syntax.tree import Declaration
 from ._values import to_python
 
 
@@ -68,10 +69,16 @@ class DeclaredOutput:
 
 def declared_inputs(program: Program) -> dict[str, DeclaredInput]:
     found = {name: _declared(each) for name, each in program.inputs.items()}
+    statements = program.parsed.statements if program.facts else ()
+    sources = {
+        s.name.name: s.sources for s in statements if isinstance(s, Declaration) and s.sources
+    }
     for name, predicate in program.facts.items():
         place = program.definitions[name][predicate.arity].place
         types = tuple(heading.type for heading in program.headings[name])
-        found[name] = DeclaredInput(name, "facts", place, column_types=types)
+        found[name] = DeclaredInput(
+            name, "facts", place, sources=sources.get(name, ()), column_types=types
+        )
     return found
 
 
