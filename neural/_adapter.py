@@ -33,8 +33,8 @@ class Adapter(nn.Module):
     Args:
         kb: What `ruleengine.load` returned.
         name: The input to feed. With a list of names, the module is called once for each, on the
-            arguments in that order or under those keywords. A module that returns a dict with a
-            head for each name is called just once, on the arguments as they are.
+            arguments in that order or under those keywords. Given any other arguments, it is
+            called just once, and returns a dict with a head for each name.
         module: The network.
         classes: The module's classes in its own order. It may have more than the rules use. The
             default is a Hugging Face model's labels, or else the declared order.
@@ -79,27 +79,29 @@ class Adapter(nn.Module):
 
     def forward(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         names = list(self._orders)
-        if len(names) == 1:
-            return {names[0]: self._logits(names[0], args, kwargs)}
-        given = dict(zip(names, args, strict=False)) | kwargs
-        if len(args) + len(kwargs) != len(names) or set(given) != set(names):
-            raise Error(f"expected one argument for each of {', '.join(names)}")
-        return {name: self._logits(name, (given[name],), {}) for name in names}
+        if len(names) > 1 and len(args) + len(kwargs) == len(names):
+            given = dict(zip(names, args, strict=False)) | kwargs
+            if set(given) == set(names):
+                return {name: self._logits([name], (given[name],), {})[name] for name in names}
+        return self._logits(names, args, kwargs)
 
-    def _logits(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        declared = self._kb._program.inputs[name]
-        if declared.key_types and args and isinstance(keyed := args[0], Keyed):
+    def _logits(
+        self, names: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Call the module once."""
+        inputs = [self._kb._program.inputs[name] for name in names]
+        if args and isinstance(keyed := args[0], Keyed) and all(own.key_types for own in inputs):
             counts = list(map(len, keyed.keys))
-            logits = self._logits(
-                name, (joined_rows(name, keyed.logits, counts), *args[1:]), kwargs
-            )
-            return Keyed(keyed.keys, by_sample(logits, counts))
-        if declared.key_types:
-            declared = replace(declared, axes=(), key_types=())  # its keys are then the batch
+            rows = joined_rows(names[0], keyed.logits, counts)
+            found = self._logits(names, (rows, *args[1:]), kwargs)
+            return {name: Keyed(keyed.keys, by_sample(own, counts)) for name, own in found.items()}
+        # An input's keys are then the batch.
+        inputs = [replace(own, axes=(), key_types=()) if own.key_types else own for own in inputs]
         if len(args) == 1 and isinstance(args[0], Mapping):
             kwargs = {**args[0], **kwargs}
             args = args[1:]
-        lead = self._leading_axes(declared, [*args, *kwargs.values()])
+        leads = {self._leading_axes(own, [*args, *kwargs.values()]) for own in inputs}
+        lead = leads.pop() if len(leads) == 1 else ()
         if lead:
 
             def merged(value: Any) -> Any:
@@ -109,9 +111,20 @@ class Adapter(nn.Module):
             args, kwargs = tuple(map(merged, args)), {key: merged(v) for key, v in kwargs.items()}
         result = self.module(*args, **kwargs)
         named = result if isinstance(result, Mapping) else {}
-        output = named.get("logits", getattr(result, "logits", result))
+        if len(names) > 1 and (missing := [name for name in names if name not in named]):
+            raise Error(
+                f"expected one argument for each of {', '.join(names)}, or a module that returns "
+                f"a dict with a head for each, but it gave no `{missing[0]}`"
+            )
+        if len(names) == 1:
+            only = named.get(names[0], getattr(result, "logits", result))
+            named = {names[0]: named.get("logits", only)}
+        return {own.name: self._head(own, named[own.name], lead) for own in inputs}
+
+    def _head(self, declared: Input, output: Any, lead: tuple[int, ...]) -> Tensor:
+        name = declared.name
         if not isinstance(output, Tensor):
-            raise Error(f"`{name}`: expected a tensor from the module, got {type(result).__name__}")
+            raise Error(f"`{name}`: expected a tensor from the module, got {type(output).__name__}")
         if lead:
             if output.shape[:1] != (math.prod(lead),):
                 expected = f"expected {math.prod(lead)} rows from the module"

@@ -189,7 +189,7 @@ class Batch:
         With `only`, each part of a joint label is the sole answer of its output.
         """
         is_joint = y is not None and self.goals.is_joint
-        column = next(iter(y.values()), None) if type(y) is dict else y
+        column: Any = next(iter(y.values()), None) if type(y) is dict else y
         has_sets = type(column) in (list, tuple) and not SETS.isdisjoint(map(type, column))
         batch = self.whole if has_sets or is_joint else self
         # A program without inputs is the same for all, so it takes any number of labels.

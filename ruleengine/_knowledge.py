@@ -37,7 +37,7 @@ from ._syntax.imports import (
     refuse_oversized,
 )
 from ._tables.changes import changed_tables
-from ._values import Answer, Value, show_atom, to_python
+from ._values import Value, show_atom, to_python
 
 if TYPE_CHECKING:
     from ._calls.preparing import Preparer

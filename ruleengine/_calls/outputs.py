@@ -6,7 +6,8 @@ and are prepared when they are first needed.
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from itertools import chain, cycle
+from operator import contains
 from typing import Any
 
 from .._ground.question import Goals, Question
@@ -45,12 +46,12 @@ def jointly(
     stated = labels.read_labels(goals, y, size, parts[0].inference.answers)
     if only:
         stated = [label and tuple(map(_as_set, label)) for label in stated]
-    if all(part.inference.derived(_has_few_combinations) for part in set(parts)):
-        if not any(frozenset in map(type, own) for own in zip(*filter(None, stated), strict=True)):
-            combined = parts_about(preparer, parts, goals.combined)
-            if not all(label in part.root_numbers for part, label in zip(cycle(combined), stated)):
-                stated = _as_answers(preparer, parts, stated)
-            return combined, stated
+    has_sets = frozenset in map(type, chain.from_iterable(filter(None, stated)))
+    if not has_sets and all(part.inference.derived(_has_few_combinations) for part in set(parts)):
+        combined = parts_about(preparer, parts, goals.combined)
+        if not all(map(contains, cycle([part.root_numbers for part in combined]), stated)):
+            stated = _as_answers(preparer, parts, stated)
+        return combined, stated
     stated = _as_answers(preparer, parts, stated)
     pairs = list(zip(cycle(parts), stated))
     questions = {pair: _question_for(preparer, *pair) for pair in dict.fromkeys(pairs)}

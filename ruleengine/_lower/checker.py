@@ -1,7 +1,6 @@
 """Runs the checks of a whole program in order, and of text that refers to one."""
 
-from collections.abc import Iterable
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from .._analysis.dependencies import Dependencies

@@ -17,6 +17,7 @@ from ruleengine._calls import outputs
 from ruleengine._inference import exact
 from ruleengine.neural import (
     GSM,
+    Adapter,
     NGS,
     BackSearch,
     Exact,
@@ -78,7 +79,7 @@ def test_joint_values_and_gradients(backend, either_way):
     logits, reasoner = logits_for(6), Reasoner(KB, backend=backend).double()
     found, wanted = reasoner(digit=logits).log_prob(Y).exp(), enumerated(logits, Y)
     torch.testing.assert_close(found, wanted)
-    assert found[3] == pytest.approx(1) and found[5] == 0
+    assert found[3].item() == pytest.approx(1) and found[5] == 0
     torch.testing.assert_close(
         *(torch.autograd.grad(p[:5].log().sum(), logits) for p in (found, wanted))
     )
@@ -135,7 +136,7 @@ def test_worlds_that_are_drawn_without_grounding():
     options = {"inference": "sample", "draws": 200, "limits": Limits(atoms=500)}
     logits = torch.randn(1, 8, 4)
     answers = Reasoner(ruleengine.loads(rules), **options)(digit=logits)
-    chances = logits[0].softmax(-1)
+    chances = logits[0].softmax(-1).numpy()
     joint = answers.log_prob({"code": [1], "first": [2]}).exp().item()
     assert joint == pytest.approx(chances[0, 2] * chances[7, 1::2].sum(), abs=0.1)
     assert answers["first"].log_prob([2]).exp().item() == pytest.approx(chances[0, 2], abs=0.1)
@@ -209,7 +210,7 @@ def test_samples_of_different_lengths(either_way):
     kb = ruleengine.loads("""
     neural bit(int) -> 0..1.
     output ones/1. output first/1.
-    ones(N) :- N = count { I : bit(I, 1) }.
+    ones(N) :- N is count(I : bit(I, 1)).
     first(B) :- bit(0, B).
     """)
     logits, lengths = torch.randn(7, 7, 2, dtype=torch.double), list(range(1, 8))
@@ -288,7 +289,8 @@ def test_a_second_output_rules_a_shortcut_out():
     y = {"same": (bits[:, 0] == bits[:, 1]).tolist(), "first": bits[:, 0].tolist()}
     check = ShortcutCheck(Reasoner(kb))
     check.add(y, bit=9.0 * torch.nn.functional.one_hot(bits))
-    assert not check.assess().shortcuts
+    assessment = check.assess()
+    assert (assessment.fitting, assessment.others) == (20, [])
 
 
 def test_check_judges_each_output(tmp_path):
@@ -319,6 +321,38 @@ def test_check_judges_each_output(tmp_path):
 def test_mistakes(call, message):
     with pytest.raises(Error, match=message):
         call(Reasoner(KB)(digit=logits_for(1)))
+
+
+class Backbone(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.calls = torch.nn.Linear(5, 4), 0
+
+    def forward(self, x):
+        self.calls += 1
+        shape, shiny = self.layer(x).split([3, 1], -1)
+        return {"shape": shape, "shiny": shiny, "features": x}
+
+
+def test_one_backbone_with_a_dict_of_heads():
+    kb = ruleengine.loads("neural shape(int) -> {a, b, c}. neural shiny(int).")
+    backbone, x = Backbone(), torch.randn(2, 6, 5)
+    found = Adapter(kb, ["shape", "shiny"], backbone)(x)
+    assert backbone.calls == 1 and list(found) == ["shape", "shiny"]
+    torch.testing.assert_close(found["shape"], backbone.layer(x)[..., :3])
+    torch.testing.assert_close(found["shiny"], backbone.layer(x)[..., 3])
+    torch.testing.assert_close(Adapter(kb, "shiny", backbone)(x), {"shiny": found["shiny"]})
+    with pytest.raises(Error, match="or a module that returns a dict with a head for each"):
+        Adapter(kb, ["shape", "shiny"], backbone.layer)(x)
+
+
+def test_heads_for_keyed_inputs():
+    kb = ruleengine.loads("neural shape(any) -> {a, b, c}. neural shiny(any).")
+    backbone, x = Backbone(), torch.randn(2, 2, 5)
+    found = Adapter(kb, ["shape", "shiny"], backbone)(Keyed([["p", "q"], ["r"]], x))
+    assert backbone.calls == 1
+    torch.testing.assert_close(found["shiny"].logits[1][0], backbone.layer(x)[1, 0, 3])
+    torch.testing.assert_close(found["shape"].logits[0][1], backbone.layer(x)[0, 1, :3])
 
 
 def test_one_output_takes_the_same_forms():
