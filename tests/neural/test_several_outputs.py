@@ -17,8 +17,8 @@ from ruleengine._calls import outputs
 from ruleengine._inference import exact
 from ruleengine.neural import (
     GSM,
-    Adapter,
     NGS,
+    Adapter,
     BackSearch,
     Exact,
     Keyed,
