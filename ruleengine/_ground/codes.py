@@ -6,6 +6,7 @@ DECIMAL. Any other value is numbered from INTERNED on, in the order in which it 
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import date, datetime
 from fractions import Fraction
 from itertools import count, islice
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._tables.vectors import Coded, Scaled, Vector
-from .._values import Missing, Value, sort_key
+from .._values import Missing, Value, moment, sort_key
 
 Column = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -28,6 +29,7 @@ class Codes:
         self._interned = defaultdict[Any, int](count(INTERNED).__next__)
         self._values: list[Any] = []
         self._gaps = np.zeros(0, np.int8)
+        self._moments = np.zeros(0, np.int64)
         self.has_gaps = False
 
     def code(self, value: Any) -> int:
@@ -106,6 +108,17 @@ class Codes:
             self._gaps = np.concatenate([self._gaps[:-1], np.array([*new, PRESENT], np.int8)])
         return self._gaps.take(np.maximum(codes, INTERNED - 1) - INTERNED)
 
+    def moments(self, codes: Column) -> Column | None:
+        """Return the `microseconds` of each, if all are dates."""
+        values = self._listed()
+        if codes.min() < INTERNED or not isinstance(values[codes[0] - INTERNED], date):
+            return None
+        if new := values[len(self._moments) :]:
+            more = [microseconds(value) if isinstance(value, date) else -1 for value in new]
+            self._moments = np.concatenate([self._moments, more])
+        moments = self._moments.take(codes - INTERNED)
+        return moments if moments.min() >= 0 else None
+
     def _listed(self) -> list[Any]:
         if lag := len(self._interned) - len(self._values):
             self._values += list(islice(reversed(self._interned), lag))[::-1]
@@ -123,6 +136,11 @@ def largest(numbers: Column | int) -> int:
     if isinstance(numbers, int):
         return abs(numbers)
     return max(int(numbers.max()), -int(numbers.min())) if len(numbers) else 0
+
+
+def microseconds(day: date) -> int:
+    """Count from the start of the calendar."""
+    return (moment(day) - datetime.min) // datetime.resolution
 
 
 def _gap(value: object) -> int:

@@ -185,7 +185,7 @@ class _Grounder:
     def _admit(self, offers: Offers, deltas: Deltas) -> None:
         if any(predicate.role is Role.DEMAND for predicate in deltas):
             offers.restart()
-        while offers.unranked or offers.waiting:
+        while offers.has_more():
             for step, found in offers.admitted().items():
                 self._add_found(step, found, deltas)
                 offers.note_added(step, found)

@@ -197,3 +197,28 @@ def test_a_cycle_that_improves_for_ever(chance):
 def test_a_value_cannot_rest_on_one_that_it_replaces():
     with pytest.raises(RulesError, match="improves on its own result"):
         ruleengine.loads(GRAPH + "min. v(a, 2). v(a, max(C - 1, 0)) :- v(a, C).").query("v(X, C)")
+
+
+@pytest.mark.parametrize(
+    "step", ["v(Y, C + W) :- v(X, C), e(X, Y, W).", "v(Y, C) :- via(Y, C)."], ids=["own", "helper"]
+)
+def test_the_longest_paths_take_few_corrections(step):
+    dice, longest = random.Random(0), {0: 0}
+    pairs = [(max(0, y - dice.randint(1, 20)), y) for y in range(1, 1500) for _ in range(3)]
+    edges = [(x, y, dice.randint(1, 99)) for x, y in dict.fromkeys(pairs)]
+    for x, y, length in edges:
+        longest[y] = max(longest.get(y, 0), longest[x] + length)
+    text = "facts e/3. derived v(any) -> max. v(0, 0). via(Y, C + W) :- v(X, C), e(X, Y, W). "
+    kb = ruleengine.loads(text + step, facts={"e": edges})
+    found = kb.rows("v(X, C)", limits=ruleengine.Limits(atoms=40_000))
+    assert dict(row[:2] for row in found) == longest
+
+
+def test_many_negative_lengths_in_cycles():
+    dice = random.Random(0)
+    heights = [dice.randint(0, 900) for _ in range(400)]
+    pairs = {(x, (x + dice.randint(-5, 9)) % 400) for x in range(400) for _ in range(4)}
+    roads = [(x, y, dice.randint(0, 40) + heights[y] - heights[x]) for x, y in sorted(pairs)]
+    assert values(ruleengine.loads(ROUTES, facts={"road": roads}), "cost(X, C)") == cheapest(roads)
+    with pytest.raises(RulesError, match="improves it for ever"):
+        ruleengine.loads(ROUTES, facts={"road": [*roads, (200, 0, -9999)]}).rows("cost(X, C)")
