@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import program as core
-from .._core.operations import ORDERINGS, QUANTITY, apply, compare
+from .._core.operations import ORDERINGS, QUANTITY, STAND_IN, apply, compare
 from .._values import FALSE_VALUE, FUNCTIONS, TRUE_VALUE, Missing, WrongKindError, exact
 from .codes import (
     DECIMAL,
@@ -33,6 +33,7 @@ from .meter import LONG_VALUE, Meter
 from .relational import UNEQUAL, Context, divisor_of
 
 ROOM = 1 << 62
+_PER_DAY = 24 * 3600 * 10**6  # microseconds
 
 
 class UnsuitedError(Exception):
@@ -114,6 +115,9 @@ class Calculator:
                 return
             except OverflowError:
                 pass
+        if ranks := self._as_moments(sides) or self._as_ranks(sides, test.operator):
+            self.keep(np.asarray(ORDERINGS[test.operator](*ranks)))
+            return
         is_strict = isinstance(test.left, str) or isinstance(test.right, str)
         self._mapped(partial(compare, test.operator, is_strict), sides)
 
@@ -135,6 +139,10 @@ class Calculator:
                 return operation(*numbers)
             except OverflowError:
                 pass
+        if function == "-" and len(args) == 2 and (moments := self._as_moments(args)):
+            between = moments[0] - moments[1]
+            common = math.gcd(_PER_DAY, int(np.gcd.reduce(between)))
+            return Ratios(between // common, _PER_DAY // common)
         return self._mapped(partial(_applied, function), args)
 
     def _drop_zeros(self, divisor: core.Expression, column: Column, function: str) -> None:
@@ -148,6 +156,34 @@ class Calculator:
         found = [arg if isinstance(arg, Ratios) else ratios_of(self.present(arg)) for arg in args]
         numbers = [each for each in found if each is not None]
         return numbers if len(numbers) == len(args) else None
+
+    def _as_moments(self, args: Sequence[Column | Ratios]) -> list[Column] | None:
+        if not self.size or any(isinstance(arg, Ratios) for arg in args):
+            return None
+        found = [self.codes.moments(self._without_dropped(arg)) for arg in args]
+        moments = [each for each in found if each is not None]
+        return moments if len(moments) == len(args) else None
+
+    def _as_ranks(self, sides: Sequence[Column | Ratios], operator: str) -> list[Column] | None:
+        """Sorting the values is quicker than comparing each pair, if they are of one kind."""
+        if not self.size:
+            return None
+        both, distinct = np.concatenate(list(map(self._without_dropped, sides))), Keys(1)
+        numbers, _ = distinct.insert([both], len(both))
+        values = self.codes.decode(distinct.columns[0])
+        kinds = set(map(type, values))
+        are_names = kinds == {str} and operator not in ("=:=", "=\\=")
+        if STAND_IN in "".join(values) if are_names else not kinds <= {int, Fraction}:
+            return None
+        ranks = np.argsort(sorted(range(len(values)), key=values.__getitem__))
+        return np.split(ranks.take(numbers), 2)
+
+    def _without_dropped(self, result: Column | Ratios) -> Column:
+        """Put the value of a row that is alive in each that is not."""
+        column = self._encoded(result)
+        if self.alive is None:
+            return column
+        return np.where(self.alive, column, column[self.alive.argmax()])
 
     def _encoded(self, result: Column | Ratios) -> Column:
         return self.codes.of_ratios(*result) if isinstance(result, Ratios) else result

@@ -3,6 +3,7 @@
 import math
 import random
 import sqlite3
+from datetime import date, datetime
 from fractions import Fraction
 from itertools import product
 
@@ -266,3 +267,27 @@ def test_many_long_values_are_too_large(rule):
     kb = ruleengine.loads(f"facts long/1. facts listed/1. {rule} q :- p(X), X \\= a.", facts=tables)
     with pytest.raises(RulesError, match=r"too-large.*long names and lists"):
         kb.query("q", limits=Limits(atoms=100_000))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["b", "B", "", "é", "ab", "a"],
+        [10**30, -(10**30), 3, Fraction(1, 3), Fraction(1, 2)],
+        [date(1, 1, 1), date(2024, 3, 1), datetime(2024, 2, 29, 23, 59), date(9999, 12, 31)],
+    ],
+)
+def test_any_values_of_one_kind_are_ordered(values):
+    text = "facts v(at, x). p(I, J) :- v(I, X), v(J, Y), X =< Y, I \\= 2."
+    kb = ruleengine.loads(text, facts={"v": list(enumerate(values))})
+    keys = [datetime.fromisoformat(str(x)) if isinstance(x, date) else x for x in values]
+    pairs = product(range(len(keys)), repeat=2)
+    assert rows(kb, "p(I, J)") == [(i, j) for i, j in pairs if keys[i] <= keys[j] and i != 2]
+
+
+def test_the_days_between_dates_with_one_missing():
+    days = [None, date(2024, 2, 28), datetime(2024, 3, 1, 6), date(2023, 2, 28)]
+    text = "facts v(at, x: date?). p(I, J, X - Y) :- v(I, X), v(J, Y), X > Y."
+    kb = ruleengine.loads(text, facts={"v": list(enumerate(days))})
+    expected = [(1, 3, 365), (2, 1, Fraction(9, 4)), (2, 3, 365 + Fraction(9, 4))]
+    assert rows(kb, "p(I, J, D)") == expected
