@@ -80,7 +80,8 @@ class Layout(HasColumns):
             if run.cut[0] == slice(0, self.width) and not program.disjunctions:
                 run.cut = None, run.cut[1]
         self.column_starts = ints(np.concatenate(widths).cumsum())
-        self.scored = {name: run for name, run in self.runs.items() if not run.is_given}
+        declared = ((name, run) for name, run in self.runs.items() if name in program.inputs)
+        self.scored = {name: run for name, run in declared if not run.is_given}
         # Whether all samples are the same, so that one stands for any number of them.
         self.is_shared = not (program.facts or program.has_structured_inputs) and all(
             run.declared.kind == "learned" for run in self.runs.values()

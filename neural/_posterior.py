@@ -11,7 +11,7 @@ from torch import Tensor
 from .. import Error, Proof
 from .._calls.parts import Circuits
 from .._calls.reading import known_classes
-from .._core.program import TESTS
+from .._core.hidden import owner_of
 from .._diagnostics import require_count
 from .._inference.explain import Note, explain
 from .._inference.protocol import Ability, Numbers
@@ -172,8 +172,8 @@ def _in_own_terms(
     renaming, with_numbers = batch.part_of(sample).renaming, batch.call.spelling(sample)
 
     def own_note(name: str, position: int) -> str:
-        if note is None or name == TESTS:
+        if note is None or (own := owner_of(name) or name) not in batch.call.program.inputs:
             return ""
-        return note(name, renaming.places[name][position] if name in renaming.places else position)
+        return note(own, renaming.places[name][position] if name in renaming.places else position)
 
     return own_note, lambda row: with_numbers(renaming.own(row))

@@ -18,6 +18,7 @@ from .._calls.reading import known_classes
 from .._core.program import Input
 from .._values import HOW_TO_WEIGH
 from ._backends.host import CPU, is_readable, read, upload
+from ._distributions import TorchDistributions
 
 
 @dataclass
@@ -25,6 +26,11 @@ class Tensors(Arrays):
     """`anchor` has the type and the device for a call that has no logits."""
 
     anchor: Tensor | None = None
+
+    def distributions(
+        self, declared: Input, pieces: Sequence[Any], counts: list[int] | None = None
+    ) -> TorchDistributions:
+        return TorchDistributions(declared, pieces, counts)
 
     def numbers(self, declared: Input, stated: Any) -> NDArray[Any]:
         if isinstance(stated, Tensor):

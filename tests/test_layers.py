@@ -10,8 +10,8 @@ ENGINE = """_source _diagnostics _limits _values _graphs _forks _cache _files _c
 _proof_tree _syntax _problog _tables _core _analysis _rewrite _lower _ground _circuit
 _kernels _inference _storage _calls _queries _explain _declared _knowledge _verify
 _lint _interop _lsp _cli __init__ __main__"""
-NEURAL = """_eager _backends _tensors _layout _large_tables _weight_keys _weights _group
-_device_labels _batch _plan _posterior _answers _reasoner _shortcut_check
+NEURAL = """_eager _backends _tails _distributions _tensors _layout _large_tables _weight_keys
+_weights _group _device_labels _batch _plan _posterior _answers _reasoner _shortcut_check
 _adapter _guide _methods networks _training _recipes _retired _samples _runs
 _commands __init__"""
 LAYERS = ENGINE.split() + [f"neural.{name}" for name in NEURAL.split()]

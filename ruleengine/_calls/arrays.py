@@ -1,15 +1,37 @@
 """What reading a call needs of an array library, and how NumPy does it."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core.program import Input
 from .._diagnostics import Error
+from .._ground.arrays import Floats
 from .batch import Array, index_shape
 from .numbers import as_numbers
+
+
+class Distributions(Protocol):
+    """What a network gives for a real input. `shape` is `[batch, *indices]`, with its padding."""
+
+    shape: tuple[int, ...]
+
+    def class_logits(self, edges: Floats) -> Array:
+        """Return `[*shape, 1 + n]` for the thresholds `[n, *shape]`. See `thresholds.py`."""
+
+    def middles(self) -> NDArray[Any]:
+        """Return one typical value of each number."""
+
+    def draws(self, count: int) -> Floats:
+        """Return `[*shape, count]`."""
+
+    def log_densities(self, draws: Floats, is_own: NDArray[np.bool_]) -> Array:
+        """Return `[batch, count]`, summed over the numbers that are no padding."""
+
+    def share_logits(self, log_densities: Array, classes: NDArray[np.int64], width: int) -> Array:
+        """Return `[batch, width]`: each class's share of the draws, with the score's gradient."""
 
 
 class Arrays:
@@ -17,11 +39,20 @@ class Arrays:
 
     def values(self, declared: Input, stated: Any) -> Array:
         """Return what a caller gave for an input, or for one sample of a keyed input."""
+        if declared.is_real:
+            return self.distributions(declared, [stated])
         if declared.is_number:
             return self.numbers(declared, stated)
         if declared.kind == "given":
             return self.classes(f"`{declared.name}`", stated)
         return self.logits(declared, stated)
+
+    def distributions(
+        self, declared: Input, pieces: Sequence[Any], counts: list[int] | None = None
+    ) -> Distributions:
+        """Take one for the padded batch or, with each sample's count of keys, a run of them."""
+        cause = f"`{declared.name}` is a real number from a network, which only a Reasoner takes"
+        raise Error(f"{declared.span.place}: {cause}")
 
     def numbers(self, declared: Input, stated: Any) -> NDArray[Any]:
         return as_numbers(declared, stated)

@@ -14,7 +14,8 @@ from .._ground.grounder import ground
 from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question
 from .._limits import Limits
-from .._values import Row, sort_key
+from .._rewrite.comparisons import MARK, NUMBER
+from .._values import Row, Term, sort_key
 from .footprint import question_bytes
 from .keyed import Keys
 from .preparing import Preparer
@@ -120,7 +121,9 @@ def _open_rules(declared: core.Input) -> list[core.Rule]:
             body.append(core.Member(variable, (index,)))
         else:
             if_open[variable.name] = diagnose("unbound-variable", span, message)
-    endings = [()] if declared.classes is None else list(zip(declared.classes))
+    endings: list[Row] = [()] if declared.classes is None else list(zip(declared.classes))
+    if declared.is_real:  # it is only compared, so any term will do for its value
+        endings = [(Term(MARK + NUMBER, (name, 0)),)]
     weights = (Fraction(1, len(endings) + 1),) * len(endings)
     choice = core.AnnotatedDisjunction(
         span, (name,) * len(endings), weights, (False,) * len(endings)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core.hidden import owner_of
 from .._core.program import Input
 from .._diagnostics import Error, did_you_mean
 from .._ground.question import Goals, Question
@@ -38,7 +39,9 @@ def check_names(goals: Goals, given: Collection[str]) -> None:
 
 
 def common_size(inputs: Mapping[str, Any]) -> int:
-    sizes = {name: len(each) for name, each in inputs.items()}
+    sizes = {
+        n: each.shape[0] if hasattr(each, "shape") else len(each) for n, each in inputs.items()
+    }
     if len(set(sizes.values())) > 1:
         listed = ", ".join(f"`{name}` has {count}" for name, count in sizes.items())
         raise Error(f"expected the same batch size in every input, but {listed}")
@@ -48,6 +51,8 @@ def common_size(inputs: Mapping[str, Any]) -> int:
 def expected_shape(declared: Input) -> str:
     if declared.key_types and declared.kind == "given":
         return "`Keyed(keys, values)`"
+    if declared.key_types and declared.is_real:
+        return "`Keyed(keys, distribution)`, or a function `scorer(samples, keys)` that gives one"
     if declared.key_types:
         return "`Keyed(keys, logits)`, or a function `scorer(samples, keys)`"
     free = iter("nmpqrstuvw" * len(declared.axes))
@@ -56,6 +61,8 @@ def expected_shape(declared: Input) -> str:
         kind = "booleans" if declared.classes is None else "class indices"
         kind = "numbers" if declared.is_number else kind
         return f"{kind} of shape [{', '.join(axes)}]"
+    if declared.is_real:
+        return f"a distribution, such as `Normal(mean, spread)`, of batch shape [{', '.join(axes)}]"
     classes = [] if declared.classes is None else [str(declared.width)]
     return f"logits of shape [{', '.join(axes + classes)}]"
 
@@ -189,4 +196,7 @@ def check_classes(what: str, declared: Input, array: Array, may_be_unknown: bool
 
 
 def not_a_number(name: str) -> Error:
+    if (real := owner_of(name)) is not None:
+        cause = f"the distribution of `{real}`" if real else "a real number's distribution"
+        return Error(f"{cause} gives NaN; the network may have diverged")
     return Error(f"`{name}`: expected logits, but some are NaN; the network may have diverged")

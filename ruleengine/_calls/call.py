@@ -9,6 +9,7 @@ from .._core.program import TESTS, Program
 from .._ground.question import Question
 from .._values import Row
 from .batch import Array, Groups, check_classes, cropped, not_a_number
+from .intervals import Intervals
 from .keyed import Keys
 from .numbers import GivenNumbers
 
@@ -22,6 +23,7 @@ class Call(NamedTuple):
         observed: Known classes by input, laid out as the arrays are.
         numbers: The `given` numbers, if there are any.
         scorers: The inputs whose keys the rules chose.
+        intervals: The thresholds of the real numbers, if there are any.
     """
 
     size: int
@@ -30,6 +32,7 @@ class Call(NamedTuple):
     observed: Mapping[str, Array] = {}
     numbers: GivenNumbers | None = None
     scorers: tuple[str, ...] = ()
+    intervals: Intervals | None = None
 
     @property
     def program(self) -> Program:
@@ -56,6 +59,10 @@ class Call(NamedTuple):
         if self.numbers is None:
             return tuple
         own = self.numbers.of(self.question_of(sample), np.array([sample]))
+        if self.intervals:
+            return self.intervals.spelling(
+                self.question_of(sample), sample, lambda x: own.spelt(x, 0)
+            )
         return lambda row: tuple(own.spelt(value, 0) for value in row)
 
     def check_values(self, what: str = "") -> None:

@@ -65,7 +65,7 @@ class NumberQuestions:
             return
         own = self._numbers.of(question, rows)
         plain = [name for name in own.arrays if name not in self._compared]
-        for alike, samples in _as_facts(question, own, plain, np.arange(len(rows))):
+        for alike, samples in as_facts(question, own, plain, np.arange(len(rows))):
             for found, some in self._with_compared(alike, own, samples, rows):
                 yield found, rows[some]
 
@@ -73,19 +73,34 @@ class NumberQuestions:
         self, question: Question, own: GivenNumbers, samples: Rows, rows: Rows
     ) -> Iterator[tuple[Question, Rows]]:
         """`samples` count within `own`, whose samples are these `rows` of the batch."""
-        general, cache = with_terms(question, self._compared), self._preparer.cache
+        general = with_terms(question, self._compared)
         tests, are_variables = self._comparisons(general) if self._compared else _Comparisons()
         if tests is None:
-            yield from _as_facts(question, own, self._compared, samples)
+            yield from as_facts(question, own, self._compared, samples)
             return
         outcomes = own.outcomes(tests, samples)
         for row in np.flatnonzero((outcomes == UNDEFINED).any(1)).tolist():
-            mark = outcomes[row].tobytes() + own.gaps(samples[row])
-            if not cache.get(key := ("is sound", general, self._scorers, mark)):
-                # Only the rules can tell whether a missing number is an error in this sample.
-                as_facts = own.as_facts(question, self._compared, samples[row])
-                asked_of(self._preparer, as_facts, self._scorers)
-                cache.put(key, True, question_bytes(general) + len(mark))
+            self._require_sound(general, question, own, samples[row], outcomes[row])
+        yield from self._with_tests(general, tests, are_variables, outcomes, samples, rows)
+
+    def _require_sound(
+        self, general: Question, question: Question, own: GivenNumbers, sample: int, tests: Outcomes
+    ) -> None:
+        """Only the rules can tell whether a missing number is an error in this sample."""
+        cache, mark = self._preparer.cache, tests.tobytes() + own.gaps(sample)
+        if not cache.get(key := ("is sound", general, self._scorers, mark)):
+            asked_of(self._preparer, own.as_facts(question, self._compared, sample), self._scorers)
+            cache.put(key, True, question_bytes(general) + len(mark))
+
+    def _with_tests(
+        self,
+        general: Question,
+        tests: Keys,
+        are_variables: bool,
+        outcomes: Outcomes,
+        samples: Rows,
+        rows: Rows,
+    ) -> Iterator[tuple[Question, Rows]]:
         if are_variables:
             self._outcomes.append((rows[samples], outcomes))
             yield general.with_keys(TESTS, tests), samples
@@ -114,17 +129,20 @@ class NumberQuestions:
         if asked.may_coincide and (preparer.program.disjunctions or not is_probability):
             return _Comparisons()
         tests = asked.keys[TESTS]
-        if self._scorers or not is_probability:
-            return _Comparisons(tests)
+        return _Comparisons(tests, is_probability and self._can_share(general, tests))
+
+    def _can_share(self, general: Question, tests: Keys) -> bool:
+        """Tell whether one inference serves all outcomes of the tests, as well as any could."""
+        if self._scorers:
+            return False
         try:
-            [(inference, _)] = preparer.serving([general.with_keys(TESTS, tests)])
+            [(inference, _)] = self._preparer.serving([general.with_keys(TESTS, tests)])
         except Error:
-            return _Comparisons(tests)
-        is_served = inference.gives is Gives.EXACT or not preparer.kind.may_be_exact()
-        return _Comparisons(tests, is_served)
+            return False
+        return inference.gives is Gives.EXACT or not self._preparer.kind.may_be_exact()
 
 
-def _as_facts(
+def as_facts(
     question: Question, own: GivenNumbers, names: list[str], samples: Rows
 ) -> Iterator[tuple[Question, Rows]]:
     if not names:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,8 @@ def padded(kit: Arrays, declared: Input, values: Any, counts: list[int]) -> Arra
     """Return `[batch, n, ...]`, for samples with so many keys."""
     name, most, ending = declared.name, max(counts, default=0), kit.class_axis(declared)
     if not isinstance(values, list | tuple):
+        if declared.is_real:
+            values = kit.values(declared, values)
         if not hasattr(values, "shape"):
             expected = "expected a tensor, or a list with a tensor for each sample"
             raise Error(f"`{name}`: {expected} in `Keyed`, got {type(values).__name__}")
@@ -95,14 +98,16 @@ def padded(kit: Arrays, declared: Input, values: Any, counts: list[int]) -> Arra
             wanted = ", ".join(map(str, [len(counts), "n", *ending]))
             expected = f"expected the shape [{wanted}] for these keys, with n at least {most}"
             raise Error(f"`{name}`: {expected}, got {list(shape)}")
-        return kit.values(declared, values)
+        return values if declared.is_real else kit.values(declared, values)
     if len(values) != len(counts):
         raise Error(f"`{name}` has keys for {len(counts)} samples, but logits for {len(values)}")
-    rows = [kit.values(declared, kit.stacked(own)) for own in values]
+    rows = [kit.values(declared, own if declared.is_real else kit.stacked(own)) for own in values]
     for sample, (row, count) in enumerate(zip(rows, counts, strict=True)):
         if tuple(row.shape) != (count, *ending) and (count or 0 not in row.shape[:1]):
             expected = f"expected the shape {[count, *ending]} for the keys of sample {sample}"
             raise Error(f"`{name}`: {expected}, got {list(row.shape)}")
+    if declared.is_real:
+        return kit.distributions(declared, list(compress(values, counts)), counts)
     filled = [row for row in rows if len(row)] or [row.reshape(0, *ending) for row in rows]
     if not filled:
         return kit.values(declared, kit.of(np.zeros((0, 0, *ending), np.float32)))
@@ -127,6 +132,9 @@ def scored(
     """Ask a scorer about all the samples' keys at once, and pad its logits."""
     name, ending = declared.name, kit.class_axis(declared)
     samples = [sample for sample, own in enumerate(keys) for _ in own]
+    counts = list(map(len, keys))
+    if not samples and declared.is_real:
+        return kit.distributions(declared, [], counts)
     if not samples:
         return kit.no_logits((len(keys), 0, *ending), others)
     try:
@@ -137,10 +145,15 @@ def scored(
         raise Error(f"`{name}`: expected a scorer that takes `(samples, keys)`; {error}") from None
     if isinstance(logits, Mapping) and name in logits:  # from an `Adapter`
         logits = logits[name]
+    if declared.is_real:
+        if (shape := kit.values(declared, logits).shape) != (len(samples),):
+            expected = f"expected a distribution of batch shape [{len(samples)}] from the scorer"
+            raise Error(f"`{name}`: {expected}, one for each key, got {list(shape)}")
+        return kit.distributions(declared, [logits], counts)
     logits = kit.logits(declared, logits)
     if logits.shape == (len(samples), 1) and not ending:
         logits = logits[:, 0]
     if logits.shape != (len(samples), *ending):
         expected = f"expected logits of shape {[len(samples), *ending]} from the scorer"
         raise Error(f"`{name}`: {expected}, one for each key, got {list(logits.shape)}")
-    return kit.taken([logits], key_places(list(map(len, keys))))
+    return kit.taken([logits], key_places(counts))

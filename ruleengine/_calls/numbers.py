@@ -21,9 +21,10 @@ from .batch import Rows, cropped
 Outcomes = NDArray[np.int8]
 HOLDS, FAILS, UNDEFINED = 1, 0, -1
 _NUMBER = MARK + named.NUMBER
+_LARGEST = 10**300
 _ROUNDING = 2.0**-50  # more than one operation in double precision can be off by
-_EQUALITIES = {named.EQUAL: "=:=", named.UNEQUAL: "=\\="}
-_TESTS = {*ORDERINGS, *_EQUALITIES, named.DEFINED, named.MISSING, named.PRESENT}
+EQUALITIES = {named.EQUAL: "=:=", named.UNEQUAL: "=\\="}
+_TESTS = {*ORDERINGS, *EQUALITIES, named.DEFINED, named.MISSING, named.PRESENT}
 
 
 def as_numbers(declared: Input, stated: Any) -> NDArray[Any]:
@@ -98,6 +99,24 @@ class GivenNumbers:
         result = None if None in operands else apply(value.name.removeprefix(MARK), *operands)
         return None if type(result) is Missing else result
 
+    def floats(self, value: Any, samples: Rows) -> NDArray[np.float64]:
+        """Return what a term for numbers comes to in each sample, or NaN where it has no value."""
+        if isinstance(value, int | Fraction):
+            return np.full(len(samples), float(min(max(value, -_LARGEST), _LARGEST)))
+        if type(value) is Term and value.name == _NUMBER:
+            own: NDArray[Any] = self.arrays[value.arguments[0]][samples, value.arguments[1]]
+            return own.astype(np.float64)
+        with np.errstate(all="ignore"):
+            rough = self._bounded(value, samples, {})
+            found = np.array(np.broadcast_to(rough.value, len(samples)))
+            is_sure = np.isfinite(found + rough.error) | rough.is_missing
+        for row in np.flatnonzero(~is_sure).tolist():
+            try:
+                found[row] = self.spelt(value, samples[row])
+            except (WrongKindError, OverflowError, TypeError, ValueError):
+                found[row] = np.nan
+        return np.where(rough.is_missing, np.nan, found)
+
     def outcomes(self, tests: Iterable[Row], samples: Rows) -> Outcomes:
         """Return `[samples, tests]`. Floats settle most, and exact arithmetic the close ones."""
         tests, known = list(tests), dict[Any, _Bounded]()
@@ -123,14 +142,14 @@ class GivenNumbers:
                 return UNDEFINED if isinstance(verdict, Missing) else int(verdict)
         except (WrongKindError, OverflowError):
             return UNDEFINED
-        if name in _EQUALITIES:
+        if name in EQUALITIES:
             return int((operands[0] == operands[1]) == (name == named.EQUAL))
         if name == named.DEFINED:
             return HOLDS
         return int(isinstance(operands[0], Missing) == (name == named.MISSING))
 
     def _bounded(self, value: Any, samples: Rows, known: dict[Any, _Bounded]) -> _Bounded:
-        if isinstance(value, int | Fraction) and -(10**300) < value < 10**300:
+        if isinstance(value, int | Fraction) and -_LARGEST < value < _LARGEST:
             return _Bounded(np.float64(value), abs(float(value)) * _ROUNDING + 1e-300)
         if not (type(value) is Term and value.name.startswith(MARK)):
             return _Bounded(np.float64(0), np.inf)
@@ -187,8 +206,8 @@ def _roughly(test: Term, operands: list[_Bounded]) -> tuple[Any, Any]:
         return is_missing == (name == named.MISSING), is_number | (is_missing & is_plain)
     if name == named.DEFINED:
         return np.where(is_missing, UNDEFINED, HOLDS), is_missing | is_number
-    holds = ORDERINGS[_EQUALITIES.get(name, name)](left.value, right.value)
+    holds = ORDERINGS[EQUALITIES.get(name, name)](left.value, right.value)
     is_clear = abs(left.value - right.value) > 1.001 * (left.error + right.error)
-    if name in _EQUALITIES:
+    if name in EQUALITIES:
         return holds, is_clear
     return np.where(is_missing, UNDEFINED, holds), is_missing | is_clear

@@ -18,6 +18,7 @@ from .comparing import NumberQuestions
 from .keyed import Keyed, Keys, padded, read_keys, scored
 from .numbers import GivenNumbers
 from .preparing import Preparer
+from .reals import RealQuestions, with_real_keys
 from .repeats import read_once
 from .sample_facts import facts_of_samples
 
@@ -37,7 +38,7 @@ def read_call(
     Args:
         kit: Handles the caller's kind of array.
         tables: The logits of `learned` inputs, which all samples share.
-        shares_circuits: Without it, every `given` number is stated as a fact.
+        shares_circuits: Without it, every number is stated as a fact, and a real one by its median.
     """
     goals, declared = preparer.goals, preparer.program.inputs
     inputs = {name: value for name, value in stated.items() if value is not None}
@@ -55,19 +56,35 @@ def read_call(
     in_order = {name: shapes[name] for name in declared if name in shapes}
     groups = batch.split(goals, size, in_order, lengths, facts, keys)
 
-    numbers, tests = None, None
-    if own_numbers := {n: arrays.pop(n) for n in in_order if declared[n].is_number}:
-        numbers = GivenNumbers(goals.program, own_numbers)
-        found = NumberQuestions(preparer, numbers, tuple(scorers), shares_circuits)
-        groups, tests = found.of(groups), found.tests(size)
+    numbers, intervals, hidden = None, None, {}
+    if unlisted := {n: scorers.pop(n) for n in list(scorers) if declared[n].is_real}:
+        groups = with_real_keys(preparer, groups, tuple(unlisted), tuple(scorers))
+        listed = Call(size, {}, batch.by_sample(groups, size))
+        for name, scorer in unlisted.items():
+            arrays[name] = scored(kit, declared[name], scorer, listed.keys(name), ())
+    if own_numbers := {n: arrays.pop(n) for n in list(arrays) if declared[n].is_number}:
+        reals = {n: own_numbers.pop(n) for n in list(own_numbers) if declared[n].is_real}
+        if reals and shares_circuits:
+            numbers = GivenNumbers(goals.program, own_numbers)
+            found: NumberQuestions = (
+                cut := RealQuestions(preparer, numbers, tuple(scorers), reals)
+            )
+            groups, intervals, hidden = cut.of(groups), cut.intervals, cut.logits()
+        else:
+            middles = {name: own.middles() for name, own in reals.items()}
+            numbers = GivenNumbers(goals.program, own_numbers | middles)
+            found = NumberQuestions(preparer, numbers, tuple(scorers), shares_circuits)
+            groups = found.of(groups)
+        if (tests := found.tests(size)) is not None:
+            hidden[TESTS] = kit.of(tests)
     if scorers:
         groups = _with_asked_keys(preparer, groups, tuple(scorers))
 
-    call = Call(size, arrays, batch.by_sample(groups, size), {}, numbers, tuple(scorers))
+    call = Call(size, arrays, batch.by_sample(groups, size), {}, numbers, tuple(scorers), intervals)
     for name, scorer in scorers.items():
         arrays[name] = scored(kit, declared[name], scorer, call.keys(name), arrays.values())
     arrays = {name: arrays[name] for name in declared if name in arrays}
-    call = call._replace(arrays=arrays if tests is None else arrays | {TESTS: kit.of(tests)})
+    call = call._replace(arrays=arrays | dict(sorted(hidden.items())))
     return call if observed is None else call._replace(observed=known_classes(kit, call, observed))
 
 
@@ -127,7 +144,11 @@ def known_classes(
 ) -> dict[str, Array]:
     """Check the classes that a caller knows, and lay them out as the call's arrays are."""
     inputs, known = call.program.inputs, {}
-    names = [name for name in call.arrays if inputs[name].kind != "given"]
+    names = [name for name in call.arrays if name in inputs and inputs[name].kind != "given"]
+    for name in stated if call.intervals and isinstance(stated, Mapping) else ():
+        if name in inputs and inputs[name].is_real:
+            advice = "to learn from measured values, add the distribution's own `log_prob`"
+            raise Error(f"`{argument}` takes classes, but `{name}` is a real number; {advice}")
     for name, classes in batch.named_arrays(argument, stated, names).items():
         what, declared = f"`{argument}` of `{name}`", inputs[name]
         if declared.key_types and isinstance(classes, Keyed | list | tuple):

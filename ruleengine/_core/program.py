@@ -13,6 +13,7 @@ from .._tables.headings import Heading
 from .._tables.keys import Summed
 from .._tables.store import Facts
 from .._values import Number, Row, Value
+from . import hidden
 from .functions import Function
 
 
@@ -207,6 +208,11 @@ class Input:
         return len(self.indices) + (self.classes is not None or self.is_number)
 
     @property
+    def is_real(self) -> bool:
+        """Whether a network gives a distribution over each of its numbers."""
+        return self.is_number and self.kind == "neural"
+
+    @property
     def awaits_data(self) -> bool:
         """Whether its atoms depend on more of a sample than its size."""
         return bool(self.key_types) or self.is_number
@@ -236,13 +242,19 @@ TESTS = "#tests"
 
 
 class Inputs(dict[str, Input]):
-    """The declared inputs. Looking up also finds the hidden one, which no listing shows."""
+    """The declared inputs. Looking up also finds the hidden ones, which no listing shows."""
 
     def __missing__(self, name: str) -> Input:
-        if name != TESTS:
+        if (real := hidden.owner_of(name)) and real in self:
+            classes = hidden.classes_of(name)
+            return replace(self[real], name=name, classes=classes, is_number=False)
+        if real != hidden.DRAWN and name not in (TESTS, hidden.SPANS, hidden.DRAWS):
             raise KeyError(name)
-        first_number = next(each for each in self.values() if each.is_number)
-        return Input(TESTS, "given", (None,), None, first_number.span, (Index.ANY,))
+        span = next(each.span for each in self.values() if each.is_number)
+        if real == hidden.DRAWN:
+            return Input(name, "neural", (), hidden.classes_of(name), span)
+        arity = 3 if name == hidden.SPANS else 1
+        return Input(name, "given", (None,), None, span, (Index.ANY,) * arity)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from .arrays import Floats, RuleArrays, derive, ints
 from .instances import bindings_of, premises_of
 from .negations import spelt, with_computed
 from .program import FALSE, TRUE, GroundBody, GroundProgram
-from .spelling import atom_in_decimals
+from .spelling import Interval, Unmeasured, atom_in_decimals
 
 Premises = list[tuple[int, list[Proof]]]  # each literal of a body, and its lines
 _ABSENT = "no proof in this world"
@@ -62,7 +62,9 @@ def prove(
             role = ground.predicates[literal].role
             children = [] if role is Role.BEST else children
             is_hidden = ground.predicates[literal].name.startswith("#")
-            if is_hidden or (origin and origin.silent):
+            # The fact that names a real number says nothing that its interval does not.
+            is_name = not origin and Unmeasured in map(type, ground.rows[literal])
+            if is_hidden or is_name or (origin and origin.silent):
                 done[literal] = children, under
                 continue
             label = label_of(ground, literal)
@@ -80,7 +82,10 @@ def prove(
 
 
 def label_of(ground: GroundProgram, atom: int) -> str:
-    return atom_in_decimals(ground.predicates[atom].name, ground.rows[atom])
+    row = ground.rows[atom]
+    if row and isinstance(row[-1], Interval):
+        return str(row[-1])
+    return atom_in_decimals(ground.predicates[atom].name, row)
 
 
 def _with_negations(

@@ -8,7 +8,6 @@ from itertools import accumulate, pairwise, product
 from typing import Any, NamedTuple, TypeVar
 
 from .._core.program import (
-    TESTS,
     Atom,
     Evidence,
     Output,
@@ -208,7 +207,8 @@ class Question(NamedTuple):
     def with_keys(self, name: str, keys: tuple[Row, ...]) -> "Question":
         """Add a keyed input, at its place among those declared."""
         shapes = dict(self.shapes) | {name: (len(keys),)}
-        order = [each for each in [*self.goals.program.inputs, TESTS] if each in shapes]
+        declared = self.goals.program.inputs
+        order = [*filter(shapes.__contains__, declared), *sorted(shapes.keys() - declared.keys())]
         listed = dict(self.keys) | {name: keys}
         return self._replace(
             shapes=tuple((each, shapes[each]) for each in order),

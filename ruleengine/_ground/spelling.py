@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from itertools import accumulate
 
@@ -11,6 +12,20 @@ _QUOTED = r"""(?P<quoted>'(?:[^'\\]|\\.)*'|"[^"]*")"""
 _QUOTED_OR_GAP = re.compile(rf"{_QUOTED}|(?:\s|%[^\n]*|/\*.*?\*/)+", re.DOTALL)
 _QUOTED_OR_WORD = re.compile(rf"{_QUOTED}|\w+", re.DOTALL)
 _QUOTED_OR_FRACTION = re.compile(rf"{_QUOTED}|\d+/\d+", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Unmeasured:
+    """Stands in a proof's row for a real number, or for what is computed from one."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Interval(Unmeasured):
+    """The whole row of a real number's hidden class, such as `speed > 50`."""
 
 
 def atom_in_decimals(name: str, args: Iterable[object]) -> str:

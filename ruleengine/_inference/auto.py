@@ -16,6 +16,7 @@ from .exact import ExactInference
 from .protocol import Compiled, Gives, Inference, SemiringCircuit, Settings
 from .sample import SampleInference
 from .scoring import fuzzy_scores
+from .ungrounded import draws_reals
 
 SMALL_CIRCUIT_NODES = 200_000
 # Questions with facts or keys come in thousands, so each gets fewer nodes than that.
@@ -41,6 +42,8 @@ class Auto(SampleInference):
         grounded: GroundProgram | None = None,
         compiled: Compiled | None = None,
     ) -> Inference:
+        if draws_reals(question):
+            return super().of(question, settings, grounded, compiled)
         if compiled:
             return (ExactInference if compiled.circuit else cls)(question, settings, None, compiled)
         program = grounded or ground(question, settings.limits)

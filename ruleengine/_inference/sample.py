@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from .._core.hidden import DRAWS
 from .._diagnostics import Overrun
 from .._ground.arrays import Floats, Ints
-from .._ground.program import FALSE
+from .._ground.program import FALSE, GroundProgram
 from .._ground.question import Question
 from .protocol import Ability, Array, CircuitBackend, Compiled, Gives, Inference, Numbers, Settings
 from .ungrounded import Ungrounded, share_errors
@@ -17,6 +18,23 @@ class SampleInference(Inference):
     abilities = frozenset({Ability.EVIDENCE, Ability.NEGATION})
     always_answers = reads_logits = True
     zero_means_impossible = False
+
+    @classmethod
+    def of(
+        cls,
+        question: Question,
+        settings: Settings,
+        grounded: GroundProgram | None = None,
+        compiled: Compiled | None = None,
+    ) -> Inference:
+        if DRAWS not in dict(question.facts):
+            return cls(question, settings, grounded, compiled)
+        real = next(each for each in question.goals.program.inputs.values() if each.is_real)
+        cause = f"the rules run on each draw of `{real.name}`"
+        overrun = Overrun(real.span, "grounding", "atoms", cause, "only compare it with thresholds")
+        drawn = Ungrounded(question, settings, overrun)
+        drawn.warning = cls.warning
+        return drawn
 
     @classmethod
     def without_grounding(
@@ -36,7 +54,7 @@ class SampleInference(Inference):
         logs, _ = self._log_shares(backend.seed, backend.log_weights(), goals)
         kept, hits = np.split(np.exp(logs) * self.settings.draws, [1], axis=1)
         is_settled = np.isin(goals[:, 1:], [FALSE, *self.ground.certain])
-        return np.where(is_settled, 0.0, share_errors(hits, kept))
+        return np.where(is_settled, 0.0, share_errors(self.question, hits, kept))
 
     def _log_shares(
         self, seed: int, logits: Floats, goals: Ints, want: int = 0, *, seeds: Floats | None = None

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from .._core.hidden import DRAWN, owner_of
 from .._diagnostics import Overrun, RulesError
 from .._ground.arrays import Floats, Ints, ints
 from .._ground.grounder import collector_paused
@@ -145,7 +146,8 @@ class Ungrounded(Inference):
         return backend.through(self._log_shares, backend.on_host(numbers))
 
     def standard_errors(self, backend: CircuitBackend[Array], numbers: Ints) -> Floats:
-        return share_errors(self._hits(numbers).sum(1), self._hits(numbers[:, :1] * 0).sum(1))
+        hits, kept = self._hits(numbers).sum(1), self._hits(numbers[:, :1] * 0).sum(1)
+        return share_errors(self.question, hits, kept)
 
     def _log_shares(
         self, logits: Floats, roots: Ints, want: int = 0, *, seeds: Floats | None = None
@@ -165,8 +167,13 @@ class Ungrounded(Inference):
             return np.log(hits / draws), gradients
 
 
-def share_errors(hits: Floats, kept: Floats) -> Floats:
+def draws_reals(question: Question) -> bool:
+    return any(owner_of(name) == DRAWN for name, _ in question.shapes)
+
+
+def share_errors(question: Question, hits: Floats, kept: Floats) -> Floats:
     """A share of 0 or 1 counts as about one draw off, since its true error is not 0."""
     share = (hits / kept.clip(min=1)).clip(1 / (kept + 2), (kept + 1) / (kept + 2))
+    stages = 1 + draws_reals(question)  # the worlds then pick among as many draws of the numbers
     with np.errstate(divide="ignore"):
-        return np.asarray(np.sqrt(share * (1 - share) / kept))
+        return np.asarray(np.sqrt(stages * share * (1 - share) / kept))

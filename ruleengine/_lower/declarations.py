@@ -139,9 +139,10 @@ def _declare_input(names: NameResolver, declaration: tree.Declaration) -> None:
     name, kind = declaration.name, declaration.keyword
     indices = tuple(_index_type(names, axis) for axis in declaration.axes)
     domain = declaration.domain
-    is_number = kind == "given" and domain is not None and _is_built_in(names, domain, "number")
+    takes_numbers = kind in ("given", "neural")
+    is_number = takes_numbers and domain is not None and _is_built_in(names, domain, "number")
     classes = None if domain is None or is_number else names.domain(domain)
-    if declaration.is_optional and not is_number:
+    if declaration.is_optional and not (is_number and kind == "given"):
         message = "only a number can be missing, as in `given income -> number?.`; remove the `?`"
         raise mistake("wrong-type", declaration.span, message)
     unsized = [n for n, index in enumerate(indices) if not isinstance(index, tuple)]

@@ -81,7 +81,7 @@ class NameResolver:
         elif term.name in self.program.headings:
             message = f"`{term.name}` is a table, whose rows can change; list the members here"
         elif term.name == "number":
-            message = "`number` stands only after the arrow, as in `given income -> number.`"
+            message = "`number` stands only after the arrow of a `given` or `neural` input"
         else:
             advice = did_you_mean(term.name, self.program.types, "declare it with `type`")
             message = f"unknown type `{term.name}`{advice}"

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from .._analysis.binding import bound_by
 from .._analysis.dependencies import Dependencies
 from .._core import program as core
+from .._core.hidden import ALWAYS, SPANS, owner_of
 from .._core.operations import ORDERINGS
 from .._values import FALSE_VALUE, FUNCTIONS
 
@@ -21,6 +22,8 @@ NUMBER, DEFINED, MISSING, PRESENT = "number", "defined", "missing", "present"
 EQUAL, UNEQUAL = "==", "\\=="
 _EQUALITIES = {"=": EQUAL, "==": EQUAL, "\\=": UNEQUAL, "\\==": UNEQUAL}
 _ARITHMETIC = {*FUNCTIONS, ("round", 1), ("round", 2), ("floor", 1)}
+# With real numbers, the comparisons ask this in place of TESTS. See `rules_for_reals`.
+HOLDS = core.Predicate("#holds", 1, core.Role.BODY)
 
 Sources = frozenset[str]  # the inputs that a value may be computed from
 Variables = dict[str, Sources]
@@ -57,6 +60,22 @@ def compared_numbers(
         else:
             return HiddenComparisons(names, replace(program, rules=rewritten), rewriter.carriers)
     return HiddenComparisons(names, program, {})
+
+
+def rules_for_reals(program: core.Program, scored: Collection[str]) -> list[core.Rule]:
+    """Return the rules by which a test holds: as TESTS says, or in a class of a hidden input."""
+    tests, spans = program.inputs[core.TESTS], program.inputs[SPANS].predicate
+    test, row, condition, span = core.Var("Test"), core.Var("Row"), core.Var("If"), tests.span
+    bodies: list[core.Body] = [(core.Atom(tests.predicate, (test,), span),)]
+    for name in sorted(filter(lambda name: owner_of(name) is not None, scored)):
+        classes = program.inputs[name].predicate
+        args = tuple(core.Var(f"A{position}") for position in range(classes.arity))
+        matched = core.Comparison("=", row, core.Application(core.LIST, args), span)
+        within = matched, core.Atom(classes, args, span)
+        is_met = core.Atom(tests.predicate, (condition,), span)
+        bodies.append((core.Atom(spans, (test, row, ALWAYS), span), *within))
+        bodies.append((core.Atom(spans, (test, row, condition), span), *within, is_met))
+    return [core.Rule(core.Atom(HOLDS, (test,), span), body, span, silent=True) for body in bodies]
 
 
 def _counting(rules: list[core.Rule]) -> set[core.Rule]:
@@ -102,7 +121,8 @@ class _Rewriter:
         self.counting = counting
         inputs = [program.inputs[name] for name in names]
         self.carriers = {each.predicate: {each.arity - 1: Sources([each.name])} for each in inputs}
-        self.tests = program.inputs[core.TESTS].predicate
+        has_reals = any(each.is_real for each in inputs)
+        self.tests = HOLDS if has_reals else program.inputs[core.TESTS].predicate
         self.has_grown, self.count = False, 0
         self.rule: core.Rule
 

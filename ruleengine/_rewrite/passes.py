@@ -11,7 +11,7 @@ from .._analysis.strata import negates_itself, passed_positions
 from .._core import program as core
 from .best import BestValues, with_best_values
 from .caps import with_caps
-from .comparisons import compared_numbers
+from .comparisons import HOLDS, compared_numbers, rules_for_reals
 from .demand import Demand
 from .outline import Outline, Pair, outlined
 from .solving import solved_rules
@@ -110,6 +110,7 @@ def hide_comparisons(state: Rewriting) -> None:
     if core.TESTS in state.scored:
         state.program = compared_numbers(state.program, state.graph.stratum, state.goals).program
         state.rules = _RulesOnDemand(state.program, state.extra)
+        state.rules[HOLDS] = rules_for_reals(state.program, state.scored)
         state.graph = Dependencies(state.rules, state.goals)
 
 

@@ -370,7 +370,7 @@ def test_a_scorer_cannot_list_its_keys_or_miscount_them():
     [
         ("learned e(any).", "fixed size"),
         ("neural e -> any.", "only for an input's index"),
-        ("neural e -> number.", "only after the arrow"),
+        ("learned e -> number.", "only after the arrow"),
         ("given e -> 0..1?.", "only a number can be missing"),
         ("neural e(any). p(N) :- size(e, N).", "has keys and no size"),
         ("neural e(any). p(X) :- key(e, X, _).", "takes 2 arguments for `e`"),
