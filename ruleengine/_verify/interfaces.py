@@ -7,11 +7,13 @@ from .._core import program as core
 
 def changed_meanings(old: core.Program, new: core.Program, has_atoms: bool) -> Iterator[str]:
     """Yield the changes that give a caller other answers, whatever the rules derive."""
-    was, now = (None, None) if has_atoms else (old.output, new.output)
-    if was and now and was.predicate != now.predicate:
-        yield f"the output is `{now.predicate}`, and was `{was.predicate}`"
-    elif was and now and was.types and now.types and was.types != now.types:
-        yield "the output has another type"
+    was, now = ({}, {}) if has_atoms else (_output_types(old), _output_types(new))
+    retyped = [each for each in was if was[each] and now.get(each) not in (None, was[each])]
+    if was and now and was.keys() != now.keys():
+        new_names, old_names = ("` with `".join(map(str, own)) for own in (now, was))
+        yield f"the output is `{new_names}`, and was `{old_names}`"
+    elif retyped:
+        yield f"the output {f'`{retyped[0]}` ' if len(now) > 1 else ''}has another type"
     for name in (name for name in old.headings if name in new.headings):
         kinds = {each.header or each.position: each.type for each in old.headings[name]}
         for heading in new.headings[name]:
@@ -31,11 +33,16 @@ def left_aside(old: core.Program, new: core.Program, has_atoms: bool) -> Iterato
         yield "that fits the tables of both"
     if _assumed(old) != _assumed(new):
         yield "that meets the assumptions of both"
-    if not has_atoms and old.output and new.output and old.output.types != new.output.types:
+    was, now = _output_types(old), _output_types(new)
+    if not has_atoms and any(was[each] != now[each] for each in was.keys() & now.keys()):
         yield "apart from the output's type"
     for predicate in () if has_atoms else old.derived:
         if predicate.arity not in new.definitions.get(predicate.name, ()):
             yield f"apart from `{predicate}`, which is gone"
+
+
+def _output_types(program: core.Program) -> dict[core.Predicate, object]:
+    return {output.predicate: output.types for output in program.outputs}
 
 
 def _accepted(program: core.Program, table: str) -> set[object]:

@@ -135,7 +135,7 @@ class Version:
         goals = [*self.goals, *(claim.violated for claim in program.claims)]
         goals += [each.broken for each in program.evidence]
         goals += [query.rows for query in program.queries]
-        return goals + ([program.output.predicate] if program.output else [])
+        return goals + [output.predicate for output in program.outputs]
 
 
 @dataclass(frozen=True)
