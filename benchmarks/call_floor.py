@@ -26,6 +26,8 @@ CASES = [
 _REACH = """neural edge(any, any) -> {open, shut}. facts start/1. facts goal/1.
 output found/0. reach(X) :- start(X).
 reach(Y) :- reach(X), edge(X, Y, open). found :- goal(X), reach(X)."""
+_TWO_OUTPUTS = """neural digit(int) -> 0..9. output total/1. output largest/1.
+total(S) :- S is sum(D, I : digit(I, D)). largest(M) :- M is max(D, I : digit(I, D))."""
 
 
 class _Empty(torch.autograd.Function):
@@ -80,7 +82,39 @@ def call_floor() -> Table:
     return table
 
 
-SECTIONS = [call_floor]
+def _two_outputs(digits: int, batch: int) -> dict[str, Run]:
+    kb = ruleengine.loads(_TWO_OUTPUTS)
+    both, alone = Reasoner(kb), {name: Reasoner(kb, output=name) for name in kb.outputs}
+    logits = torch.randn(batch, digits, 10, requires_grad=True)
+    true = torch.randint(10, (batch, digits))
+    y = {"total": true.sum(1).tolist(), "largest": true.amax(1).tolist()}
+
+    def jointly() -> None:
+        both(digit=logits).log_prob(y).sum().backward()
+
+    def each_alone() -> None:
+        answers = both(digit=logits)
+        total, largest = (answers[name].log_prob(own) for name, own in y.items())
+        (total + largest).sum().backward()
+
+    def two_reasoners() -> None:
+        total, largest = (alone[name](digit=logits).log_prob(own) for name, own in y.items())
+        (total + largest).sum().backward()
+
+    return {"jointly": jointly, "each alone": each_alone, "two Reasoners": two_reasoners}
+
+
+def several_outputs() -> Table:
+    table = [["digits", "batch", "jointly", "each alone", "two Reasoners"]]
+    for digits, batch in [(2, 1), (2, 64), (2, 1024), (5, 64), (20, 64)]:
+        times = best_of_each(
+            f"two outputs, {digits} digits, batch {batch}", _two_outputs(digits, batch)
+        )
+        table.append([str(digits), f"{batch:,}", *(f"{each * 1e6:,.0f} µs" for each in times)])
+    return table
+
+
+SECTIONS = [call_floor, several_outputs]
 
 if __name__ == "__main__":
     print(pages.markdown(call_floor()))

@@ -15,7 +15,7 @@ from .._calls import batch as arrays
 from .._calls import labels
 from .._calls.batch import UNKNOWN
 from .._calls.call import Call
-from .._calls.outputs import jointly, parts_about
+from .._calls.outputs import jointly, parts_about, plainly_joint
 from .._calls.parts import Circuits, Mixture, Part, plain_roots, root_numbers, rows_by_part
 from .._calls.preparing import Preparer
 from .._calls.set_labels import SETS, parts_for
@@ -196,12 +196,20 @@ class Batch:
         if self.layout.is_shared and (count := labels.count_labels(y)) is not None:
             batch = batch.with_backend(matrix=Matrix.of(batch.backend.logits.expand(count, -1)))
         if is_joint:
-            parts, stated = jointly(self.preparer, batch.parts, y, batch.size, only)
-            batch = batch._with_parts(parts)
-            pairs = zip(cycle(batch.parts), stated)
-            batch._joint_numbers = ints([p.root_numbers.get(own, UNDERIVABLE) for p, own in pairs])
-        elif has_sets:
+            return batch._jointly(y, only)
+        if has_sets:
             return batch._with_parts(parts_for(self.preparer, batch.parts, y, batch.size))
+        return batch
+
+    def _jointly(self, y: Any, only: bool) -> "Batch":
+        if not only and (plain := plainly_joint(self.preparer, self.parts, y, self.size)):
+            batch = self._with_parts(plain[0])
+            batch._joint_numbers = plain[1]
+            return batch
+        parts, stated = jointly(self.preparer, self.parts, y, self.size, only)
+        batch = self._with_parts(parts)
+        pairs = zip(cycle(batch.parts), stated)
+        batch._joint_numbers = ints([p.root_numbers.get(own, UNDERIVABLE) for p, own in pairs])
         return batch
 
     def about(self, name: str) -> "Batch":

@@ -130,6 +130,11 @@ class Reasoner(nn.Module):
         return self._kb
 
     @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the outputs that it answers with."""
+        return tuple(self._preparer.goals.views)
+
+    @property
     def device(self) -> torch.device:
         """Where `.to()` has put it."""
         return self._anchor.device

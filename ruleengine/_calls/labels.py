@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from fractions import Fraction
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,9 @@ def read_labels(goals: Goals, y: Any, size: int, answers: Sequence[Any] = ()) ->
 def _read_by_output(goals: Goals, y: Any, size: int, answers: Sequence[Any]) -> Sequence[Any]:
     """The label of several outputs is a tuple, with None for each that is unknown."""
     views = goals.views
+    if isinstance(y, list | tuple) and all(isinstance(row, Mapping | None) for row in y):
+        names = dict.fromkeys([*views, *chain.from_iterable(filter(None, y))])
+        y = {name: [row.get(name) if row else None for row in y] for name in names}
     if not isinstance(y, Mapping):
         example = ", ".join(f'"{name}": [...]' for name in views)
         raise Error(

@@ -10,12 +10,13 @@ from itertools import chain, cycle
 from operator import contains
 from typing import Any
 
+from .._ground.arrays import Ints
 from .._ground.question import Goals, Question
 from .._inference.protocol import UNDERIVABLE, Ability, Gives, Inference
 from .._inference.table import require
 from . import labels
 from .footprint import question_bytes
-from .parts import Part, root_numbers
+from .parts import Part, plain_roots, root_numbers
 from .preparing import Preparer
 
 # One circuit serves every joint label while they are this few. Otherwise each gets its own.
@@ -38,6 +39,21 @@ def parts_about(preparer: Preparer, parts: Sequence[Part], goals: Goals) -> list
     return list(map(found.__getitem__, parts))
 
 
+def plainly_joint(
+    preparer: Preparer, parts: Sequence[Part], y: Any, size: int
+) -> tuple[list[Part], Ints] | None:
+    """Return the parts and the root numbers, if `y` has lists whose values are plainly answers."""
+    goals = preparer.goals
+    if type(y) is not dict or y.keys() != goals.views.keys() or not _may_combine(parts):
+        return None
+    columns = [y[name] for name in goals.views]
+    if not all(type(own) is list and len(own) == size for own in columns):
+        return None
+    combined = parts_about(preparer, parts, goals.combined)
+    numbers = plain_roots(combined, zip(*columns, strict=True))
+    return None if numbers is None else (combined, numbers)
+
+
 def jointly(
     preparer: Preparer, parts: Sequence[Part], y: Any, size: int, only: bool
 ) -> tuple[list[Part], Sequence[Any]]:
@@ -47,7 +63,7 @@ def jointly(
     if only:
         stated = [label and tuple(map(_as_set, label)) for label in stated]
     has_sets = frozenset in map(type, chain.from_iterable(filter(None, stated)))
-    if not has_sets and all(part.inference.derived(_has_few_combinations) for part in set(parts)):
+    if not has_sets and _may_combine(parts):
         combined = parts_about(preparer, parts, goals.combined)
         if not all(map(contains, cycle([part.root_numbers for part in combined]), stated)):
             stated = _as_answers(preparer, parts, stated)
@@ -65,6 +81,10 @@ def jointly(
 
 def _as_set(cell: Any) -> Any:
     return cell if cell is None or type(cell) is frozenset else frozenset([cell])
+
+
+def _may_combine(parts: Sequence[Part]) -> bool:
+    return all(part.inference.derived(_has_few_combinations) for part in set(parts))
 
 
 def _has_few_combinations(inference: Inference) -> bool:

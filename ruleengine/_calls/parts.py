@@ -1,9 +1,9 @@
 """How the prepared questions serve the samples of one batch."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
-from itertools import cycle
+from itertools import chain, cycle
 from operator import attrgetter, getitem
 from typing import Any
 
@@ -91,9 +91,12 @@ class Part:
 
         True equals 1, but where the rules have `true` as well, it means that.
         """
-        if not _PLAIN.issuperset(map(type, self.root_numbers)):
+        roots, goals = self.root_numbers, self.question.goals
+        if goals.combines:
+            roots = {key or (None,) * len(goals.outputs): n for key, n in roots.items()}
+        if not _PLAIN.issuperset(map(type, chain(*roots) if goals.combines else roots)):
             return {}
-        return {answer: np.int32(number).tobytes() for answer, number in self.root_numbers.items()}
+        return {answer: np.int32(number).tobytes() for answer, number in roots.items()}
 
     def nearest(self, label: Any) -> int:
         """Return the root of a label that equals no answer, or UNDERIVABLE."""
@@ -109,7 +112,7 @@ def _has_stand_ins(inference: Inference) -> bool:
     return bool(stand_ins_in(inference.answers))
 
 
-def plain_roots(parts: Sequence[Part], labels: Sequence[Any]) -> Ints | None:
+def plain_roots(parts: Sequence[Part], labels: Iterable[Any]) -> Ints | None:
     """Return each label's root number, unless some label is not plainly one of its answers."""
     if len(parts) == 1:
         packed = map(parts[0].packed_roots.__getitem__, labels)

@@ -198,7 +198,8 @@ def test_labels_in_every_form(either_way):
         "high": torch.tensor([0, -100]),
         "tie": np.array([1, -100]),
     }
-    for y in plain, as_arrays:
+    by_sample = [{"third": 0.3333333, "high": "left", "tie": True}, {"third": 1}]
+    for y in plain, as_arrays, by_sample:
         torch.testing.assert_close(answers.log_prob(y).exp(), wanted)
     alone = torch.stack([chances[0, 0, 1] * chances[0, 1, 0], chances[1, 0, 3]])
     y = {"third": plain["third"], "high": ["left", None]}
@@ -291,6 +292,13 @@ def test_a_second_output_rules_a_shortcut_out():
     check.add(y, bit=9.0 * torch.nn.functional.one_hot(bits))
     assessment = check.assess()
     assert (assessment.fitting, assessment.others) == (20, [])
+
+
+def test_diff_compares_every_output():
+    old = ruleengine.loads("given n -> 0..3. output a/1. output b/1. a(N) :- n(N). b(N) :- n(N).")
+    new = ruleengine.loads("given n -> 0..3. output a/1. output b/1. a(N) :- n(N). b(0) :- n(_).")
+    assert ruleengine.diff(old, old).verdict == "same"
+    assert ruleengine.diff(old, new).verdict == "different"
 
 
 def test_check_judges_each_output(tmp_path):
