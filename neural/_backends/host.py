@@ -70,6 +70,12 @@ def upload(array: NDArray[Any], device: torch.device, dtype: type = np.int64) ->
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
+def indices_on(indices: Tensor | NDArray[Any], device: torch.device) -> Tensor:
+    if not isinstance(indices, Tensor):
+        return upload(np.asarray(indices), device)
+    return indices.to(device, torch.long, non_blocking=device.type == "cuda")
+
+
 def kept_on(array: NDArray[Any], device: torch.device, dtype: type = np.int64) -> Tensor:
     """Upload for later calls too, which may need gradients even if this one does not."""
     with torch.inference_mode(False), torch._C._DisableFuncTorch():

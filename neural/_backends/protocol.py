@@ -15,7 +15,7 @@ from ..._ground.arrays import Floats, Ints, ints
 from ..._inference.protocol import LEAST_COMPLEMENT, HasColumns, Kernel, Numbers, SemiringCircuit
 from ..._kernels import evaluator, scalar
 from ..._kernels.jit import Flags
-from .host import doubles, is_readable, read, upload
+from .host import doubles, indices_on, is_readable, read
 from .kernels import through
 from .matrix import Matrix
 
@@ -88,9 +88,7 @@ class Backend(ABC):
         return found
 
     def on_device(self, indices: Numbers) -> Tensor:
-        if isinstance(indices, Tensor):
-            return indices.to(self.matrix.tensor.device, torch.long)
-        return upload(np.asarray(indices), self.matrix.tensor.device)
+        return indices_on(indices, self.matrix.tensor.device)
 
 
 def uniform(shape: tuple[int, ...], generator: Generator | None) -> Floats:

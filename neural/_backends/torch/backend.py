@@ -15,7 +15,7 @@ from ...._calls.parts import Circuits, Mixture
 from ...._circuit.circuit import Semiring
 from ...._inference.protocol import Numbers, SemiringCircuit
 from ...._inference.scoring import CyclicScores
-from ..host import has_tangent, is_transformed, recording, upload
+from ..host import has_tangent, indices_on, is_transformed, recording, upload
 from ..protocol import Backend, flags
 from .draws import Walk
 from .graph import UnsettledError
@@ -145,7 +145,7 @@ def _in_the_graph(
         order = np.concatenate([rows for _, _, rows in circuits.members]).argsort()
         return torch.cat(parts).index_select(0, upload(order, device))
     by_number = shared(circuits, numbers, device).graph(weights, operations)
-    wanted = numbers.to(device) if isinstance(numbers, Tensor) else upload(numbers, device)
+    wanted = indices_on(numbers, device)
     wanted = (wanted[None] if numbers.ndim == 1 else wanted.T) % len(by_number)
     values = _by_sample(by_number.gather(0, wanted), numbers)
     return values.masked_fill(values.isneginf(), -math.inf)

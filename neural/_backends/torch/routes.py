@@ -11,7 +11,7 @@ from ...._circuit.circuit import ZERO
 from ...._ground.arrays import Ints, ints
 from ...._inference.protocol import Numbers, SemiringCircuit
 from ...._kernels import cones, evaluator, placed
-from ..host import CPU, kept_on, upload
+from ..host import CPU, indices_on, kept_on, upload
 from .folding import folded
 from .graph import Cycle, Graph
 from .passes import PassStep, Route
@@ -67,7 +67,7 @@ class Shared:
         steps, rows = self._on_device
         numbers = numbers[None] if numbers.ndim == 1 else numbers.T
         if isinstance(numbers, Tensor):
-            return Route(steps, rows[numbers.to(self._device)])
+            return Route(steps, rows[indices_on(numbers, self._device)])
         return Route(steps, upload(self._rows[numbers], self._device))
 
     @cached_property
