@@ -61,7 +61,7 @@ def is_right(reasoner: Reasoner, row: Row, links: Links) -> bool:
 if __name__ == "__main__":
     best = Reasoner(RULES, inference="best")
     for folder in map(Path, sys.argv[1:]):
-        _, rows = load_clutrr(folder, list(GENDER_FREE))
+        _, rows, _ = load_clutrr(folder, list(GENDER_FREE))
         by_label = misstated = by_text = 0
         for row in rows:
             links, stated = labelled(row), plainly_stated(row)

@@ -110,6 +110,16 @@ def test_a_stored_run_predicts_and_resumes(unpack, cli, resume, name):
     assert history == [pytest.approx(epoch, rel=0.05, abs=1e-3) for epoch in expected]
 
 
+@pytest.mark.parametrize("name", ["0.2/runs/story-chain", "0.3/runs/story", "0.3/runs/story-path"])
+def test_a_stored_run_reads_a_story_without_brackets(unpack, cli, name):
+    unpack(name)
+    story, *query = RUNS[name]["predict"]
+    plain = re.sub(r"[][]", "", story).replace("bread", "Bread")
+    status, shown, errors = cli("predict", "run", plain, *query)
+    assert status == 0, errors
+    assert_same_answers(shown.replace("Bread", "bread"), RUNS[name]["shown"])
+
+
 def test_a_resumed_task_still_has_the_bundled_rules_that_it_began_with(unpack, cli, resume):
     """What it predicts was possible under the papers' tables, and is not certain."""
     unpack(name := "0.2/runs/own-task")

@@ -17,11 +17,14 @@ from .._runs.columns import answer_columns
 from .._runs.proofs import prediction_text
 from .._runs.restoring import Saved, require_rules, restored_learner
 from .._runs.writing import is_same_file, require_text_file, write_answers
+from .._samples.one_story import table_of_a_story
+from .._samples.task import TableTask
 from .._training import checkpoint, stored_rules
 from .._training.concepts import first_few, spelt
 from .._training.learners import Learner
 from .._training.options import Options, refuse
 from .._training.task import Task
+from ..networks._finder import NameFinder
 from .options import TABLE_OPTIONS, add_shared_options, learner_for_tables, options_of_run
 from .tasks import named_task
 
@@ -36,7 +39,10 @@ def predict_command(arguments: list[str]) -> int:
     if not saved["table"]:
         _answer_one_input(given, saved)
         return 0
-    refuse(given, ["task", "query"], "does not apply to a run that was trained on a table")
+    refuse(given, ["task"], "does not apply to a run that was trained on a table")
+    if given.query:
+        _answer_one_story(given, learner_for_tables(given, saved))
+        return 0
     if len(given.inputs) > 1:
         raise Error(f"{given.run} was trained on a table; give one table with the same columns")
     if given.explain is not None:
@@ -99,8 +105,22 @@ def _answer_one_input(given: argparse.Namespace, saved: Saved) -> None:
     options = options_of_run(given, saved)
     task = _task_of(given, saved, options)
     learner = restored_learner(given.run, saved, task, options)
-    x = task.read_query(given.inputs, given.query) if given.query else task.read(given.inputs)
-    print(prediction_text(learner, x))
+    inputs, query = given.inputs, given.query
+    if saved.get("finder"):
+        inputs = [NameFinder(**saved["finder"]).marked(" ".join(inputs), query or ())]
+    print(prediction_text(learner, task.read_query(inputs, query) if query else task.read(inputs)))
+
+
+def _answer_one_story(given: argparse.Namespace, learner: Learner) -> None:
+    assert isinstance(learner.task, TableTask)
+    table = table_of_a_story(learner.task.reader, " ".join(given.inputs), given.query)
+    refuse(
+        given, ["out", "concepts", "explain"], "does not apply with --query, which prints a proof"
+    )
+    _, [row] = answered(learner, table)
+    if row.record is None or row.predicted is None:
+        raise Error(row.remark or "the rules derive no answer from this story")
+    print(prediction_text(learner, row.record.example.x))
 
 
 def _task_of(given: argparse.Namespace, saved: Saved, options: Options) -> Task:

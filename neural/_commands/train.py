@@ -2,6 +2,8 @@
 
 import argparse
 import shlex
+from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +21,14 @@ from .._recipes import (
 from .._runs.folder import Folder, run_folder
 from .._runs.tables import train_on_table
 from .._runs.training import train_in
+from .._samples.names import tell_of_names
 from .._samples.options import OWN_OPTIONS, TableOptions
 from .._training import ranks, stored_rules
 from .._training.methods import METHODS
 from .._training.options import Options, refuse, stated
 from .._training.trainer import Trainer, require_same_setting
+from ..networks._finder import NameFinder
+from ..networks._text import Text
 from .options import (
     TABLE_OPTIONS,
     add_shared_options,
@@ -81,6 +86,7 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
     add("--skip-conflicts", action="store_true", help=text)
     text = "stories: also relate names of different sentences, up to N mentions apart"
     add("--window", type=whole_from(0), default=0, metavar="N", help=text)
+    add("--names", type=Path, metavar="FILE", help="stories: further names to find, one a line")
     add_shared_options(parser)
     add("--encoder", metavar="NAME", help="a Hugging Face model for text or pictures, or bilstm")
     add("--tune", action="store_true", help="text: train the Hugging Face model too")
@@ -110,7 +116,8 @@ def _train_on_table(
     refuse_unused_functions(given, kb)
     _warn_about(kb)
     network = imported(given.network, "network") if given.network else None
-    own = TableOptions(**stated(given, OWN_OPTIONS), make_network=network)
+    names = _listed_names(given, folder, folder.saved["table"] if folder.saved else {})
+    own = TableOptions(**stated(given, OWN_OPTIONS), names=names, make_network=network)
     train_on_table(folder, kb, given.data, options, own, functions, command)
 
 
@@ -128,7 +135,28 @@ def _train_task(given: argparse.Namespace, folder: Folder, options: Options, com
             stored_rules.require_same(task.knowledge_base(), rules, folder.path)
             stored_rules.keep_bundled(task, rules)
         rules = rules or stored_rules.stored_form(task.knowledge_base())
-    train_in(folder, Trainer(task, options, given.data), {"rules": rules, "table": None}, command)
+    if task.name_finder is None:
+        refuse(given, ["names"], f"does not apply to the task {given.task}")
+    elif names := _listed_names(given, folder, folder.saved or {}):
+        task.name_finder = NameFinder(names)
+    trainer = Trainer(task, options, given.data)
+    finder = task.name_finder and asdict(task.name_finder)
+    if finder:
+        tell_of_names(each.x.names for each in trainer.train if isinstance(each.x, Text))
+    train_in(folder, trainer, {"rules": rules, "table": None, "finder": finder}, command)
+
+
+def _listed_names(
+    given: argparse.Namespace, folder: Folder, kept: Mapping[str, Any]
+) -> tuple[str, ...]:
+    """A run that resumes has its own list."""
+    listed = NameFinder.of(given.names).listed
+    if not kept.get("finder"):
+        return listed
+    own = tuple(kept["finder"]["listed"])
+    if listed and set(listed) != set(own):
+        raise Error(f"{folder.path} was trained with other --names; resume with the same")
+    return own
 
 
 def _warn_about(kb: KnowledgeBase) -> None:

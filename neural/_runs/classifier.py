@@ -26,6 +26,7 @@ from .._training.concepts import first_few, spelt
 from .._training.methods import Method
 from .._training.options import Options
 from .._training.trainer import Trainer, fixed_seeds
+from ..networks._finder import NameFinder
 from . import frames, results
 from .answering import Answered, answered, log_chances
 from .folder import run_folder
@@ -49,6 +50,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Args:
         rules: A path or a `KnowledgeBase`.
         label: What a saved run calls the column of answers; by default the name of `y`.
+        names: Further names to find in stories, or a file with one on each line.
         network: A function or class that makes a module, given its number of logits.
         facts: As for `load`, when `rules` is a path, and so is `functions`.
         limits: Where grounding and compiling stop.
@@ -77,6 +79,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         label: str | None = None,
         skip_conflicts: bool = False,
         window: int = 0,
+        names: Sequence[str] | os.PathLike[str] | None = None,
         encoder: str | os.PathLike[str] | None = None,
         network: Callable[..., nn.Module] | None = None,
         facts: Mapping[str, Any] | None = None,
@@ -90,6 +93,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.seed, self.epochs, self.patience = seed, epochs, patience
         self.inference, self.draws = inference, draws
         self.label, self.skip_conflicts, self.window = label, skip_conflicts, window
+        self.names = names
         self.encoder, self.network, self.device, self.verbose = encoder, network, device, verbose
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -199,6 +203,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             label=str(label),
             window=self._whole("window"),
             skip_conflicts=bool(self.skip_conflicts),
+            names=NameFinder.of(self.names).listed,
             make_network=self.network,
         )
 

@@ -11,6 +11,7 @@ from ..._inference.table import UnableError
 from ..._tables.writing import Verbatim, csv_text
 from .._samples.feeds.features import FeatureFeed
 from .._samples.feeds.stories import StoryFeed
+from .._samples.names import tell_of_names
 from .._samples.options import OWN_OPTIONS, TableOptions
 from .._samples.survey import PICTURE, TEXT
 from .._samples.task import TableTask
@@ -20,6 +21,7 @@ from .._training.fingerprint import code_fingerprint
 from .._training.methods import Method
 from .._training.options import Options, refuse, stated
 from .._training.trainer import Trainer
+from ..networks._brackets import bracketed_names
 from ..networks._encoder import BILSTM
 from ..networks._hub import reads_pictures
 from .folder import Folder
@@ -121,6 +123,7 @@ def _tell_of_the_table(task: TableTask, out: Path) -> None:
             "; ".join(f"read as {kind}: {first_few(names)}" for kind, names in by_kind.items())
         )
     ranks.say("; ".join(f"{what}: {count:,}" for what, count in task.counts.items() if count))
+    tell_of_names(map(bracketed_names, task.sheet.stories.values()))
     if task.conflicts:
         path = write_conflicts(task, out)
         ranks.say(f"training skips the conflicts, which {path} lists with their reasons")

@@ -1,7 +1,7 @@
 """The options of `train` that apply to a table, and the networks that they choose."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ class TableOptions:
     label: str | None = None
     window: int = 0
     skip_conflicts: bool = False
+    names: Sequence[str] = ()
     make_network: Callable[..., Any] | None = None
 
     def own_network(self, outputs: int) -> nn.Module:

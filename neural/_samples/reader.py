@@ -1,15 +1,17 @@
 """Turns the rows of a table into examples, as the table that a run was trained on settled."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ... import Error, KnowledgeBase
 from .._training.task import Example
+from ..networks._finder import NameFinder
 from .checks import RowChecker
 from .feeds import fed_inputs, restored_feed, surveyed_feed
 from .feeds.base import Feed
 from .labels import Known, answers_in, concept_labels, has_sets
+from .names import find_names, finder_for
 from .options import TableOptions
 from .sheet import SampleRow, Sheet
 
@@ -24,6 +26,7 @@ class SampleReader:
         habits: Those of its `Sheet`.
         has_set_labels: Each label is the set of all of a row's answers.
         feeds: By input.
+        finder: Of the names in its stories and questions.
     """
 
     kb: KnowledgeBase
@@ -32,21 +35,24 @@ class SampleReader:
     habits: dict[str, str] = field(default_factory=dict)
     has_set_labels: bool = False
     feeds: dict[str, Feed] = field(default_factory=dict)
+    finder: NameFinder = field(default_factory=NameFinder)
 
     @classmethod
     def restored(cls, kb: KnowledgeBase, state: Mapping[str, Any]) -> "SampleReader":
         feeds = {name: restored_feed(each, state["feeds"]) for name, each in fed_inputs(kb).items()}
-        return cls(kb, **{**state, "feeds": feeds})
+        return cls(kb, **{**state, "feeds": feeds, "finder": NameFinder(**state["finder"])})
 
     def state(self) -> dict[str, Any]:
         kept = {name: value for name, value in vars(self).items() if name != "kb"}
-        return kept | {"feeds": {name: feed.state() for name, feed in self.feeds.items()}}
+        feeds = {name: feed.state() for name, feed in self.feeds.items()}
+        return kept | {"feeds": feeds, "finder": asdict(self.finder)}
 
     def survey(self, sheet: Sheet, options: TableOptions) -> None:
         """Settle, for a new run, how each input and the labels are read."""
         inputs = fed_inputs(self.kb)
         self.feeds = {name: surveyed_feed(each, sheet, options) for name, each in inputs.items()}
         self.header, self.has_set_labels = sheet.columns.keys, has_sets(sheet)
+        self.finder = finder_for(sheet, self.feeds, options.names)
 
     def sheet(self, table: object, is_labelled: bool, is_for_training: bool = False) -> Sheet:
         if (output := self.kb.output) is None:
@@ -57,6 +63,7 @@ class SampleReader:
 
     def examples(self, sheet: Sheet, checker: RowChecker) -> list[Example]:
         """Return the rows that can be read, each with its label and its concept labels."""
+        find_names(sheet, self.feeds, self.finder)
         read = {name: feed.read(sheet) for name, feed in self.feeds.items()}
         samples = [
             SampleRow(line, {name: cells[line] for name, cells in read.items()})

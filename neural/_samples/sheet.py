@@ -47,6 +47,8 @@ class Sheet:
         folder: Where the paths in the cells begin.
         habits: The decimal mark, or the order of day and month, by the role of some cells.
         problems: Why a row cannot be read, by line.
+        stories: The text with its names in brackets, by input and line.
+        questions: The names that are mentioned, by input and line.
         remarks: Why a row that can be read may still be misread, by line.
     """
 
@@ -75,6 +77,8 @@ class Sheet:
         self.rows = {line: row for line, row in rows.items() if line not in faults}
         self.problems = {line: [cause] for line, cause in faults.items()}
         self.remarks: dict[int, list[str]] = {}
+        self.stories: dict[tuple[str, int], str] = {}
+        self.questions: dict[tuple[str, int], list[str]] = {}
 
     def cells(self, places: Iterable[int]) -> list[str]:
         """Return the cells of these columns, one column after another."""

@@ -15,6 +15,7 @@ from ... import Error, KnowledgeBase, Limits, load
 from .._methods.back_search import BackSearch
 from .._methods.decoder import Decoder
 from .._reasoner import Reasoner
+from ..networks._finder import NameFinder
 from .devices import moved
 
 
@@ -67,6 +68,8 @@ class Task:
         shared_networks: Groups of inputs that one network reads, so that it misreads them alike.
         shared_sources: Groups of inputs that are read from the same data, and so could trade
             places. By default any could.
+        name_finder: If it has one, `--names` replaces it before `examples` is called. The run keeps
+            it, and `predict` then puts the names of a text in brackets.
     """
 
     __module__ = "ruleengine.neural"
@@ -89,6 +92,7 @@ class Task:
     counts: Mapping[str, int] = {}
     shared_networks: Sequence[Sequence[str]] = ()
     shared_sources: Sequence[Sequence[str]] | None = None
+    name_finder: NameFinder | None = None
     _checks_logits = True
 
     def knowledge_base(self) -> KnowledgeBase:

@@ -3,6 +3,7 @@
 from ._brackets import read_marked
 from ._columns import ColumnReader
 from ._encoder import Encoder, Encoding
+from ._finder import NameFinder
 from ._names import NameReader
 from ._pairs import Links, PairReader
 from ._perception import PerceptionDecoder
@@ -17,6 +18,7 @@ __all__ = [
     "Encoder",
     "Encoding",
     "Links",
+    "NameFinder",
     "NameReader",
     "PairReader",
     "PerceptionDecoder",

@@ -24,9 +24,9 @@ def read_marked(written: str, query: Sequence[str], hide_names: bool) -> Text:
     The ends of the `query` are the entities 0 and 1, and a query of more than two is a path. With
     `hide_names` the network sees one word for all names.
     """
-    written = " ".join(written.split())
+    written = tidied(written)
     found = _names_in(written)
-    query = [" ".join(name.strip("[] ").split()) for name in query]
+    query = [tidied(name.strip("[] ")) for name in query]
     for name in query:
         if name not in found:
             advice = did_you_mean(name, found, f"it has {', '.join(found)}")
@@ -46,16 +46,32 @@ def read_marked(written: str, query: Sequence[str], hide_names: bool) -> Text:
 
 def read_story(written: str) -> Text:
     """Number the names as they appear, and hide them."""
-    written = " ".join(unicodedata.normalize("NFC", written).split())
-    names = _names_in(written)
+    written = tidied(written)
+    if not (names := list(dict.fromkeys(bracketed_names(written)))):
+        advice = "write each with a capital or in [brackets], or give a list of the names"
+        raise Error(f"no name was found in the text; {advice}")
     sentences = tuple(_sentences(written, names, hide_names=True, ending=_STORY_SENTENCE_END))
     if (count := sum(len(sentence.words) for sentence in sentences)) > MAX_WORDS:
         raise Error(f"expected a story of {MAX_WORDS:,} words at most, got {count:,}")
     return Text(sentences, tuple(names))
 
 
+def tidied(written: str) -> str:
+    """Spell each accent and each space in one way."""
+    return " ".join(unicodedata.normalize("NFC", written).split())
+
+
+def bracketed_names(written: str) -> list[str]:
+    """Return each mention, in order."""
+    return re.findall(_NAME, written)
+
+
+def without_names(written: str) -> str:
+    return re.sub(_NAME, " ", written)
+
+
 def _names_in(written: str) -> list[str]:
-    found = list(dict.fromkeys(re.findall(_NAME, written)))
+    found = list(dict.fromkeys(bracketed_names(written)))
     if not found:
         raise Error("the text has no name in brackets; write each one as in [Ann]")
     return found

@@ -1,9 +1,12 @@
-"""Reads what a story says of its [names], for the inputs that have an `any` index."""
+"""Reads what a story says of its names, for the inputs that have an `any` index."""
 
+import os
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
 from functools import lru_cache
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +15,7 @@ from ... import DeclaredInput, Error, KnowledgeBase
 from ..._calls.keyed import Keyed
 from ._cells import BUCKETS, WordBag
 from ._encoder import WIDTH, Encoded, Encoder, Encoding
+from ._finder import NameFinder
 from ._pairs import ACROSS, FIRST_LOGIT, PairAttention, pairs_at
 from ._stories import FIRST, SECOND, KeyForm, Pair, Story, story_in
 from ._text import NO_ENTITY
@@ -24,7 +28,7 @@ Mentions = list[list[list[Pair]]]  # by story, and then by key
 class NameReader(nn.Module):
     """Gives `Keyed` logits for each `neural` input with an `any` index, from a list of stories.
 
-    A story has its names in [brackets]. The keys of `says(any, any)` are each two names that share
+    A `NameFinder` finds a story's names. The keys of `says(any, any)` are each two names that share
     a sentence, in the order of mention, and those of `kind(any)` are the names. With a leading
     `int` index, a key starts with its sentence's number, from 0. The reader never sees the names'
     spelling or the question. It starts by taking most keys for the class `none`, if there is one.
@@ -34,12 +38,23 @@ class NameReader(nn.Module):
         encoder: A Hugging Face model, which stays frozen. Without one, the reader learns from the
             phrases of a key's sentences.
         window: Adds the names of different sentences that are at most this many mentions apart.
+        names: Further names, or a file with one on each line. The `state_dict` keeps them.
     """
 
     __module__ = "ruleengine.neural.networks"
 
-    def __init__(self, kb: KnowledgeBase, *, encoder: str | None = None, window: int = 0) -> None:
+    finder = NameFinder()
+
+    def __init__(
+        self,
+        kb: KnowledgeBase,
+        *,
+        encoder: str | None = None,
+        window: int = 0,
+        names: Iterable[str] | os.PathLike[str] | None = None,
+    ) -> None:
         super().__init__()
+        self.finder = NameFinder.of(names)
         inputs = [x for x in kb.inputs.values() if x.kind == "neural" and x.is_keyed]
         if not inputs:
             raise Error("expected rules with an input such as `neural says(any, any) -> way.`")
@@ -78,14 +93,27 @@ class NameReader(nn.Module):
                 self.heads.append(_Passages((own or _PhraseBag)(outputs), outputs, none))
 
     def prepare(self, training: Sequence[str], others: Sequence[str] = ()) -> None:
-        """Call this before training with an `encoder`. It takes the vocabulary from `training`."""
+        """Call this before training with an `encoder`, or on stories without brackets.
+
+        It takes the vocabulary from `training`, and the words that are no names.
+        """
+        self.finder = self.finder.trained_on(training)
+        self._prepare_encoder(*(list(map(self.finder.marked, own)) for own in (training, others)))
+
+    def _prepare_encoder(self, training: Sequence[str], others: Sequence[str]) -> None:
         if self.encoder:
             self.encoder.prepare(*([story_in(s).text for s in own] for own in (training, others)))
 
-    def forward(self, stories: Sequence[str]) -> dict[str, Keyed]:
+    def forward(
+        self, stories: Sequence[str], asked: Sequence[Sequence[str]] | None = None
+    ) -> dict[str, Keyed]:
+        """`asked` has the names that each story is asked about, which are then sure to be found."""
         if isinstance(stories, str) or not all(isinstance(story, str) for story in stories):
             raise Error(f"expected a list of stories, got {stories!r:.60}")
-        parsed, found = list(map(story_in, stories)), {}
+        asked = [()] * len(stories) if asked is None else asked
+        if len(asked) != len(stories) or not all(map(_are_names, asked)):
+            raise Error(f"expected `asked` as a list of names for each story, got {asked!r:.60}")
+        parsed, found = list(map(story_in, map(self.finder.marked, stories, asked))), {}
         source = self.encoder([story.text for story in parsed]) if self.encoder else parsed
         for (declared, form), head in zip(self.inputs, self.heads, strict=True):
             by_key = [story.mentions_by_key(form) for story in parsed]
@@ -94,6 +122,22 @@ class NameReader(nn.Module):
             padded = nn.utils.rnn.pad_sequence(list(rows), batch_first=True)
             found[declared.name] = Keyed(list(map(list, by_key)), padded)
         return found
+
+    def _save_to_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """A reader that knows no words has only tensors there."""
+        super()._save_to_state_dict(state, prefix, *rest)
+        if self.finder != NameFinder():
+            state[f"{prefix}finder"] = asdict(self.finder)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if kept := state.pop(f"{prefix}finder", None):
+            listed = NameFinder.of([*kept["listed"], *self.finder.listed]).listed
+            self.finder = NameFinder(listed, tuple(kept["ordinary"]))
+        super()._load_from_state_dict(state, prefix, *rest)
+
+
+def _are_names(names: Sequence[object]) -> bool:
+    return not isinstance(names, str) and all(isinstance(name, str) for name in names)
 
 
 @lru_cache(maxsize=20_000)

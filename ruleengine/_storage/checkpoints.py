@@ -69,7 +69,8 @@ def _to_version_4(contents: dict[str, Any]) -> dict[str, Any]:
     """How a table is read left `task`, and each feed's tuple became named fields and habits."""
     if not _is_on_a_table(contents):
         network = _retired_network(contents["settings"], contents.get("retired"))
-        return contents | {"table": None, "retired": network and {"network": network}}
+        retired = network and {"network": network}
+        return contents | {"table": None, "retired": retired, "finder": _finder(contents)}
     task, habits = contents["task"], dict[str, str]()
     for name, feed in task["feeds"].items():
         habits |= {f"{name}/{number}": habit for number, habit in _habits(feed).items()}
@@ -78,9 +79,21 @@ def _to_version_4(contents: dict[str, Any]) -> dict[str, Any]:
         "header": list(task["header"]),
         "habits": habits,
         "has_set_labels": False,
+        "finder": {"listed": (), "ordinary": _vocabulary(contents)},
         "feeds": {name: _named_fields(feed) for name, feed in task["feeds"].items()},
     }
     return contents | {"table": table, "task": {"files": task["files"], "functions": None}}
+
+
+def _finder(contents: dict[str, Any]) -> dict[str, Any] | None:
+    is_of_people = contents["settings"]["task"] == "kinship"
+    return {"listed": (), "ordinary": _vocabulary(contents)} if is_of_people else None
+
+
+def _vocabulary(contents: dict[str, Any]) -> tuple[str, ...]:
+    """The words that an encoder of stories kept. They stood outside the brackets."""
+    kept = (own for key, own in contents["weights"].items() if key.endswith("encoder._extra_state"))
+    return tuple(word for own in kept if isinstance(own, list) for word in own)
 
 
 def _habits(feed: tuple[Any, ...]) -> dict[int, str]:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 from datetime import date, datetime
 from fractions import Fraction
 
@@ -16,6 +17,7 @@ from .tree import Compound, Declaration, Operation, Term, Variable
 
 _UNESCAPED = {escape: character for character, escape in ESCAPES.items()} | {"''": "'"}
 _WORD = re.compile(r"\w+")
+_FILE_NAME = re.compile(r"'?([^\s']+\.[a-z]\w*)")
 # As in `rules.lark`.
 DATE = (
     r"(?:[0-9]{4}-[0-9]{2}-[0-9]{2}|(?:19|20)[0-9]{2}-[0-9]{1,2}-[0-9]{1,2})"
@@ -190,17 +192,17 @@ class Builder(Transformer[Token, tree.Statement]):
         )
 
     def signature(
-        self, keyword: Token, name: Term, slash: Token, arity: Token, table: Token | None
+        self, keyword: Token, name: Term, slash: Token, arity: Token, origin: Token | Term | None
     ) -> tree.Statement:
         self._require(slash, "/")
         if not arity.isdigit() or len(arity) > 3:
             message = "expected the number of arguments here, such as `/2`"
             raise mistake("syntax", self._span(arity), message)
-        file = self._table(keyword, table)
-        return Declaration(self.statement, keyword.value, _named(name), (), None, int(arity), file)
+        declared = Declaration(self.statement, keyword.value, _named(name), arity=int(arity))
+        return self._with_origin(declared, origin)
 
     def typed_signature(
-        self, keyword: Token, name: Term, axes: tuple[Term, ...], table: Token | None
+        self, keyword: Token, name: Term, axes: tuple[Term, ...], origin: Token | Term | None
     ) -> tree.Statement:
         if keyword == "function" or not axes:
             message = f"give the number of arguments, as in `{keyword} {name.span.text}/1.`"
@@ -215,13 +217,24 @@ class Builder(Transformer[Token, tree.Statement]):
                     f"expected a column's header, such as `'first name'`, not {axis.span.quote}"
                 )
                 raise mistake("syntax", axis.span, message)
-        file = self._table(keyword, table)
-        return Declaration(self.statement, keyword.value, _named(name), axes, table=file)
+        declared = Declaration(self.statement, keyword.value, _named(name), axes)
+        return self._with_origin(declared, origin)
 
-    def _table(self, keyword: Token, table: Token | None) -> str | None:
-        if table and keyword != "facts":
-            raise mistake("syntax", self._span(table), "only `facts` are read `from` a file")
-        return table and table.value[1:-1]
+    def _with_origin(self, declared: Declaration, origin: Token | Term | None) -> Declaration:
+        """After `from`, a file stands in double quotes, and a column of questions does not."""
+        if origin is None:
+            return declared
+        if declared.keyword != "facts":
+            span = self._span(origin) if isinstance(origin, Token) else origin.span
+            raise mistake("syntax", span, "only `facts` are read `from` a file or a column")
+        if isinstance(origin, Token):
+            return replace(declared, table=origin.value[1:-1])
+        assert isinstance(origin, Compound | Variable)
+        # Without its quotes, `people.csv.` would be a column and the fact `csv`.
+        if file := _FILE_NAME.match(origin.span.source.text, origin.span.start):
+            message = f'a file stands in double quotes, as in `from "{file[1]}"`'
+            raise mistake("syntax", origin.span, message)
+        return replace(declared, sources=(origin.name,))
 
     def import_file(self, target: Token) -> tree.Statement:
         return tree.Import(self.statement, target.value[1:-1], self._span(target))

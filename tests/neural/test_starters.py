@@ -26,7 +26,8 @@ def test_a_starter_is_sound_and_learns_with_the_command_it_prints(cli, write, ki
         assert (row.predicted, row.risk_class) == ("review", "high")
     else:
         assert "<code>says(" in page and "on the last lap." in page
-        story = "[Uma] was faster than [Vic]. [Wes] finished after [Vic]."
+        story = "Uma was faster than Vic. Wes finished after Vic."
+        assert "[" not in Path("my own/table.csv").read_text()
         [row] = run.predict({"story": [story], "asked": ["Wes, Uma"]}, concepts=True)
         assert row.predicted == "behind"
         assert row.says_class == {("Uma", "Vic"): "ahead", ("Wes", "Vic"): "behind"}

@@ -5,6 +5,7 @@ import gzip
 import json
 import math
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ import torch
 from second_device import second_device
 
 import ruleengine
-from ruleengine.neural import Exact, Example, Keyed, Reasoner, Task
+from ruleengine.neural import Exact, Example, Keyed, Reasoner, Task, load_run
 from ruleengine.neural._samples.learners import _ProofsLearner
 from ruleengine.neural._samples.options import TableOptions
 from ruleengine.neural._samples.task import TableTask
@@ -157,7 +158,7 @@ def test_each_argument_of_the_facts_has_one_type(write):
 @pytest.mark.parametrize(
     ("row", "options", "words"),
     [
-        (["Ann is tall.", "Ann, Bo", "first"], "", ":22: the text has no name in brackets"),
+        (["She is tall.", "Ann, Bo", "first"], "", ":22: no name was found in the text"),
         (["", "Ann, Bo", "first"], "", ":22: `story` is empty"),
         (None, "--method end-to-end", "reads no story"),
     ],
@@ -239,3 +240,50 @@ def test_a_key_of_a_very_long_sentence_is_read_from_the_words_near_its_names():
     long = passages(100)
     assert max(len(each.split()) for each in long) == 22
     assert all("<first>" in each and "<second>" in each for each in long)
+
+
+def plain(text):
+    return re.sub(r"[][]", "", text)
+
+
+def test_a_run_learns_from_plain_stories_and_questions(cli, quick, write):
+    write(RULES.replace("asked/2", "asked/2 from question"))
+    Path("names.txt").write_text("old oak\n")
+    rows = [["story", "question", "answer"]]
+    for story, asked, answer in stories(100)[1:]:
+        question = "Who is taller, {} or {}?".format(*asked.split(", "))
+        rows.append([plain(x).replace("7", "the old oak") for x in (story, question, answer)])
+    save(rows)
+    status, out, errors = cli(*TRAIN, "--names", "names.txt", "--epochs", 4)
+    assert status == 0 and "test accuracy 100.0%" in out, errors
+    [commonest] = re.findall(r"names found: 6; the commonest: (.*)", out)
+    assert {*commonest.split(", ")} == {"Ann", "Bo", "Cy", "Di", "Ed", "old oak"}
+
+    Path("names.txt").write_text("elm\n")
+    assert "other --names" in cli(*TRAIN, "--names", "names.txt", "--resume")[2]
+    assert cli(*TRAIN, "--resume", "--epochs", 5)[0] == 0
+
+    story = "Yu looks up to the Old Oak. Yu towers over Tall."
+    new = [
+        {"story": story, "question": q} for q in ("Tall or the old oak?", "Is Tall over Yu?", "Yu?")
+    ]
+    new[0]["question"] = "Is it Tall or the old oak?"
+    first, second, third = load_run("run").predict(new)
+    assert first.predicted == second.predicted == "second"
+    assert "expected 2 names in `question`, found Yu" in third.reason
+
+    status, out, _ = cli("predict", "run", story, "--query", "old oak", "Tall")
+    assert status == 0 and out.startswith("answer: first") and '"[Yu] towers over [Tall]."' in out
+    assert "the text has no Zed" in cli("predict", "run", story, "--query", "Yu", "Zed")[2]
+
+
+def test_plain_stories_give_the_same_run_as_bracketed_ones(cli, quick):
+    rows, answers = [[cell.replace("7", "Tall") for cell in row] for row in stories(30)], []
+    # `Tall` is also a word, so it is a name only in the rows that ask about it.
+    rows = [row for row in rows if ("Tall" in row[0]) == ("Tall" in row[1])]
+    for name, spelt in [("marked", str), ("plain", plain)]:
+        table = save([list(map(spelt, row)) for row in rows], f"{name}.csv")
+        assert cli("train", "main.rules", "--data", table, "--out", name, "--epochs", 1)[0] == 0
+        predicted = csv.DictReader(cli("predict", name, table)[1].splitlines())
+        answers.append([(row["predicted"], row["probability"]) for row in predicted])
+    assert answers[0] == answers[1] and len(answers[0]) == len(rows) - 1

@@ -45,6 +45,13 @@ def test_a_bad_text_is_refused(written, query, words):
         read_marked(written, query.split(), True)
 
 
+def test_clutrr_reads_the_same_without_its_brackets(tmp_path):
+    marked = examples(write_clutrr(tmp_path, 20, 5))
+    for path in tmp_path.glob("*.csv"):
+        path.write_text(re.sub(r"\[(\w+)\]", r"\1", path.read_text()))
+    assert examples(tmp_path) == marked
+
+
 def test_the_story_setting_is_given_nothing_but_the_story_and_the_query(tmp_path):
     _, test = kinship("proofs", "story", "bilstm").examples(write_clutrr(tmp_path, 4, 20))
     for example in test:

@@ -76,6 +76,22 @@ def test_a_proof_quotes_its_sentences(cli, story_run):
     assert "  story.rules:" in output
 
 
+def test_a_story_needs_no_brackets(cli, story_run):
+    plain = "Bo called his mother Ann. Ann and her mother Cy baked bread."
+    marked = cli("predict", story_run, STORY, "--query", "Bo", "Cy")
+    assert cli("predict", story_run, plain, "--query", "Bo", "Cy") == marked
+
+
+def test_a_run_keeps_its_list_of_names(cli, easy, tmp_path):
+    (names := tmp_path / "names.txt").write_text("the cook\n")
+    options = ["--data", easy, "--encoder", "bilstm", "--epochs", 1, "--names", names]
+    status, out, _ = cli("train", "kinship", *options, "--out", tmp_path / "run")
+    assert status == 0 and "names found: 12; the commonest: " in out
+    names.unlink()
+    errors = cli("predict", tmp_path / "run", "Bread! The cook met Bo.", "--query", "Bo", "Xi")[2]
+    assert "it has the cook, Bo" in errors
+
+
 @pytest.mark.parametrize(
     ("text", "query", "words"),
     [

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ruleengine import Error, RulesError, loads
-from ruleengine.neural.networks import Text, read_marked
+from ruleengine.neural.networks import NameFinder, Text, read_marked
 
 from ..files import fetched, files_in
 
@@ -42,10 +42,14 @@ class Row(NamedTuple):
 
 
 def load_clutrr(
-    data: Path | None, relations: Sequence[str], needs_paths: bool = False
-) -> tuple[list[Row], list[Row]]:
-    """Return the training and the test rows. Every label must be one of `relations`.
+    data: Path | None,
+    relations: Sequence[str],
+    needs_paths: bool = False,
+    finder: NameFinder | None = None,
+) -> tuple[list[Row], list[Row], NameFinder]:
+    """Return the training and the test rows, and the finder as it is trained on the former.
 
+    Every label must be one of `relations`.
     Unless it `needs_paths`, the columns about the chain serve only reports, so they may be wrong.
     """
     if data is None:
@@ -53,27 +57,32 @@ def load_clutrr(
         files = {path.name: path for path in paths}
     else:
         files = files_in(data)
-    parts = []
+    parts, finder = [], finder or NameFinder()
     for split in ("train", "test"):
         own = {name: path for name, path in files.items() if name.endswith(f"_{split}.csv")}
         if not own:
             raise Error(f"{data}: no *_{split}.csv; expected the folder of one CLUTRR set")
-        parts.append(
-            [row for name in own for row in _rows(own[name], name, relations, needs_paths)]
-        )
-    return parts[0], parts[1]
+        tables = {name: _table(path) for name, path in own.items()}
+        if split == "train":
+            stories = (cells["story"] for table in tables.values() for cells in table.values())
+            finder = finder.trained_on(stories)
+        rows = []
+        for name, table in tables.items():
+            for line, cells in table.items():
+                try:
+                    row = _row(cells, name.rpartition("_")[0], relations, needs_paths, finder)
+                except Error as error:
+                    raise Error(f"{own[name]}:{line}: {error}") from None
+                rows.append(row._replace(line=line))
+        parts.append(rows)
+    return parts[0], parts[1], finder
 
 
-def _rows(path: Path, name: str, relations: Sequence[str], needs_paths: bool) -> Iterator[Row]:
+def _table(path: Path) -> dict[int, dict[str, str]]:
     try:
-        table = _cells(path, _COLUMNS + _CHAIN_COLUMNS)
+        return _cells(path, _COLUMNS + _CHAIN_COLUMNS)
     except Error:
-        table = _cells(path, _COLUMNS)
-    for line, cells in table.items():
-        try:
-            yield _row(cells, name.rpartition("_")[0], relations, needs_paths)._replace(line=line)
-        except Error as error:
-            raise Error(f"{path}:{line}: {error}") from None
+        return _cells(path, _COLUMNS)
 
 
 def _cells(path: Path, columns: Sequence[str]) -> dict[int, dict[str, str]]:
@@ -90,7 +99,13 @@ def _cells(path: Path, columns: Sequence[str]) -> dict[int, dict[str, str]]:
     }
 
 
-def _row(cells: Mapping[str, str], file: str, relations: Sequence[str], needs_path: bool) -> Row:
+def _row(
+    cells: Mapping[str, str],
+    file: str,
+    relations: Sequence[str],
+    needs_path: bool,
+    finder: NameFinder,
+) -> Row:
     def relation(label: str) -> str:
         name = label.strip().lower().replace("-", "_")
         if name not in relations:
@@ -100,7 +115,8 @@ def _row(cells: Mapping[str, str], file: str, relations: Sequence[str], needs_pa
 
     with _expecting(cells, "query", "('Ann', 'Bo')"):
         first, second = ast.literal_eval(cells["query"])
-        text = read_marked(cells["story"], [first.strip(), second.strip()], hide_names=True)
+        asked = [first.strip(), second.strip()]
+        text = read_marked(finder.marked(cells["story"], asked), asked, hide_names=True)
     row = Row(text, relation(cells["target"]), (), (), file)
     if not all(cells.get(name) for name in _CHAIN_COLUMNS):
         return row

@@ -10,7 +10,7 @@ from torch import nn
 
 from ruleengine import Error, load
 from ruleengine.neural import Example, Learner, Method
-from ruleengine.neural.networks import PairReader
+from ruleengine.neural.networks import NameFinder, PairReader
 
 from ..files import beside
 from ..texts.task import BILSTM, ROBERTA, TextTask
@@ -30,9 +30,12 @@ GENDER_FREE = {name: relation for (relation, _), name in CALLED.items()}
 class Kinship(TextTask):
     trait = "gender"
     hides_names = True
+    name_finder: NameFinder = NameFinder()
 
     def examples(self, data: Path | None) -> tuple[Sequence[Example], Sequence[Example]]:
-        train, test = load_clutrr(data, list(GENDER_FREE), self.gives_path)
+        train, test, self.name_finder = load_clutrr(
+            data, list(GENDER_FREE), self.gives_path, self.name_finder
+        )
         return list(map(self._example, train)), list(map(self._example, test))
 
     def _example(self, row: Row) -> Example:

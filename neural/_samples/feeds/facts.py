@@ -1,4 +1,4 @@
-"""`facts` that differ by row: values parted by commas, and facts by semicolons."""
+"""`facts` that differ by row: values parted by commas and semicolons, or a question's names."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from .... import DeclaredInput, Error
 from ...._tables.columns import typed_column
 from ...._tables.headings import Heading
 from ...._tables.words import is_missing_mark
-from ..columns import series_of
 from ..sheet import Lined, Sheet
 from .base import Cells, Feed
 
@@ -31,11 +30,17 @@ class FactsFeed(Feed):
 
     @classmethod
     def surveyed(cls, declared: DeclaredInput, sheet: Sheet) -> Self:
-        written, arity = _written(declared, sheet), len(declared.column_types)
+        arity = len(declared.column_types)
+        if declared.sources:
+            return cls(declared, ["name"] * arity)
+        written = cls(declared)._written(sheet)
         return cls(declared, [_type(sheet, _argument(written, n)) for n in range(arity)])
 
+    def place_in(self, sheet: Sheet) -> int:
+        return sheet.columns.places[self.series[0]][0]
+
     def read(self, sheet: Sheet) -> dict[int, Cells]:
-        written, readings = _written(self.declared, sheet), []
+        written, readings = self._written(sheet), []
         for position, declared in enumerate(self.declared.column_types):
             heading = Heading(self.name, declared or self.types[position])
             cells = _argument(written, position)
@@ -60,17 +65,31 @@ class FactsFeed(Feed):
     def identity(self, cells: Cells) -> frozenset[Any]:
         return frozenset(cells)
 
+    def _written(self, sheet: Sheet) -> Written:
+        place, found = self.place_in(sheet), {}
+        for line, row in sheet.rows.items():
+            with sheet.checking(line):
+                if self.declared.sources:
+                    found[line] = [self._one_fact(sheet.questions[self.name, line])]
+                else:
+                    found[line] = facts_in(row[place], self.declared)
+        return found
 
-def _written(declared: DeclaredInput, sheet: Sheet) -> Written:
-    [place], found = sheet.columns.places[series_of(declared)[0]], {}
-    for line, row in sheet.rows.items():
-        with sheet.checking(line):
-            found[line] = _facts_in(row[place], declared.name, len(declared.column_types))
-    return found
+    def _one_fact(self, names: list[str]) -> list[str]:
+        arity = len(self.declared.column_types)
+        # A question may come back to a name: `Is Ann taller than Bo, or is Bo the taller?`
+        for fact in (names, list(dict.fromkeys(names))):
+            if len(fact) == arity:
+                return fact
+        wanted = "1 name" if arity == 1 else f"{arity} names"
+        found = ", ".join(names)[:100] or "none"
+        advice = "put the names that are meant in [brackets]"
+        raise Error(f"expected {wanted} in `{self.series[0].name}`, found {found}; {advice}")
 
 
-def _facts_in(cell: str, name: str, arity: int) -> list[list[str]]:
+def facts_in(cell: str, declared: DeclaredInput) -> list[list[str]]:
     """A value may stand in quotes or square brackets, and a fact in round ones."""
+    name, arity = declared.name, len(declared.column_types)
     facts: list[list[str]] = [[]]
     for *forms, ending in _VALUE.findall(_ROUND_BRACKETS.sub(r"\1\2", cell)):
         facts[-1].append(" ".join("".join(forms).split()))

@@ -1,4 +1,4 @@
-"""Inputs with an `any` index, whose keys are the [names] in a text."""
+"""Inputs with an `any` index, whose keys are the names in a text."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from .cells import quoted
 
 @dataclass(eq=False)
 class StoryFeed(NetworkFeed):
-    """It keeps the text alone."""
+    """It keeps the text alone, with its names in brackets."""
 
     kind = "story"
     steps, least_epochs = 1_500, 1
@@ -31,13 +31,15 @@ class StoryFeed(NetworkFeed):
         self.form = KeyForm.of(self.declared, self.window)
         self.pairs_names = self.form.names == 2
 
+    def text_in(self, sheet: Sheet, row: Sequence[str]) -> str:
+        return " ".join(filter(None, (row[sheet.columns.places[own][0]] for own in self.series)))
+
     def read(self, sheet: Sheet) -> dict[int, Cells]:
-        places = [sheet.columns.places[series][0] for series in self.series]
-        found = {}
-        for line, row in sheet.rows.items():
+        place, found = sheet.columns.places[self.series[0]][0], {}
+        for line in sheet.rows:
             with sheet.checking(line):
-                if not (text := " ".join(filter(None, (row[place] for place in places)))):
-                    raise Error(f"`{sheet.table.header[places[0]]}` is empty")
+                if not (text := sheet.stories[self.name, line]):
+                    raise Error(f"`{sheet.table.header[place]}` is empty")
                 story_in(text)
                 found[line] = [text]
         return found
@@ -57,7 +59,7 @@ class StoryFeed(NetworkFeed):
         self, network: nn.Module, training: Sequence[Cells], others: Sequence[Cells]
     ) -> None:
         assert isinstance(network, NameReader)
-        network.prepare([text for [text] in training], [text for [text] in others])
+        network._prepare_encoder([text for [text] in training], [text for [text] in others])
 
     def batch(self, cells: Cells, device: torch.device, network: nn.Module) -> Any:
         return list(cells)

@@ -4,7 +4,7 @@ import random
 from itertools import pairwise
 
 RULES = """\
-% Each row of table.csv has a story of a race, with names in [brackets], and asks about two of them.
+% Each row of table.csv has a story of a race, and asks about two of its runners.
 % No sentence is labelled: the network learns what each one says from the answers.
 type place = {ahead, behind}.
 neural says(any, any) -> place from story.
@@ -47,7 +47,7 @@ def rows() -> list[list[object]]:
     for _ in range(_ROWS):
         order = dice.sample(_NAMES, dice.randint(2, _MOST_RUNNERS))
         sentences = [
-            dice.choice(_SENTENCES).format(winner=f"[{winner}]", loser=f"[{loser}]")
+            dice.choice(_SENTENCES).format(winner=winner, loser=loser)
             for winner, loser in pairwise(order)
         ]
         dice.shuffle(sentences)
