@@ -57,14 +57,14 @@ def check_program(parsed: Parsed, supplied: Supplied = NOTHING) -> tuple[Program
         elif statement.span.source is parsed.main:
             program.tests.append(lower_test(names, statement))
     stated = [rule for claim in program.claims for rule in claim.rules]
-    for derived in program.derived.values():
-        program.claims += value_claims(program, derived)
     program.rules += relation_rules(program)
     ignore_gaps_in_bundled_rules(program)
     errors = [*parsed.errors, *names.errors]
     if not errors:
         # A rule lost to an error would make the inferred kinds too narrow.
         program.kinds = infer(program)
+        for derived in program.derived.values():
+            program.claims += value_claims(program, derived)
         errors += type_errors(names, program.rules + stated, program.queries)
         reported = {(error.file, error.line) for error in errors}
         mistyped = declared_type_errors(program, program.rules + stated)

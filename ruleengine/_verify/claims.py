@@ -23,6 +23,10 @@ from .symbolic.prover import Assignment
 from .symbolic.relations import Caveats
 
 _CODES = {ClaimKind.HAS_VALUE: "no-value", ClaimKind.ONE_VALUE: "several-values"}
+_TESTS = dict.fromkeys(("name", "any", "min", "max"), "\\+ missing(Value)")
+_TESTS |= dict.fromkeys(("whole", "int"), "Value mod 1 =:= 0")
+_TESTS |= {"number": "abs(Value) >= 0", "date": "Value >= 0001-01-01"}
+_TESTS |= {"boolean": "Value in {false, true}"}
 
 
 class Breach(NamedTuple):
@@ -159,13 +163,13 @@ def _confirmed(
         return None
     row, probability = next(iter(rows.items()))
     held = run.rows(claim.derived.predicate) if claim.derived else {}
-    what, is_empty = _what(claim, row, held), any(isinstance(own[-1], Missing) for own in held)
+    what, has_values = _what(claim, row, held), any(own[:-1] == row for own in held)
     if probability < 1:
         what += f" (with probability {probability:.3g})"
     origin = ""
     if scope.bound.keeps_tables:
         origin = describe(run.ground, run.ground.tables[claim.violated][row], 0)
-    return Breach(what, [*lines, _expectation(program, claim, row, is_empty)], origin)
+    return Breach(what, [*lines, _expectation(program, claim, row, has_values)], origin)
 
 
 def _what(claim: Claim, row: Row, held: dict[Row, float]) -> str:
@@ -192,11 +196,11 @@ def _what(claim: Claim, row: Row, held: dict[Row, float]) -> str:
 
 
 def _expectation(
-    program: core.Program, claim: Claim, row: tuple[object, ...], is_empty: bool = False
+    program: core.Program, claim: Claim, row: tuple[object, ...], has_values: bool = False
 ) -> str:
     """Return a line that fails on this input, and passes once the claim holds of it."""
+    written = next(each for each in program.parsed.statements if each.span == claim.span)
     if claim.derived is None:
-        written = next(each for each in program.parsed.statements if each.span == claim.span)
         assert isinstance(written, tree.ClaimStatement)
         condition = _on_one_line(written.condition)
         if written.body is None:
@@ -208,16 +212,21 @@ def _expectation(
     name, index = claim.derived.predicate.name, row[: len(claim.derived.indices)]
     if claim.kind is ClaimKind.ONE_VALUE:
         return f"expect \\+ ({spelt(name, (*index, row[-2]))}, {spelt(name, (*index, row[-1]))})."
-    wanted, atom = claim.derived.types[-1], spelt(name, (*index, None))
-    test = "Value mod 1 =:= 0" if wanted.kinds == ("whole",) else f"Value in {wanted.text}"
-    if not wanted.is_finite and wanted.kinds != ("whole",):
-        if not is_empty:
-            return f"expect {atom}."
-        test = "\\+ missing(Value)"
-    atom = f"{atom[:-2]}Value)"
-    if claim.derived.is_optional or not all(each.is_finite for each in claim.derived.indices):
-        return f"expect \\+ ({atom}, \\+ {test})."
-    return f"expect {atom}, {test}."
+    assert isinstance(written, tree.Declaration) and written.domain
+    atom, indices = spelt(name, (*index, None)), claim.derived.indices
+    is_required = not claim.derived.is_optional and all(each.is_finite for each in indices)
+    if is_required and not has_values:
+        return f"expect {atom}."
+    tests = [_test_of(program, part) for part in tree.operands(written.domain, "|")]
+    atom, test = f"{atom[:-2]}Value)", f"({' ; '.join(tests)})" if tests[1:] else tests[0]
+    return f"expect {atom}, {test}." if is_required else f"expect \\+ ({atom}, \\+ {test})."
+
+
+def _test_of(program: core.Program, part: tree.Term) -> str:
+    """Return the condition that `Value` is of one part of a type."""
+    text = _on_one_line(part)
+    is_hidden = text in program.types or (text in program.headings and program.key_of(text))
+    return _TESTS[text] if text in _TESTS and not is_hidden else f"Value in {text}"
 
 
 def _on_one_line(term: tree.Term) -> str:

@@ -39,6 +39,28 @@ REFUTED = [
         "no-value",
         "by 0",
     ),
+    *(
+        (
+            f"facts t(key id, v: {column}). derived f(t) -> {wanted}. f(I, V) :- t(I, V).",
+            "no-value",
+            words,
+        )
+        for column, wanted, words in [
+            ("number", "whole | {none}", "which is not in"),
+            ("0..3 | {none}", "number", "is `none`"),
+            ("0..3 | {none}", "number?", "is `none`"),
+            ("{2024-01-01, never, soon}", "date | {never}", "is `soon`"),
+            ("name", "t | {nobody}", "which is not in"),
+            ("name", "boolean", "which is not in"),
+            ("name?", "name", "an empty cell"),
+        ]
+    ),
+    (
+        'facts t(key id, amount: 5..6 | {none}) from "sales.csv".\n'
+        "derived f(t) -> number. f(I, V) :- t(I, V).",
+        "no-value",
+        "is `none`",
+    ),
     (NO_SHORT_CYCLE, "failed-assert", "boss("),
     (GAME + "assume X < Y :- move(X, Y).\nassert win(X) :- move(X, _).", "failed-assert", "X = "),
     (SALES + "assert T < 900 :- T is sum(A : sale(_, A, _), A < 400).", "failed-assert", "sale3"),
@@ -67,6 +89,10 @@ PROVED = [
     (CHAIN + "assert boss(X, _) :- above(X, _).", "1 claim proved up to 3 rows"),
     (GAME + "assume X < Y :- move(X, Y). assert move(X, _) :- win(X).", "proved up to 3 rows"),
     (SALES + "assert day(D) =< 29 :- sale(_, _, D), month(D) = 2.", "on dates without a time"),
+    (
+        "facts t(key id, v: 0..3 | {none}). derived f(t) -> whole | {none}. f(I, V) :- t(I, V).",
+        "1 claim proved up to 3 rows",
+    ),
     ("0.5::a; 0.5::b. assert (a ; b). assert \\+ a :- b.", "2 claims proved"),
     ("0.3::rain. evidence(rain). assert rain.", "1 claim proved"),
     ("given d(int) -> 0..9. assert S =< 45 :- S is sum(D, I : d(I, D)).", "at sizes up to d=5"),
