@@ -50,7 +50,7 @@ def compared(old: core.Program, new: core.Program, atoms: Sequence[str]) -> Comp
     left_out = [str(each) for each in dict.fromkeys(whole) if each not in predicates]
     if not predicates and not left_out:
         advice = 'name what to compare, as in "fare(X)"'
-        raise Error(f"{new.parsed.main.name} has no output, query or `derived` predicate; {advice}")
+        raise Error(f"the versions share no output, query or `derived` predicate; {advice}")
     topics = []
     for number, predicate in enumerate(predicates):
         span = new.definitions.get(predicate.name, {}).get(predicate.arity)
