@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from .._core.program import Output, Predicate, Query
+from .._core.program import Output, Predicate, Query, Role
 from .._values import Answer, Row, as_answer, show_atom, sort_key
 from .ordering import in_order
 from .program import FALSE, TRUE, UNNAMED, Draft, GroundProgram
@@ -15,7 +15,7 @@ from .store import Store
 
 Literals = dict[Answer, int]  # the literal of each
 _FEW_ANSWERS = 200
-_OUTPUTS = Predicate("outputs", 0)
+JOINT = Predicate("outputs", 0, Role.GOAL)  # its atoms join answers of several outputs
 
 
 class CertainAnswers(Mapping[str, int]):
@@ -107,7 +107,7 @@ def _combinations(draft: Draft, by_output: list[Literals]) -> Literals:
     found: Literals = {}
     for picks in list(product(*options))[:-1]:
         key, literals = zip(*picks, strict=True)
-        found[key] = _together(draft, literals, _OUTPUTS, ())
+        found[key] = _together(draft, literals, JOINT, ())
     return found
 
 
@@ -119,7 +119,7 @@ def _joint_label(draft: Draft, by_output: list[Literals], wanted: frozenset[Any]
             literals.append(_exactly(draft, answers, own))
         else:
             literals += [answers.get(answer, FALSE) for answer in own]
-    return _together(draft, literals, _OUTPUTS, ())
+    return _together(draft, literals, JOINT, ())
 
 
 def _has_many_certain_answers(store: Store, queries: Sequence[Query]) -> bool:

@@ -30,9 +30,10 @@ class Denial(NamedTuple):
 
 def denials(inference: WithCircuit) -> list[Denial]:
     goals, found = inference.question.goals, []
-    if not goals.is_joint or inference.question.exactly is not None:
+    if not goals.is_joint:
         return []
-    answers: list[Any] = inference.answers
+    # The question of one joint label calls that label True.
+    answers: list[Any] = [label_of(inference) if a is True else a for a in inference.answers]
     for place in (n for n, output in enumerate(goals.outputs) if not output.predicate.arity):
         alone = (goals.answer_alone(place, answer) for answer in (True, False))
         true, false = (inference.root_numbers.get(each, UNDERIVABLE) for each in alone)
@@ -41,8 +42,10 @@ def denials(inference: WithCircuit) -> list[Denial]:
     return found
 
 
-def without_false(answer: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(None if each is False else each for each in answer)
+def label_of(inference: WithCircuit) -> tuple[Any, ...]:
+    """Return the joint label that a question is about."""
+    pairs: Any = inference.question.exactly
+    return tuple(map(dict(pairs).get, range(len(inference.question.goals.outputs))))
 
 
 def proofs_of(

@@ -1,12 +1,14 @@
 """`proofs`: the sum over an answer's proofs of the product of their choices."""
 
+from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
 
 from .._circuit.circuit import Circuit
 from .._ground.arrays import Floats, ints
-from .._ground.program import FALSE, TRUE
-from .proof_search import denials, proofs_of, without_false, world_of
+from .._ground.finish import JOINT
+from .._ground.program import FALSE, TRUE, Draft
+from .proof_search import denials, label_of, proofs_of, world_of
 from .protocol import Array, CircuitBackend, Gives, Numbers, SemiringCircuit, WithCircuit
 from .scoring import fuzzy_scores, proofs_circuit
 from .solver import has_solver
@@ -16,14 +18,29 @@ class Proofs(WithCircuit):
     gives = Gives.SCORE
     grounds_together = True
 
+    @property
+    def goal_literals(self) -> Mapping[Any, int]:
+        """One joint label also needs both answers of each output that it says is false."""
+        goals, literals = self.question.goals, super().goal_literals
+        if not goals.is_joint or self.question.exactly is None:
+            return literals
+        found = dict(literals)
+        for place in (n for n, answer in enumerate(label_of(self)) if answer is False):
+            true = self.ground.find(goals.outputs[place].predicate)
+            found |= {
+                goals.answer_alone(place, True): true,
+                goals.answer_alone(place, False): ~true,
+            }
+        return found
+
     def compile(self) -> Circuit:
         literals = self.goal_literals
-        if self.question.goals.is_joint and self.question.exactly is None:
-            # A root holds the answers that have proofs. `denials` lists the rest.
-            roots = [literals.get(without_false(answer), TRUE) for answer in literals]
-        else:
+        if not self.question.goals.is_joint:
             roots = [FALSE if answer is False else x for answer, x in literals.items()]
-        return proofs_circuit(self.ground, [TRUE, *roots])
+            return proofs_circuit(self.ground, [TRUE, *roots])
+        draft = self.ground.draft()
+        roots = [_with_proofs(draft, literal) for literal in literals.values()]
+        return proofs_circuit(draft, [TRUE, *roots])
 
     def log_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
         if self.question.goals.is_joint:
@@ -61,3 +78,12 @@ class Proofs(WithCircuit):
             return super().world_to_explain(log_weights, number)
         [proofs] = proofs_of(self, log_weights, ints([number]), 1)
         return world_of(self, log_weights, proofs[0]) if proofs else None
+
+
+def _with_proofs(draft: Draft, literal: int) -> int:
+    """Leave out of a joint answer the outputs that are false. `denials` lists those."""
+    if literal < FALSE:
+        return TRUE
+    if literal == FALSE or draft.predicates[literal] != JOINT:
+        return literal
+    return draft.define([tuple(x for x in draft.bodies[literal][0] if x >= 0)])

@@ -105,11 +105,22 @@ def test_each_output_answers_as_it_would_alone(inference):
         ({"inference": "auto"}, 1e-6),
     ],
 )
-def test_other_inferences_come_near_the_joint_probability(options, tolerance):
+def test_other_inferences_come_near_the_joint_probability(options, tolerance, either_way):
     torch.manual_seed(0)
     logits = logits_for(6)
     found = Reasoner(KB, **options).double()(digit=logits).log_prob(Y).exp()
     torch.testing.assert_close(found, enumerated(logits, Y), atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("inference", ["fuzzy", "proofs", "best", "top-k"])
+def test_scores_of_independent_outputs_multiply(inference, either_way):
+    kb = ruleengine.loads("neural f(0..3). a :- f(0), f(1). b :- f(2). c :- f(3).")
+    logits = torch.randn(2, 4, dtype=torch.double)
+    answers = Reasoner(kb, output=["a", "b", "c"], inference=inference)(f=logits)
+    found = answers.log_prob({"a": [False, True], "b": [True, None], "c": [False, False]})
+    p, q = logits.sigmoid()
+    wanted = [(1 - p[0] * p[1]) * p[2] * (1 - p[3]), q[0] * q[1] * (1 - q[3])]
+    torch.testing.assert_close(found.exp(), torch.stack(wanted))
 
 
 @pytest.mark.parametrize("inference", ["fuzzy", "proofs", "best", "top-k", "sample"])
