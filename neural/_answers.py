@@ -71,6 +71,13 @@ class Answers:
         verdicts = np.resize([part.exact is not None for part in batch.parts], batch.size)
         return batch.backend.on_device(verdicts).bool()
 
+    @property
+    def thresholds(self) -> dict[str, Tensor]:
+        """What each real input is compared with, `[batch, ..., n]`; inf where there are fewer."""
+        intervals = self._batch.call.intervals
+        edges = intervals.edges.items() if intervals else ()
+        return {name: torch.from_numpy(np.sort(own, 0)).movedim(0, -1) for name, own in edges}
+
     @eager
     @torch.no_grad()
     def standard_error(self, y: Any) -> Tensor:

@@ -153,6 +153,7 @@ def test_indices_and_lengths():
     expected = ((1 - sizes.cdf(limits[:, None])) * is_own).sum(1)
     assert_same(answers.log_probs.exp() @ torch.tensor(answers.values).double(), expected, [mean])
     assert answers.given().mode() == {}
+    assert answers.thresholds["size"][1].tolist() == [[0.5], [0.5], [math.inf]]
 
 
 @pytest.mark.parametrize("form", ["padded", "listed", "scorer", "keyed scorer"])
