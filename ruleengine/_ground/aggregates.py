@@ -1,6 +1,7 @@
 """Expands an aggregate into atoms for its running value, one step for each element or variable."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import partial
 from itertools import chain
@@ -31,6 +32,8 @@ def _pick(function: str, best: Value | None, other: Value) -> Value:
     """Names have no place among numbers, so they count only where there is nothing else."""
     if best is None:
         return other
+    if type(best) is int and type(other) is int:
+        return other if (other < best) == (function == "min") else best
     picked = apply(function, best, other)
     if picked is None:
         return other if isinstance(best, str) else best
@@ -86,17 +89,19 @@ def expand(store: Store, aggregate: Aggregate, found: Found) -> list[tuple[Value
     premises = tuple(chain.from_iterable(reversed(sure.values())))
     states: dict[Value | None, int] = {start: ground.define([premises], rule) if premises else TRUE}
     unsure = [] if len(sure) == len(found) else [each for each in found if each[0] not in sure]
-    steps = list(_steps(store, rule, function, unsure))
+    steps = list(_steps(store, rule, function, unsure)) if unsure else []
     for step, clamp in zip(steps, _clamps(steps, aggregate.caps), strict=True):
-        ways: dict[Value | None, list[GroundBody]] = {}
+        ways = defaultdict[Value | None, list[GroundBody]](list)
+        advance, presences = _advancing(fold, step), [present for present, _ in step]
         for total, reached in states.items():
-            following = [clamp(_folded(fold, total, amounts)) for _, amounts in step]
-            if set(following) == {clamp(total)} and step[-1][0] not in ground.certain:
+            following, same = advance(total), clamp(total) if clamp else total
+            following = list(map(clamp, following)) if clamp else following
+            if following.count(same) == len(step) and presences[-1] not in ground.certain:
                 # With TRUE beside it, the state gets an atom of its own in this step's partition.
-                ways.setdefault(following[0], []).append((reached, TRUE))
+                ways[following[0]].append((reached, TRUE))
                 continue
-            for (present, _), result in zip(step, following, strict=True):
-                ways.setdefault(result, []).append((reached, present))
+            for present, result in zip(presences, following, strict=True):
+                ways[result].append((reached, present))
         meter.record(rule, len(step) * len(states))
         states = {total: ground.define(bodies, rule) for total, bodies in ways.items()}
         if len(states) > 1:
@@ -106,10 +111,18 @@ def expand(store: Store, aggregate: Aggregate, found: Found) -> list[tuple[Value
     return [(total, literal) for total, literal in states.items() if total is not None]
 
 
-def _clamps(steps: list[Step], caps: Caps | None) -> list[Callable[[Any], Any]]:
+def _advancing(fold: Callable[[Any, Any], Any], step: Step) -> Callable[[Any], list[Any]]:
+    """Return what gives, for a running value, the next one in each outcome of a step."""
+    if fold is not _add:
+        return lambda total: [_folded(fold, total, amounts) for _, amounts in step]
+    gains = [_folded(_add, 0, amounts) for _, amounts in step]
+    return lambda total: [exact(total + gain) for gain in gains]
+
+
+def _clamps(steps: list[Step], caps: Caps | None) -> Sequence[Callable[[Any], Any] | None]:
     """Return for each step what merges the totals that must end at or beyond a cap."""
     if caps is None:
-        return [lambda total: total] * len(steps)
+        return [None] * len(steps)
     (low, high), clamps = caps, list[Callable[[Any], Any]]()
     for step in reversed(steps):
         clamps.append(partial(_clamp, low, high))

@@ -68,7 +68,11 @@ class Flags(Set[int]):
         self.bytes[atom] = 1
 
     def issuperset(self, literals: Iterable[int]) -> bool:
-        return all(map(self.bytes.__getitem__, literals))
+        flags = self.bytes
+        for literal in literals:  # noqa: SIM110, since `all` takes twice as long on a short body
+            if not flags[literal]:
+                return False
+        return True
 
     def isdisjoint(self, literals: Iterable[Any]) -> bool:
         return not any(map(self.bytes.__getitem__, literals))
@@ -127,7 +131,10 @@ class Recorded:
     def add(
         self, predicate: Predicate, row: Row, bodies: list[GroundBody], origin: Rule | None
     ) -> int:
-        atom = self.take(1)
+        atom = self.count
+        self.count = atom + 1
+        if 2 * self.count > len(self.certain.bytes):
+            self.reserve(0)
         if predicate is not UNNAMED:
             self.names[atom] = predicate, row
         for body in bodies:

@@ -77,9 +77,11 @@ class Codes:
         others = np.flatnonzero(~(is_decimal | ((rest == 0) & (sizes < LIMIT))))
         codes = np.where(is_decimal, codes * SCALE + parts + DECIMAL, codes)
         if len(others):
-            under = np.broadcast_to(bottoms, tops.shape)[others].tolist()
-            numbers = map(Fraction, tops[others].tolist(), under)
-            codes[others] = [self.code(n if n.denominator > 1 else n.numerator) for n in numbers]
+            above, under = tops[others], np.broadcast_to(bottoms, tops.shape)[others]
+            common = np.gcd(above, under)
+            pairs = list(zip((above // common).tolist(), (under // common).tolist(), strict=True))
+            coded = {x: self.code(Fraction(*x) if x[1] > 1 else x[0]) for x in dict.fromkeys(pairs)}
+            codes[others] = list(map(coded.__getitem__, pairs))
         return codes
 
     def decode(self, codes: Column) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import count
 
@@ -164,6 +164,8 @@ class _Grounder:
                 self._admit(offers, deltas)
             if not deltas or (not offers and stratum.triggered.keys().isdisjoint(deltas)):
                 return
+            if len(deltas) == 1 and (alone := stratum.alone) and alone.trigger in deltas:
+                first_new = self._run_alone(alone, deltas, first_new)
             is_deep = rounds >= DEEP_ROUNDS and not offers and self._is_certain(stratum)
             news = [(each, range(start, tables[each].count)) for each, start in deltas.items()]
             deltas, first_next, results = {}, self.store.atoms.count, {}
@@ -181,6 +183,24 @@ class _Grounder:
                 if found:
                     self._add(step, found, deltas)
             first_new = first_next
+
+    def _run_alone(self, step: Step, deltas: Deltas, first_new: int) -> int:
+        """Run the small rounds of one uncertain rule, and return the next `first_new`."""
+        store, meter, head = self.store, self.meter, step.rule.head.predicate
+        if store.has_arrays or self._is_certain(step.stratum):
+            return first_new
+        relation, runner = store.tables[head], self._runner(step)
+        new, trial = relation.entries[deltas.pop(head) :], self.trial_steps // step.weight
+        with suppress(TrialEndedError):
+            while 0 < len(new) * _STEPS_PER_ROW <= trial and not store.has_arrays:
+                found: Found = []
+                first_next, meter.rule = store.atoms.count, step.written
+                meter.start_join(trial)
+                runner(found, new, first_new)
+                new, first_new = store.add_found(head, found, step.written), first_next
+        if new:
+            deltas[head] = relation.count - len(new)
+        return first_new
 
     def _admit(self, offers: Offers, deltas: Deltas) -> None:
         if any(predicate.role is Role.DEMAND for predicate in deltas):
@@ -201,7 +221,7 @@ class _Grounder:
             return self._on_tuples(step, delta, first_new, None)
         if self._is_small(step, delta):
             try:
-                return self._on_tuples(step, delta, first_new, self.trial_steps)
+                return self._on_tuples(step, delta, first_new, self.trial_steps // step.weight)
             except TrialEndedError:
                 # The written order may be at fault, so later runs on tuples go by the sizes too.
                 self.runners[step] = self.by_rows.runner(step.join(self.store.extent))

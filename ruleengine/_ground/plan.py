@@ -37,6 +37,14 @@ class Stratum:
     first_steps: "list[Step]" = field(default_factory=list)  # those that run once
     triggered: "dict[core.Predicate, list[Step]]" = field(default_factory=dict)  # by its new rows
 
+    @cached_property
+    def alone(self) -> "Step | None":
+        """The step of a recursion in which new atoms set off one rule, which makes more of them."""
+        match [step for each in self.predicates for step in self.triggered.get(each, ())]:
+            case [step] if step.feeds_itself and step.suits_arrays:
+                return step
+        return None
+
 
 @dataclass(eq=False)
 class Step:
@@ -103,6 +111,12 @@ class Step:
         is_special = self.stratum.improving or self.repeats or len(self.recursive) > _MAX_DELTAS
         is_allowed = self.plan.uses_arrays and not is_special
         return is_allowed and suits_arrays(self.rule.body, self.rule.head.args)
+
+    @cached_property
+    def weight(self) -> int:
+        """What a step of its join costs on tuples, where fractions are slow to make."""
+        calls = core.calls_in([*self.rule.head.args, *core.expressions_in(self.rule.body)])
+        return 4 if any(call.function == "/" for call in calls) else 1
 
     @cached_property
     def is_tentative(self) -> bool:

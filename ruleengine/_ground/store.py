@@ -156,9 +156,10 @@ class Store:
         relation, atoms, new = self.relation(predicate), self.atoms, []
         if relation.columns is not None:
             relation.listed()
-        atoms.reserve(len(found))
         atom_of, count, needless = relation.atom_of.setdefault, atoms.count, 0
         is_certain, note = atoms.certain.bytes, atoms.singles.append
+        if 2 * (count + len(found)) > len(is_certain):
+            atoms.reserve(len(found))
         for row, body in found:
             atom = atom_of(row, count)
             if atom == count:
