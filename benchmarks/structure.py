@@ -7,10 +7,14 @@ import re
 import statistics
 import time
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import torch
-from timing import Table, best_seconds, kept, shown
+from timing import Table, best_of_each, best_seconds, kept, shown
+from torch import Tensor, nn
+from torch.distributions import Normal
 
 import ruleengine
 from ruleengine.neural import Exact, Keyed, Reasoner
@@ -31,6 +35,36 @@ def given_numbers() -> Table:
 
     seconds = best_seconds("numbers", step)
     return [["work", "a step"], [f"{ROWS} rows of new `given` numbers", shown(seconds)]]
+
+
+def real_numbers() -> Table:
+    """The formula is the log of a normal distribution's tail, on the side that the label names."""
+    reasoner = Reasoner(ruleengine.load(RULES / "above.rules"))
+    torch.manual_seed(0)
+    features, outputs = torch.randn(ROWS, 16), torch.randn(ROWS, 2, requires_grad=True)
+    perceptron = nn.Sequential(nn.Linear(16, 64), nn.ReLU(), nn.Linear(64, 2))
+    labels = torch.rand(ROWS) > 0.5
+
+    def ours(value: Normal, limits: Tensor) -> Tensor:
+        return reasoner(value=value, limit=limits).log_prob(labels)
+
+    def by_hand(value: Normal, limits: Tensor) -> Tensor:
+        gaps = (value.loc - limits) / value.scale
+        return torch.special.log_ndtr(gaps.where(labels, -gaps))
+
+    def step(read: Callable[[], Tensor], log_prob: Callable[[Normal, Tensor], Tensor]) -> None:
+        mean, spread = read().unbind(1)
+        log_prob(Normal(mean, spread.exp()), torch.randn(ROWS)).sum().backward()
+
+    table = [[f"{ROWS} rows with new thresholds", "a step", "by hand", "ratio"]]
+    for name, read in [
+        ("alone", lambda: outputs),
+        ("with a perceptron", partial(perceptron, features)),
+    ]:
+        runs = {each.__name__: partial(step, read, each) for each in (ours, by_hand)}
+        first, second = best_of_each(name, runs)
+        table.append([name, shown(first), shown(second), f"{first / second:.1f}×"])
+    return table
 
 
 def read_stories(folder: Path, split: str) -> list[tuple[list[tuple[str, ...]], list[str], str]]:
@@ -72,4 +106,4 @@ def stories(folder: Path) -> Table:
     return table
 
 
-SECTIONS = [given_numbers]
+SECTIONS = [given_numbers, real_numbers]
