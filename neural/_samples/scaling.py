@@ -4,20 +4,20 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from ..._tables.words import is_missing_mark
+from .tails import Labelling, Ramp, ramps_in, tails_of
 from .values import TRUTHS
 
 _REACH = 3.0  # a scaled number approaches this and never passes it, so no outlier rules a row
-_TAIL_SHARE = 0.25  # of the rows, on either side
 _MOST_CATEGORIES, _LEAST_ROWS = 1_000, 2
 _CYCLES = (365.2425, 7.0, 1.0)  # in days
 _WHOLE_FLOAT = re.compile(r"(-?[0-9]+)\.0")
@@ -74,20 +74,22 @@ class Scaling:
         factors: One over its spread, or 0 if it never varied.
         gaps: The columns in which a number was missing. A feature tells when it is.
         categories: For each column of those, the ones that have a feature.
-        ramps: Each is a column with a long tail, and two of its scaled numbers. A feature rises
-            from the first to the second, and so tells apart what the column's own flattens.
+        ramps: Where the labels change in a long tail. A feature for each tells apart what the
+            column's own flattens.
     """
 
     centres: Sequence[float] = ()
     factors: Sequence[float] = ()
     gaps: Sequence[int] = ()
     categories: Sequence[Sequence[str]] = ()
-    ramps: Sequence[tuple[int, float, float]] = ()
+    ramps: Sequence[Ramp] = ()
 
     @classmethod
-    def fitted(cls, numbers: Any, categories: Sequence[Sequence[str]]) -> "Scaling":
-        centres, factors, ramps = [], [], list[tuple[int, float, float]]()
-        for number, column in enumerate(numbers.T):
+    def fitted(
+        cls, numbers: Any, categories: Sequence[Sequence[str]], labelling: Labelling
+    ) -> "Scaling":
+        centres, factors, tails = [], [], []
+        for column in numbers.T:
             known = column[~np.isnan(column)]
             least, low, median, high, most = np.quantile(
                 known if len(known) else [0.0], [0, 0.25, 0.5, 0.75, 1]
@@ -97,9 +99,9 @@ class Scaling:
             factors.append(1 / spread if spread > 1e-300 else 0.0)
             # Where most numbers are equal, such as 0, the others have no spread to be measured in.
             reach = _REACH if high > low else 0.0
-            ramps += [
-                (number, *ends) for ends in _ramps(_scaled(known, median, factors[-1]), reach)
-            ]
+            tails.append(tails_of(_scaled(known, median, factors[-1]), reach))
+        scaled = _scaled(numbers, np.array(centres), np.array(factors))
+        ramps = ramps_in(numbers, scaled, tails, labelling)
         gaps = np.flatnonzero(np.isnan(numbers).any(0)).tolist()
         common = (
             Counter(own).most_common(_MOST_CATEGORIES) for own in zip(*categories, strict=True)
@@ -134,12 +136,3 @@ class Scaling:
 def _scaled(numbers: Any, centres: Any, factors: Any) -> Any:
     with np.errstate(over="ignore", invalid="ignore"):
         return np.nan_to_num((numbers - centres) * factors).clip(-1e100, 1e100)
-
-
-def _ramps(scaled: Any, reach: float) -> Iterator[tuple[float, float]]:
-    """Cut a tail that passes the reach into parts, each with half the rows of the one before."""
-    ranks = 2 ** np.arange(int(_TAIL_SHARE * len(scaled)).bit_length()) - 1
-    for side in (1, -1):
-        farthest = np.sort(side * scaled)[::-1]
-        if len(ranks) and farthest[0] > reach:
-            yield from pairwise((side * np.unique(farthest[ranks])).tolist())

@@ -10,6 +10,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import nn
 
 from ... import Error, KnowledgeBase
@@ -24,6 +25,7 @@ from .options import TableOptions
 from .reader import SampleReader
 from .sheet import MOST_SHOWN, SampleRow, Sheet
 from .splits import HELD_SHARE, divided, stated_parts
+from .tails import Labelling
 
 _MOST_EPOCHS = 50
 _STEPS_TO_ONE_OF_WARM_UP, _WARM_UP_SIZES = 15, 2
@@ -153,13 +155,20 @@ class TableTask(Task):
         return tuple(feed.identity(sample.cells[name]) for name, feed in self.feeds.items())
 
     def _fit(self, train: Sequence[Example], examples: Sequence[Example]) -> None:
-        digest = hashlib.sha256()
+        digest, labelling = hashlib.sha256(), self._labelling(train)
         for name, feed in self.feeds.items():
             digest.update(feed.digest([example.x.cells[name] for example in examples]))
             if self._is_new:
-                feed.fit([example.x.cells[name] for example in train])
+                feed.fit([each.x.cells[name] for each in train], labelling)
         self.reader.habits = self.sheet.habits | self.reader.habits
         self.stored = {**self.stored, "files": digest.hexdigest()}
+
+    def _labelling(self, train: Sequence[Example]) -> Labelling:
+        columns: list[Any] = []
+        for name, feed in self.feeds.items():
+            rows = (feed.plain_values(example.x.cells[name]) for example in train)
+            columns += map(np.array, zip(*rows, strict=False))  # as far as the shortest goes
+        return Labelling([example.y for example in train], columns)
 
     def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
         """Concept labels say most, and then short samples, which have few readings that fit."""

@@ -17,7 +17,8 @@ from ruleengine.neural._runs.report import plots
 from ruleengine.neural._runs.report.matrices import Confusion
 from ruleengine.neural._runs.tables import table_trainer
 from ruleengine.neural._samples.options import TableOptions
-from ruleengine.neural._samples.scaling import Categories, category_in
+from ruleengine.neural._samples.scaling import Categories, Scaling, category_in
+from ruleengine.neural._samples.tails import Labelling
 from ruleengine.neural._training.options import Options
 
 TRAIN = ("train", "main.rules", "--data", "table.csv")
@@ -156,6 +157,32 @@ def test_a_threshold_far_out_in_a_tail_is_found(side):
     rows = run.predict({"x": [side * amount for amount in (50, 1_000, 1_900, 5_000, 1e6)]})
     assert [row.predicted for row in rows] == [False, False, True, True, True]
     assert rows[-1].probability > 0.99 and len(run.evaluate(table).wrong) <= 1
+
+
+def test_a_tail_gets_a_feature_only_where_the_labels_change():
+    dice = np.random.default_rng(0)
+    numbers = dice.lognormal(4, 1.5, (1_500, 3))
+    amounts, rows = numbers[:, 1], [()] * len(numbers)
+    amounts[::50] = np.nan
+
+    def tail_features(labels):
+        scaling = Scaling.fitted(numbers, rows, Labelling(list(labels), list(numbers.T)))
+        return scaling.applied(numbers, rows)[:, 4:] > 0
+
+    passed = amounts[:, None] > [50, 400, 1_500]
+    assert np.array_equal(tail_features(passed.sum(1)), passed[:, 1:])
+    assert not tail_features(dice.integers(0, 2, len(rows))).size
+    assert not tail_features(range(len(rows))).size
+
+
+def test_a_tail_is_found_where_another_input_hides_it():
+    dice = np.random.default_rng(0)
+    amounts, flags = dice.lognormal(4, 1.5, 1_500).round(), dice.random(1_500) < 0.5
+    table = {"x": amounts, "flag": flags, "answer": (amounts > 1_500) == flags}
+    rules = "neural x. given flag. output y/0. y :- x, flag. y :- \\+ x, \\+ flag."
+    table["split"] = ["train"] * 1_400 + ["valid", "test"] * 50
+    run, _ = trained(rules, table, epochs=8)
+    assert not run.evaluate(table).wrong
 
 
 TAGS = "neural a from x. neural b from x. output y/1. y(first) :- a. y(second) :- b."

@@ -17,6 +17,7 @@ from ...._calls.batch import UNKNOWN
 from ..columns import Series, series_of
 from ..options import TableOptions
 from ..sheet import SampleRow, Sheet
+from ..tails import Labelling
 
 Cells = list[Any]  # what a feed makes of one row
 
@@ -57,8 +58,12 @@ class Feed(ABC):
     def read(self, sheet: Sheet) -> dict[int, Cells]:
         """Return this input's part of each row, by line. A bad row has a problem noted instead."""
 
-    def fit(self, training: Sequence[Cells]) -> None:  # noqa: B027
+    def fit(self, training: Sequence[Cells], labelling: Labelling) -> None:  # noqa: B027
         """Set the fields that must be learnt from the training rows alone."""
+
+    def plain_values(self, cells: Cells) -> Sequence[float | str]:
+        """Return those of a row's numbers and categories that may account for its label."""
+        return ()
 
     @abstractmethod
     def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:

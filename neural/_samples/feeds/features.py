@@ -18,6 +18,7 @@ from ..options import TableOptions
 from ..scaling import Scaling, category_in, with_cycles
 from ..sheet import Sheet
 from ..survey import CATEGORY, DATE, NUMBER, are_truths, column_kind
+from ..tails import Labelling
 from ..values import TRUTHS, floats
 from .base import Cells, NetworkFeed
 from .cells import CELL_FEEDS
@@ -140,9 +141,14 @@ class FeatureFeed(NetworkFeed):
                     sheet.remarks.setdefault(line, []).append(remark)
         return found
 
-    def fit(self, training: Sequence[Cells]) -> None:
-        self._scaling = Scaling.fitted(*_tables([cell for cells in training for cell in cells]))
+    def fit(self, training: Sequence[Cells], labelling: Labelling) -> None:
+        by_cell = labelling.repeated(list(map(len, training)))
+        tables = _tables([cell for cells in training for cell in cells])
+        self._scaling = Scaling.fitted(*tables, by_cell)
         self.scaling = asdict(self._scaling)
+
+    def plain_values(self, cells: Cells) -> Sequence[float | str]:
+        return [*np.frombuffer(cells[0].numbers).tolist(), *cells[0].categories]
 
     def network(
         self, outputs: int, options: TableOptions, users: Sequence[DeclaredInput]

@@ -23,6 +23,9 @@ class GivenFeed(Feed):
         self._require_a_column_for_each_index(sheet, len(places))
         return places
 
+    def plain_values(self, cells: Cells) -> Sequence[float | str]:
+        return cells
+
     def _padded(self, batch: Sequence[Cells], dtype: type) -> Any:
         longest = max(1, *map(len, batch))
         padded: Any = np.array([cells + [0] * (longest - len(cells)) for cells in batch], dtype)
