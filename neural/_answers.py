@@ -34,10 +34,12 @@ class Answers:
     exactly these answers and no others.
 
     With several outputs, `answers[name]` is the `Answers` of one. `y` is then a dict of such
-    labels by name, which hold together. An output that it leaves out is unknown.
+    labels by name, or a list with a dict for each sample. They hold together, and an output that
+    is left out is unknown.
     """
 
     __module__ = "ruleengine.neural"
+    __iter__ = None  # or Python would index it by 0, 1 and so on
 
     def __init__(self, batch: Batch) -> None:
         self._batch = batch

@@ -33,7 +33,7 @@ def evaluate_command(arguments: list[str]) -> int:
     table, rows = answered(learner, given.table, True, given.label)
     found = evaluation_of(learner, table, rows)
     warn_about(table, rows, "cannot be read")
-    print(printable("\n".join([*_summary(found), "", *_by_answer(found)])))
+    print(printable("\n".join(_summary(found) + _left_out(found) + _details(found))))
     if given.errors:
         lines = sorted([*found.wrong, *found.unreadable])
         by_line = {row.line: row for row in rows}
@@ -57,6 +57,18 @@ def _summary(found: Evaluation) -> list[str]:
         lines.append(f"calibration error {found.calibration_error:.1%}")
     if found.concept_accuracy is not None:
         lines.append(f"concepts read right {found.concept_accuracy:.1%}")
+    return lines
+
+
+def _details(found: Evaluation) -> list[str]:
+    lines = [] if found.by_output else ["", *_by_answer(found)]
+    for name, own in found.by_output.items():
+        lines += ["", f"{name}: {'; '.join(_summary(own))}", *_by_answer(own)]
+    return lines
+
+
+def _left_out(found: Evaluation) -> list[str]:
+    lines = []
     if found.unlabelled:
         lines.append(f"rows left out since they have no label: {found.unlabelled:,}")
     if found.unreadable:

@@ -38,7 +38,14 @@ class Answered(NamedTuple):
     def reason(self) -> str | None:
         if self.record and self.predicted is None:
             return "the rules derive no answer from this row"
-        return self.remark or None
+        outputs = self.record.reading.by_output if self.record else ()
+        lacking = [
+            f"the rules derive no `{n}` from this row" for n in outputs if n not in self.predicted
+        ]
+        return "; ".join(filter(None, [*lacking, self.remark])) or None
+
+    def of_output(self, name: str) -> "Answered":
+        return self._replace(record=self.record.of_output(name)) if self.record else self
 
 
 def answered(

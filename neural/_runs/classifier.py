@@ -102,6 +102,8 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         A missing label leaves its row unlabelled. Without `y`, `label` names the labels in `X`.
         """
         kb, frame = self._knowledge_base(), frames.frame_of(X)
+        if len(kb.outputs) > 1:
+            raise Error(f"a RuleClassifier learns one output, and {kb.name} has several")
         if y is None and frame is not None and self.label in frame.columns:
             y = frame[self.label].to_list()
         if y is None:

@@ -16,11 +16,12 @@ Columns = dict[str, list[Any]]
 def answer_columns(
     learner: Learner, table: Table, rows: Sequence[Answered], with_concepts: bool = False
 ) -> Columns:
-    columns: Columns = {
-        "predicted": [row.predicted for row in rows],
-        learner.certainty: [row.certainty for row in rows],
-        "reason": [row.reason for row in rows],
-    }
+    by_ending = {f"_{name}": [row.of_output(name) for row in rows] for name in learner._several}
+    columns: Columns = {}
+    for ending, own in (by_ending or {"": list(rows)}).items():
+        columns[f"predicted{ending}"] = [row.predicted for row in own]
+        columns[f"{learner.certainty}{ending}"] = [row.certainty for row in own]
+    columns["reason"] = [row.reason for row in rows]
     inputs = learner.reasoner.kb.inputs
     return columns | _concept_columns(rows, inputs, table) if with_concepts else columns
 

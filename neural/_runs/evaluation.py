@@ -34,6 +34,8 @@ class Evaluation:
         calibration_error: How far the probability of a prediction is from the share that is right,
             as a mean over the rows, in bands of a tenth.
         calibration: For each such band, a named tuple `(rows, probability, accuracy)`.
+        by_output: With several outputs, an `Evaluation` of each that has labels. The other figures
+            then count a row as right if all its labels are.
     """
 
     __module__ = "ruleengine.neural"
@@ -53,6 +55,7 @@ class Evaluation:
     auc: float | None = None
     calibration_error: float | None = None
     calibration: list[Band] = field(default_factory=list, repr=False)
+    by_output: dict[str, "Evaluation"] = field(default_factory=dict, repr=False)
 
 
 def evaluation_of(learner: Learner, table: Table, rows: Sequence[Answered]) -> Evaluation:
@@ -63,18 +66,22 @@ def evaluation_of(learner: Learner, table: Table, rows: Sequence[Answered]) -> E
     if not labelled:
         first = [f"\n{table.error(line, cause)}" for line, cause in unreadable.items()][:1]
         raise Error(f"{table.name} has no row that can be read and has a label{''.join(first)}")
-    scores = Scores(labelled, unlabelled)
-    return Evaluation(
-        len(labelled),
-        scores.accuracy,
-        scores.majority_answer,
-        scores.majority_accuracy,
-        scores.macro_f1,
-        scores.by_answer,
-        scores.symbol_accuracy,
-        [each.example.x.line for each in scores.mistakes],
-        len(unlabelled),
-        unreadable,
-        {row.line: row.remark for row in rows if row.record and row.remark},
-        **probability_figures(learner, labelled)._asdict(),
-    )
+
+    def evaluated(scores: Scores, output: str | None = None) -> Evaluation:
+        return Evaluation(
+            len(scores.records),
+            scores.accuracy,
+            scores.majority_answer,
+            scores.majority_accuracy,
+            scores.macro_f1,
+            scores.by_answer,
+            scores.symbol_accuracy,
+            [each.example.x.line for each in scores.mistakes],
+            len(records) - len(scores.records),
+            unreadable,
+            {row.line: row.remark for row in rows if row.record and row.remark},
+            **probability_figures(learner, scores.records, output)._asdict(),
+            by_output={name: evaluated(own, name) for name, own in scores.by_output.items()},
+        )
+
+    return evaluated(Scores(labelled, unlabelled))

@@ -31,13 +31,16 @@ class ProbabilityFigures(NamedTuple):
     calibration: list[Band]
 
 
-def probability_figures(learner: Learner, records: Sequence[ExampleRecord]) -> ProbabilityFigures:
+def probability_figures(
+    learner: Learner, records: Sequence[ExampleRecord], output: str | None = None
+) -> ProbabilityFigures:
+    """`output` is the one among several that the records are of."""
     from sklearn.metrics import log_loss  # only here, since it takes a second to load
 
     chances = np.array([each.chance for each in records]).clip(0, 1)
     if np.isnan(chances).any():  # the network has diverged
         return ProbabilityFigures(None, None, None, [])
-    auc = _auc(learner, records)
+    auc = _auc(learner, records, output)
     if learner.certainty != "probability":  # a score still ranks the rows
         return ProbabilityFigures(None, auc, None, [])
     loss = float(log_loss(np.ones(len(chances), int), chances, labels=[0, 1]))
@@ -47,17 +50,19 @@ def probability_figures(learner: Learner, records: Sequence[ExampleRecord]) -> P
     return ProbabilityFigures(loss, auc, error, bands)
 
 
-def _auc(learner: Learner, records: Sequence[ExampleRecord]) -> float | None:
+def _auc(learner: Learner, records: Sequence[ExampleRecord], output: str | None) -> float | None:
     from sklearn.metrics import roc_auc_score
 
     labels = {each.example.y for each in records}
-    if len(labels) != 2:
+    if len(labels) != 2 or records[0].reading.by_output:
         return None
     positive = max(labels, key=answer_order)
     # The two probabilities need not add up to 1, so the other rows are asked for this answer too.
     own = [each for each in records if each.example.y == positive]
-    others = [replace(each.example, y=positive) for each in records if each.example.y != positive]
-    chances = [each.chance for each in [*own, *records_of(learner, others)]]
+    label = {output: positive} if output else positive
+    others = [replace(each.example, y=label) for each in records if each.example.y != positive]
+    asked = [each.of_output(output) if output else each for each in records_of(learner, others)]
+    chances = [each.chance for each in [*own, *asked]]
     return float(roc_auc_score([True] * len(own) + [False] * len(others), chances))
 
 

@@ -10,6 +10,7 @@ from ... import Proof
 from ..._diagnostics import printable
 from ..._values import show
 from .._training.concepts import spelt
+from .._training.joint import ByOutput
 from .._training.learners import Learner, on_device
 from .._training.task import Example
 
@@ -23,7 +24,7 @@ def proof_text(proof: Proof) -> str:
 
 
 def answer_text(answer: Any) -> str:
-    return spelt(answer) if isinstance(answer, frozenset) else show(answer)
+    return spelt(answer) if isinstance(answer, frozenset | ByOutput) else show(answer)
 
 
 @torch.no_grad()

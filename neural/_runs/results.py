@@ -63,6 +63,7 @@ def _figures(trainer: Trainer, scores: Scores) -> dict[str, Any]:
         name: share(each.is_right for each in records_of(trainer.learner, examples))
         for name, examples in trainer.task.other_tests(trainer.data).items()
     }
+    by_output = {name: own.accuracy for name, own in scores.by_output.items()}
     odds = probability_figures(trainer.learner, scores.records)
     return {
         "test_accuracy": scores.accuracy,
@@ -70,6 +71,7 @@ def _figures(trainer: Trainer, scores: Scores) -> dict[str, Any]:
         "macro_f1": scores.macro_f1,
         **odds._asdict(),
         "calibration": [band._asdict() for band in odds.calibration],
+        **({"accuracy_by_output": by_output} if by_output else {}),
         "symbol_accuracy": scores.symbol_accuracy,
         "same_length_accuracy": share(right for size, right in by_size if size <= longest),
         "longer_accuracy": share(right for size, right in by_size if size > longest),
@@ -92,6 +94,7 @@ def _write_metrics(out: Path, metrics: Mapping[str, Any]) -> None:
 
 def _accuracy(scores: Scores) -> str:
     text = f"test accuracy {scores.accuracy:.1%} on {len(scores.records):,} examples"
+    text += "".join(f"; {name} {own.accuracy:.1%}" for name, own in scores.by_output.items())
     if scores.symbol_accuracy is not None:
         text += f"; concepts read right {scores.symbol_accuracy:.1%}"
     return f"{text}; majority baseline {scores.majority_accuracy:.1%}"

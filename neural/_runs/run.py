@@ -38,7 +38,8 @@ class TrainedRun:
 
         A row that cannot be read or answered has None for its prediction, and a `reason`. A row
         with a new category has both. Under an inference that gives no probability, that field is a
-        `score` or a `lower_bound`.
+        `score` or a `lower_bound`. Each of several outputs has its own two fields, such as
+        `predicted_total` and `probability_total`.
 
         Args:
             concepts: Also give what the networks read, in fields such as `risk_class` and

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..._calls.batch import UNKNOWN
 from .._training.concepts import answer_order
-from .._training.records import ExampleRecord
+from .._training.joint import ByOutput
+from .._training.records import ExampleRecord, matches, records_by_output
 
 Key = TypeVar("Key", int, str)
 
@@ -37,6 +38,7 @@ class Scores:
     Attributes:
         answers: How often each pair of a true and a predicted answer occurs.
         by_answer: The answers that are right for some example, in order.
+        by_output: With several outputs, the scores of each, on the examples that have its label.
     """
 
     def __init__(
@@ -49,11 +51,19 @@ class Scores:
             (each.example.y, each.example.y if each.is_right else each.predicted)
             for each in records
         )
-        self.by_answer = _by_answer(self.answers)
+        self.by_output = {name: Scores(own) for name, own in records_by_output(records).items()}
+        self.by_answer: list[AnswerFigures] = [
+            figures._replace(answer=ByOutput({name: figures.answer}))
+            for name, own in self.by_output.items()
+            for figures in own.by_answer
+        ] or _by_answer(self.answers)
         self.macro_f1 = fmean(figures.f1 for figures in self.by_answer)
-        commonest = max(self.by_answer, key=lambda figures: figures.rows)
-        self.majority_answer = commonest.answer
-        self.majority_accuracy = commonest.rows / len(records)
+        self.majority_answer: Any = (
+            ByOutput({name: own.majority_answer for name, own in self.by_output.items()})
+            or max(self.by_answer, key=lambda figures: figures.rows).answer
+        )
+        hits = sum(matches(each.example.y, self.majority_answer) for each in records)
+        self.majority_accuracy = hits / len(records)
         self.symbols = [
             KnownConcept(name, int(true), read, each.example.size)
             for each in [*records, *unlabelled]

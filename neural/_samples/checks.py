@@ -17,8 +17,10 @@ from ..._values import show
 from .._answers import Answers
 from .._reasoner import Reasoner
 from .._training.concepts import spelt
+from .._training.joint import ByOutput
 from .._training.task import Example
 from .feeds.base import Feed, arguments_of
+from .labels import as_sole
 from .sheet import SampleRow, Sheet
 
 Group = list[Example]  # rows that the rules cannot tell apart
@@ -37,6 +39,10 @@ def fault_of_a_row(error: Error) -> str | None:
     return None if problem.code == "too-large" else f"{cause} ({problem.file}:{problem.line})"
 
 
+def _shown(label: Any) -> str:
+    return spelt(label) if isinstance(label, ByOutput) else show(label)
+
+
 class RowChecker:
     """It gives the rules some odds for every reading of each cell."""
 
@@ -44,16 +50,21 @@ class RowChecker:
         self.reasoner, self.feeds, self.sheet = reasoner, feeds, sheet
         self._names: list[str] = []  # the answers among which a misspelt label may be
 
-    def some_answers(self, samples: Sequence[SampleRow]) -> Sequence[Any]:
-        """Return the answers that the first rows, and rows of each length, can have."""
-        if (output := self.reasoner.kb.output) and output.answers is not None:
-            return output.answers
+    def some_answers(self, samples: Sequence[SampleRow]) -> dict[str, Sequence[Any]]:
+        """Return, by output, the answers that the first rows, and rows of each length, can have."""
+        outputs = self.reasoner.kb.outputs
+        declared = {name: own.answers for name, own in outputs.items() if own.answers is not None}
+        if len(declared) == len(outputs):
+            return dict(declared)
         by_lengths = {tuple(map(len, x.cells.values())): x for x in samples}
         some = [*by_lengths.values(), *islice(samples, _AT_ONCE)]
         groups = self._alike([Example(sample, None) for sample in some])
-        found = {value: None for _, answers in self._asked(groups) for value in answers.values}
-        self._names = [value for value in found if isinstance(value, str)]
-        return list(found)
+        found: dict[str, dict[Any, None]] = {name: {} for name in outputs if name not in declared}
+        for _, answers in self._asked(groups):
+            for name, own in found.items():
+                own |= dict.fromkeys(answers[name].values)
+        self._names = [value for own in found.values() for value in own if isinstance(value, str)]
+        return {**declared, **{name: list(own) for name, own in found.items()}}
 
     def conflicts(self, examples: Sequence[Example]) -> list[Example]:
         """Return the rows that no reading of their cells gives their labels, in order.
@@ -75,7 +86,7 @@ class RowChecker:
         examples = self._without_one_answer(examples)
         if not (examples and self._gives_other_answers_too(examples, limits)):
             return set()
-        never_alone = self.conflicts([replace(each, y=frozenset([each.y])) for each in examples])
+        never_alone = self.conflicts([replace(each, y=as_sole(each.y)) for each in examples])
         return {each.x.line for each in examples} - {each.x.line for each in never_alone}
 
     @torch.no_grad()
@@ -90,7 +101,8 @@ class RowChecker:
         groups = self._alike(examples, by_label=False)
         for some in (groups[low : low + _AT_ONCE] for low in range(0, len(groups), _AT_ONCE)):
             answers = reasoner(**arguments_of(self.feeds, [own[0].x for own in some], _IN_DOUBLE))
-            is_off = (answers.log_probs.exp().sum(1) - 1).abs() > _ROUNDING
+            totals = [answers[name].log_probs.exp().sum(1) for name in reasoner.kb.outputs]
+            is_off = ((torch.stack(totals) - 1).abs() > _ROUNDING).any(0)
             found += [each for group in compress(some, is_off.tolist()) for each in group]
         return found
 
@@ -105,17 +117,19 @@ class RowChecker:
             while rows and time.monotonic() < deadline:
                 some, rows = rows[:_SEARCHED_AT_ONCE], rows[_SEARCHED_AT_ONCE:]
                 answers = exact(**arguments_of(self.feeds, [row.x for row in some], _IN_DOUBLE))
-                ys = [row.y for row in some]
-                if (answers.log_prob(ys) > answers.log_prob(ys, only=True) + _ROUNDING).any():
-                    return True
+                for name in exact.kb.outputs:
+                    own, ys = answers[name], [row.y for row in some]
+                    ys = [y.get(name) if isinstance(y, ByOutput) else y for y in ys]
+                    if (own.log_prob(ys) > own.log_prob(ys, only=True) + _ROUNDING).any():
+                        return True
         return False
 
     def reason(self, example: Example) -> str:
         """Say why a row is a conflict, and name the rule that it breaks."""
         sample, label = example.x, example.y
-        if isinstance(label, frozenset):
+        if frozenset in map(type, label.values() if isinstance(label, ByOutput) else [label]):
             return f"the rules cannot derive just the answers {spelt(label)} from this row's cells"
-        asked = "this row's evidence" if label is None else f"the answer {show(label)}"
+        asked = "this row's evidence" if label is None else f"the answer {_shown(label)}"
         cause = f"the rules cannot derive {asked} from this row's cells"
         is_new_name = isinstance(label, str) and label not in self._names
         if is_new_name and (advice := did_you_mean(label, self._names)):
@@ -162,7 +176,7 @@ class RowChecker:
             if len(groups) > 1:
                 alone = (pair for group in groups for pair in self._asked([group]))
                 return [fits for pair in alone for fits in self._fits(*pair)]
-        cause = f"the rules cannot derive the answer {show(ys[0])} from this row's cells"
+        cause = f"the rules cannot derive the answer {_shown(ys[0])} from this row's cells"
         self._add_problem(groups[0], cause + did_you_mean(str(ys[0]), self._names))
         return [True]
 

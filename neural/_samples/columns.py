@@ -1,7 +1,7 @@
 """Finds the columns that feed each input, and the column of labels."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import count
 from typing import Any, NamedTuple
@@ -56,9 +56,16 @@ class ColumnPlaces:
         self._numbered = {series: self._numbered_columns(series) for series in wanted}
         self.places = {series: self._places(series) for series in wanted}
 
-    def label(self, names: Sequence[str]) -> int:
+    def labels(self, names: Mapping[str, Sequence[str]]) -> dict[str, int]:
+        """Return the column of each output that has one, under one of its names."""
+        found = {}
+        for output, own in names.items():
+            if named := {place for place in map(self.table.column, own) if place is not None}:
+                found[output] = self._label(own, named)
+        return found
+
+    def _label(self, names: Sequence[str], named: set[int]) -> int:
         fed = {place for places in self.places.values() for place in places}
-        named = {place for place in map(self.table.column, names) if place is not None}
         found = sorted(named - fed)
         if not found:
             header = self.table.header[min(named)]

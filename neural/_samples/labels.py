@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 from ... import DeclaredOutput
@@ -12,6 +12,7 @@ from ..._calls.batch import UNKNOWN
 from ..._lower.checker import value_in
 from ..._tables.headings import header_key
 from ..._tables.words import is_missing_mark
+from .._training.joint import ByOutput
 from .columns import CONCEPT_ENDING
 from .feeds.base import Feed, NetworkFeed
 from .sheet import SampleRow, Sheet
@@ -22,25 +23,24 @@ _SET = re.compile(r"\{(.*)\}")
 _MEMBER = re.compile(r"(?:'[^']*'|\[[^]]*\]|\([^)]*\)|[^,;])+")
 
 
-def has_sets(sheet: Sheet) -> bool:
-    return any(map(_SET.fullmatch, sheet.cells([sheet.label_place or 0])))
+def has_sets(sheet: Sheet, place: int) -> bool:
+    return any(map(_SET.fullmatch, sheet.cells([place])))
 
 
 def answers_in(
-    sheet: Sheet, output: DeclaredOutput, derived: Sequence[Any], as_sets: bool
+    sheet: Sheet, role: str, output: DeclaredOutput, derived: Sequence[Any], as_sets: bool
 ) -> dict[int, Any]:
     """Return each row's label by line, or None if it has none or a bad one.
 
     `derived` are some answers that the rules derive. They tell how the column is to be read.
     """
-    place = sheet.label_place
-    assert place is not None
+    place = sheet.label_places[output.name]
     written = {line: _members(cell) if as_sets else [cell] for line, cell in sheet.lined(place)}
     cells = [(line, cell) for line, own in written.items() for cell in own]
     if output.arity > 1:
         values = {cell: _list_of_values(sheet, cell, line, output.arity) for line, cell in cells}
     else:
-        values = ValueReader(sheet, place, derived, output.answers is not None).read("label", cells)
+        values = ValueReader(sheet, place, derived, output.answers is not None).read(role, cells)
     # A decimal may be rounded, and a float stands for the answer nearest to it.
     for cell, value in values.items():
         if isinstance(value, Fraction) and "/" not in cell:
@@ -50,6 +50,13 @@ def answers_in(
         line: None if None in own else frozenset(own) if as_sets else own[0]
         for line, own in found.items()
     }
+
+
+def as_sole(label: Any) -> Any:
+    """Return the label that has this answer and no other."""
+    if isinstance(label, ByOutput):
+        return ByOutput({name: as_sole(own) for name, own in label.items()})
+    return frozenset([label])
 
 
 def _members(cell: str) -> list[str]:
@@ -113,7 +120,7 @@ def label_columns(sheet: Sheet, feed: NetworkFeed) -> list[str]:
 def _concept_columns(sheet: Sheet, feed: NetworkFeed) -> dict[int, int]:
     """Return the place of each column of labels, by the position of its index."""
     name, columns, wanted = header_key(feed.name), sheet.columns, label_columns(sheet, feed)
-    taken = {sheet.label_place, *(place for own in columns.places.values() for place in own)}
+    taken = set(chain(sheet.label_places.values(), *columns.places.values()))
     for place, key in enumerate(columns.keys):
         is_meant = re.fullmatch(rf"{re.escape(name)}(_[0-9]+)*{CONCEPT_ENDING}", key)
         if is_meant and key not in wanted and place not in taken:

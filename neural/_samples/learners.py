@@ -18,6 +18,7 @@ from .._training.learners import Learner, Reading
 from .._training.methods import Method
 from .._training.task import Example, Task
 from ..networks._names import NONE
+from .labels import as_sole
 from .reader import SampleReader
 from .sheet import SampleRow
 
@@ -36,12 +37,12 @@ class TableLearner(Learner):
         self.reader = reader
 
     def _labels(self, examples: Sequence[Example]) -> list[Any]:
-        return [frozenset([each.y]) if each.x.is_sole else each.y for each in examples]
+        return [as_sole(each.y) if each.x.is_sole else each.y for each in examples]
 
-    def _most_probable(self, answers: Answers) -> list[Any]:
+    def _most_probable(self, answers: Answers, output: str | None) -> list[Any]:
         """A set has each answer that is more likely to hold than not."""
-        if not self.reader.has_set_labels:
-            return super()._most_probable(answers)
+        if not self.reader.has_sets(output):
+            return super()._most_probable(answers, output)
         rows = (answers.log_probs > math.log(0.5)).tolist()
         return [frozenset(compress(answers.values, row)) for row in rows]
 
@@ -161,5 +162,7 @@ def table_learner(task: Task, reader: SampleReader, plr: float) -> Learner | Non
         raise Error(f"`--method {method.name}` does not apply to a table; {advice}")
     if not method.ranks_proofs:
         return TableLearner(task, reader, plr)
+    if len(reader.kb.outputs) > 1:
+        raise Error(f"`--method {method.name}` learns one output, and {reader.kb.name} has several")
     has_story = any(feed.declared.is_keyed for feed in reader.feeds.values())
     return _ProofsLearner(task, reader) if has_story else None

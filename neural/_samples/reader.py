@@ -1,10 +1,11 @@
 """Turns the rows of a table into examples, as the table that a run was trained on settled."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ... import Error, KnowledgeBase
+from .._training.joint import rows_of
 from .._training.task import Example
 from ..networks._finder import NameFinder
 from .checks import RowChecker
@@ -25,6 +26,7 @@ class SampleReader:
         header: That of the training table.
         habits: Those of its `Sheet`.
         has_set_labels: Each label is the set of all of a row's answers.
+        set_outputs: Of several outputs, those whose labels are such sets.
         feeds: By input.
         finder: Of the names in its stories and questions.
     """
@@ -34,6 +36,7 @@ class SampleReader:
     header: list[str] = field(default_factory=list)
     habits: dict[str, str] = field(default_factory=dict)
     has_set_labels: bool = False
+    set_outputs: list[str] = field(default_factory=list)
     feeds: dict[str, Feed] = field(default_factory=dict)
     finder: NameFinder = field(default_factory=NameFinder)
 
@@ -51,15 +54,29 @@ class SampleReader:
         """Settle, for a new run, how each input and the labels are read."""
         inputs = fed_inputs(self.kb)
         self.feeds = {name: surveyed_feed(each, sheet, options) for name, each in inputs.items()}
-        self.header, self.has_set_labels = sheet.columns.keys, has_sets(sheet)
+        with_sets = [name for name, place in sheet.label_places.items() if has_sets(sheet, place)]
+        self.header, self.has_set_labels = sheet.columns.keys, bool(with_sets)
+        self.set_outputs = with_sets if len(self.kb.outputs) > 1 else []
         self.finder = finder_for(sheet, self.feeds, options.names)
 
-    def sheet(self, table: object, is_labelled: bool, is_for_training: bool = False) -> Sheet:
-        if (output := self.kb.output) is None:
+    def has_sets(self, output: str | None) -> bool:
+        return output in self.set_outputs if self.set_outputs else self.has_set_labels
+
+    def _label_names(self) -> dict[str, list[str]]:
+        outputs = self.kb.outputs
+        if not outputs:
             raise Error(f"{self.kb.name} has no `output`, so it has no answer to learn")
-        names = [self.label] if self.label else ["answer", output.name]
+        if len(outputs) == 1:
+            return {name: [self.label] if self.label else ["answer", name] for name in outputs}
+        if self.label:
+            cause = f"{self.kb.name} has several outputs, so no one column holds the labels"
+            raise Error(f"{cause}; call the columns {', '.join(outputs)}, and leave --label out")
+        return {name: [name] for name in outputs}
+
+    def sheet(self, table: object, is_labelled: bool, is_for_training: bool = False) -> Sheet:
+        names = self._label_names()
         inputs, habits = fed_inputs(self.kb).values(), None if is_for_training else self.habits
-        return Sheet(table, inputs, names if is_labelled else [], self.header, habits)
+        return Sheet(table, inputs, names if is_labelled else {}, self.header, habits)
 
     def examples(self, sheet: Sheet, checker: RowChecker) -> list[Example]:
         """Return the rows that can be read, each with its label and its concept labels."""
@@ -71,16 +88,24 @@ class SampleReader:
         ]
         ys: Mapping[int, Any] = {}
         known: Mapping[int, Known] = {}
-        if sheet.label_place is not None and samples:
-            assert self.kb.output
-            derived = checker.some_answers(samples)
-            ys = answers_in(sheet, self.kb.output, derived, self.has_set_labels)
+        if sheet.label_places and samples:
+            ys = self._labels(sheet, checker.some_answers(samples))
             known = concept_labels(sheet, self.feeds, samples)
         return [
             Example(x, ys.get(x.line), self._size(x), known.get(x.line, {}), name=f"line {x.line}")
             for x in samples
             if x.line not in sheet.problems
         ]
+
+    def _labels(self, sheet: Sheet, derived: Mapping[str, Sequence[Any]]) -> Mapping[int, Any]:
+        outputs, columns = self.kb.outputs, {}
+        for name in sheet.label_places:
+            role = f"label of {name}" if len(outputs) > 1 else "label"
+            own = answers_in(sheet, role, outputs[name], derived[name], self.has_sets(name))
+            if len(outputs) == 1:
+                return own
+            columns[name] = own.values()
+        return dict(zip(sheet.rows, rows_of(columns), strict=True))
 
     def _size(self, sample: SampleRow) -> int:
         sizes = {feed.series: feed.size(sample.cells[name]) for name, feed in self.feeds.items()}

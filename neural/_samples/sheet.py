@@ -40,9 +40,11 @@ class Sheet:
     """Problems are gathered, so that one run reports every bad row.
 
     `trained` is the header that a run was trained with. With the run's `habits`, each cell is read
-    alone, so that no row changes another. Without them, this table settles them.
+    alone, so that no row changes another. Without them, this table settles them. `label_names` are
+    those that each output's column may have.
 
     Attributes:
+        label_places: The column of each output that has one.
         rows: The stripped cells, by line.
         folder: Where the paths in the cells begin.
         habits: The decimal mark, or the order of day and month, by the role of some cells.
@@ -56,17 +58,19 @@ class Sheet:
         self,
         source: object,
         inputs: Iterable[DeclaredInput],
-        label_names: Sequence[str],
+        label_names: Mapping[str, Sequence[str]],
         trained: Sequence[str] = (),
         habits: Mapping[str, str] | None = None,
     ) -> None:
         wanted = [series for declared in inputs for series in series_of(declared)]
-        missing = partial(missing_columns, wanted, label_names)
+        missing = partial(missing_columns, wanted, [n for own in label_names.values() for n in own])
         hints = {"answer": "--label names another column of answers"} if label_names else {}
+        if len(label_names) > 1:
+            hints = dict.fromkeys(label_names, f"the labels go under {', '.join(label_names)}")
         self.table = table = Table(source).with_header(missing, True, hints, is_patient=True)
         self.folder = table.path.parent if table.path else Path()
         self.columns = ColumnPlaces(table, wanted, trained)
-        self.label_place = self.columns.label(label_names) if label_names else None
+        self.label_places = self.columns.labels(label_names)
         self.habits, self._is_fixed = dict(habits or {}), habits is not None
         # Files that were joined repeat their header.
         header = table.header if table.width > 1 else None

@@ -111,7 +111,7 @@ class TableTask(Task):
         ]
         self.conflicts = checker.conflicts(list(map(_told, [*labelled, *others])))
         self._raise_problems(checker)
-        has_many_answers = self.rules.output and self.rules.output.arity
+        has_many_answers = any(output.arity for output in self.rules.outputs.values())
         if has_many_answers and not (self.reader.has_set_labels or self.inference in _WITHOUT_SETS):
             sole = checker.sole_labels(list(map(_told, labelled)), self.limits)
             labelled = [_as_sole(each) if each.x.line in sole else each for each in labelled]
@@ -126,12 +126,19 @@ class TableTask(Task):
         self.counts = {
             "rows": len(sheet.rows),
             "rows with no label": len(examples) - len(labelled),
+            **self._gaps(labelled),
             "rows that conflict with the rules": len(self.conflicts),
             "rows whose label rules out other answers": sum(each.x.is_sole for each in labelled),
             "training rows with concept labels": len(self._with_concepts),
             "test rows that also occur in training": sum(self._identity(e) in seen for e in test),
         }
         return train, validation, test
+
+    def _gaps(self, labelled: Sequence[Example]) -> dict[str, int]:
+        """Count those of each of several outputs, so that a misspelt column shows."""
+        names = self.rules.outputs if len(self.rules.outputs) > 1 else ()
+        gaps = {name: sum(name not in example.y for example in labelled) for name in names}
+        return {f"other rows with no `{name}`": count for name, count in gaps.items()}
 
     def _raise_problems(self, checker: RowChecker) -> None:
         if self.options.skip_conflicts or not self.conflicts:
@@ -197,6 +204,8 @@ class TableTask(Task):
         return CellNetworks(self.feeds, self.options)
 
     def end_to_end_network(self, answers: int) -> nn.Module:
+        if len(self.rules.outputs) > 1:
+            raise Error(f"this baseline learns one output, and {self.rules.name} has several")
         return DirectNetwork(self.feeds, self.options, answers)
 
     def prepare_network(self, network: nn.Module, splits: Sequence[Sequence[Example]]) -> None:

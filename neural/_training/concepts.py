@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ... import DeclaredInput
 from ..._calls.keyed import Keyed
 from ..._values import show, sort_key
+from .joint import ByOutput
 
 Declared = Mapping[str, DeclaredInput]
 Key = tuple[Any, ...]
@@ -38,6 +39,8 @@ def spelt(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, set | frozenset):
         return f"{{{', '.join(sorted(map(spelt, value)))}}}"
+    if isinstance(value, ByOutput):
+        return ", ".join(f"{name}={spelt(own)}" for name, own in value.items())
     return value if isinstance(value, str) else show(value)
 
 
@@ -48,7 +51,7 @@ def first_few(items: Sequence[object], separator: str = ", ", most: int = 12) ->
 
 def answer_order(answer: Any) -> tuple[object, ...]:
     """As `sort_key`, for labels too, which may be floats or sets."""
-    if isinstance(answer, frozenset):
+    if isinstance(answer, frozenset | ByOutput):
         return sort_key(spelt(answer))
     is_decimal = isinstance(answer, float) and math.isfinite(answer)
     return sort_key(Fraction(answer) if is_decimal else answer)

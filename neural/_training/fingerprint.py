@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from .joint import ByOutput
 from .task import Example
 
 _PLAIN = (str, bytes, Number, PathLike, type(None))
@@ -24,11 +25,17 @@ def fingerprint(splits: Sequence[Sequence[Example]]) -> str:
     for examples in splits:
         digest.update(f"{len(examples)} examples".encode())
         for example in examples:
-            is_set = isinstance(example.y, set | frozenset)  # its order differs between processes
-            digest.update(ascii(sorted(map(ascii, example.y)) if is_set else example.y).encode())
+            digest.update(_label_text(example.y).encode())
             for part in _parts(example.x):
                 digest.update(part)
     return digest.hexdigest()
+
+
+def _label_text(y: Any) -> str:
+    """A set's order differs between processes."""
+    if isinstance(y, ByOutput):
+        return ascii({name: _label_text(own) for name, own in y.items()})
+    return ascii(sorted(map(ascii, y)) if isinstance(y, set | frozenset) else y)
 
 
 def code_fingerprint(functions: Iterable[Any]) -> str:

@@ -16,6 +16,7 @@ from ..networks._reasoning import ReasoningDecoder, without
 from . import baselines
 from .concepts import answer_order, best_classes
 from .devices import moved
+from .joint import part_of, rows_of
 from .methods import Loss, Method
 from .task import Example, Task
 
@@ -32,6 +33,7 @@ class Reading(NamedTuple):
         inputs: The reasoner's arguments, from which the report shows what the network perceived.
             Without them it shows `symbols`.
         certainties: The probability of each prediction. The report shows the surest errors.
+        by_output: With several outputs, the same for each alone.
     """
 
     predictions: list[Any]
@@ -39,6 +41,7 @@ class Reading(NamedTuple):
     symbols: dict[str, Tensor]
     inputs: Mapping[str, Any] = {}
     certainties: Sequence[float] = ()
+    by_output: Mapping[str, "Reading"] = {}
 
 
 class Learner(nn.Module):
@@ -159,11 +162,14 @@ class Learner(nn.Module):
         chances = answers.log_prob(ys).exp().tolist()
         if self._has_own("predictions") or self._has_own("labelled"):
             return Reading(self.predictions(inputs), chances, symbols, inputs)
-        predictions = self._most_probable(answers)
+        predictions = self._predicted(answers)
         if len(predictions) < len(examples):  # with no input, all samples share one answer
             predictions *= len(examples)
         certainties = answers.log_prob(predictions).exp().tolist()
-        return Reading(predictions, chances, symbols, inputs, certainties)
+        by_output = {
+            name: _of_output(answers[name], name, ys, predictions) for name in self._several
+        }
+        return Reading(predictions, chances, symbols, inputs, certainties, by_output)
 
     def shown(self, x: Any) -> tuple[Any, float, Proof]:
         """Return the answer to one sample, how sure it is, and its proof."""
@@ -173,8 +179,16 @@ class Learner(nn.Module):
             raise Error("the rules derive no answer from this input")
         inputs, labels = self.labelled(inputs, [answer])
         answers = self.reasoner(**inputs)
-        proof = answers.given(labels).explain(0, note=self.task.note(x))
+        proof = self._proof(answers, labels, self.task.note(x))
         return answer, answers.log_prob(labels).exp().item(), proof
+
+    def _proof(self, answers: Answers, labels: list[Any], note: Any) -> Proof:
+        """The most probable answers of several outputs may have no world in common."""
+        posterior = answers.given(labels)
+        if not self._several or posterior.feasible.all():
+            return posterior.explain(0, note=note)
+        proofs = [answers[name].given([y]).explain(0, note=note) for name, y in labels[0].items()]
+        return Proof("outputs", None, None, proofs, _note="each in a world of its own")
 
     def learned_rules(self) -> str:
         """Return what `train` leaves as `learned.rules`, if anything."""
@@ -190,7 +204,7 @@ class Learner(nn.Module):
 
     def predictions(self, inputs: dict[str, Any]) -> list[Any]:
         """Return the answer to each sample; by default the most probable."""
-        return self._most_probable(self.reasoner(**inputs))
+        return self._predicted(self.reasoner(**inputs))
 
     def first_world(self, inputs: dict[str, Any], ys: list[Any]) -> dict[str, Tensor] | None:
         """Return where back search starts: the perceived classes, to which it adds conclusions.
@@ -212,7 +226,17 @@ class Learner(nn.Module):
     def _labels(self, examples: Sequence[Example]) -> list[Any]:
         return [example.y for example in examples]
 
-    def _most_probable(self, answers: Answers) -> list[Any]:
+    @cached_property
+    def _several(self) -> tuple[str, ...]:
+        """The names of the outputs, if there is more than one."""
+        return self.reasoner.outputs if len(self.reasoner.outputs) > 1 else ()
+
+    def _predicted(self, answers: Answers) -> list[Any]:
+        if not self._several:
+            return self._most_probable(answers, None)
+        return rows_of({name: self._most_probable(answers[name], name) for name in self._several})
+
+    def _most_probable(self, answers: Answers, output: str | None) -> list[Any]:
         return list(answers.predict())
 
     def _has_own(self, hook: str) -> bool:
@@ -231,6 +255,12 @@ class Learner(nn.Module):
         elif self._reasoning is None:
             self._add_reasoning()
         super()._load_from_state_dict(state, prefix, *rest)
+
+
+def _of_output(answers: Answers, name: str, ys: list[Any], predictions: list[Any]) -> Reading:
+    ys, predictions = ([part_of(each, name) for each in own] for own in (ys, predictions))
+    chances, certainties = (answers.log_prob(own).exp().tolist() for own in (ys, predictions))
+    return Reading(predictions, chances, {}, {}, certainties)
 
 
 class _DirectLearner(Learner):

@@ -1,6 +1,7 @@
 """The one record of what a model read and answered, from which every figure and report is made."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import torch
 from ..._calls.labels import TOLERANCE
 from .concepts import Concept, Declared, classes_of, concepts_in
 from .devices import moved
+from .joint import ByOutput, part_of
 from .learners import Learner, Reading, on_device
 from .task import Example
 
@@ -40,9 +42,12 @@ class ExampleRecord(NamedTuple):
 
     @property
     def is_right(self) -> bool:
-        if isinstance(self.example.y, float) and isinstance(self.predicted, Real):
-            return abs(self.example.y - float(self.predicted)) <= TOLERANCE
-        return bool(self.example.y == self.predicted)
+        return matches(self.example.y, self.predicted)
+
+    def of_output(self, name: str) -> "ExampleRecord":
+        """Return what came of one of several outputs."""
+        example = replace(self.example, y=part_of(self.example.y, name))
+        return self._replace(example=example, reading=self.reading.by_output[name])
 
     def classes(self) -> dict[str, list[int]]:
         """Return the classes to compare with the example's `symbols`. They may end in padding."""
@@ -61,6 +66,24 @@ class ExampleRecord(NamedTuple):
             for place, number in enumerate(numbers[:count]):
                 found.append(Concept(name, place, (place,), number, classes[number], None))
         return found
+
+
+def matches(label: Any, answer: Any) -> bool:
+    """Of several outputs, all those that the label knows must be right."""
+    if isinstance(label, ByOutput):
+        return all(matches(own, part_of(answer, name)) for name, own in label.items())
+    if isinstance(label, float) and isinstance(answer, Real):
+        return abs(label - float(answer)) <= TOLERANCE
+    return bool(label == answer)
+
+
+def records_by_output(records: Sequence[ExampleRecord]) -> dict[str, list[ExampleRecord]]:
+    """Return, for each of several outputs that has some labels, the records of those."""
+    found = {
+        name: [each.of_output(name) for each in records if name in each.example.y]
+        for name in records[0].reading.by_output
+    }
+    return {name: own for name, own in found.items() if own}
 
 
 @torch.no_grad()

@@ -17,6 +17,7 @@ from .._methods.decoder import Decoder
 from .._reasoner import Reasoner
 from ..networks._finder import NameFinder
 from .devices import moved
+from .joint import ByOutput
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Example:
 
     Attributes:
         x: What the network reads.
-        y: The answer.
+        y: The answer or, with several outputs, a dict of those that are known.
         size: The sample's length. It orders the curriculum, and accuracy is reported by it.
         symbols: The true class indices by input, if known. They serve reports and the `pretrained`
             baseline, and no other training.
@@ -41,6 +42,10 @@ class Example:
     symbols: Mapping[str, Sequence[int]] = field(default_factory=dict)
     part: str = ""
     name: str = ""
+
+    def __post_init__(self) -> None:
+        if type(self.y) is dict:
+            object.__setattr__(self, "y", ByOutput(self.y) or None)
 
 
 class Task:

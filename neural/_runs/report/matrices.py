@@ -21,7 +21,9 @@ class Confusion(NamedTuple):
 
 def matrices(scores: Scores) -> list[Confusion]:
     """Return that of the answers, and then those of the inputs whose classes are known."""
-    found, declared = [_matrix("Answers", scores.answers, None)], scores.records[0].declared
+    answers = {f"The output {n}": own for n, own in scores.by_output.items()} or {"Answers": scores}
+    found = [_matrix(title, own.answers, None) for title, own in answers.items()]
+    declared = scores.records[0].declared
     for name in sorted({each.input for each in scores.symbols})[:_MOST_INPUTS]:
         counts = Counter((each.true, each.read) for each in scores.symbols if each.input == name)
         title = f"The input {name}, where its class is known"
