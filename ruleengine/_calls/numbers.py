@@ -23,8 +23,8 @@ HOLDS, FAILS, UNDEFINED = 1, 0, -1
 _NUMBER = MARK + named.NUMBER
 _LARGEST = 10**300
 _ROUNDING = 2.0**-50  # more than one operation in double precision can be off by
-EQUALITIES = {named.EQUAL: "=:=", named.UNEQUAL: "=\\="}
-_TESTS = {*ORDERINGS, *EQUALITIES, named.DEFINED, named.MISSING, named.PRESENT}
+_EQUALITIES = {named.EQUAL: "=:=", named.UNEQUAL: "=\\="}
+_TESTS = {*ORDERINGS, *_EQUALITIES, named.DEFINED, named.MISSING, named.PRESENT}
 
 
 def as_numbers(declared: Input, stated: Any) -> NDArray[Any]:
@@ -112,8 +112,9 @@ class GivenNumbers:
             is_sure = np.isfinite(found + rough.error) | rough.is_missing
         for row in np.flatnonzero(~is_sure).tolist():
             try:
-                found[row] = self.spelt(value, samples[row])
-            except (WrongKindError, OverflowError, TypeError, ValueError):
+                spelt = self.spelt(value, samples[row])
+                found[row] = float(spelt) if isinstance(spelt, int | Fraction) else np.nan
+            except (WrongKindError, OverflowError):
                 found[row] = np.nan
         return np.where(rough.is_missing, np.nan, found)
 
@@ -142,7 +143,7 @@ class GivenNumbers:
                 return UNDEFINED if isinstance(verdict, Missing) else int(verdict)
         except (WrongKindError, OverflowError):
             return UNDEFINED
-        if name in EQUALITIES:
+        if name in _EQUALITIES:
             return int((operands[0] == operands[1]) == (name == named.EQUAL))
         if name == named.DEFINED:
             return HOLDS
@@ -206,8 +207,8 @@ def _roughly(test: Term, operands: list[_Bounded]) -> tuple[Any, Any]:
         return is_missing == (name == named.MISSING), is_number | (is_missing & is_plain)
     if name == named.DEFINED:
         return np.where(is_missing, UNDEFINED, HOLDS), is_missing | is_number
-    holds = ORDERINGS[EQUALITIES.get(name, name)](left.value, right.value)
+    holds = ORDERINGS[_EQUALITIES.get(name, name)](left.value, right.value)
     is_clear = abs(left.value - right.value) > 1.001 * (left.error + right.error)
-    if name in EQUALITIES:
+    if name in _EQUALITIES:
         return holds, is_clear
     return np.where(is_missing, UNDEFINED, holds), is_missing | is_clear

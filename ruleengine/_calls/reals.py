@@ -30,7 +30,7 @@ _MOST_DRAWN_TESTS = 8
 _ADVICE = 'use inference="sample" or "auto"'
 
 
-class _Form(NamedTuple):
+class _RealForm(NamedTuple):
     """What the samples of one structure ask, whatever their numbers."""
 
     question: Question  # with its hidden inputs, but for the tests
@@ -93,7 +93,7 @@ class RealQuestions(NumberQuestions):
             yield from self._in_form(form, question, own, samples, rows)
 
     def _in_form(
-        self, form: _Form, question: Question, own: GivenNumbers, samples: Rows, rows: Rows
+        self, form: _RealForm, question: Question, own: GivenNumbers, samples: Rows, rows: Rows
     ) -> Iterator[tuple[Question, Rows]]:
         outcomes, shapes = own.outcomes(form.given_tests, samples), dict(question.shapes)
         if thresholds := form.thresholds:
@@ -134,10 +134,10 @@ class RealQuestions(NumberQuestions):
             question = question.with_facts(name, facts)
         return question
 
-    def _form(self, question: Question, compared: list[str]) -> _Form | None:
+    def _form(self, question: Question, compared: list[str]) -> _RealForm | None:
         """Return None if the rules must run on each draw."""
-        cache, key = self._preparer.cache, (_Form, question, self._scorers)
-        found: tuple[_Form | None] | None = cache.get(key)
+        cache, key = self._preparer.cache, (_RealForm, question, self._scorers)
+        found: tuple[_RealForm | None] | None = cache.get(key)
         if found is None:
             form = self._new_form(with_terms(question, [*compared, *self._reals]))
             cache.put(
@@ -145,7 +145,7 @@ class RealQuestions(NumberQuestions):
             )
         return found[0]
 
-    def _new_form(self, general: Question) -> _Form | None:
+    def _new_form(self, general: Question) -> _RealForm | None:
         preparer = self._preparer
         if escaped := self._reals.keys() - preparer.goals.compared.names:
             self._require_draws(min(escaped), "the rules do more than compare it")
@@ -169,7 +169,9 @@ class RealQuestions(NumberQuestions):
         is_probability = preparer.kind.gives in (Gives.EXACT, Gives.ESTIMATE)
         are_variables = bool(tests) and is_probability and self._can_share(question, tests)
         question = question if tests else question.with_keys(TESTS, ()).with_facts(TESTS, ())
-        return _Form(question, given, real, thresholds, tests, are_variables, asked.may_coincide)
+        return _RealForm(
+            question, given, real, thresholds, tests, are_variables, asked.may_coincide
+        )
 
     def _with_classes(self, question: Question, thresholds: Thresholds) -> Question:
         indices = {name: list(question.index_rows(name)) for name in self._reals}

@@ -18,7 +18,7 @@ from .._rewrite import comparisons as named
 from .._rewrite.comparisons import MARK
 from .._values import Term
 from .batch import Rows
-from .numbers import EQUALITIES, GivenNumbers
+from .numbers import GivenNumbers
 
 Place = tuple[str, int]  # a real input, and a number's place in its own shape
 _TIMES, _NUMBER, _CONDITION = MARK + "*", MARK + named.NUMBER, "condition#"
@@ -39,7 +39,7 @@ class _Line(NamedTuple):
     offset: Any
 
 
-class _Test(NamedTuple):
+class _LinearTest(NamedTuple):
     """It compares its line with 0."""
 
     term: Term
@@ -71,7 +71,7 @@ class Thresholds:
         self.cuts: dict[Place, list[Any]] = {}
         self._tests = list(map(self._read, tests))
         self.spans: list[tuple[Term, Place, int, Any]] = []
-        self.conditions: dict[Term, tuple[_Test, int]] = {}
+        self.conditions: dict[Term, tuple[_LinearTest, int]] = {}
         for number, test in enumerate(self._tests):
             for own in range(1 + len(self.cuts[test.place])):
                 if (holds := self._settled(test, own)) is None:
@@ -85,7 +85,7 @@ class Thresholds:
         """Return the most classes that a number of this input has."""
         return 1 + max([1, *(len(own) for (real, _), own in self.cuts.items() if real == name)])
 
-    def _read(self, term: Term) -> _Test:
+    def _read(self, term: Term) -> _LinearTest:
         place, *others = sorted(reals_in(term, self._reals))
         lines = [self._line(operand) for operand in term.arguments]
         if others or lines[0] is None or lines[-1] is None:
@@ -93,10 +93,10 @@ class Thresholds:
         line = lines[0] if len(lines) == 1 else _sum(lines[0], _scaled(lines[-1], -1))
         operator, cuts = term.name.removeprefix(MARK), self.cuts.setdefault(place, [])
         if operator not in _IS_ABOVE or line.slope == 0:
-            return _Test(term, place, operator, line, 0)
+            return _LinearTest(term, place, operator, line, 0)
         if (threshold := _times(_inverse(_times(-1, line.slope)), line.offset)) not in cuts:
             cuts.append(threshold)
-        return _Test(term, place, operator, line, 1 + cuts.index(threshold))
+        return _LinearTest(term, place, operator, line, 1 + cuts.index(threshold))
 
     def _line(self, value: Any) -> _Line | None:
         if not reals_in(value, self._reals):
@@ -122,7 +122,7 @@ class Thresholds:
                 return _scaled(line, _inverse(divisor))
         return None
 
-    def _settled(self, test: _Test, own: int) -> bool | None:
+    def _settled(self, test: _LinearTest, own: int) -> bool | None:
         """Return whether a test holds in a class, or None if that differs by sample."""
         slope, offset = test.line
         if not test.cut:
@@ -169,8 +169,13 @@ def _without_threshold(operator: str, slope: Any, offset: Any) -> Any:
     is_defined = ~np.isnan(slope + offset)
     if operator in _IS_ABOVE:
         return ORDERINGS[operator](offset, 0)
-    if operator in EQUALITIES:
-        return np.logical_and(slope == 0, offset == 0) == (operator == named.EQUAL)
+    is_equal = np.logical_and(slope == 0, offset == 0)
+    if operator in (named.EQUAL, "=:="):
+        return is_equal
+    if operator == named.UNEQUAL:
+        return ~is_equal
+    if operator == "=\\=":
+        return is_defined & ~is_equal
     return is_defined & (operator != named.MISSING)
 
 

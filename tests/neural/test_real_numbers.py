@@ -201,6 +201,17 @@ def test_a_proof_shows_the_interval_and_decode_takes_the_median():
     assert rules.decode(**inputs) == [[True], [False]]
 
 
+@pytest.mark.parametrize("given", [False, True])
+def test_a_number_equals_nothing_else(given):
+    tests = ["V =:= X", "V = X", "V == X", "V =\\= X", "V \\= X", "V \\== X", "V - V + X >= 1"]
+    rules = [f"holds({n}) :- v(V), x(X), {test}." for n, test in enumerate(tests)]
+    start = f"neural v -> number. output holds(0..6). {'given x -> number' if given else 'x(1)'}."
+    answers = reasoner(" ".join([start, *rules]))(
+        v=d.Normal(torch.ones(1), 1.0), **({"x": [1]} if given else {})
+    )
+    assert answers.log_probs.exp()[0].tolist() == pytest.approx([0, 0, 0, 1, 1, 1, 1])
+
+
 def test_a_missing_threshold():
     speed, limits = d.Normal(torch.zeros(2), 1.0), [0, math.nan]
     with pytest.raises(Error, match="`limit` is NaN in some sample"):
