@@ -16,7 +16,7 @@ from .._calls.keyed import key_places
 from .._core.program import Input
 from .._ground.arrays import Floats
 from ._backends.host import CPU, read, upload
-from ._tails import log_difference, log_tails
+from ._tails import log_difference, log_sides, log_tails
 
 _FARTHEST = 1e30  # single precision holds it
 
@@ -39,30 +39,28 @@ class TorchDistributions:
 
     def class_logits(self, edges: Floats) -> Tensor:
         """Class 0 lies below all the edges, and each other one runs from its edge to the next."""
-        order = edges.argsort(0, kind="stable") if len(edges) > 1 else None
-        rising = edges if order is None else np.take_along_axis(edges, order, 0)
-        is_absent = rising > _FARTHEST
-        points = np.where(is_absent, 0.0, np.maximum(rising, -_FARTHEST))
         try:
-            below, above = self._at(log_tails, points)
+            if len(edges) == 1 and abs(edges).max(initial=0) < _FARTHEST:
+                [logs] = self._at(log_sides, edges)
+            else:
+                logs = self._between(edges)
         except NotImplementedError:
-            kind = type(self._pieces[0]).__name__
-            raise Error(
-                f"`{self._name}`: expected a distribution with a `cdf`, got {kind}"
-            ) from None
+            got = f"got {type(self._pieces[0]).__name__}"
+            raise Error(f"`{self._name}`: expected a distribution with a `cdf`, {got}") from None
+        return logs.movedim(0, -1).to(self._like.dtype)
+
+    def _between(self, edges: Floats) -> Tensor:
+        order = edges.argsort(0, kind="stable")
+        rising = np.take_along_axis(edges, order, 0)
+        is_absent = rising > _FARTHEST
+        below, above = self._at(log_tails, np.where(is_absent, 0.0, rising.clip(min=-_FARTHEST)))
         if is_absent.any():
             mask = self._on_device(is_absent, np.bool_)
             below, above = below.masked_fill(mask, 0.0), above.masked_fill(mask, -math.inf)
-        if order is not None:
-            # The smaller tail keeps its precision.
-            is_low = below[1:] < above[:-1]
-            larger, smaller = (
-                below[1:].where(is_low, above[:-1]),
-                below[:-1].where(is_low, above[1:]),
-            )
-            masses = torch.cat([log_difference(larger, smaller), above[-1:]])
-            below, above = below[:1], masses.gather(0, self._on_device(order.argsort(0), np.int64))
-        return torch.cat([below, above]).movedim(0, -1).to(self._like.dtype)
+        is_low = below[1:] < above[:-1]  # the smaller tail keeps its precision
+        larger, smaller = below[1:].where(is_low, above[:-1]), below[:-1].where(is_low, above[1:])
+        masses = torch.cat([log_difference(larger, smaller), above[-1:]])
+        return torch.cat([below[:1], masses.gather(0, self._on_device(order.argsort(0), np.int64))])
 
     def middles(self) -> NDArray[Any]:
         """Return the medians, or the means of a family that has no `icdf`."""

@@ -18,8 +18,8 @@ def log_tails(distribution: Any, x: Tensor) -> Tails:
     """`x` is finite. `1 - cdf` soon rounds to 0, so the common families have formulas here."""
     kind = type(distribution)
     if kind is distributions.Normal:
-        z = (x - distribution.loc) / distribution.scale
-        return log_ndtr(z), log_ndtr(-z)
+        below, above = _normal(distribution, x[None])
+        return below, above
     if kind is distributions.MixtureSameFamily:
         weights = distribution.mixture_distribution.logits
         below, above = log_tails(distribution.component_distribution, x[..., None])
@@ -31,6 +31,13 @@ def log_tails(distribution: Any, x: Tensor) -> Tails:
     except NotImplementedError:
         support = None
     return _within(support, x, partial(_FORMULAS.get(kind, _from_cdf), distribution))
+
+
+def log_sides(distribution: Any, x: Tensor) -> tuple[Tensor]:
+    """Return both tails at the points `[1, ...]`, as `[2, ...]`."""
+    if type(distribution) is distributions.Normal:
+        return (_normal(distribution, x),)
+    return (torch.cat(log_tails(distribution, x)),)
 
 
 def log_difference(larger: Tensor, smaller: Tensor) -> Tensor:
@@ -82,6 +89,13 @@ def _transformed(base: Any, transforms: Sequence[Any], x: Tensor) -> Tails:
         return below.where(rises, above), above.where(rises, below)
 
     return _within(last.codomain, x, tails)
+
+
+def _normal(distribution: Any, x: Tensor) -> Tensor:
+    """Both tails take one operation, since each costs more to call than to run."""
+    z = (x - distribution.loc) / distribution.scale
+    both: Tensor = log_ndtr(torch.cat([z, -z]))
+    return both
 
 
 def _from_cdf(distribution: Any, x: Tensor) -> Tails:
