@@ -17,7 +17,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
 from ... import Error, KnowledgeBase, Limits, load
-from ..._limits import or_default
 from ..._tables.headings import header_key
 from .._samples.options import TableOptions
 from .._samples.task import TableTask
@@ -192,7 +191,7 @@ class RuleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             plr=float(self.plr),
             inference=self.inference and str(self.inference),
             literal=bool(self.literal),
-            limits={} if self.limits is None else asdict(or_default(self.limits)),
+            limits={} if self.limits is None else asdict(self.limits),
             device=str(self.device),
             **wholes,
         )
