@@ -25,7 +25,8 @@ class Labelling(NamedTuple):
 
     def repeated(self, counts: Sequence[int]) -> "Labelling":
         rows = np.repeat(np.arange(len(counts)), counts)
-        return Labelling([self.labels[row] for row in rows], [each[rows] for each in self.columns])
+        labels = [self.labels[row] for row in rows.tolist()]
+        return Labelling(labels, [each[rows] for each in self.columns])
 
 
 def tails_of(scaled: Any, reach: float) -> list[Tail]:
