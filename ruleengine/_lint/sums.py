@@ -12,7 +12,7 @@ from .registry import Subject, reports
 
 @reports("merged-amounts")
 def merged_amounts(subject: Subject) -> Iterator[Diagnostic]:
-    """A `sum` or `avg` runs over a helper that has dropped what tells its amounts apart.
+    """A `sum` or `avg` has lost what tells its amounts apart, most often in a helper.
 
     ```rules
     sale(1, north, 5). sale(2, north, 5).
