@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import accumulate
 
 from .._values import Value, show_atom, show_decimal
 
@@ -39,11 +38,8 @@ def in_decimals(atom: str) -> str:
 
 
 def as_written(text: str) -> str:
-    """Put a span's text on one line, with the brackets at its ends that a span leaves out."""
-    text = _QUOTED_OR_GAP.sub(lambda found: found["quoted"] or " ", text)
-    steps = (1 if c == "(" else -1 for c in _QUOTED_OR_GAP.sub("", text) if c in "()")
-    depths = list(accumulate(steps, initial=0))
-    return "(" * -min(depths) + text + ")" * (depths[-1] - min(depths))
+    """Put a span's text on one line."""
+    return _QUOTED_OR_GAP.sub(lambda found: found["quoted"] or " ", text)
 
 
 def filled_in(

@@ -35,6 +35,17 @@ class Builder(Transformer[Token, tree.Statement]):
     """One method for each name in `rules.lark`. `statement` is the text being parsed."""
 
     statement: Span
+    _bracketed: dict[Span, Span]  # a term's span, and that span with the brackets around it
+
+    def begin(self, statement: Span) -> None:
+        self.statement, self._bracketed = statement, {}
+
+    def _covering(self, first: Span, last: Span) -> Span:
+        """An operation includes the brackets of its operands, so that it can be quoted."""
+        return self._bracketed.get(first, first).through(self._bracketed.get(last, last))
+
+    def _run_of(self, operator: str, terms: tuple[Term, ...]) -> Term:
+        return Operation(self._covering(terms[0].span, terms[-1].span), operator, terms)
 
     def _span(self, token: Token) -> Span:
         start = self.statement.start + (token.start_pos or 0)
@@ -80,7 +91,7 @@ class Builder(Transformer[Token, tree.Statement]):
     def column(
         self, key: Token | None, header: Term, domain: Term | None, optional: Token | None
     ) -> Term:
-        column = header if domain is None else _run_of(":", (header, domain))
+        column = header if domain is None else self._run_of(":", (header, domain))
         if optional:
             column = Operation(column.span.through(self._span(optional)), "?", (column,))
         if key:
@@ -115,26 +126,29 @@ class Builder(Transformer[Token, tree.Statement]):
         span = name.span.through(self._span(close))
         return tree.Aggregation(span, _named(name).name, (*args, body))
 
-    def brackets(self, inside: Term, close: Token) -> Term:
+    def brackets(self, opening: Token, inside: Term, close: Token) -> Term:
+        self._bracketed[inside.span] = self._span(opening).through(self._span(close))
         return inside
 
     def binary(self, left: Term, operator: Token, right: Term) -> Term:
-        return Operation(left.span.through(right.span), operator.value, (left, right))
+        return Operation(self._covering(left.span, right.span), operator.value, (left, right))
 
     def unary(self, operator: Token, operand: Term) -> Term:
-        return Operation(self._span(operator).through(operand.span), operator.value, (operand,))
+        return Operation(
+            self._covering(self._span(operator), operand.span), operator.value, (operand,)
+        )
 
     def negation(self, operator: Token, operand: Term) -> Term:
-        return Operation(self._span(operator).through(operand.span), "\\+", (operand,))
+        return Operation(self._covering(self._span(operator), operand.span), "\\+", (operand,))
 
     def body(self, *terms: Term) -> Term:
-        return _run_of(";", terms)
+        return self._run_of(";", terms)
 
     def conjunction(self, *terms: Term) -> Term:
-        return _run_of(",", terms)
+        return self._run_of(",", terms)
 
     def domain(self, *terms: Term) -> Term:
-        return _run_of("|", terms)
+        return self._run_of("|", terms)
 
     def members(self, opening: Token, *rest: Term | Token) -> Term:
         closing = rest[-1]
@@ -250,10 +264,6 @@ class Builder(Transformer[Token, tree.Statement]):
 
     def test_closing(self, brace: Token) -> tree.Statement:
         return tree.TestEnd(self.statement)
-
-
-def _run_of(operator: str, terms: tuple[Term, ...]) -> Term:
-    return Operation(terms[0].span.through(terms[-1].span), operator, terms)
 
 
 def _named(term: Term) -> Compound:

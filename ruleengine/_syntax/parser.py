@@ -117,7 +117,7 @@ def tokens(statement: Span) -> list[tuple[str, Span]]:
     """Return the kind and place of each token of a valid statement."""
     parser, builder = _parser()
     with _builder_lock:
-        builder.statement = statement
+        builder.begin(statement)
         found = list(parser.parse_interactive(statement.text).iter_parse())
     source, own = statement.source, list[tuple[str, Span]]()
     for token in found:
@@ -150,7 +150,7 @@ def _statement_end(text: str, start: int) -> int:
 def _parse_statement(span: Span, text: str) -> tree.Statement:
     parser, builder = _parser()
     with _builder_lock:
-        builder.statement = span
+        builder.begin(span)
         statement = cast("tree.Statement", parser.parse(text))
     if len(text) > MAX_NESTING:
         level = tree.terms_of(statement)
@@ -186,7 +186,7 @@ def _expected_after(read: Span) -> tuple[set[str], int]:
     """Return the tokens that may follow a valid beginning, and where its last token ends."""
     parser, builder = _parser()
     with _builder_lock:
-        builder.statement = read
+        builder.begin(read)
         state: Any = parser.parse_interactive(read.text)
         try:
             seen = state.exhaust_lexer()

@@ -1,6 +1,5 @@
 """Judges each `assert`, `assume` and `derived` value on today's tables and on all inputs."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from .._core import program as core
 from .._core.program import Claim, ClaimKind
 from .._diagnostics import Diagnostic, RulesError, diagnose
 from .._ground.instances import describe
+from .._ground.spelling import as_written
 from .._lower.gaps import bundled_sources
 from .._source import Span
 from .._syntax import tree
@@ -202,7 +202,7 @@ def _expectation(
     written = next(each for each in program.parsed.statements if each.span == claim.span)
     if claim.derived is None:
         assert isinstance(written, tree.ClaimStatement)
-        condition = _on_one_line(written.condition)
+        condition = as_written(written.condition.span.text)
         if written.body is None:
             return f"expect {condition}."
         contrary = f"\\+ {_bracketed(written.condition, ',;')}"
@@ -224,19 +224,14 @@ def _expectation(
 
 def _test_of(program: core.Program, part: tree.Term) -> str:
     """Return the condition that `Value` is of one part of a type."""
-    text = _on_one_line(part)
+    text = as_written(part.span.text)
     is_hidden = text in program.types or (text in program.headings and program.key_of(text))
     return _TESTS[text] if text in _TESTS and not is_hidden else f"Value in {text}"
 
 
-def _on_one_line(term: tree.Term) -> str:
-    text = term.span.text
-    return text if "%" in text else re.sub(r"\s*\n\s*", " ", text)
-
-
 def _bracketed(term: tree.Term, looser: str) -> str:
     is_loose = any(tree.is_operation(term, operator) for operator in looser)
-    return f"({_on_one_line(term)})" if is_loose else _on_one_line(term)
+    return f"({as_written(term.span.text)})" if is_loose else as_written(term.span.text)
 
 
 def _refutation(claim: Claim, breach: Breach, today: Breach | None) -> Diagnostic:

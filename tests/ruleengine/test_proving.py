@@ -61,6 +61,17 @@ REFUTED = [
         "no-value",
         "is `none`",
     ),
+    ("facts t(v: number). assert not (t(V), V > 3).", "failed-assert", "not (t(V), V > 3)."),
+    (
+        "facts t(v: number). assert (V + 1) * 2 > -(V) :- t(V), (V < 0 ; V > 9).",
+        "failed-assert",
+        "t(",
+    ),
+    (
+        "facts t(key v: number). derived f(t) -> number. f(V, X) :- t(V), X is 2 / (V - 1).",
+        "no-value",
+        "(V - 1)`",
+    ),
     (NO_SHORT_CYCLE, "failed-assert", "boss("),
     (GAME + "assume X < Y :- move(X, Y).\nassert win(X) :- move(X, _).", "failed-assert", "X = "),
     (SALES + "assert T < 900 :- T is sum(A : sale(_, A, _), A < 400).", "failed-assert", "sale3"),
