@@ -35,6 +35,10 @@ def check_task(make: Callable[[], Task], data: str | os.PathLike[str] | None = N
     task, train = trainer.task, list(trainer.train)
     batched = Counter(id(each) for batch in task.batch_examples(train, 4) for each in batch)
     _require(Counter(map(id, train)) <= batched, "`batch_examples` must keep every example")
+    trainer.passes(1)
+    owned = set(trainer.learner.modules())
+    cause = "`learning_rates` must name modules of the learner, such as `learner.network`"
+    _require(owned.issuperset(task.learning_rates(trainer.learner)), cause)
     _check_a_step(trainer, train[:_EXAMPLES])
     by_size = sorted(trainer.test, key=lambda example: example.size)
     examples = by_size[:: max(1, len(by_size) // _EXAMPLES)]

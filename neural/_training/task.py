@@ -140,7 +140,7 @@ class Task:
         return {**arguments, "lengths": lengths} if lengths else arguments
 
     def read(self, arguments: Sequence[str]) -> Any:
-        """Return the `x` that `ruleengine predict` was given."""
+        """Return the `x` that `ruleengine predict` was given, from its words after the run."""
         raise Error(f"{type(self).__name__} must define `read` for `predict`")
 
     def note(self, x: Any) -> Callable[[str, int], str] | None:
@@ -172,14 +172,14 @@ class Task:
         return {}
 
     def prepare_network(self, network: nn.Module, splits: Sequence[Sequence[Example]]) -> None:
-        """Fit what a new network takes from the data before training, such as a vocabulary."""
+        """Fit what a new network takes from the three splits, such as a vocabulary."""
 
     def batch_examples(self, shuffled: list[Example], size: int) -> list[Sequence[Example]]:
         """Cut one pass's examples into batches; by default in their order."""
         return [shuffled[low : low + size] for low in range(0, len(shuffled), size)]
 
     def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
-        """Return the passes before the first epoch, each with its batch size: the `curriculum`."""
+        """Return `(examples, batch size)` for each warm-up pass; by default the `curriculum`."""
         return [([e for e in train if e.size <= most], self.batch_size) for most in self.curriculum]
 
     def make_learner(self, method: str, plr: float) -> nn.Module | None:
@@ -187,7 +187,7 @@ class Task:
         return None
 
     def learning_rates(self, learner: nn.Module) -> Mapping[nn.Module, float]:
-        """Return the parts of the learner whose peak learning rate is not `learning_rate`."""
+        """Return `{module: peak rate}` for the learner's parts that do not take `learning_rate`."""
         return {}
 
     def read_query(self, arguments: Sequence[str], query: Sequence[str]) -> Any:
@@ -195,7 +195,7 @@ class Task:
         raise Error("--query applies to the tasks that read text")
 
     def end_to_end_network(self, answers: int) -> nn.Module:
-        """Return the `end-to-end` baseline, which maps a list of `x` to logits of the answers."""
+        """Return the `end-to-end` baseline, from a list of `x` to logits `[batch, answers]`."""
         raise Error("this task has no `end-to-end` network")
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,7 @@ class Trainer:
         """Train, and yield each epoch's entry of the history. The best weights are then loaded."""
         progress, epochs = self.progress, self.settings["epochs"]
         model = ranks.parallel(self.learner)
-        total_steps = len(self._batches(1)) + (epochs - 1) * len(self._batches(2))
+        total_steps = sum(map(len, self.passes(1))) + (epochs - 1) * len(self.passes(2)[0])
         for epoch in range(len(progress.history) + 1, epochs + 1):
             if epoch - 1 - progress.best_epoch >= self.options.patience:
                 break
@@ -106,16 +107,22 @@ class Trainer:
             yield entry
         self.learner.load_state_dict(progress.best_weights)
 
-    def _batches(self, epoch: int) -> list[Sequence[Example]]:
-        """Shuffle by seed and epoch alone, so that a resumed run repeats an unbroken one."""
+    def passes(self, epoch: int) -> list[list[Sequence[Example]]]:
+        """Return the batches of each warm-up pass, and last those of the epoch itself.
+
+        Shuffle by seed and epoch alone, so that a resumed run repeats an unbroken one.
+        """
         generator = torch.Generator().manual_seed(self.options.seed * 100_003 + epoch)
         warms_up = epoch == 1 and self.learns_through_rules
-        passes = self.learner.warm_up_passes(self.train) if warms_up else []
-        batches: list[Sequence[Example]] = []
-        for examples, size in [*passes, (self.train, self.task.batch_size)]:
+        warm_ups = list(self.learner.warm_up_passes(self.train)) if warms_up else []
+        if not all(len(each) == 2 and isinstance(each[1], Integral) for each in warm_ups):
+            raise Error("expected `warm_up_passes` to return a list of (examples, batch size)")
+        passes = []
+        for examples, size in [*warm_ups, (self.train, self.task.batch_size)]:
             order = torch.randperm(len(examples), generator=generator).tolist()
-            batches += self.task.batch_examples([examples[place] for place in order], size)
-        return batches
+            shuffled = [examples[place] for place in order]
+            passes.append(list(self.task.batch_examples(shuffled, size)))
+        return passes
 
     def _train_epoch(
         self, model: torch.nn.Module, epoch: int, total_steps: int, draws_bars: bool
@@ -123,8 +130,9 @@ class Trainer:
         torch.manual_seed((self.options.seed * 100_003 + epoch) * ranks.count() + ranks.rank())
         model.train()
         total, counted, seen = 0.0, 0, 0
-        batches = self._batches(epoch)
-        warm_up_steps = len(batches) - math.ceil(len(self.train) / self.task.batch_size)
+        passes = self.passes(epoch)
+        batches = [batch for each in passes for batch in each]
+        warm_up_steps = len(batches) - len(passes[-1])
         label = f"epoch {epoch}/{self.settings['epochs']}"
         # With `disable=None`, a bar is drawn only on a terminal.
         bar = tqdm(batches, label, leave=False, disable=None if draws_bars else True)
@@ -181,6 +189,10 @@ def fixed_seeds() -> Iterator[None]:
 
 def _by_learning_rate(learner: torch.nn.Module, task: Task) -> dict[float, list[torch.Tensor]]:
     rates = task.learning_rates(learner)
+    if rates and not (
+        isinstance(rates, Mapping) and all(isinstance(part, torch.nn.Module) for part in rates)
+    ):
+        raise Error("expected `learning_rates` to return a dict from modules to rates")
     own = {parameter: rates[module] for module in rates for parameter in module.parameters()}
     groups: dict[float, list[torch.Tensor]] = {}
     for parameter in learner.parameters():

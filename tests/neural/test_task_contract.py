@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -12,13 +13,15 @@ from PIL import Image
 from toy_task import Toy, Uneven
 
 import ruleengine
-from ruleengine.neural import Example, Method, check_task
+from ruleengine.neural import Example, Learner, Method, check_task
 from ruleengine.neural._recipes.addition.task import addition
 from ruleengine.neural._recipes.formula.task import formula
 from ruleengine.neural._recipes.kinship.task import kinship
 from ruleengine.neural._samples.feeds import FEEDS
 from ruleengine.neural._samples.options import TableOptions
 from ruleengine.neural._samples.task import TableTask
+from ruleengine.neural._training.options import Options
+from ruleengine.neural._training.trainer import Trainer
 
 
 @pytest.mark.parametrize(
@@ -75,6 +78,21 @@ class Hoarding(Toy):
     stored = {"lock": io.StringIO}  # noqa: RUF012
 
 
+class Sizeless(Toy):
+    def warm_up_passes(self, train):
+        return [train[:2]]
+
+
+class Rateless(Toy):
+    def learning_rates(self, learner):
+        return [learner.network]
+
+
+class Estranged(Toy):
+    def learning_rates(self, learner):
+        return {self.network(): 0.1}
+
+
 @pytest.mark.parametrize(
     ("task", "words"),
     [
@@ -85,11 +103,40 @@ class Hoarding(Toy):
         (Unpadded, "change with its batch"),
         (Forgetful, "in its `state_dict`"),
         (Hoarding, "plain data"),
+        (Sizeless, "examples, batch size"),
+        (Rateless, "from modules to rates"),
+        (Estranged, "modules of the learner"),
     ],
 )
 def test_a_broken_task_is_told_what_it_breaks(task, words):
     with pytest.raises(ruleengine.Error, match=words):
         check_task(task)
+
+
+@pytest.mark.parametrize("own_size", [16, 64])
+def test_warming_up_lasts_just_for_its_passes_however_batches_are_cut(own_size):
+    seen = Counter()
+
+    class Watching(Learner):
+        def forward(self, examples):
+            seen[self.warming_up] += len(examples)
+            return super().forward(examples)
+
+    class Recut(Toy):
+        epochs = 1
+
+        def warm_up_passes(self, train):
+            return [(train[:100], 32)]
+
+        def batch_examples(self, shuffled, size):
+            return super().batch_examples(shuffled, own_size)
+
+        def make_learner(self, method, plr):
+            return Watching(self, method, plr)
+
+    trainer = Trainer(Recut(), Options(), None)
+    list(trainer.epochs())
+    assert seen == {True: 100, False: len(trainer.train)}
 
 
 class Told(Toy):
