@@ -57,7 +57,10 @@ class Answers:
 
     @eager
     def log_prob(self, y: Any, *, only: bool = False) -> Tensor:
-        """Return log P(y | evidence), `[batch]`. With `only`, y must be the sole answer."""
+        """Return log P(y | evidence), `[batch]`. With `only`, y must be the sole answer.
+
+        Without an exact circuit, give sets as labels in place of `only`.
+        """
         if y is None:
             raise Error("expected `y` as a list or a tensor of labels, got None")
         if only and self._batch.goals.is_joint:
