@@ -15,7 +15,7 @@ from .._lower.gaps import bundled_sources
 from .._source import Span
 from .._syntax import tree
 from .._values import Missing, Row, show_decimal
-from .examples import replayed, spelt, stated_input, test_block
+from .examples import replayed, spelt, stated_input, test_block, without_test_places
 from .search import BoundedInputs, Search, Sought, Verdict, seconds_for, why_vacuous
 from .symbolic.budget import Budget, UndecidedError
 from .symbolic.formulas import any_of
@@ -169,6 +169,8 @@ def _confirmed(
     origin = ""
     if scope.bound.keeps_tables:
         origin = describe(run.ground, run.ground.tables[claim.violated][row], 0)
+        if claim.derived:  # the variables of its claims are none that the user wrote
+            origin = origin[origin.find("by `") :] if "by `" in origin else ""
     return Breach(what, [*lines, _expectation(program, claim, row, has_values)], origin)
 
 
@@ -238,7 +240,7 @@ def _refutation(claim: Claim, breach: Breach, today: Breach | None) -> Diagnosti
     where = "on today's tables" if breach is today else "on this input"
     message = f"{breach.what} {where}"
     if breach.error:
-        message += f" ({breach.error.message})"
+        message += f" ({without_test_places(breach.error.message)})"
     if today and breach is not today:
         message += f"; on today's tables too, {today.what}"
     if today and today.origin:

@@ -13,7 +13,7 @@ from .._diagnostics import Error, RulesError, printable, require_count
 from .._knowledge import KnowledgeBase, load
 from .._limits import Limits, or_default
 from .._source import Span
-from .examples import replayed, spelt, stated_input, test_block
+from .examples import replayed, spelt, stated_input, test_block, without_test_places
 from .interfaces import changed_meanings, left_aside
 from .search import (
     DEFAULT_ROWS,
@@ -273,7 +273,8 @@ def _changes(
             errors.append(error)
             if problem.code in ("too-large", "failed-function") or len(errors) == 2:
                 raise
-            answers.append({(f"{_ERROR}: {problem.message}", problem._span): 1.0})
+            cause = without_test_places(problem.message)
+            answers.append({(f"{_ERROR}: {cause}", problem._span): 1.0})
             continue
         conditioned = run._replace(kept=run.ground.evidence)
         if conditioned.is_ruled_out:

@@ -1,6 +1,7 @@
 """Writes an input as a `test` block, and runs the engine on that very text."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from .._core import program as core
 from .._ground.grounder import ground
 from .._ground.program import GroundProgram
+from .._ground.spelling import atom_in_decimals
 from .._limits import Limits
 from .._lower.checker import check_test
 from .._queries.results import log_weights_of
@@ -34,7 +36,7 @@ def stated_atoms(program: core.Program, unknowns: Unknowns, assignment: Assignme
     """Return the input's atoms on their own, for a message."""
     names = (name for name in program.tables if not unknowns.bound.keeps_tables)
     return [
-        show_atom(name, row)
+        atom_in_decimals(name, row)
         for own in [*program.inputs, *program.facts, *names]
         for name, row in _facts(program, unknowns, own, assignment)
         if name == own
@@ -92,6 +94,11 @@ def _filled(statements: list[str]) -> list[str]:
         else:
             lines.append(statement)
     return lines
+
+
+def without_test_places(message: str) -> str:
+    """An error on an input names lines of the test that stated it, which is in no file."""
+    return re.sub(r"<test>[:\d]+ | \(<test>[:\d]+\)", "", message)
 
 
 def test_block(name: str, lines: Iterable[str]) -> str:

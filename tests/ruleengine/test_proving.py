@@ -136,6 +136,7 @@ def example_in(diagnostic):
 def test_a_counterexample_fails_as_a_test_when_it_is_pasted(write, text, code, words):
     [found] = ruleengine.check(write(text))
     assert found.code == code and words in found.message
+    assert "<test>" not in found.message and "Index1" not in found.message
     pasted = ruleengine.check(write(f"{text}\n{example_in(found)}"))
     assert {each.code for each in pasted} - {code} in ({"failed-test"}, {"missing-value"})
 
