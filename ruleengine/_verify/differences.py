@@ -72,7 +72,7 @@ class Difference:
     Attributes:
         verdict: `"same"` if they agree on every input within the bound.
         changes: The answers that change on today's tables.
-        example: A `test` block with an input on which they differ, which the old version passes.
+        example: A `test` block with an input on which they differ, which expects the old answers.
         example_changes: The answers that change on that input.
         bound: How far the verdict `"same"` reaches, such as `"up to 3 rows"`, if it has a bound.
         reason: Why the verdict is undecided, or which declarations make the versions differ.
