@@ -20,7 +20,7 @@ from .._runs.writing import is_same_file, require_text_file, write_answers
 from .._samples.one_story import table_of_a_story
 from .._samples.task import TableTask
 from .._training import checkpoint, stored_rules
-from .._training.concepts import first_few, spelt
+from .._training.concepts import first_few
 from .._training.learners import Learner
 from .._training.options import Options, refuse
 from .._training.task import Task
@@ -94,7 +94,8 @@ def _explain(learner: Learner, table: Path, line: int) -> None:
     if concepts := record.concepts():
         print("\nthe network read:")
     for each in concepts:
-        print(printable(f"  {each.subject} as {spelt(each.value)}  p={each.probability:.4g}"))
+        chance = "" if each.probability is None else f"  p={each.probability:.4g}"
+        print(printable(f"  {each.subject} as {each.reading}{chance}"))
 
 
 def _answer_one_input(given: argparse.Namespace, saved: Saved) -> None:

@@ -11,6 +11,9 @@ from .._training.learners import Learner
 from .answering import Answered
 
 Columns = dict[str, list[Any]]
+# The endings of a concept's columns, and the field that each holds.
+_OF_A_CLASS = {"class": "value", "probability": "probability"}
+_OF_A_NUMBER = {"mean": "value", "spread": "spread"}
 
 
 def answer_columns(
@@ -27,7 +30,7 @@ def answer_columns(
 
 
 def _concept_columns(rows: Sequence[Answered], inputs: Declared, table: Table) -> Columns:
-    """Give each index a class and a probability. Keys differ by row, so theirs go in a dict."""
+    """Give each index two columns. Keys differ by row, so theirs go in a dict."""
     by_index: dict[tuple[int, int], dict[int, list[Concept]]] = {}
     order = {name: number for number, name in enumerate(inputs)}
     for place, row in enumerate(rows):
@@ -40,9 +43,12 @@ def _concept_columns(rows: Sequence[Answered], inputs: Declared, table: Table) -
         first = next(iter(cells.values()))[0]
         is_keyed = inputs[first.input].is_keyed
         stem = first.input if is_keyed else _stem(first, inputs[first.input], table)
-        while f"{stem}_class" in columns:  # as with the inputs `a(0..1)` and `a_0`
+        fields = _OF_A_NUMBER if inputs[first.input].is_number else _OF_A_CLASS
+        while any(
+            f"{stem}_{ending}" in columns for ending in fields
+        ):  # as with the inputs `a(0..1)` and `a_0`
             stem += "_"
-        for ending, field in [("class", "value"), ("probability", "probability")]:
+        for ending, field in fields.items():
             column = columns[f"{stem}_{ending}"] = [None] * len(rows)
             for place, concepts in cells.items():
                 values = {concept.key: getattr(concept, field) for concept in concepts}

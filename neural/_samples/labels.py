@@ -10,15 +10,16 @@ from typing import Any
 from ... import DeclaredOutput
 from ..._calls.batch import UNKNOWN
 from ..._lower.checker import value_in
-from ..._tables.headings import header_key
+from ..._tables.headings import Heading, header_key
 from ..._tables.words import is_missing_mark
 from .._training.joint import ByOutput
 from .columns import CONCEPT_ENDING
 from .feeds.base import Feed, NetworkFeed
 from .sheet import SampleRow, Sheet
-from .values import ValueReader, class_numbers
+from .survey import NUMBER
+from .values import ValueReader, class_numbers, floats
 
-Known = dict[str, list[int]]  # by input: the class of each index, or UNKNOWN
+Known = dict[str, list[Any]]  # by input: each index's class or UNKNOWN, or its value or NaN
 _SET = re.compile(r"\{(.*)\}")
 _MEMBER = re.compile(r"(?:'[^']*'|\[[^]]*\]|\([^)]*\)|[^,;])+")
 
@@ -79,22 +80,33 @@ def _list_of_values(sheet: Sheet, cell: str, line: int, arity: int) -> Any:
 def concept_labels(
     sheet: Sheet, feeds: Mapping[str, Feed], samples: Sequence[SampleRow]
 ) -> dict[int, Known]:
-    """Return the concept labels of each row that has some, by line."""
+    """Return the concept labels of each row that has some, by line. Some are measured values."""
     found: dict[int, Known] = {}
     for feed in (feed for feed in feeds.values() if isinstance(feed, NetworkFeed)):
+        is_real = feed.declared.is_number
         for position, place in _concept_columns(sheet, feed).items():
-            numbers = class_numbers(sheet, place, feed.declared)
+            numbers: Mapping[str, Any] = (
+                _measured(sheet, place) if is_real else class_numbers(sheet, place, feed.declared)
+            )
             for sample in samples:
                 if (number := numbers.get(sheet.rows[sample.line][place])) is None:
                     continue
                 count = _index_count(feed, sample)
                 if position < count:
                     own = found.setdefault(sample.line, {})
-                    own.setdefault(feed.name, [UNKNOWN] * count)[position] = number
+                    own.setdefault(feed.name, [math.nan if is_real else UNKNOWN] * count)
+                    own[feed.name][position] = number
                 else:
                     cause = "is filled, but the cell that it describes is empty"
                     sheet.add_problem(sample.line, f"`{sheet.table.header[place]}` {cause}")
     return found
+
+
+def _measured(sheet: Sheet, place: int) -> dict[str, float]:
+    heading, role = Heading(sheet.table.header[place], NUMBER), sheet.columns.keys[place]
+    sheet.settle(role, NUMBER, sheet.cells([place]))
+    read = floats(sheet, role, heading, sheet.lined(place))
+    return {cell: float(value) for cell, value in read.items() if not math.isnan(value)}
 
 
 def _index_count(feed: NetworkFeed, sample: SampleRow) -> int:

@@ -19,6 +19,7 @@ from .._training.methods import Method
 from .._training.task import Example, Task
 from ..networks._names import NONE
 from .labels import as_sole
+from .quantities import measurement_losses
 from .reader import SampleReader
 from .sheet import SampleRow
 
@@ -57,17 +58,38 @@ class TableLearner(Learner):
         """Say what was read in the likeliest world without the output, and why that fails there."""
         inputs = self.perceived(self.task.inputs(self.network, [x]))
         world = self.reasoner(**inputs).given([False]).mode()
-        read = {name: world[name] for name in self._of_kind("neural")}
+        read = {name: world[name] for name in self._of_kind("neural") if name in world}
         [why] = self.reasoner.why_not([True], **inputs, observed=read)
         lines = [Proof(why, None)] if why else []
         for concept in concepts_in(self._inputs, inputs, 0)[:_MOST_READINGS]:
             feed = self.reader.feeds[concept.input]
+            note = feed.quote(x.cells[concept.input], concept.position)
+            if concept.spread is not None:
+                lines.append(Proof(f"{concept.subject} is {concept.reading}", None, _note=note))
+                continue
             number = int(read[concept.input].flatten()[concept.position])
             reading = f"{concept.subject} is {spelt(classes_of(feed.declared)[number])}"
             chance = concept.probability if number == concept.number else None
-            note = feed.quote(x.cells[concept.input], concept.position)
             lines.append(Proof(reading, chance, _note=note))
         return lines
+
+
+class _MeasuringLearner(TableLearner):
+    """For rules with real numbers. A measured value adds its negative log density to the loss."""
+
+    def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
+        losses, counted = super().forward(examples)
+        if not (rows := [row for row, each in enumerate(examples) if each.x.measured]):
+            return losses, counted
+        samples = [examples[row].x for row in rows]
+        inputs, places = (
+            self.task.inputs(self.network, samples),
+            torch.tensor(rows).to(losses.device),
+        )
+        for name in dict.fromkeys(name for x in samples for name in x.measured):
+            own = measurement_losses(inputs[name], [x.measured.get(name, ()) for x in samples])
+            losses = losses.index_add(0, places, own)
+        return losses, counted
 
 
 class _ProofsLearner(TableLearner):
@@ -161,7 +183,8 @@ def table_learner(task: Task, reader: SampleReader, plr: float) -> Learner | Non
         advice = "give the classes that you know in columns such as `risk_label`"
         raise Error(f"`--method {method.name}` does not apply to a table; {advice}")
     if not method.ranks_proofs:
-        return TableLearner(task, reader, plr)
+        has_reals = any(x.kind == "neural" and x.is_number for x in reader.kb.inputs.values())
+        return (_MeasuringLearner if has_reals else TableLearner)(task, reader, plr)
     if len(reader.kb.outputs) > 1:
         raise Error(f"`--method {method.name}` learns one output, and {reader.kb.name} has several")
     has_story = any(feed.declared.is_keyed for feed in reader.feeds.values())

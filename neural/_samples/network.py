@@ -14,6 +14,7 @@ from .feeds.base import Feed, NetworkFeed, arguments_of
 from .feeds.given import ClassFeed
 from .feeds.stories import StoryFeed
 from .options import TableOptions
+from .quantities import NormalHead
 from .sheet import SampleRow
 
 
@@ -33,6 +34,9 @@ class CellNetworks(nn.Module):
         for own in sharers.values():
             outputs, users = width or math.prod(own[0].shape), [feed.declared for feed in own]
             self.networks.append(own[0].network(outputs, options, users))
+        reals = [name for name, feed in self.read.items() if feed.declared.is_number and not width]
+        self.heads = {name: NormalHead() for name in reals}
+        self.normals = nn.ModuleList(self.heads.values())  # a name may be one that torch reserves
         self.register_buffer("place", torch.zeros(()), persistent=False)
 
     def prepare(self, training: Sequence[SampleRow], others: Sequence[SampleRow]) -> None:
@@ -58,6 +62,7 @@ class CellNetworks(nn.Module):
             name: self.read[name].scored(output, [sample.cells[name] for sample in samples])
             for name, output in self.outputs(samples).items()
         }
+        scored |= {name: head(scored[name]) for name, head in self.heads.items()}
         return arguments_of(self.feeds, samples, self.place, scored)
 
 

@@ -1,7 +1,7 @@
 """Turns the rows of a table into examples, as the table that a run was trained on settled."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ... import Error, KnowledgeBase
@@ -92,7 +92,7 @@ class SampleReader:
             ys = self._labels(sheet, checker.some_answers(samples))
             known = concept_labels(sheet, self.feeds, samples)
         return [
-            Example(x, ys.get(x.line), self._size(x), known.get(x.line, {}), name=f"line {x.line}")
+            self._example(x, ys.get(x.line), known.get(x.line, {}))
             for x in samples
             if x.line not in sheet.problems
         ]
@@ -106,6 +106,11 @@ class SampleReader:
                 return own
             columns[name] = own.values()
         return dict(zip(sheet.rows, rows_of(columns), strict=True))
+
+    def _example(self, x: SampleRow, y: Any, known: Known) -> Example:
+        if measured := {n: known.pop(n) for n in list(known) if self.feeds[n].declared.is_number}:
+            x = replace(x, measured=measured)
+        return Example(x, y, self._size(x), known, name=f"line {x.line}")
 
     def _size(self, sample: SampleRow) -> int:
         sizes = {feed.series: feed.size(sample.cells[name]) for name, feed in self.feeds.items()}

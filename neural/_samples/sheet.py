@@ -28,12 +28,14 @@ class SampleRow:
         known: By input: the class of each index where a concept label gives it, or UNKNOWN. Only a
             row to train on has any.
         is_sole: The loss takes its label as that answer and no other.
+        measured: By real input: the value of each index where a concept label gives it, or NaN.
     """
 
     line: int = field(compare=False)
     cells: dict[str, list[Any]]
     known: Mapping[str, Sequence[int]] | None = None
     is_sole: bool = field(default=False, compare=False)
+    measured: Mapping[str, Sequence[float]] | None = field(default=None, compare=False)
 
 
 class Sheet:

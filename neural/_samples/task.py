@@ -17,7 +17,8 @@ from ... import Error, KnowledgeBase
 from .._reasoner import Reasoner
 from .._training.task import Example, Task
 from .checks import RowChecker
-from .feeds.base import NetworkFeed
+from .feeds.base import NetworkFeed, arguments_of
+from .feeds.given import NumberFeed
 from .feeds.stories import StoryFeed
 from .learners import table_learner
 from .network import CellNetworks, DirectNetwork
@@ -30,6 +31,7 @@ from .tails import Labelling
 _MOST_EPOCHS = 50
 _STEPS_TO_ONE_OF_WARM_UP, _WARM_UP_SIZES = 15, 2
 _LABELLED_IN_A_BATCH, _CONCEPT_STEPS = 4, 120
+_ROWS_FOR_A_SCALE = 256
 _WITHOUT_SETS = ("best", "proofs", "top-k")  # the inferences that cannot rule an answer out
 
 
@@ -107,7 +109,7 @@ class TableTask(Task):
             example
             for example in examples
             if example.y is None and not stated.get(example.x.line)
-            if example.symbols or self.rules.has_evidence
+            if example.symbols or example.x.measured or self.rules.has_evidence
         ]
         self.conflicts = checker.conflicts(list(map(_told, [*labelled, *others])))
         self._raise_problems(checker)
@@ -121,7 +123,7 @@ class TableTask(Task):
         if not (train and validation and test):
             raise Error(f"{sheet.table.name}: too few labelled rows to train, validate and test on")
         self._fit(train, examples)
-        self._with_concepts = [example for example in train if example.symbols]
+        self._with_concepts = [each for each in train if each.symbols or each.x.measured]
         seen = set(map(self._identity, train))
         self.counts = {
             "rows": len(sheet.rows),
@@ -213,6 +215,17 @@ class TableTask(Task):
         for module in network.modules():
             if isinstance(module, CellNetworks):
                 module.prepare(train, [sample for split in others for sample in split])
+                for name, head in module.heads.items():
+                    head.fit(*self._hints_of_scale(name, train))
+
+    def _hints_of_scale(self, name: str, rows: Sequence[SampleRow]) -> list[list[float]]:
+        """Return a real input's measured values, its thresholds, and all `given` numbers."""
+        measured = [value for x in rows for value in (x.measured or {}).get(name, ())]
+        some = rows[:: 1 + len(rows) // _ROWS_FOR_A_SCALE]
+        thresholds = self._reasoner(**arguments_of(self.feeds, some)).thresholds.get(name)
+        given = [n for n, feed in self.feeds.items() if isinstance(feed, NumberFeed)]
+        numbers = [float(cell) for x in some for n in given for cell in x.cells[n]]
+        return [measured, [] if thresholds is None else thresholds.flatten().tolist(), numbers]
 
     def inputs(self, network: nn.Module, xs: Sequence[Any]) -> dict[str, Any]:
         return dict(network(xs))

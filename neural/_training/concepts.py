@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.distributions import Distribution
 from torch.nn.utils.rnn import pad_sequence
 
 from ... import DeclaredInput
@@ -26,6 +27,11 @@ class Concept(NamedTuple):
     number: int  # of the class
     value: Any
     probability: float | None
+    spread: float | None = None  # of a real number, whose `value` is its mean
+
+    @property
+    def reading(self) -> str:
+        return spelt(self.value) if self.spread is None else f"{self.value:.4g} ± {self.spread:.2g}"
 
     @property
     def subject(self) -> str:
@@ -82,11 +88,19 @@ def concepts_in(declared: Declared, arguments: Mapping[str, Any], row: int) -> l
         stated, classes = arguments.get(name), classes_of(each)
         if each.kind != "neural" or stated is None or callable(getattr(stated, "logits", stated)):
             continue
+        if isinstance(stated, Distribution):
+            stated = torch.stack([stated.mean, stated.stddev], -1)
+        elif each.is_number:
+            continue
         if isinstance(stated, Keyed):
             keys, logits = _keyed(each, stated.keys[row], stated.logits[row])
         else:
             lengths = (arguments.get("lengths") or {}).get(name)
             keys, logits = _unpadded(each, stated[row], None if lengths is None else lengths[row])
+        if each.is_number:
+            moments = enumerate(zip(keys, logits.reshape(-1, 2).tolist(), strict=True))
+            found += [Concept(name, n, key, 0, m, None, s) for n, (key, (m, s)) in moments]
+            continue
         logits = _with_classes(each, logits.detach().cpu().float().clamp(max=1e4))
         chances, numbers = logits.reshape(len(keys), len(classes)).softmax(1).max(1)
         read = zip(keys, numbers.tolist(), chances.tolist(), strict=True)

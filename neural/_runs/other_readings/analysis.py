@@ -75,8 +75,12 @@ def analyse(trainer: Trainer) -> Finding | None:
     task = trainer.task
     if not trainer.learns_through_rules:
         return None
-    if all(each.kind != "neural" for each in trainer.learner.reasoner.kb.inputs.values()):
+    neural = [each for each in trainer.learner.reasoner.kb.inputs.values() if each.kind == "neural"]
+    if not neural:
         return None
+    if any(each.is_number for each in neural):
+        summary = "Shortcuts: not analysed, since a network gives a real number."
+        return Finding(_TITLE, summary, metrics={"shortcuts": {"risk": None}})
     if not (read := _Rows(trainer)).examples:
         summary = "Shortcuts: not analysed, since this method does not tell all that it reads."
         return Finding(_TITLE, summary, metrics={"shortcuts": {"risk": None}})

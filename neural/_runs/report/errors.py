@@ -47,7 +47,7 @@ def _described(trainer: Trainer, record: ExampleRecord) -> WrongAnswer:
             certainty, proof = certainty or told, _shortened(proof_text(whole))
         except Error as error:
             proof = clipped(error, _MOST_LETTERS)
-    read = [(clipped(c.subject), clipped(spelt(c.value)), c.probability) for c in concepts]
+    read = [(clipped(c.subject), clipped(c.reading), c.probability) for c in concepts]
     if len(read) > _MOST_CONCEPTS:
         read[_MOST_CONCEPTS:] = [("…", f"{len(read) - _MOST_CONCEPTS:,} more", None)]
     answer = None if predicted is None else clipped(spelt(predicted))

@@ -65,7 +65,7 @@ class Gallery(NamedTuple):
 def galleries(task: Task, records: Sequence[ExampleRecord]) -> list[Gallery]:
     by_input: dict[str, list[_Seen]] = {}
     for record in random.Random(0).sample(records, min(len(records), _MOST_EXAMPLES)):
-        concepts = record.concepts()
+        concepts = [each for each in record.concepts() if each.spread is None]  # it has a class
         counts = Counter(concept.input for concept in concepts)
         for each in concepts:
             seen = _Seen(record.example, each, counts[each.input])

@@ -26,6 +26,9 @@ def fed_inputs(kb: KnowledgeBase) -> dict[str, DeclaredInput]:
         if declared.kind == "given" and (declared.is_keyed or len(declared.axes) > 1):
             cause = f"columns cannot feed the indices of `{name}`"
             raise Error(f"{declared.place}: {cause}; declare it as `facts`")
+        if declared.is_number and declared.is_keyed:
+            cause = f"a story's network reads classes, but `{name}` is a real number"
+            raise Error(f"{declared.place}: {cause}; give it an `int` index, or write a `Task`")
     return found
 
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
+from torch.distributions import Cauchy
 from torch.nn.utils.rnn import pad_sequence
 
 from .... import DeclaredInput, Error
@@ -20,6 +21,7 @@ from ..sheet import SampleRow, Sheet
 from ..tails import Labelling
 
 Cells = list[Any]  # what a feed makes of one row
+_WIDE = 100.0
 
 
 @dataclass(eq=False)
@@ -139,6 +141,8 @@ class NetworkFeed(Feed):
     def shape(self) -> list[int]:
         """That of the logits that the network gives for one cell, or for one key."""
         axes = [len(axis or ()) for axis in self.declared.axes] if self.is_whole else []
+        if self.declared.is_number:
+            return [*axes, 2]  # for a mean and a spread
         return [*axes, self.declared.width] if self.declared.classes else axes
 
     @property
@@ -182,7 +186,9 @@ class NetworkFeed(Feed):
 
     def argument(self, batch: Sequence[Cells], like: Tensor) -> Any:
         axes = [] if self.is_whole else [max(map(len, batch))]
-        return self._some_logits([len(batch), *axes, *self.shape], like)
+        logits = self._some_logits([len(batch), *axes, *self.shape], like)
+        # Its long tails give some odds to every interval, on whatever scale.
+        return Cauchy(logits[..., 0], _WIDE) if self.declared.is_number else logits
 
     def _some_logits(self, shape: Sequence[int], like: Tensor) -> Tensor:
         dice = torch.Generator().manual_seed(zlib.crc32(self.name.encode()))
