@@ -63,8 +63,9 @@ class RowChecker:
         for _, answers in self._asked(groups):
             for name, own in found.items():
                 own |= dict.fromkeys(answers[name].values)
-        self._names = [value for own in found.values() for value in own if isinstance(value, str)]
-        return {**declared, **{name: list(own) for name, own in found.items()}}
+        every = {**declared, **{name: list(own) for name, own in found.items()}}
+        self._names = [value for own in every.values() for value in own if isinstance(value, str)]
+        return every
 
     def conflicts(self, examples: Sequence[Example]) -> list[Example]:
         """Return the rows that no reading of their cells gives their labels, in order.
@@ -127,13 +128,14 @@ class RowChecker:
     def reason(self, example: Example) -> str:
         """Say why a row is a conflict, and name the rule that it breaks."""
         sample, label = example.x, example.y
-        if frozenset in map(type, label.values() if isinstance(label, ByOutput) else [label]):
+        parts = list(label.values()) if isinstance(label, ByOutput) else [label]
+        if frozenset in map(type, parts):
             return f"the rules cannot derive just the answers {spelt(label)} from this row's cells"
         asked = "this row's evidence" if label is None else f"the answer {_shown(label)}"
         cause = f"the rules cannot derive {asked} from this row's cells"
-        is_new_name = isinstance(label, str) and label not in self._names
-        if is_new_name and (advice := did_you_mean(label, self._names)):
-            return cause + advice
+        for name in (part for part in parts if isinstance(part, str) and part not in self._names):
+            if advice := did_you_mean(name, self._names):
+                return cause + advice
         if why := self.reasoner.why_not([label], **arguments_of(self.feeds, [sample]))[0]:
             return f"{cause}: {why}"
         if sample.known:

@@ -31,7 +31,7 @@ class Near(float):
 
 def read_labels(goals: Goals, y: Any, size: int, answers: Sequence[Any] = ()) -> Sequence[Any]:
     """Return `y` as a list of values, one for each sample. Some `answers` tell what to expect."""
-    if goals.is_joint or isinstance(y, Mapping):
+    if goals.is_joint or (type(y) is not list and isinstance(y, Mapping)):
         return _read_by_output(goals, y, size, answers)
     if hasattr(y, "tolist") and hasattr(y, "shape"):
         y = _from_array(goals, answers, y)

@@ -91,9 +91,10 @@ def why_no_label(sample: Question, label: Any, limits: Limits) -> str:
 def _why_no_joint_label(sample: Question, label: tuple[Any, ...], limits: Limits) -> str:
     known = {place: answer for place, answer in enumerate(label) if answer is not None}
     views = list(sample.goals.views.values())
-    alone = (why_no_label(sample._replace(goals=views[n]), y, limits) for n, y in known.items())
-    together = sample._replace(exactly=frozenset(known.items()))
-    return next(filter(None, alone), "") or why_no_label(together, True, limits)
+    for place, answer in known.items():
+        if why_no_label(sample._replace(exactly=frozenset([(place, answer)])), True, limits):
+            return why_no_label(sample._replace(goals=views[place]), answer, limits)
+    return why_no_label(sample._replace(exactly=frozenset(known.items())), True, limits)
 
 
 class _SampleProber(Prober):

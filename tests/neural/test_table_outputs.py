@@ -104,6 +104,16 @@ def test_labels_that_no_reading_gives_together_are_a_conflict(cli, write):
     assert status and "total=4, rising=true" in errors and "these answers together" in errors
 
 
+def test_a_misspelt_label_gets_advice(cli, write):
+    write(RULES + "output size/1.\nsize(large) :- total(T), T > 2.\n", "two.rules")
+    write(
+        "d_0,d_1,total,size\n" + "a pair,a pair,4,large\n" * 9 + "a pair,a pair,4,larg\n",
+        "table.csv",
+    )
+    status, _, errors = train(cli)
+    assert status and "table.csv:11" in errors and "did you mean `large`" in errors
+
+
 def test_one_output_may_have_sets_and_another_single_answers(cli, write):
     write(RULES + "output seen/1.\nseen(D) :- d(_, D).\n", "two.rules")
     rows = [
