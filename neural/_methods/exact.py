@@ -48,8 +48,7 @@ class Exact:
     @eager
     def terms(self, answers: Answers, y: Any = None) -> Terms:
         """Return each sample's loss and whether it counts, with no warning about the others."""
-        batch = batch_of(answers, y, has_worlds=bool(self.plr))
-        numbers = batch.numbers(y)
+        batch, numbers = batch_of(answers, None, has_worlds=bool(self.plr)).labelled(y)
         losses = -batch.finished(batch.log_values(numbers))
         if self.plr:
             cohorts = cohorts_of(batch, numbers)
