@@ -171,10 +171,6 @@ class _Grounder:
             deltas, first_next, results = {}, self.store.atoms.count, {}
             for predicate, delta in news:
                 for step in stratum.triggered.get(predicate, ()):
-                    if step.guard and (
-                        (guard := tables.get(step.guard)) is None or not guard.count
-                    ):
-                        continue
                     if is_deep and step.feeds_itself:
                         results[step] = self._follow(step, delta, deltas)
                     elif step not in results:
@@ -216,6 +212,9 @@ class _Grounder:
         self, step: Step, delta: range, first_new: int, deltas: Deltas
     ) -> Found | list[Chunk]:
         """Return a step's instances, but for those that arrays have already added to `deltas`."""
+        for guard in step.guards:
+            if (relation := self.store.tables.get(guard)) is None or not relation.count:
+                return []
         self.meter.rule = step.written
         if not step.suits_arrays or step in self.unsuited:
             return self._on_tuples(step, delta, first_new, None)

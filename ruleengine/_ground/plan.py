@@ -4,7 +4,7 @@ A plan depends on the rules alone, so it serves any rows and any input sizes.
 """
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -24,7 +24,8 @@ from .relational import SAMPLE, SAMPLES, Join, Sizes, plan_body, suits_arrays
 _MAX_DELTAS = 8
 # An input with more atoms gets only those that the rules look up.
 LARGE_INPUT = 10_000
-_TAKE_MISSING = (core.Role.DEMAND, core.Role.OFFER, core.Role.BEST)
+_DEMAND = core.Role.DEMAND
+_TAKE_MISSING = (_DEMAND, core.Role.OFFER, core.Role.BEST)
 
 
 @dataclass(eq=False)
@@ -66,12 +67,13 @@ class Step:
         return args if is_plain and not self.sampled else None  # type: ignore[return-value]
 
     @cached_property
-    def guard(self) -> core.Predicate | None:
-        """The demand for this rule. While there is none, the step can find nothing."""
-        first = self.rule.body[0] if self.rule.body else None
-        if isinstance(first, core.Atom) and first.predicate.role is core.Role.DEMAND:
-            return first.predicate
-        return None
+    def guards(self) -> list[core.Predicate]:
+        """While one of these has no rows, the step can find nothing."""
+        body: Sequence[core.Literal] = self.rule.body
+        if not self.plan.uses_arrays:  # a stored circuit has the choices of every call it made
+            body = [x for x in body[:1] if type(x) is core.Atom and x.predicate.role is _DEMAND]
+        atoms = (x for x in body if isinstance(x, core.Atom) and x.predicate != self.trigger)
+        return [atom.predicate for atom in atoms if self.asked(atom, set()) is True]
 
     @cached_property
     def trigger(self) -> core.Predicate | None:
