@@ -16,33 +16,55 @@ _ADVICE = "declare a least value with `derived ... -> min`, or use `never` for a
 _FOR_BEST = "or let a better value never lead to a worse one, as adding a cost does"
 
 
+class _Numbers(dict[Row, int]):
+    """Numbers a predicate's rows as nodes, since numbers are far quicker to look up."""
+
+    def __init__(self, predicate: Predicate, nodes: list[Node]) -> None:
+        self.predicate, self.nodes = predicate, nodes
+
+    def __missing__(self, row: Row) -> int:
+        self[row] = number = len(self.nodes)
+        self.nodes.append((self.predicate, row))
+        return number
+
+
 class Levels:
     def __init__(self, store: Store, outline: Outline) -> None:
         self.store, self.outline = store, outline
-        self.uses = defaultdict[Node, dict[Node, Atom | None]](dict)
+        self.nodes: list[Node] = []
+        linked = (each for link in outline.links for each in (link.user, link.used))
+        self.numbers = {each: _Numbers(each, self.nodes) for each in (*linked, *outline.ready)}
+        self.uses = defaultdict[int, dict[int, Atom | None]](dict)
         self.read = defaultdict[Predicate, int](int)  # how many of its rows have been
-        self.settled = set[Node]()
+        self.settled = set[int]()
 
     def newly_asked(self) -> list[dict[Predicate, list[Row]]]:
         """Return the `ready` atoms that the outline has come to need, in levels.
 
         A level may be stated once the rules have derived all that they can from the one before.
         """
+        uses, ready, height = self.uses, self.outline.ready, defaultdict[int, int](int)
         for link, user, used, atom in self.outline.links:
+            of_user, of_used, cut = self.numbers[user], self.numbers[used], user.arity
             for row in self._new_rows(link):
-                self.uses[user, row[: user.arity]][used, row[user.arity :]] = atom
-        ready, height = self.outline.ready, dict[Node, int]()
-        asked = [(asks, row) for asks in ready for row in self._new_rows(asks)]
+                uses[of_user[row[:cut]]][of_used[row[cut:]]] = atom
+        asked = [self.numbers[asks][row] for asks in ready for row in self._new_rows(asks)]
         levels = defaultdict[int, dict[Predicate, list[Row]]](dict)
-        for group in components(asked, self._unsettled):
-            below = (height.get(used, 0) for node in group for used in self.uses[node])
-            own = max(below, default=0)
-            for asks, row in (node for node in group if node[0] in ready):
-                if len(group) > 1:
-                    raise self._cycle((asks, row), set(group))
-                levels[own].setdefault(ready[asks], []).append((*row, 0))
-                own += 1
-            height |= dict.fromkeys(group, own)
+        groups = components(asked, self._unsettled if self.settled else uses.__getitem__)
+        for group in groups:
+            own = 0
+            for node in group:
+                for below in uses[node]:
+                    if height[below] > own:
+                        own = height[below]
+            for node in group:
+                asks, row = self.nodes[node]
+                if asks in ready:
+                    if len(group) > 1:
+                        raise self._cycle(node, set(group))
+                    levels[own].setdefault(ready[asks], []).append((*row, 0))
+                    own += 1
+                height[node] = own
         self.settled.update(height)
         return [levels[own] for own in sorted(levels)]
 
@@ -51,17 +73,18 @@ class Levels:
         self.read[predicate] = len(entries)
         return [row for row, _ in entries[start:]]
 
-    def _unsettled(self, node: Node) -> list[Node]:
+    def _unsettled(self, node: int) -> list[int]:
         return [used for used in self.uses[node] if used not in self.settled]
 
-    def _cycle(self, asked: Node, group: set[Node]) -> RulesError:
+    def _cycle(self, asked: int, group: set[int]) -> RulesError:
         first = next(used for used in self.uses[asked] if used in group)
-        path = [asked, *shortest_path(first, asked, self._unsettled)]
+        numbers = [asked, *shortest_path(first, asked, self._unsettled)]
+        path = [self.nodes[number] for number in numbers]
         # Hidden atoms are passed over, so a step may be one of several links.
         user, is_nested, steps = next(filter(None, map(self._label, path[::-1]))), False, []
-        for one, other in pairwise(path):
-            is_nested |= one[0] in self.outline.ready
-            if (label := self._label(other)) and (atom := self.uses[one][other]):
+        for one, other in pairwise(numbers):
+            is_nested |= self.nodes[one][0] in self.outline.ready
+            if (label := self._label(self.nodes[other])) and (atom := self.uses[one][other]):
                 verb = "negates or aggregates" if is_nested else "uses"
                 steps.append((atom.span, f"`{user}` {verb} `{label}`"))
                 user, is_nested = label, False
