@@ -53,9 +53,14 @@ def schedule(
         return has_values and (not is_callable or is_callable(position, bound))
 
     def cost_and_size(position: int) -> tuple[int, float]:
-        atom = body[position]
-        size = matches(atom, bound) if matches and isinstance(atom, core.Atom) else math.inf
-        return cost(position), size
+        match body[position]:
+            case core.Atom() as atom if matches:
+                return cost(position), matches(atom, bound)
+            case core.Member(parts=(tuple() as listed,)):
+                return cost(position), len(listed)
+            case core.Member(parts=(core.Range(low=int(low), high=int(high)),)):
+                return cost(position), high + 1 - low
+        return cost(position), math.inf
 
     while ready := list(filter(is_ready, waiting)):
         chosen = min(ready, key=cost_and_size if matches else cost)

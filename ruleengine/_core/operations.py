@@ -42,6 +42,8 @@ ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
 }
 # Lowering's own functions, which give back what `is` can bind and what can bound a range.
 QUANTITY, NUMBER = "is", ".."
+# The grounder's own: `+`, but with no result where that would be an error.
+SHIFT = "#+"
 
 
 # How a name begins that stands in for a sample's own. No text holds this code point.
@@ -103,6 +105,11 @@ BUILT_INS = NAMED_FUNCTIONS | TESTS
 def apply(function: str, *args: Any) -> Value | None:
     if function == "missing":
         return boolean(isinstance(args[0], Missing))
+    if function == SHIFT:
+        try:
+            return apply("+", *args)
+        except (OverflowError, WrongKindError):
+            return None
     if missing := _first_missing(args):
         return missing
     kinds = tuple(map(kind_of, args))

@@ -113,6 +113,13 @@ class Member:
     parts: tuple[Range | Elements | tuple[Expression, ...], ...]
     span: Span | None = field(default=None, compare=False)
 
+    def as_set(self) -> "Member":
+        """A list that is written out says as much about its members as a set does."""
+        match self.parts:
+            case (Elements(of=tuple() as items),):
+                return replace(self, parts=(items,))
+        return self
+
 
 @dataclass(frozen=True, slots=True)
 class Negation:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import program as core
-from .._core.operations import ORDERINGS, QUANTITY, STAND_IN, apply, compare
+from .._core.operations import ORDERINGS, QUANTITY, SHIFT, STAND_IN, apply, compare
 from .._values import FALSE_VALUE, FUNCTIONS, TRUE_VALUE, Missing, WrongKindError, exact
 from .codes import (
     DECIMAL,
@@ -270,6 +270,7 @@ def _rounded(number: Ratios, digits: Ratios | None = None) -> Ratios:
 
 _OPERATIONS: dict[tuple[str, int], Callable[..., Ratios]] = {
     ("+", 2): partial(_on_aligned, np.add),
+    (SHIFT, 2): partial(_on_aligned, np.add),
     ("-", 2): partial(_on_aligned, np.subtract),
     ("min", 2): partial(_on_aligned, np.minimum),
     ("max", 2): partial(_on_aligned, np.maximum),

@@ -1,21 +1,23 @@
 """Turns a body into a relational plan, which `by_rows` and `by_arrays` both run."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from .._analysis.binding import schedule
 from .._analysis.modes import Mode, mode_of
 from .._core import program as core
-from .._core.operations import BUILT_INS, ORDERINGS
+from .._core.operations import BUILT_INS, ORDERINGS, SHIFT
 from .._values import FUNCTIONS
 from .sizes import Extent
 
 Sizes = Callable[[core.Predicate], Extent]
 UNEQUAL = ("\\=", "\\==")
 _COMPUTED = {*FUNCTIONS, *BUILT_INS, ("missing", 1)}
+_STEPS = (core.Var, int, Fraction)
 _MAX_CONDITIONS = 60  # on arrays, where each is a call within the one before
 # In a batch: the variable for the sample's number, and the predicate that lists those.
 SAMPLE, SAMPLES = core.Var("#sample"), core.Predicate("#samples", 1, core.Role.DEMAND)
@@ -170,6 +172,10 @@ def plan_body(
         known = tuple(n for n in mode_of(atom, bound) if n < atom.predicate.arity)
         return sizes(atom.predicate).matches(known) if sizes else 0
 
+    written = len(body)
+    # A missing value is an error only where its sum is computed, so then no sum is passed over.
+    if sizes and not any(sizes(atom.predicate).may_have_gaps for atom, _ in core.atoms_of(body)):
+        body = (*body, *_solved(body))
     order, _ = schedule(body, set(given), delta, is_callable, matches if sizes else None)
     bound, operators = set(given), list[Operator]()
 
@@ -180,6 +186,8 @@ def plan_body(
             bound.add(SAMPLE.name)
 
     for position in order:
+        if position >= written and bound.issuperset(_variables(body[position])):
+            continue
         literal = _with_sample(body[position], context.sampled)
         if isinstance(literal, core.Atom):
             mode = context.asked(literal, bound)
@@ -196,10 +204,37 @@ def plan_body(
             if SAMPLE in core.expressions_of(literal):
                 list_samples()
             operators.append(_operator(literal, position, bound))
-        bound.update(core.variables(core.expressions_of(literal)))
+        bound.update(_variables(literal))
     if SAMPLE in results:
         list_samples()
     return Join(context, tuple(given), operators, results, recursive if delta is None else ())
+
+
+def _variables(literal: core.Literal) -> list[str]:
+    return core.variables(core.expressions_of(literal))
+
+
+def _solved(body: core.Body) -> Iterator[core.Comparison]:
+    """Yield `N is M + K` for each `M is N - K`, so that `N` can be looked up once `M` is known."""
+    for test in body:
+        if not (isinstance(test, core.Comparison) and test.operator in ("is", "=", "=:=")):
+            continue
+        for result, sum_ in (test.left, test.right), (test.right, test.left):
+            if not isinstance(result, core.Var):
+                continue
+            match sum_:
+                case core.Application("-", (core.Var() as unknown, step)) if type(step) in _STEPS:
+                    back = step
+                case core.Application(
+                    "+",
+                    (core.Var() as unknown, int() | Fraction() as step)
+                    | (int() | Fraction() as step, core.Var() as unknown),
+                ):
+                    back = -step
+                case _:
+                    continue
+            shifted = core.Application(SHIFT, (result, back))
+            yield replace(test, operator="is", left=unknown, right=shifted)
 
 
 def _with_sample(literal: core.Literal, sampled: Collection[core.Predicate]) -> core.Literal:
@@ -221,7 +256,7 @@ def _operator(literal: core.Literal, position: int, bound: set[str]) -> Operator
                 return Extend(literal, position, left, right)
             return Extend(literal, position, right, left)
         case core.Member():
-            return Among(literal, position)
+            return Among(literal.as_set(), position)
         case core.Negation():
             return AntiJoin(literal, position)
         case core.Aggregate():
@@ -250,8 +285,8 @@ def _suits_arrays(literal: core.Literal) -> bool:
             return all(suits_arrays(branch, ()) for branch in literal.branches)
         case core.Member(parts=(core.Range(),)):
             return True
-        case core.Member(parts=parts):
-            is_listed = all(isinstance(part, tuple) for part in parts)
+        case core.Member():
+            is_listed = all(isinstance(part, tuple) for part in literal.as_set().parts)
             return is_listed and not any(
                 isinstance(each, core.Var | core.Application)
                 for each in core.expressions_of(literal)[1:]

@@ -17,6 +17,7 @@ class Extent(NamedTuple):
 
     rows: int
     values: tuple[int, ...]
+    may_have_gaps: bool = False
 
     def matches(self, known: Mode) -> float:
         if len(known) == len(self.values):

@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -12,7 +13,7 @@ from .._analysis.modes import Mode
 from .._core.program import Predicate, Program, Role, Rule
 from .._limits import Limits
 from .._tables.store import Facts
-from .._values import Row
+from .._values import Missing, Row
 from .atoms import GroundBody, Instances, Recorded
 from .codes import Codes, Column
 from .keys import Keys, Places, chunks
@@ -108,8 +109,15 @@ class Store:
             else:
                 known = extent_of(count, relation.cells_at(sampled_rows(relation.count)))
                 known = known._replace(values=known.values[: predicate.arity])
-            self._extents[predicate] = known
+            known = self._extents[predicate] = known._replace(may_have_gaps=self._has_gaps)
         return known
+
+    @cached_property
+    def _has_gaps(self) -> bool:
+        """Whether a cell of a table, or of a sample's facts, is missing."""
+        stated = (self.tables.get(each, ()) for each in self.plan.program.facts.values())
+        cells = chain.from_iterable(chain.from_iterable(stated))
+        return Missing in map(type, cells) or any(x.has_gaps for x in self.draft.stored.values())
 
     def add_choice(self, choice: Choice) -> int:
         """Return its variable."""

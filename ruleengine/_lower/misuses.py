@@ -199,7 +199,7 @@ class _Body:
             pairs: list[tuple[core.Expression, Kind]] = []
             if isinstance(literal, core.Atom) and literal.predicate in self.program.kinds:
                 pairs = list(zip(literal.args, self.program.kinds[literal.predicate], strict=True))
-            elif isinstance(literal, core.Member) and (listed := members_kind(_as_set(literal))):
+            elif isinstance(literal, core.Member) and (listed := members_kind(literal.as_set())):
                 pairs = [(literal.item, listed)]
             for arg, kind in pairs:
                 own = (
@@ -281,14 +281,6 @@ class _Body:
                 )
                 program.sums.append(Summed(name, aggregate.function, span, fixed))  # type: ignore[arg-type]
         program.sums += (Summed(name, aggregate.function, span) for name in sorted(through_rules))
-
-
-def _as_set(member: core.Member) -> core.Member:
-    """A list that is written out says as much about its members as a set does."""
-    match member.parts:
-        case (core.Elements(of=tuple() as items),):
-            return replace(member, parts=(items,))
-    return member
 
 
 def _has_booleans(kind: Kind) -> bool:

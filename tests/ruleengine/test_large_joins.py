@@ -23,3 +23,12 @@ def test_a_deep_recursion_is_followed_ahead_and_still_has_its_proof():
         steps.append(proof.children[0].atom)
         proof = proof.children[-1]
     assert steps == [f"e({n},{n + 1})" for n in range(3000)]
+
+
+def test_a_sum_is_solved_for_the_value_to_look_up():
+    """Each of these would otherwise try every pair, which takes minutes."""
+    game = "n(N) :- N in 0..20000. w(N) :- n(N), K in [1, 3, 4], M is N - K, M >= 0, \\+ w(M)."
+    found = ruleengine.loads(game).rows("w(N)", limits=Limits(seconds=10))
+    assert [row.N for row in found] == [n for n in range(20001) if n % 7 not in (0, 2)]
+    pairs = "n(N) :- N in 1..200000. c(C) :- C is count(M : n(M), n(N), M =:= N + 7)."
+    assert ruleengine.loads(pairs).query("c(C)", limits=Limits(seconds=10)) == {"c(199993)": 1}

@@ -291,3 +291,15 @@ def test_the_days_between_dates_with_one_missing():
     kb = ruleengine.loads(text, facts={"v": list(enumerate(days))})
     expected = [(1, 3, 365), (2, 1, Fraction(9, 4)), (2, 3, 365 + Fraction(9, 4))]
     assert rows(kb, "p(I, J, D)") == expected
+
+
+def test_a_sum_that_is_solved_keeps_its_answers_and_errors():
+    text = """facts b(at, x). a(3). a(1/2). a(x). a(true). a(2024-03-01).
+        c(2). c(-1/2). c(y). c(2024-02-29). c(9). c(10). c(11). c(12). c(2024-03-03).
+        p(N) :- a(M), c(N), M = N + 1. q(N) :- a(M), c(N), M is N - 2.
+        r(I) :- a(M), b(I, N), M is N + 1."""
+    kb = ruleengine.loads(text, facts={"b": [*enumerate(range(20)), (20, None)]})
+    assert rows(kb, "p(N)") == [(Fraction(-1, 2),), (2,), (date(2024, 2, 29),)]
+    assert rows(kb, "q(N)") == [(date(2024, 3, 3),)]
+    with pytest.raises(RulesError, match="missing-value"):
+        kb.rows("r(I)")
