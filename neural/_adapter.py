@@ -74,7 +74,9 @@ class Adapter(nn.Module):
             if each not in scored:
                 advice = did_you_mean(each, scored, f"expected {', '.join(scored) or 'none'}")
                 raise Error(f"`{each}` is not an input that a network scores{advice}")
-            declared = kb._program.inputs[each]
+            if (declared := kb._program.inputs[each]).is_real:
+                advice = f"pass the Reasoner a distribution, as in `{each}=Normal(mean, spread)`"
+                raise Error(f"`{each}` is a real number, so it has no logits to adapt; {advice}")
             self._orders[each] = None if classes is None else _order(declared, list(classes))
 
     def forward(self, *args: Any, **kwargs: Any) -> dict[str, Any]:

@@ -48,7 +48,8 @@ class Guide:
         if not isinstance(reasoner, Reasoner):
             raise Error(f"expected a Reasoner, got {type(reasoner).__name__}")
         inputs = reasoner._kb._program.inputs
-        require_one_of("name", name, [n for n, each in inputs.items() if each.kind == "neural"])
+        scored = [n for n, each in inputs.items() if each.kind == "neural" and not each.is_real]
+        require_one_of("name", name, scored)
         require_count("length", length)
         if not isinstance(prompt_length, int) or prompt_length < 0:
             expected = "the number of ids before the text, such as `input_ids.shape[1]`"

@@ -31,7 +31,7 @@ class Concept(NamedTuple):
 
     @property
     def reading(self) -> str:
-        return spelt(self.value) if self.spread is None else f"{self.value:.4g} ± {self.spread:.2g}"
+        return spelt(self.value) if self.spread is None else f"{self.value:.4g} ± {self.spread:.4g}"
 
     @property
     def subject(self) -> str:

@@ -13,6 +13,7 @@ from .._diagnostics import Error
 from .._ground.arrays import Floats
 from .._ground.question import Question
 from .._inference.protocol import Gives
+from .._inference.table import UnableError
 from .._values import Row, Term, exact
 from .arrays import Distributions
 from .asked import asked_of
@@ -59,7 +60,8 @@ class RealQuestions(NumberQuestions):
         self._picks: dict[int, list[tuple[Rows, Any, dict[str, tuple[int, ...]]]]] = {}
         if preparer.kind.gives is Gives.SCORE:
             cause = f'inference="{preparer.name}" would treat the comparisons of `{min(reals)}`'
-            raise Error(f'{cause} as independent; use "exact", "auto" or "sample"')
+            advice = 'use "exact", "auto" or "sample"'
+            raise UnableError(f"{cause} as independent; {advice}", f"`{min(reals)}`")
 
     def logits(self) -> dict[str, Array]:
         """Return those of the hidden inputs that the questions have."""
@@ -192,7 +194,8 @@ class RealQuestions(NumberQuestions):
     def _require_draws(self, name: str, cause: str) -> None:
         if self._preparer.kind.gives is not Gives.ESTIMATE:
             place = self._preparer.program.inputs[name].span.place
-            raise Error(f"{place}: `{name}` has no exact answer here, since {cause}; {_ADVICE}")
+            message = f"{place}: `{name}` has no exact answer here, since {cause}; {_ADVICE}"
+            raise UnableError(message, f"`{name}`")
 
     def _drawn(self, question: Question, rows: Rows) -> dict[str, Floats]:
         """Return these samples' draws, `[samples * draws, places]`."""

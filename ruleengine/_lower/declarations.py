@@ -144,6 +144,8 @@ def _declare_input(names: NameResolver, declaration: tree.Declaration) -> None:
     classes = None if domain is None or is_number else names.domain(domain)
     if declaration.is_optional and not (is_number and kind == "given"):
         message = "only a number can be missing, as in `given income -> number?.`; remove the `?`"
+        if is_number:
+            message = "a network always gives its number, so it cannot be missing; remove the `?`"
         raise mistake("wrong-type", declaration.span, message)
     unsized = [n for n, index in enumerate(indices) if not isinstance(index, tuple)]
     if kind == "learned" and unsized:

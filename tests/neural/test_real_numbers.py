@@ -9,7 +9,7 @@ from torch import distributions as d
 
 import ruleengine
 from ruleengine import Error
-from ruleengine.neural import Keyed, Reasoner
+from ruleengine.neural import Adapter, Keyed, Reasoner
 
 SPEEDING = """
 neural speed -> number.
@@ -258,6 +258,21 @@ def test_anything_else_is_estimated(body, cause):
 def test_mistaken_arguments(speed, message):
     with pytest.raises(Error, match=message):
         reasoner(SPEEDING)(speed=speed, limit=[1])
+
+
+def test_a_number_has_no_logits_and_is_never_missing():
+    with pytest.raises(Error, match="no logits to adapt"):
+        Adapter(ruleengine.loads(SPEEDING), "speed", torch.nn.Linear(2, 2))
+    with pytest.raises(Error, match="always gives its number"):
+        ruleengine.loads("neural speed -> number?.")
+
+
+def test_check_takes_it_as_an_unknown_number(write, cli):
+    rules = "neural v -> number. output odd/0. odd :- v(V), V > 3."
+    status, printed, _ = cli("check", write(rules + " assert \\+ odd."))
+    assert status and "failed-assert" in printed
+    printed = cli("check", write(rules + " odd :- v(V), V < 2, V > 2."))[1]
+    assert "never-fires" in printed
 
 
 def test_scores_are_refused():
