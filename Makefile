@@ -44,7 +44,7 @@ results: .venv/dev.installed
 bench:
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/$(PIP) torch
-	.venv-bench/$(PIP) --editable ".[neural]" clingo klaycircuits problog
+	.venv-bench/$(PIP) --editable ".[neural]" clingo duckdb klaycircuits problog
 	.venv-bench/$(PIP) --no-deps deepproblog
 	.venv-bench/bin/python benchmarks/run.py $(if $(DATA),--data $(DATA)) $(SECTIONS)
 
