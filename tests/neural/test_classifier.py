@@ -173,7 +173,7 @@ def test_a_row_that_cannot_be_read_is_named(fitted):
         fitted.predict(pd.DataFrame({"age": [30, 40], "income": [1, "a lot"], "debt": [0, 0]}))
 
 
-def test_the_figures_of_probabilities_are_those_of_scikit_learn(fitted, cli):
+def test_the_figures_of_probabilities_are_those_of_scikit_learn(fitted, cli, write):
     X, y = loans(300, seed=2)
     found, chances = fitted.run_.evaluate(X.join(y)), fitted.predict_proba(X)
     assert found.log_loss == pytest.approx(metrics.log_loss(y, chances), abs=1e-5)
@@ -183,7 +183,7 @@ def test_the_figures_of_probabilities_are_those_of_scikit_learn(fitted, cli):
     assert np.allclose([probabilities, accuracies], [sure, right], atol=1e-5) and sum(rows) == 300
     assert found.calibration_error == pytest.approx(abs(sure - right) @ rows / 300, abs=1e-5)
     fitted.save("run")
-    X.join(y).to_csv("new.csv")
+    write(X.join(y).to_csv(), "new.csv")
     printed = cli("evaluate", "run", "new.csv")[1]
     assert f"AUC {found.auc:.3f}\nlog loss {found.log_loss:.4f}\ncalibration error" in printed
     report, stored = Path("run/report.html").read_text(), Path("run/metrics.json").read_text()
