@@ -17,7 +17,7 @@ from .._calls.keyed import key_places
 from .._calls.reading import known_classes
 from .._core.program import Input
 from .._values import HOW_TO_WEIGH
-from ._backends.host import CPU, is_readable, read, upload
+from ._backends.host import CPU, is_readable, is_transformed, read, untransformed, upload
 from ._distributions import TorchDistributions
 
 
@@ -37,6 +37,9 @@ class Tensors(Arrays):
             if stated.requires_grad and torch.is_grad_enabled():
                 cause = f"`{declared.name}` is `given`, so no gradient reaches it; `detach()` it"
                 raise Error(f"{cause}, or {HOW_TO_WEIGH}")
+            if is_transformed():
+                with untransformed(stated, declared.name) as plain:
+                    return self.numbers(declared, plain)
             stated = _shortest_decimals(stated) if stated.dtype == torch.bfloat16 else read(stated)
         return super().numbers(declared, stated)
 

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch._C import _functorch
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch.autograd import forward_ad
 
 from ... import Error
@@ -39,6 +41,17 @@ def recording() -> Iterator[None]:
     leave = torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext()
     with leave, torch.enable_grad():
         yield
+
+
+@contextmanager
+def untransformed(tensor: Tensor, name: str) -> Iterator[Tensor]:
+    """Step out of `torch.func`, to read a tensor that needs no gradient."""
+    while _functorch.is_functorch_wrapped_tensor(tensor):
+        if _functorch.is_batchedtensor(tensor):
+            raise Error(f"`vmap` cannot map over the numbers of `{name}`; pass them as one batch")
+        tensor = _functorch.get_unwrapped(tensor)
+    with temporarily_clear_interpreter_stack():
+        yield tensor
 
 
 def read(tensor: Tensor) -> NDArray[Any]:

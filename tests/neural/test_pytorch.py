@@ -42,6 +42,23 @@ def test_torch_func_gives_the_eager_values(inference):
     torch.testing.assert_close(by_sample[0], jacobian.sum(0))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.long])
+def test_torch_func_takes_given_numbers_unless_it_maps_over_them(dtype):
+    kb = ruleengine.loads("neural on. given w -> number. output o/0. o :- on, w(W), W > 2.")
+    reasoner, on, w = Reasoner(kb), torch.tensor([-1.0, 2.0]), torch.tensor([3, 1], dtype=dtype)
+
+    def chance(on, w):
+        return reasoner(on=on, w=w * 1).log_prob([True, True]).exp().sum()
+
+    slope = on.sigmoid() * (-on).sigmoid() * (w > 2)
+    torch.testing.assert_close(torch.func.grad(chance)(on, w), slope)
+    torch.testing.assert_close(
+        torch.vmap(torch.func.grad(chance), (0, None))(on[None], w)[0], slope
+    )
+    with pytest.raises(ruleengine.Error, match="cannot map over the numbers of `w`"):
+        torch.vmap(chance)(on[None], w[None])
+
+
 def test_a_compiled_model_gives_the_eager_values_and_one_graph_is_refused():
     model, x, y = Model(), torch.randn(3, 2, 4), torch.tensor([0, 2, 4])
     for each in (x, x + 1):
