@@ -121,7 +121,7 @@ def digit_values(path: str) -> Table:
             *(nn.Conv2d(16, 32, 3, 2), nn.BatchNorm2d(32), nn.ReLU()),
             *(nn.Flatten(), nn.Dropout(0.2), nn.Linear(800, 128), nn.ReLU(), head(128, limits)),
         )
-        loss = train(network, pictures, limits, mnist["y_train"] > limits, patience=1)
+        loss = train(network, pictures, limits, mnist["y_train"] > limits, patience=3)
         with torch.no_grad():
             is_right = network(unseen).mean.round() == mnist["y_test"]
         table.append([name, f"{loss:.4f}", f"{is_right.float().mean():.1%}"])
