@@ -88,8 +88,9 @@ def expand(store: Store, aggregate: Aggregate, found: Found) -> list[tuple[Value
     start = len(sure) if function == "count" else _folded(fold, first, [row[0] for row in sure])
     premises = tuple(chain.from_iterable(reversed(sure.values())))
     states: dict[Value | None, int] = {start: ground.define([premises], rule) if premises else TRUE}
-    unsure = [] if len(sure) == len(found) else [each for each in found if each[0] not in sure]
-    steps = list(_steps(store, rule, function, unsure)) if unsure else []
+    if len(sure) == len(found) and function != "avg":
+        return [] if start is None else [(start, states[start])]
+    steps = list(_steps(store, rule, function, [each for each in found if each[0] not in sure]))
     for step, clamp in zip(steps, _clamps(steps, aggregate.caps), strict=True):
         ways = defaultdict[Value | None, list[GroundBody]](list)
         advance, presences = _advancing(fold, step), [present for present, _ in step]

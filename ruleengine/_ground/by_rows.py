@@ -67,7 +67,8 @@ class ByRows:
             index = relation.atom_of if positions is None else relation.index(positions)
             resources[place] = index.get
         for place, request in loops.requests:
-            resources[place] = self._requests(request)
+            requests = self.requests.get(request)
+            resources[place] = self._requests(request) if requests is None else requests
         for place, nested in loops.nested:
             resources[place] = self._results(nested, join.context)
         for place, name in loops.functions:
@@ -75,13 +76,12 @@ class ByRows:
         return partial(loops.run, resources, self, self.meter)
 
     def _requests(self, request: Request) -> _Requests:
-        if (requests := self.requests.get(request)) is None:
-            requests = self.requests[request] = _Requests()
-            requests.relation = self.store.relation(request.predicate)
-            if source := self.store.sources.get(request.predicate):
-                requests.complete = partial(source.fetch, request.mode)
-            else:
-                requests.complete = partial(self.complete, request)
+        requests = self.requests[request] = _Requests()
+        requests.relation = self.store.relation(request.predicate)
+        if source := self.store.sources.get(request.predicate):
+            requests.complete = partial(source.fetch, request.mode)
+        else:
+            requests.complete = partial(self.complete, request)
         return requests
 
     def _results(self, literal: Negation | Aggregate, context: Context) -> _Results:
