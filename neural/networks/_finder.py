@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,10 +14,11 @@ from ._brackets import bracketed_names, tidied, without_names
 
 # `O'Neil` and `Jean-Luc` are one word, and `Ann's` is two.
 _WORD = re.compile(r"\w+(?:-\w+|['’](?!(?i:s|d|m|t|ll|re|ve)\b)\w+)*(?:['’]t\b)?|\S")
+_INNER_WORD = re.compile(r"(?<=[\w,] )\[?(\w+)")  # one that starts no sentence
 _TITLES = frozenset("Mr Mrs Ms Mx Dr Prof Rev Capt Lt Sgt St Mt".split())  # noqa: SIM905
 # Left outside the brackets, the full stop of these would end a sentence.
 _TITLE_BEFORE_A_NAME = re.compile(r"\b(Ms|Mx|Prof|Rev|Capt|Lt|Sgt|Mt)\. (?=\[)")
-_PARTICLES = frozenset("van von de der den del da di du bin".split())  # noqa: SIM905
+_PARTICLES = frozenset("van von de der den del da di du la le bin".split())  # noqa: SIM905
 # Some training stories have these only at the start of a sentence, and so never in lower case.
 _SMALL_WORDS = frozenset(
     """a about according across actually after afterward afterwards again against all along already
@@ -48,10 +50,6 @@ class _Naming(NamedTuple):
     @property
     def places(self) -> range:
         return range(self.start, self.end)
-
-    def lies_in(self, other: "_Naming") -> bool:
-        is_shorter = len(self.places) < len(other.places)
-        return is_shorter and other.start <= self.start and self.end <= other.end
 
 
 class _Words:
@@ -98,7 +96,8 @@ class NameFinder:
 
     Attributes:
         listed: Names of one word or more. They are found in any letter case, and spelt as here.
-        ordinary: The words that the training stories use in lower case.
+        ordinary: The words that the training stories use in lower case, unless they have one more
+            often with a capital inside a sentence, as they may have `May`.
     """
 
     __module__ = "ruleengine.neural.networks"
@@ -118,9 +117,11 @@ class NameFinder:
 
     def trained_on(self, stories: Iterable[str]) -> "NameFinder":
         """Return one whose `ordinary` words are those of these stories."""
-        texts = (without_names(tidied(story)) for story in set(stories))
-        words = {word for text in texts for word in _WORD.findall(text)}
-        return replace(self, ordinary=tuple(sorted(filter(str.islower, words))))
+        text = "\n".join(map(tidied, set(stories)))
+        counts = Counter(filter(str.islower, _WORD.findall(without_names(text))))
+        as_names = Counter(word.lower() for word in _INNER_WORD.findall(text) if word[0].isupper())
+        ordinary = [word for word, count in counts.items() if count >= as_names[word]]
+        return replace(self, ordinary=tuple(sorted(ordinary)))
 
     def marked(self, story: str, asked: Iterable[str] = ()) -> str:
         """Return the story with its names in brackets. One that has brackets stays as it is."""
@@ -155,19 +156,20 @@ class NameFinder:
 
     @cached_property
     def _ordinary(self) -> frozenset[str]:
-        return _SMALL_WORDS.union(self.ordinary)
+        # `A` is often a name, so the training stories decide, if there are any.
+        return _SMALL_WORDS.difference("a").union(self.ordinary or "a")
 
     @staticmethod
     def _runs(words: _Words, ordinary: frozenset[str], first: int = 0) -> Iterator[_Naming]:
         """A title and a particle belong to the name, as in `Dr. Ann van Dam`."""
 
-        def is_name(word: str) -> bool:
-            is_denial = word.endswith(("'t", "’t"))
-            return word[0].isupper() and not is_denial and word.lower() not in ordinary
+        def is_name(word: str, has_title: bool) -> bool:
+            is_ordinary = word.lower() in (_SMALL_WORDS if has_title else ordinary)
+            return word[0].isupper() and not is_ordinary and not word.endswith(("'t", "’t"))
 
         start = end = None
         for place, word in enumerate([*words.written[first:], "."], first):
-            if is_name(word):
+            if is_name(word, end is not None and words.written[end - 1] in _TITLES):
                 start, end = place if start is None else start, place + 1
             elif start is not None and end is not None:
                 ends_title = word == "." and words.written[place - 1] in _TITLES
@@ -185,8 +187,8 @@ def _asked_mentions(words: _Words, runs: Sequence[_Naming], asked: Iterable[str]
         if each.name.islower() or not words.between(each.start, each.end).islower()
     ]
     taken = {place for each in found for place in each.places}
-    longer = [run for run in runs if not taken.issuperset(run.places)]
-    alone = [each for each in found if not any(map(each.lies_in, longer))]
+    longer = {place for run in runs if not taken.issuperset(run.places) for place in run.places}
+    alone = [each for each in found if not longer.issuperset(each.places)]
     names = {each.name for each in alone}
     return alone + [each for each in found if each.name not in names]
 

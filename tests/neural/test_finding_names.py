@@ -22,6 +22,7 @@ def plain(text):
         ("[Ann] took her son [Bo] to see her mother [Cy].", ""),
         ("Then [Ann]'s son met [James]' wife. [Bo]’ll go, but I won't. Didn't [Cy]?", ""),
         ("[Mr. Lee] and [Mrs. Lee] met [Dr. Ann van Dam]. [Prof. O'Neil] left", ""),
+        ("[Mrs. Rose] gave [Ana de la Cruz] a rose.", ""),
         ("[Élodie] and [Jean-Luc] saw [Øystein], [Мария] and [Mary Ann].", ""),
         ('Yesterday [Bo] saw Aunt [Di]. "Where is [Cy]?" The aunt knew.', ""),
         ("A rose for [Bus]. Rose or no rose, Will we go?", ""),
@@ -34,6 +35,16 @@ def plain(text):
 )
 def test_the_names_are_found(marked, asked):
     assert TRAINED.marked(plain(marked), asked.split(",")) == marked
+
+
+def test_a_letter_is_a_name_unless_training_has_it_as_a_word():
+    assert NameFinder().trained_on(["B is by C."]).marked("A is by B.") == "[A] is by [B]."
+    assert TRAINED.marked("A bus hit B.") == NameFinder().marked("A bus hit B.") == "A bus hit [B]."
+
+
+def test_a_word_that_is_mostly_a_name_stays_one():
+    finder = NameFinder().trained_on(["Bo may see May and his Mum.", "Di, May and her mum left."])
+    assert finder.marked("May saw Mum.") == "[May] saw Mum."
 
 
 def test_brackets_decide_where_a_story_has_them():
