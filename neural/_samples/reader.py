@@ -58,6 +58,7 @@ class SampleReader:
         self.header, self.has_set_labels = sheet.columns.keys, bool(with_sets)
         self.set_outputs = with_sets if len(self.kb.outputs) > 1 else []
         self.finder = finder_for(sheet, self.feeds, options.names)
+        find_names(sheet, self.feeds, self.finder)
 
     def has_sets(self, output: str | None) -> bool:
         return output in self.set_outputs if self.set_outputs else self.has_set_labels
@@ -76,11 +77,12 @@ class SampleReader:
     def sheet(self, table: object, is_labelled: bool, is_for_training: bool = False) -> Sheet:
         names = self._label_names()
         inputs, habits = fed_inputs(self.kb).values(), None if is_for_training else self.habits
-        return Sheet(table, inputs, names if is_labelled else {}, self.header, habits)
+        sheet = Sheet(table, inputs, names if is_labelled else {}, self.header, habits)
+        find_names(sheet, self.feeds, self.finder)
+        return sheet
 
     def examples(self, sheet: Sheet, checker: RowChecker) -> list[Example]:
         """Return the rows that can be read, each with its label and its concept labels."""
-        find_names(sheet, self.feeds, self.finder)
         read = {name: feed.read(sheet) for name, feed in self.feeds.items()}
         samples = [
             SampleRow(line, {name: cells[line] for name, cells in read.items()})

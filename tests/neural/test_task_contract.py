@@ -175,7 +175,7 @@ CASES = {
     "picture": ("neural x.", "x", ["0.png", "1.png"], "gone.png"),
     "features": ("neural x.", "x", ["0.npy", "1.npy"], "0.png"),
     "columns": ("neural x.", "x", ["1.5", "7"], "many"),
-    "story": ("neural x(any).", "x(_)", ["[Al] ran.", "[Bo] met [Cy]."], "Al ran."),
+    "story": ("neural x(any).", "x(_)", ["[Al] ran.", "[Bo] met [Cy]."], "He ran."),
     "given class": ("given x -> {a, b}.", "x(a)", ["a", "B"], "c"),
     "given number": ("given x -> number.", "x(N), N > 2", ["1.5", "7"], "many"),
     "facts": ("facts x/2.", "x(_, 1)", ["a, 1", "a, 2; b, 3"], "a"),

@@ -88,7 +88,7 @@ def test_a_run_keeps_its_list_of_names(cli, easy, tmp_path):
     status, out, _ = cli("train", "kinship", *options, "--out", tmp_path / "run")
     assert status == 0 and "names found: 12; the commonest: " in out
     names.unlink()
-    errors = cli("predict", tmp_path / "run", "Bread! The cook met Bo.", "--query", "Bo", "Xi")[2]
+    errors = cli("predict", tmp_path / "run", "Mother! The cook met Bo.", "--query", "Bo", "Xi")[2]
     assert "it has the cook, Bo" in errors
 
 
