@@ -183,6 +183,14 @@ def stories_in_tables() -> Table:
     return table
 
 
+def events_in_time() -> Table:
+    by_task = {int(name.partition("-")[2]): runs for name, runs in starting("babi-").items()}
+    tasks = sorted(by_task)
+    right = [mean(by_task[task], "test_accuracy") for task in tasks]
+    overall = statistics.mean(by_task[task][0]["test_accuracy"] for task in tasks)
+    return [["task", *map(str, tasks), "mean"], ["right", *right, f"{100 * overall:.1f}"]]
+
+
 def multihop_formulas() -> Table:
     table = [
         ["options", "all", "2 to 4", "5 to 10", "symbols read", "published: all, 2 to 4, 5 to 10"]
@@ -285,6 +293,7 @@ TABLES: dict[Callable[[], Table], str] = {
     large_tables: "large",
     few_rows: "few-rows",
     stories_in_tables: "stepgame|clutrr-table",
+    events_in_time: "babi",
     multihop_formulas: "multihop",
     long_chains: "kinship-2",
     robustness: "kinship-[a-z](?!.*plr)",
