@@ -5,6 +5,7 @@ import random
 import statistics
 
 import pytest
+from second_device import second_device
 
 SPEEDING = """\
 neural speed -> number from (x).
@@ -66,3 +67,12 @@ def test_measured_values_teach_what_one_threshold_cannot(write, cli):
     save(rows)
     code, _, problems = cli(*TRAIN[:-1], "again")
     assert code and "table.csv:4" in problems and "much" in problems
+
+
+def test_it_trains_on_a_second_device(write, cli):
+    write(SPEEDING + "fast :- speed(V), V > 20.")
+    rows = [[n, n % 7, n > n % 7, n if n % 3 else ""] for n in range(30)]
+    save([["x", "limit", "fast", "speed_label"], *rows])
+    with second_device():
+        status, _, errors = cli(*TRAIN, "--epochs", 1, "--device", "sim")
+    assert status == 0, errors
