@@ -1,12 +1,15 @@
 """Fits any module's output to an input of the rules."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from inspect import signature
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.distributions import Distribution
 
 from .. import Error, KnowledgeBase
 from .._calls import batch as arrays
@@ -24,7 +27,7 @@ class Adapter(nn.Module):
 
     A batch `[batch, n, ...]` for an input with one index is run as `[batch * n, ...]`, and so on
     for more indices. The module may return a tensor or, as Hugging Face models do, an object
-    with `logits`.
+    with `logits`. For a real number it returns a distribution, such as `Normal(mean, spread)`.
 
     For an input with an `any` index, the module reads a row for each key. `Keyed(keys, rows)`, with
     the rows padded or in a list, gives `{input: Keyed(keys, logits)}`. Any other arguments go to
@@ -74,10 +77,10 @@ class Adapter(nn.Module):
             if each not in scored:
                 advice = did_you_mean(each, scored, f"expected {', '.join(scored) or 'none'}")
                 raise Error(f"`{each}` is not an input that a network scores{advice}")
-            if (declared := kb._program.inputs[each]).is_real:
-                advice = f"pass the Reasoner a distribution, as in `{each}=Normal(mean, spread)`"
-                raise Error(f"`{each}` is a real number, so it has no logits to adapt; {advice}")
-            self._orders[each] = None if classes is None else _order(declared, list(classes))
+            declared = kb._program.inputs[each]
+            self._orders[each] = (
+                None if classes is None or declared.is_real else _order(declared, list(classes))
+            )
 
     def forward(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         names = list(self._orders)
@@ -96,7 +99,8 @@ class Adapter(nn.Module):
             counts = list(map(len, keyed.keys))
             rows = joined_rows(names[0], keyed.logits, counts)
             found = self._logits(names, (rows, *args[1:]), kwargs)
-            return {name: Keyed(keyed.keys, by_sample(own, counts)) for name, own in found.items()}
+            padded = partial(by_sample, counts=counts)
+            return {n: Keyed(keyed.keys, _rearranged(n, own, padded)) for n, own in found.items()}
         # An input's keys are then the batch.
         inputs = [replace(own, axes=(), key_types=()) if own.key_types else own for own in inputs]
         if len(args) == 1 and isinstance(args[0], Mapping):
@@ -123,16 +127,24 @@ class Adapter(nn.Module):
             named = {names[0]: named.get("logits", only)}
         return {own.name: self._head(own, named[own.name], lead) for own in inputs}
 
-    def _head(self, declared: Input, output: Any, lead: tuple[int, ...]) -> Tensor:
-        name = declared.name
-        if not isinstance(output, Tensor):
-            raise Error(f"`{name}`: expected a tensor from the module, got {type(output).__name__}")
+    def _head(self, declared: Input, output: Any, lead: tuple[int, ...]) -> Any:
+        name, got = declared.name, type(output).__name__
+        if declared.is_real and not isinstance(output, Distribution):
+            expected = "expected a distribution from the module, such as `Normal(mean, spread)`"
+            raise Error(f"`{name}`: {expected}, got {got}")
+        if not declared.is_real and not isinstance(output, Tensor):
+            raise Error(f"`{name}`: expected a tensor from the module, got {got}")
+        shape = output.batch_shape if declared.is_real else output.shape
         if lead:
-            if output.shape[:1] != (math.prod(lead),):
+            if shape[:1] != (math.prod(lead),):
                 expected = f"expected {math.prod(lead)} rows from the module"
-                raise Error(f"`{name}`: {expected}, got {list(output.shape)}")
-            output = output.unflatten(0, lead)
-        return self._as_declared(declared, output)
+                raise Error(f"`{name}`: {expected}, got {list(shape)}")
+            output = _rearranged(name, output, lambda rows: rows.unflatten(0, lead))
+        if not declared.is_real:
+            return self._as_declared(declared, output)
+        if output.batch_shape[1 + len(declared.axes) :] == (1,):
+            return _rearranged(name, output, lambda rows: rows[..., 0])
+        return output
 
     def _leading_axes(self, declared: Input, arguments: list[Any]) -> tuple[int, ...]:
         """Return the batch and index axes to merge, or nothing if the module takes them all."""
@@ -182,6 +194,19 @@ def joined_rows(name: str, stated: Any, counts: list[int]) -> Any:
         expected = f"expected a row for each key of each of the {len(counts)} samples"
         raise Error(f"`{name}`: {expected} in `Keyed`")
     return torch.cat([own[:count] for own, count in zip(stated, counts, strict=True)])
+
+
+def _rearranged(name: str, output: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    """Change the axes of a tensor, or of each parameter of a distribution."""
+    if isinstance(output, Tensor):
+        return change(output)
+    family, parameters = type(output), output.arg_constraints
+    if not parameters or set(parameters) - set(signature(family).parameters):
+        raise Error(
+            f"`{name}`: the adapter cannot change the batch shape of a {family.__name__}; "
+            "pass it to the Reasoner directly, or use a plain family such as Normal or LogNormal"
+        )
+    return family(**{own: change(getattr(output, own)) for own in parameters}, validate_args=False)
 
 
 def _log(probabilities: Tensor) -> Tensor:

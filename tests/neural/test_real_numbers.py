@@ -260,9 +260,38 @@ def test_mistaken_arguments(speed, message):
         reasoner(SPEEDING)(speed=speed, limit=[1])
 
 
+@pytest.mark.parametrize("family", [d.Normal, d.LogNormal, d.Laplace, d.Weibull, d.Gumbel])
+@pytest.mark.parametrize("index", ["int", "any"])
+def test_an_adapter_with_a_head_for_a_number(family, index):
+    kb = ruleengine.loads(
+        f"neural life({index}) -> number. neural loaded({index}). output fails/0."
+        "fails :- loaded(P), life(P, T), T < 2."
+    )
+
+    def heads(rows):
+        return {"life": family(rows[:, :1], torch.tensor(1.5)), "loaded": rows[:, 1]}
+
+    x = tensor([[[1, 0.5], [2.5, -1]], [[3, 2], [0.5, 0]]])
+    argument = x if index == "int" else Keyed([["pump", "fan"], ["belt"]], x)
+    inputs = Adapter(kb, ["life", "loaded"], heads)(argument)
+    each = family(x[..., 0], torch.tensor(1.5)).cdf(torch.tensor(2.0)) * x[..., 1].sigmoid()
+    each = each * torch.tensor([[1, 1], [1, index == "int"]])
+    assert_same(chance(Reasoner(kb)(**inputs)), 1 - (1 - each).prod(1), [x])
+
+
+def test_an_adapter_takes_any_distribution_that_has_the_right_shape():
+    def mixed(x):
+        return d.MixtureSameFamily(d.Categorical(logits=x), d.Normal(x, 1.0))
+
+    inputs = Adapter(ruleengine.loads(SPEEDING), "speed", mixed)(torch.zeros(1, 2))
+    assert chance(reasoner(SPEEDING)(**inputs, limit=[0])).item() == pytest.approx(0.5)
+    with pytest.raises(Error, match="batch shape of a MixtureSameFamily"):
+        Adapter(ruleengine.loads(SIZES), "size", mixed)(torch.zeros(1, 3, 2))
+
+
 def test_a_number_has_no_logits_and_is_never_missing():
-    with pytest.raises(Error, match="no logits to adapt"):
-        Adapter(ruleengine.loads(SPEEDING), "speed", torch.nn.Linear(2, 2))
+    with pytest.raises(Error, match="expected a distribution from the module"):
+        Adapter(ruleengine.loads(SPEEDING), "speed", torch.nn.Linear(2, 2))(torch.zeros(1, 2))
     with pytest.raises(Error, match="always gives its number"):
         ruleengine.loads("neural speed -> number?.")
 
