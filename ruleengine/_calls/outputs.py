@@ -136,8 +136,10 @@ def _meant(meanings: Mapping[tuple[Part, Any], Any], part: Part, cell: Any) -> A
 
 def _question_for(preparer: Preparer, part: Part, label: Any) -> Question:
     """Return the question whose one answer is a joint label."""
+    if label is None:  # a proof then shows whichever answers its world has
+        return part.question
     wanted: list[Any] = []
-    for place, cell in enumerate(label or ()):
+    for place, cell in enumerate(label):
         if type(cell) is frozenset:
             require(preparer.kind, Ability.NEGATION, "a set as a label")
             wanted.append((place,))

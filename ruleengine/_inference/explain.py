@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -48,9 +49,18 @@ def explain(
             for atom, variable in inputs_in(inference, world).items()
         ]
         return [Proof("evidence", math.prod(chances.tolist()), None, leaves)]
-    if number == 0 and inference.question.goals.is_joint and derived[1:]:
-        proofs = (prove(ground, inference.rules, world, x, chances, remark) for x in derived)
-        return [Proof("outputs", None, None, [proof for own in proofs for proof in own])]
+    goals = inference.question.goals
+    if number == 0 and goals.is_joint and derived[1:]:
+        if goals.combines:  # each answer once, and not again in every combination
+            keys: list[Any] = inference.answers
+            roots = zip(keys, inference.literals[1:].tolist(), strict=True)
+            derived = [x for key, x in roots if key.count(None) == len(key) - 1 and x in derived]
+        proofs = [
+            p for x in derived for p in prove(ground, inference.rules, world, x, chances, remark)
+        ]
+        if goals.combines:
+            proofs = [answer for proof in proofs for answer in proof.children]
+        return [Proof("outputs", None, None, proofs)]
     return prove(ground, inference.rules, world, literal if number else derived[0], chances, remark)
 
 
