@@ -118,6 +118,9 @@ def name_types(goals: Goals) -> list[Row | None]:
 def _from_array(goals: Goals, answers: Sequence[Any], y: Any) -> Any:
     if getattr(y.dtype, "kind", None) == "M":
         return list(y)  # `tolist` would turn some dates into numbers
+    if hasattr(y, "isna") and y.ndim == 1 and (gaps := y.isna()).any():  # pandas has no None
+        known = iter(_from_array(goals, answers, y[~gaps]))
+        return [None if is_gap else next(known) for is_gap in gaps]
     types, labels = name_types(goals), y.tolist()
     if len(types) > 1 and len(y.shape) == 2 and y.shape[1] == len(types):
         columns = [_from_column(y[:, i], members) for i, members in enumerate(types)]

@@ -168,6 +168,28 @@ def test_the_posterior_and_its_proof(either_way):
     assert len(answers.given().explain(0).children) >= 2
 
 
+@pytest.mark.parametrize("inference", ["exact", "sample"])
+def test_the_proof_of_a_row_with_no_label_shows_each_answer_once(inference, either_way):
+    logits = torch.eye(4)[torch.tensor([[1, 2], [1, 2]])] * 20
+    answers = Reasoner(KB, inference=inference)(digit=logits)
+    proof = answers.given({"total": [3, None]}).explain(1)
+    assert [each.atom for each in proof.children][:2] == ["total(3)", "largest(2)"]
+    assert len(proof.children) <= 3
+
+
+def test_a_gap_in_a_pandas_column_is_an_unknown_label():
+    pd = pytest.importorskip("pandas")
+    answers = Reasoner(KB)(digit=logits_for(2))
+    y = {"total": pd.Series([3, None], dtype="Int64"), "prize": pd.array([None, False], "boolean")}
+    wanted = answers.log_prob({"total": [3, None], "prize": [None, False]})
+    torch.testing.assert_close(answers.log_prob(y), wanted)
+    torch.testing.assert_close(answers.log_prob(y | {"total": pd.Series([3, None])}), wanted)
+    named = Reasoner(ruleengine.loads("neural wear -> {low, high}. output wear/1."))
+    for dtype in None, "category", object:
+        found = named(wear=torch.zeros(2, 2)).log_prob(pd.Series([None, "low"], dtype=dtype))
+        assert found.exp().tolist() == pytest.approx([1, 0.5])
+
+
 def test_evidence_and_observed_classes(either_way):
     kb = ruleengine.loads(RULES + "never digit(0, A), digit(1, A).")
     logits, observed = logits_for(6), torch.tensor([[-100, 1]] * 6)
