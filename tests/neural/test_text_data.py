@@ -98,7 +98,11 @@ def test_a_bad_clutrr_row_is_named(tmp_path, row, words):
     [
         (TRAIN, b"Stories\ntale,query,target\n", ":2: no column `story`"),
         (TRAIN, "story".encode("utf-16"), "not UTF-8"),
-        (f"{TRAIN}.gz", gzip.compress(b"story,query,target\n")[:-9], "cannot read .*csv.gz"),
+        (
+            f"{TRAIN}.gz",
+            gzip.compress(b"story,query,target\n", mtime=0)[:-9],
+            "cannot read .*csv.gz",
+        ),
         ("notes.txt", b"", r"no \*_train.csv"),
     ],
 )
