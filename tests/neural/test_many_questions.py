@@ -158,3 +158,22 @@ def test_auto_remembers_a_failure_and_still_compiles_what_is_easy(monkeypatch):
     for _ in range(2):
         assert reasoner(**inputs_for(asked, objects=8)).is_exact.tolist() == [False, False, True]
     assert raced == [True, False, False]
+
+
+@pytest.mark.parametrize(("samples", "most"), [(24, 30), (2, 3000)])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "first(N) :- N is min(X : item(X, _)).",
+        "derived least(any) -> min. least(all, X) :- item(X, _). first(N) :- least(all, N).",
+        "first(N) :- item(N, _), \\+ (item(X, _), X < N).",
+    ],
+)
+def test_names_are_ordered_by_their_own_spelling_in_a_batch_and_on_arrays(rules, samples, most):
+    dice = random.Random(0)
+    kb = loads(f"neural on. facts item/2. output o/1. o(N) :- on, first(N). {rules}")
+    most = min(most, 300) if "<" in rules else most
+    names = [dice.sample(range(10**5), most - n) for n in range(samples)]
+    items = [[(f"n{name}", place) for place, name in enumerate(own)] for own in names]
+    answers = Reasoner(kb)(on=torch.zeros(samples), item=items)
+    assert answers.predict() == [min(own)[0] for own in items]
