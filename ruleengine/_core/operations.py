@@ -163,8 +163,13 @@ def compare(symbol: str, is_strict: bool, left: Any, right: Any) -> bool | Missi
     return False
 
 
+def lack_spelling(values: Iterable[object]) -> bool:
+    """Whether some value is a stand-in for a name, and so has no text and no order."""
+    return any(type(value) is str and value.startswith(STAND_IN) for value in values)
+
+
 def _require_spelling(values: Iterable[object]) -> None:
-    if any(type(value) is str and value.startswith(STAND_IN) for value in values):
+    if lack_spelling(values):
         raise SpellingError("a name cannot begin with U+FDD0, which is no character")
 
 

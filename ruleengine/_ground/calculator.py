@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import program as core
-from .._core.operations import ORDERINGS, QUANTITY, SHIFT, STAND_IN, apply, compare
+from .._core.operations import ORDERINGS, QUANTITY, SHIFT, apply, compare, lack_spelling
 from .._values import FALSE_VALUE, FUNCTIONS, TRUE_VALUE, Missing, WrongKindError, exact
 from .codes import (
     DECIMAL,
@@ -173,7 +173,7 @@ class Calculator:
         values = self.codes.decode(distinct.columns[0])
         kinds = set(map(type, values))
         are_names = kinds == {str} and operator not in ("=:=", "=\\=")
-        if STAND_IN in "".join(values) if are_names else not kinds <= {int, Fraction}:
+        if not (are_names or kinds <= {int, Fraction}) or lack_spelling(values):
             return None
         ranks = np.argsort(sorted(range(len(values)), key=values.__getitem__))
         return np.split(ranks.take(numbers), 2)

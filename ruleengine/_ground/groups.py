@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from .._core.operations import STAND_IN
+from .._core.operations import lack_spelling
 from .._values import exact, kind_of
 from .calculator import ROOM, UnsuitedError, ratios_of
 from .codes import Codes, Column, largest
@@ -32,7 +32,7 @@ def _extremes(codes: Codes, function: str, groups: Places, amounts: Column, coun
     else:
         ranked = codes.ranked(amounts)
         _require_one_kind(ranked.values, ("number", "date", "name"))
-        if any(type(value) is str and value.startswith(STAND_IN) for value in ranked.values):
+        if lack_spelling(ranked.values):
             raise UnsuitedError  # only the sample's own names have an order
         ranks = ranked.codes.astype(np.int64)
     ranks = ranks if function == "min" else -ranks
