@@ -9,6 +9,7 @@ from .methods import METHODS, Method
 from .task import Task
 
 _SET_ON_THE_TASK = ("inference", "draws", "literal")
+_LITERAL_EPOCHS = 100  # GSM's limit; validation ends a run sooner
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Options:
             "method": task.method,
             "plr": self.plr,
             "seed": self.seed,
-            "epochs": self.epochs or task.epochs,
+            "epochs": self.epochs or (_LITERAL_EPOCHS if self.literal else task.epochs),
             "patience": self.patience,
         }
 

@@ -25,6 +25,8 @@ from .records import records_of
 from .task import Example, Task
 
 _WARM_UP = 0.15
+# `--literal` does not know its last epoch, so it keeps to this share of the peak learning rate.
+_STEADY_SHARE = 1 / 3
 _MAX_GRADIENT_NORM = 5.0
 # The baseline that is told the symbols sees those of so many examples, so often in an epoch.
 _TOLD_EXAMPLES, _TOLD_REPEATS = 50, 20
@@ -139,8 +141,10 @@ class Trainer:
         for batch in bar:
             self.learner.warming_up = self.progress.steps < warm_up_steps
             self.progress.steps += 1
+            done = self.progress.steps / (total_steps + 1)
+            share = _STEADY_SHARE if self.options.literal else _one_cycle(done)
             for group, rate in zip(self.optimiser.param_groups, self._rates, strict=True):
-                group["lr"] = rate * _one_cycle(self.progress.steps / (total_steps + 1))
+                group["lr"] = rate * share
             self.optimiser.zero_grad()
             loss, count = ranks.backward(model, on_device(batch, self.learner))
             torch.nn.utils.clip_grad_norm_(model.parameters(), _MAX_GRADIENT_NORM)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -109,9 +110,10 @@ class PairReader(PairAttention):
         self.add_attention(len(converses))
         self.trait = nn.Linear(WIDTH, traits)
 
-    def forward(self, texts: Sequence[Text]) -> Links:
+    def forward(self, texts: Sequence[Text], paths: Sequence[Sequence[int]] = ()) -> Links:
+        """With a path of entities for each text, it reads only the pairs along that."""
         encoded, count = self.encoder(texts), max(len(text.names) for text in texts)
-        pairs = _pairs(encoded)
+        pairs = _pairs(encoded, _to_read(paths, len(texts), count))
         across = pairs.sentences.diff(dim=1).clamp(max=1)
         logits = self.read(encoded, pairs) + FIRST_LOGIT + ACROSS * across
         first, second = pairs.entities.unbind(1)
@@ -126,14 +128,24 @@ class PairReader(PairAttention):
         return Links(links, traits, pairs, logits, encoded)
 
 
-def _pairs(encoded: Encoded) -> MentionPairs:
+def _to_read(paths: Sequence[Sequence[int]], texts: int, entities: int) -> Tensor:
+    """Return a mask `[texts, entities, entities]`."""
+    wanted = np.full((texts, entities, entities), not paths)
+    for own, path in zip(wanted, paths, strict=False):
+        own[path[:-1], path[1:]] = own[path[1:], path[:-1]] = True
+    return torch.from_numpy(wanted)
+
+
+def _pairs(encoded: Encoded, wanted: Tensor) -> MentionPairs:
     row, place = (encoded.entity != NO_ENTITY).nonzero(as_tuple=True)
     entity, sentence = encoded.entity[row, place], encoded.sentence[row, place]
     numbers = torch.arange(len(row), device=row.device)
     apart = numbers - numbers[:, None]
     near = (apart > 0) & (apart <= _MENTIONS_APART) & (row[:, None] == row)
     near &= (entity[:, None] != entity) & (sentence - sentence[:, None] <= _SENTENCES_APART)
-    return pairs_at(encoded, near.nonzero())
+    ends = near.nonzero()
+    first, second = ends.unbind(1)
+    return pairs_at(encoded, ends[wanted.to(row.device)[row[first], entity[first], entity[second]]])
 
 
 def pairs_at(encoded: Encoded, ends: Tensor) -> MentionPairs:

@@ -91,7 +91,8 @@ class Walker(nn.Module):
 
     def forward(self, texts: Sequence[Text], paths: Sequence[Sequence[int]] = ()) -> ReadText:
         """`paths` replaces the texts' own."""
-        links = self.reader(texts)
+        paths = paths or [text.path for text in texts if text.path]
+        links = self.reader(texts, paths)
         encoded, count = links.encoded, links.logits.shape[1]
         numbers = torch.arange(count, device=links.logits.device)
         odds = links.logits[..., :-1].exp()
@@ -100,7 +101,7 @@ class Walker(nn.Module):
         first_state = entities.new_zeros(len(texts), HIDDEN)
         if self.question:
             first_state = self.question(entities[:, :2].flatten(1)).tanh()
-        if paths := paths or [text.path for text in texts if text.path]:
+        if paths:
             odds, entities, is_last = _along(paths, odds, entities)
         else:
             allowed = (numbers[:, None] != numbers).float()

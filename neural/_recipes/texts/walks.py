@@ -147,7 +147,7 @@ class WalkLearner(Learner):
 
     def read(self, examples: Sequence[Example]) -> Reading:
         texts = [example.x for example in examples]
-        _, scores, values = self.answered(self.network(texts), texts)
+        _, scores, values = self.answered(read := self.network(texts), texts)
         totals = scores.logsumexp(1).cpu()
         predictions = [
             values[int(row.argmax())] if row.max() > -math.inf else None for row in totals
@@ -158,7 +158,7 @@ class WalkLearner(Learner):
         if not all(paths := list(map(labelled_path, examples))):
             return reading
         # For the report alone, the decoder is led along the labelled entities.
-        along = self.network(texts, paths)
+        along = read if texts[0].path else self.network(texts, paths)
         hops = self.network.search(along, 1, max(map(len, paths)) - 1, must_arrive=True).hops[:, 0]
         return reading._replace(symbols={"hop": hops})
 
