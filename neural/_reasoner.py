@@ -48,8 +48,8 @@ class Reasoner(nn.Module):
             `"addition(0, 1, Z)"`: its variables are the answer, and a network's arguments are
             positions in its logits.
         inference: `"exact"`, or for programs that no circuit holds `"auto"`, `"sample"`, `"fuzzy"`,
-            `"proofs"`, `"best"` or `"top-k"`. The page on inference compares them.
-        k: The number of proofs for `"top-k"`.
+            `"proofs"`, `"bounded"`, `"best"` or `"top-k"`. The page on inference compares them.
+        k: The number of proofs for `"top-k"`, and the most hops in a proof for `"bounded"`.
         draws: The number of worlds that `"sample"` and `"auto"` draw for each sample.
         backend: `"numba"`, `"torch"`, or `"auto"`: Numba on the CPU and torch elsewhere.
         limits: Where grounding and compiling stop.
@@ -144,10 +144,11 @@ class Reasoner(nn.Module):
         """What its inference gives: `"probability"`, `"score"` or `"lower_bound"`."""
         return QueryOptions(self._inference).quantity
 
-    def with_inference(self, inference: str) -> "Reasoner":
+    def with_inference(self, inference: str, k: int | None = None) -> "Reasoner":
         """Return a reasoner with another inference, which shares this one's learnable weights."""
         other = copy.deepcopy(self)
-        other._inference = inference
+        other._inference, other._k = inference, self._k if k is None else k
+        require_count("k", other._k)
         other._preparer = other._new_preparer()
         other._weights = self._weights
         return other

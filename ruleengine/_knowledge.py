@@ -76,8 +76,9 @@ class KnowledgeBase:
         An atom with variables, such as `path(a, X)`, stands for each instance that can hold.
 
         Args:
-            inference: As for a `Reasoner`. `"fuzzy"` and `"proofs"` give a score instead of the
-                probability, and `"best"` and `"top-k"` a lower bound. Those four refuse evidence.
+            inference: As for a `Reasoner`. `"fuzzy"`, `"proofs"` and `"bounded"` give a score
+                instead of the probability, and `"best"` and `"top-k"` a lower bound. Those five
+                refuse evidence.
             draws: The number of worlds that `"sample"` and `"auto"` draw. They draw more if few
                 meet the evidence.
             seed: Decides those worlds.

@@ -17,7 +17,7 @@ RUNS = {
     for release in ("0.2", "0.3")
     for name, run in json.loads((STORED / release / "runs/expected.json").read_text()).items()
 }
-RETIRED = ["0.2/runs/story-learned", "0.2/runs/story-chain"]
+RETIRED = ["0.2/runs/story-learned", "0.2/runs/story-chain", "0.2/runs/story", "0.3/runs/story"]
 TRAINED_OTHERWISE = ["0.2/runs/story-walker", "0.2/runs/events-walker"]  # with today's warm-up
 TEXT_RUNS = json.loads((STORED / "0.1/text_runs.json").read_text())
 CHECKPOINT = Path("run/checkpoint.pt")

@@ -1,6 +1,7 @@
 """`ruleengine predict`: loads a run, and answers with it."""
 
 import argparse
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -17,7 +18,9 @@ from .._runs.columns import answer_columns
 from .._runs.proofs import prediction_text
 from .._runs.restoring import Saved, require_rules, restored_learner
 from .._runs.writing import is_same_file, require_text_file, write_answers
+from .._samples.feeds.stories import StoryFeed
 from .._samples.one_story import table_of_a_story
+from .._samples.proofs import ProofsLearner
 from .._samples.task import TableTask
 from .._training import checkpoint, stored_rules
 from .._training.concepts import first_few
@@ -43,6 +46,9 @@ def predict_command(arguments: list[str]) -> int:
     if given.query:
         _answer_one_story(given, learner_for_tables(given, saved))
         return 0
+    is_text = " " in " ".join(given.inputs) and not os.path.exists(given.inputs[0])
+    if is_text and any(feed["kind"] == StoryFeed.kind for feed in saved["table"]["feeds"].values()):
+        raise Error("expected a table, or a story with the names to ask about: --query A B")
     if len(given.inputs) > 1:
         raise Error(f"{given.run} was trained on a table; give one table with the same columns")
     if given.explain is not None:
@@ -119,8 +125,12 @@ def _answer_one_story(given: argparse.Namespace, learner: Learner) -> None:
         given, ["out", "concepts", "explain"], "does not apply with --query, which prints a proof"
     )
     _, [row] = answered(learner, table)
-    if row.record is None or row.predicted is None:
-        raise Error(row.remark or "the rules derive no answer from this story")
+    if row.record is None:
+        raise Error(row.remark)
+    is_guess = isinstance(learner, ProofsLearner) and learner.only_guesses(row.record.example.x)
+    if row.predicted is None or is_guess:
+        cause = "the story gives no chain of relations that the rules can follow"
+        raise Error(printable(f"{cause} from {' to '.join(given.query)}"))
     print(prediction_text(learner, row.record.example.x))
 
 
@@ -130,12 +140,18 @@ def _task_of(given: argparse.Namespace, saved: Saved, options: Options) -> Task:
     if name in BUILT_IN:
         refuse(given, ["task"], f"does not apply, since {given.run} is of the task {name}")
         if not (retired := saved.get("retired")):
-            return named_task(options)
+            return _python_task(options)
         task: Task = pkgutil.resolve_name(MAKER)(name, options.method, options.own, **retired)
         return task
     if given.task is None:
         advice = printable(f"to import it, add --task {name}")
         raise Error(f"{given.run} is of your own task; {advice}")
-    task = named_task(replace(options, task=given.task))
+    task = _python_task(replace(options, task=given.task))
     stored_rules.keep_bundled(task, saved["rules"])
+    return task
+
+
+def _python_task(options: Options) -> Task:
+    task = named_task(options)
+    assert isinstance(task, Task)  # the run of a recipe for a table has that table's reader
     return task

@@ -7,12 +7,12 @@ from typing import Any
 from ... import Error
 from ..._cli.options import module_names
 from ..._diagnostics import did_you_mean
-from .._recipes import BUILT_IN
+from .._recipes import BUILT_IN, TableRecipe
 from .._training.options import Options
 from .._training.task import Task
 
 
-def named_task(options: Options) -> Task:
+def named_task(options: Options) -> Task | TableRecipe:
     """Make a built-in task, or the user's own from `module:name`, with the options set on it."""
     name = options.task
     make = pkgutil.resolve_name(BUILT_IN[name]) if name in BUILT_IN else imported(name, "task")
@@ -25,6 +25,8 @@ def named_task(options: Options) -> Task:
             default if method.default is method.empty else method.default
         )
     task = make(**arguments)
+    if isinstance(task, TableRecipe):
+        return task
     if not isinstance(task, Task) or not hasattr(task, "rules"):
         raise Error(f"expected {name} to be a subclass of ruleengine.neural.Task, with `rules`")
     task.method = arguments.get("method") or task.method

@@ -3,7 +3,7 @@
 import argparse
 import shlex
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..._lint.quick import print_warnings
 from .._recipes import (
     BUILT_IN,
     RECIPE_OPTIONS,
+    TableRecipe,
     add_recipe_options,
     settle_recipe_options,
     whole_from,
@@ -26,6 +27,7 @@ from .._samples.options import OWN_OPTIONS, TableOptions
 from .._training import ranks, stored_rules
 from .._training.methods import METHODS
 from .._training.options import Options, refuse, stated
+from .._training.task import Task
 from .._training.trainer import Trainer, require_same_setting
 from ..networks._finder import NameFinder
 from ..networks._text import Text
@@ -39,7 +41,6 @@ from .options import (
 from .tasks import imported, named_task
 
 _COMMON_OPTIONS = ("method", "plr", "seed", "epochs", "patience", "inference", "draws", "literal")
-_TASK_OPTIONS = (*RECIPE_OPTIONS, "tune")
 
 
 def train_command(arguments: list[str]) -> int:
@@ -53,11 +54,16 @@ def train_command(arguments: list[str]) -> int:
         options = Options(
             given.task,
             **stated(given, _COMMON_OPTIONS),
-            own=stated(given, [*_TASK_OPTIONS, "encoder"]),
+            own=stated(given, [*RECIPE_OPTIONS, "tune", "encoder"]),
             limits=(folder.saved["limits"] if folder.saved else {}) | stated_limits(given),
             device=chosen_device(given),
         )
-        (_train_on_table if is_table else _train_task)(given, folder, options, command)
+        if is_table:
+            _train_on_table(given, folder, options, command)
+        elif isinstance(task := _checked_task(given, options), TableRecipe):
+            _train_by_recipe(task, given, folder, options, command)
+        else:
+            _train_task(task, given, folder, options, command)
     return 0
 
 
@@ -110,7 +116,7 @@ def _train_on_table(
 ) -> None:
     if given.data is None or given.data.is_dir():
         raise Error("expected the table of samples, as in --data table.csv")
-    refuse(given, _TASK_OPTIONS, "does not apply to a table")
+    refuse(given, RECIPE_OPTIONS, "does not apply to a table")
     facts, functions = supplied_by(given)
     kb = load(given.task, facts=facts, functions=functions)
     refuse_unused_functions(given, kb)
@@ -121,12 +127,29 @@ def _train_on_table(
     train_on_table(folder, kb, given.data, options, own, functions, command)
 
 
-def _train_task(given: argparse.Namespace, folder: Folder, options: Options, command: str) -> None:
+def _checked_task(given: argparse.Namespace, options: Options) -> Task | TableRecipe:
     if given.data is not None and not given.data.exists():
         raise Error(f"--data {given.data}: no such file or folder")
     for_tables = [*TABLE_OPTIONS, "label", "window", "skip_conflicts"]
     refuse(given, for_tables, "applies to a .rules file with a table")
-    task, rules = named_task(options), folder.saved["rules"] if folder.saved else None
+    return named_task(options)
+
+
+def _train_by_recipe(
+    recipe: TableRecipe, given: argparse.Namespace, folder: Folder, options: Options, command: str
+) -> None:
+    if saved := folder.saved:  # a run of another method has no table
+        require_same_setting(folder.path, "method", saved["settings"]["method"], recipe.method)
+    names = _listed_names(given, folder, saved["table"] if saved else {})
+    own = TableOptions(**recipe.options, names=names, part="part")
+    options, table = replace(options, method=recipe.method), recipe.rows(given.data, names)
+    train_on_table(folder, load(recipe.rules), table, options, own, {}, command)
+
+
+def _train_task(
+    task: Task, given: argparse.Namespace, folder: Folder, options: Options, command: str
+) -> None:
+    rules = folder.saved["rules"] if folder.saved else None
     if not folder.saved:
         options.refuse_unused(task)
     if given.task not in BUILT_IN:

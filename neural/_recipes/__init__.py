@@ -4,7 +4,9 @@ A recipe imports only what a user's own task can. The commands import it by name
 """
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 # What makes each task. It is given the options that were stated, and `method` if it takes that.
 BUILT_IN = {
@@ -15,6 +17,23 @@ BUILT_IN = {
     "temporal": f"{__name__}.temporal.task:temporal",
 }
 RECIPE_OPTIONS = ("digits", "split", "input")
+
+
+class TableRecipe(NamedTuple):
+    """A task that is just what a user would give `train`: rules, a table and options.
+
+    Attributes:
+        rules: The path of the file.
+        rows: Makes the table from `--data` and the list of `--names`. Accuracy is also reported by
+            its column `part`.
+        method: As `--method` names it.
+        options: Those for a table, such as `window`.
+    """
+
+    rules: str
+    rows: Callable[[Path | None, Sequence[str]], list[dict[str, str]]]
+    method: str
+    options: Mapping[str, Any]
 
 
 def add_recipe_options(parser: argparse.ArgumentParser) -> None:

@@ -6,10 +6,12 @@ from typing import Self
 from ... import load, loads
 from .._reasoner import Reasoner
 from .._recipes.files import beside
-from .._recipes.kinship.story import StoryLearner
-from .._recipes.kinship.task import OPPOSITE, KinshipLinks
+from .._recipes.kinship.task import OPPOSITE
 from .._training.learners import Learner
 from .._training.task import Task
+from .story_links import KinshipLinks, StoryLearner
+
+_NAMES = "../_recipes/kinship/names.rules"
 
 
 class LearnedStory(KinshipLinks):
@@ -34,6 +36,6 @@ class _CompositionLearner(StoryLearner):
             text = Path(KinshipLinks.rules).read_text(encoding="utf-8")
             table = "composes(none, none, none).\n" + self.learned_rules()
             text = text.replace('import "kinship/clutrr".', "")
-            text = text.replace("./names.rules", beside(KinshipLinks.rules, "names.rules"))
+            text = text.replace(_NAMES, str(Path(__file__).parent / _NAMES))
             self.reasoner = Reasoner(loads(text + table), inference="best", limits=self.task.limits)
         return super().train(mode)

@@ -14,6 +14,7 @@ from .._training.task import Task
 from ..networks._text import Text
 from .chains import ChainLearner, ChainTask
 from .learned_story import LearnedStory
+from .story_links import KinshipLinks
 from .writer import RuleWriter
 
 
@@ -57,6 +58,7 @@ class _WrittenTemporal(_WrittenChain, _TemporalChain):
 
 
 _TASKS: dict[tuple[str, str], type[TextTask]] = {
+    ("kinship", "story"): KinshipLinks,
     ("kinship", "learned story"): LearnedStory,
     ("kinship", "questioned walker"): _QuestionedWalks,
     ("kinship", "chain"): _KinshipChain,

@@ -108,10 +108,13 @@ def _refuse_unused(own: TableOptions, task: TableTask) -> None:
         refuse(own, ["encoder"], "reads text or pictures, and no input's column holds any")
     if own.network:
         refuse(own, ["encoder"], "does not apply, since --network reads the cells")
-    if (own.encoder or "").lower() == BILSTM:
-        raise Error("on a table, --encoder takes a Hugging Face model's name or folder")
-    if own.encoder and (kind := PICTURE if reads_pictures(own.encoder) else TEXT) not in kinds:
+    model = None if own.encoder == BILSTM else own.encoder
+    if own.encoder == BILSTM and set(task.column_kinds().values()) != {StoryFeed.kind}:
+        raise Error("--encoder bilstm reads only stories; name a Hugging Face model or its folder")
+    if model and (kind := PICTURE if reads_pictures(model) else TEXT) not in kinds:
         refuse(own, ["encoder"], f"reads {kind}s, and no input's column holds any")
+    if not (task.stories and model):
+        refuse(own, ["tune"], "applies to a Hugging Face model that reads stories")
 
 
 def _tell_of_the_table(task: TableTask, out: Path) -> None:

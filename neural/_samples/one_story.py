@@ -25,6 +25,7 @@ def table_of_a_story(
     found = list(dict.fromkeys(bracketed_names(tidied(story))))
     for name in query:
         if name not in found:
-            raise Error(f"the text has no {name}{did_you_mean(name, found)}")
+            advice = did_you_mean(name, found, f"it has {', '.join(found)}")
+            raise Error(f"the text has no {name}{advice}")
     names = ", ".join(f"[{name}]" for name in query)
     return {columns.pop(): [story], asked.series[0].name: [names]}

@@ -8,21 +8,29 @@ from typing import Any
 from torch import nn
 
 from ... import Error
+from ..networks._encoder import BILSTM
 
-OWN_OPTIONS = ("encoder", "network", "label", "window", "skip_conflicts")  # a run records these
+# A run records these.
+OWN_OPTIONS = ("encoder", "tune", "network", "label", "window", "skip_conflicts")
 
 
 @dataclass(frozen=True)
 class TableOptions:
-    """`make_network` is the function or class that `network` names."""
+    """`make_network` is what `network` names. Accuracy is also reported by the column `part`."""
 
     encoder: str | None = None
+    tune: bool = False
     network: str | None = None
     label: str | None = None
     window: int = 0
     skip_conflicts: bool = False
+    part: str | None = None
     names: Sequence[str] = ()
     make_network: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.encoder or "").lower() == BILSTM:
+            object.__setattr__(self, "encoder", BILSTM)
 
     def own_network(self, outputs: int) -> nn.Module:
         """The user's code gets the number of logits, if it takes an argument."""

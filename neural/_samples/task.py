@@ -15,7 +15,9 @@ from torch import nn
 
 from ... import Error, KnowledgeBase
 from .._reasoner import Reasoner
+from .._training.methods import Method
 from .._training.task import Example, Task
+from ..networks._encoder import Encoder
 from .checks import RowChecker
 from .feeds.base import NetworkFeed, arguments_of
 from .feeds.given import NumberFeed
@@ -23,16 +25,17 @@ from .feeds.stories import StoryFeed
 from .learners import table_learner
 from .network import CellNetworks, DirectNetwork
 from .options import TableOptions
+from .proofs import ProofsLearner
 from .reader import SampleReader
 from .sheet import MOST_SHOWN, SampleRow, Sheet
 from .splits import HELD_SHARE, divided, stated_parts
 from .tails import Labelling
 
-_MOST_EPOCHS = 50
+_MOST_EPOCHS, _STEPS_OF_AN_ENCODER = 50, 2_200
 _STEPS_TO_ONE_OF_WARM_UP, _WARM_UP_SIZES = 15, 2
 _LABELLED_IN_A_BATCH, _CONCEPT_STEPS = 4, 120
 _ROWS_FOR_A_SCALE = 256
-_WITHOUT_SETS = ("best", "proofs", "top-k")  # the inferences that cannot rule an answer out
+_WITHOUT_SETS = ("best", "bounded", "proofs", "top-k")  # these cannot rule an answer out
 
 
 class TableTask(Task):
@@ -71,6 +74,8 @@ class TableTask(Task):
                 raise Error(f"{kb.name} has no `neural` or `learned` input to train")
             self.learning_rate = 0.1  # logits must move much further than a network's weights
         self._steps = max((feed.steps for feed in self.network_feeds), default=NetworkFeed.steps)
+        if self.stories and options.encoder:
+            self._steps = max(self._steps, _STEPS_OF_AN_ENCODER)
         self._checks_logits = options.make_network is not None
         self.conflicts, self._with_concepts = list[Example](), list[Example]()
         self.labels: dict[int, Any] = {}
@@ -122,6 +127,8 @@ class TableTask(Task):
         train = [_told(example) for example in [*train, *others] if example.x.line not in skipped]
         if not (train and validation and test):
             raise Error(f"{sheet.table.name}: too few labelled rows to train, validate and test on")
+        if self.options.part and (place := sheet.table.column(self.options.part)) is not None:
+            test = [replace(each, part=sheet.rows[each.x.line][place]) for each in test]
         self._fit(train, examples)
         self._with_concepts = [each for each in train if each.symbols or each.x.measured]
         seen = set(map(self._identity, train))
@@ -202,6 +209,15 @@ class TableTask(Task):
         turns, count = cycle(few), min(len(few), _LABELLED_IN_A_BATCH)
         return [[*batch, *islice(turns, count)] for batch in batches]
 
+    def padded_length(self, x: SampleRow) -> int:
+        """Only an encoder reads a story whole."""
+        stories = self.stories if self.options.encoder else ()
+        return sum(len(x.cells[feed.name][0]) for feed in stories)
+
+    def learning_rates(self, learner: nn.Module) -> Mapping[nn.Module, float]:
+        encoders = (module for module in learner.modules() if isinstance(module, Encoder))
+        return {part: rate for each in encoders for part, rate in each.learning_rates().items()}
+
     def network(self) -> nn.Module:
         return CellNetworks(self.feeds, self.options)
 
@@ -231,7 +247,14 @@ class TableTask(Task):
         return dict(network(xs))
 
     def make_learner(self, method: str, plr: float) -> nn.Module | None:
-        return table_learner(self, self.reader, plr)
+        if Method.named(method).is_told_symbols:
+            advice = "give the classes that you know in columns such as `risk_label`"
+            raise Error(f"`--method {method}` does not apply to a table; {advice}")
+        if not Method.named(method).ranks_proofs:
+            return table_learner(self, self.reader, plr)
+        if len(self.rules.outputs) > 1:
+            raise Error(f"`--method {method}` learns one output, and {self.rules.name} has several")
+        return ProofsLearner(self, self.reader) if self.stories else None
 
     # Showing a row.
 

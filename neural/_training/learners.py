@@ -304,7 +304,8 @@ def learner_for(task: Task, plr: float, train: Sequence[Example] = ()) -> Learne
     learner = task.make_learner(method.name, plr)
     if not isinstance(learner, Learner | None):
         raise Error(f"expected a Learner from `make_learner`, got {type(learner).__name__}")
-    if method.ranks_proofs and not (learner and learner._has_own("forward")):
+    is_adapted = learner and (learner._has_own("forward") or learner._has_own("shown"))
+    if method.ranks_proofs and not is_adapted:
         cause = f"`--method {method.name}` needs a network that finds the links in a story"
         raise Error(f"{cause}; to sum over the proofs of these rules, use --inference proofs")
     return learner or Learner(task, method.name, plr)

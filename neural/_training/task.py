@@ -19,6 +19,8 @@ from ..networks._finder import NameFinder
 from .devices import moved
 from .joint import ByOutput
 
+_BATCHES_IN_A_POOL = 8
+
 
 @dataclass(frozen=True)
 class Example:
@@ -175,8 +177,14 @@ class Task:
         """Fit what a new network takes from the three splits, such as a vocabulary."""
 
     def batch_examples(self, shuffled: list[Example], size: int) -> list[Sequence[Example]]:
-        """Cut one pass's examples into batches; by default in their order."""
-        return [shuffled[low : low + size] for low in range(0, len(shuffled), size)]
+        """Cut one pass's examples into batches; by default in order, or by `padded_length`."""
+        pools = _cut(shuffled, _BATCHES_IN_A_POOL * size)
+        by_length = (sorted(pool, key=lambda each: self.padded_length(each.x)) for pool in pools)
+        return [batch for pool in by_length for batch in _cut(pool, size)]
+
+    def padded_length(self, x: Any) -> int:
+        """Return a sample's length, if padding costs time. Like lengths then share a batch."""
+        return 0
 
     def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
         """Return `(examples, batch size)` for each warm-up pass; by default the `curriculum`."""
@@ -197,6 +205,10 @@ class Task:
     def end_to_end_network(self, answers: int) -> nn.Module:
         """Return the `end-to-end` baseline, from a list of `x` to logits `[batch, answers]`."""
         raise Error("this task has no `end-to-end` network")
+
+
+def _cut(examples: Sequence[Example], size: int) -> list[Sequence[Example]]:
+    return [examples[low : low + size] for low in range(0, len(examples), size)]
 
 
 def _stacked(xs: Sequence[Any]) -> tuple[Any, Any]:

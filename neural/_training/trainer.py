@@ -3,6 +3,7 @@
 import copy
 import math
 import random
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -95,7 +96,8 @@ class Trainer:
             if epoch - 1 - progress.best_epoch >= self.options.patience:
                 break
             started = time.perf_counter()
-            loss, left_out = self._train_epoch(model, epoch, total_steps, draws_bars)
+            with _without_subnormals():
+                loss, left_out = self._train_epoch(model, epoch, total_steps, draws_bars)
             ranks.agree_on_buffers(self.learner)
             accuracy, chance = self._validate()
             # The probability of the answers is a steadier guide than accuracy on a small split.
@@ -189,6 +191,17 @@ def fixed_seeds() -> Iterator[None]:
     finally:
         random.setstate(of_python)
         np.random.set_state(of_numpy)
+
+
+@contextmanager
+def _without_subnormals() -> Iterator[None]:
+    """The gradients of a sure network get so small that a CPU takes several times as long."""
+    was_flushing = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
 
 
 def _by_learning_rate(learner: torch.nn.Module, task: Task) -> dict[float, list[torch.Tensor]]:

@@ -15,6 +15,7 @@ BILSTM = "bilstm"
 WORD_WIDTH, WIDTH = 96, 192
 _VOCABULARY = 4_000
 _ROLES = 13
+_TUNING_RATE = 5e-5
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,10 @@ class Encoder(nn.Module):
         if isinstance(self.pretrained, Frozen):
             rest = (with_placeholders(s) for text in others for s in text.sentences)
             self.pretrained.features(sorted([*sentences, *rest], key=len))
+
+    def learning_rates(self) -> dict[nn.Module, float]:
+        """Return what `Task.learning_rates` should: a model that is tuned needs a low rate."""
+        return {self.pretrained: _TUNING_RATE} if isinstance(self.pretrained, nn.Module) else {}
 
     def get_extra_state(self) -> list[str]:
         return list(self.numbers)

@@ -35,8 +35,8 @@ class NameReader(nn.Module):
 
     Args:
         kb: The rules.
-        encoder: A Hugging Face model, which stays frozen. Without one, the reader learns from the
-            phrases of a key's sentences.
+        encoder: A Hugging Face model, which stays frozen, or `"bilstm"` for the `Encoder` alone.
+            Without one, the reader learns from the phrases of a key's sentences.
         window: Adds the names of different sentences that are at most this many mentions apart.
         names: Further names, or a file with one on each line. The `state_dict` keeps them.
     """
@@ -58,36 +58,36 @@ class NameReader(nn.Module):
         inputs = [x for x in kb.inputs.values() if x.kind == "neural" and x.is_keyed]
         if not inputs:
             raise Error("expected rules with an input such as `neural says(any, any) -> way.`")
-        self._build(inputs, encoder, window, None)
+        self._build(inputs, Encoding(encoder) if encoder else None, window, None)
 
     @classmethod
     def _of_inputs(
         cls,
         inputs: Sequence[DeclaredInput],
-        encoder: str | None,
+        encoding: Encoding | None,
         window: int,
         own: Callable[[int], nn.Module] | None,
     ) -> "NameReader":
         reader = cls.__new__(cls)
         nn.Module.__init__(reader)
-        reader._build(inputs, encoder, window, own)
+        reader._build(inputs, encoding, window, own)
         return reader
 
     def _build(
         self,
         inputs: Sequence[DeclaredInput],
-        encoder: str | None,
+        encoding: Encoding | None,
         window: int,
         own: Callable[[int], nn.Module] | None,
     ) -> None:
         self.inputs = [(each, KeyForm.of(each, window)) for each in inputs]
-        self.encoder = Encoder(Encoding(encoder)) if encoder else None
+        self.encoder = Encoder(encoding) if encoding else None
         self.heads = nn.ModuleList()
         for declared, form in self.inputs:
             outputs = declared.width if declared.classes else 1
             classes = declared.classes or ()
             none = classes.index(NONE) if NONE in classes else None
-            if encoder:
+            if encoding:
                 self.heads.append(_Pairs(outputs, none) if form.names == 2 else _Names(outputs))
             else:
                 self.heads.append(_Passages((own or _PhraseBag)(outputs), outputs, none))

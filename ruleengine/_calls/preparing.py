@@ -33,7 +33,8 @@ class Preparer:
         self.goals, self.program = goals, goals.program
         # A file could not tell that a Python function has changed since.
         self.settings, self.folder = settings, None if self.program.functions else folder
-        self.name, self.kind = inference, inference_named(inference, goals)
+        self.kind = inference_named(inference, goals)
+        self.name = inference + self.kind.variant(settings)
         self.cache = Cache(settings.limits.cache_bytes)
         self.sharing = Sharing(goals, self.cache)
         self._paddings: dict[Hashable, Padding] = {}  # by the goals and the inputs with a tensor

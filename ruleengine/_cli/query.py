@@ -87,7 +87,7 @@ def _parsed(arguments: list[str]) -> tuple[argparse.Namespace, QueryOptions]:
     parser.add_argument("--explain", action="store_true", help=text)
     parser.add_argument("--verify", action="store_true", help="run ProbLog too, and compare")
     defaults = QueryOptions()
-    text = "exact (the default), auto, sample, fuzzy, proofs, best or top-k"
+    text = "exact (the default), auto, sample, fuzzy, proofs, bounded, best or top-k"
     parser.add_argument("--inference", default=defaults.inference, metavar="NAME", help=text)
     text = f"the number of worlds that sample and auto draw (default: {defaults.draws})"
     parser.add_argument("--draws", type=int, default=defaults.draws, metavar="N", help=text)

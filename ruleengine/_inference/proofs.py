@@ -1,13 +1,13 @@
 """`proofs`: the sum over an answer's proofs of the product of their choices."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from .._circuit.circuit import Circuit
 from .._ground.arrays import Floats, ints
 from .._ground.finish import JOINT
-from .._ground.program import FALSE, TRUE, Draft
+from .._ground.program import FALSE, TRUE, Draft, GroundProgram
 from .proof_search import denials, label_of, proofs_of, world_of
 from .protocol import Array, CircuitBackend, Gives, Numbers, SemiringCircuit, WithCircuit
 from .scoring import fuzzy_scores, proofs_circuit
@@ -37,10 +37,13 @@ class Proofs(WithCircuit):
         literals = self.goal_literals
         if not self.question.goals.is_joint:
             roots = [FALSE if answer is False else x for answer, x in literals.items()]
-            return proofs_circuit(self.ground, [TRUE, *roots])
+            return self.circuit_of(self.ground, [TRUE, *roots])
         draft = self.ground.draft()
         roots = [_with_proofs(draft, literal) for literal in literals.values()]
-        return proofs_circuit(draft, [TRUE, *roots])
+        return self.circuit_of(draft, [TRUE, *roots])
+
+    def circuit_of(self, ground: GroundProgram, roots: Sequence[int]) -> Circuit:
+        return proofs_circuit(ground, roots)
 
     def log_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
         if self.question.goals.is_joint:

@@ -200,6 +200,11 @@ class Inference(HasColumns, ABC):
         """Whether `of` may choose `Exact`, with all its abilities."""
         return False
 
+    @classmethod
+    def variant(cls, settings: Settings) -> str:
+        """Name the settings that its circuits depend on, so that their files are kept apart."""
+        return ""
+
     def for_batch(self, backend: CircuitBackend[Array]) -> "Inference":
         """Return the inference for one call, where that depends on its logits."""
         return self

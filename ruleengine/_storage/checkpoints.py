@@ -15,7 +15,17 @@ def upgraded_checkpoint(contents: dict[str, Any]) -> dict[str, Any]:
     """What an earlier version did not record is None, and is not checked."""
     if contents["version"] < 3:
         contents = _to_version_3(contents)
-    return _to_version_4(contents) if contents["version"] < 4 else contents
+    if contents["version"] < 4:
+        contents = _to_version_4(contents)
+    if _has_numbered_people(contents):
+        contents = contents | {"retired": {"network": "story"}}
+    return contents
+
+
+def _has_numbered_people(contents: dict[str, Any]) -> bool:
+    """Today `kinship` trains its default method on a table, whose reader has other pairs."""
+    settings, is_known = contents["settings"], contents["table"] or contents.get("retired")
+    return (settings["task"], settings["method"]) == ("kinship", "proofs") and not is_known
 
 
 def _is_on_a_table(contents: dict[str, Any]) -> bool:

@@ -14,8 +14,8 @@ from second_device import second_device
 
 import ruleengine
 from ruleengine.neural import Exact, Example, Keyed, Reasoner, Task, load_run
-from ruleengine.neural._samples.learners import _ProofsLearner
 from ruleengine.neural._samples.options import TableOptions
+from ruleengine.neural._samples.proofs import ProofsLearner
 from ruleengine.neural._samples.task import TableTask
 from ruleengine.neural.networks import NameReader
 from ruleengine.neural.networks._stories import KeyForm, story_in
@@ -207,7 +207,7 @@ def test_the_method_proofs_asks_for_no_link_beyond_a_right_chain():
     task = Task()
     task.rules = ruleengine.load(Path(__file__).parents[2] / "benchmarks/rules/family.rules")
     task.inference, task.network, task.inputs = "best", torch.nn.Identity, lambda _, xs: xs[0]
-    learner, classes = _ProofsLearner(task, None), task.rules.classes("link")
+    learner, classes = ProofsLearner(task, None), task.rules.classes("link")
     pairs = ["AB", "BC", "CD", "AC", "AD", "BD"]
     for chain, answer in [
         ("spouse child child", "grandson"),
@@ -227,7 +227,7 @@ def test_the_method_proofs_asks_for_no_link_beyond_a_right_chain():
         # A certain answer pays for its three links, for the score of "no answer", and for the
         # answers that follow if a link was stated backwards. Each has one or two such proofs.
         rivals = learner.reasoner(**inputs).log_probs.exp().sum().item() - 1
-        least, most = (3 * 0.08 + math.log(1.1 + times * rivals) for times in (1, 2))
+        least, most = (3 * 0.02 + math.log(1.1 + times * rivals) for times in (1, 2))
         assert least - 1e-3 < loss.item() < most + 1e-3
 
 

@@ -31,7 +31,7 @@ from ruleengine.neural._training.trainer import Trainer
         (Uneven, None),
         (partial(addition, 2), "mnist.npz"),
         (formula, "hwf"),
-        (partial(kinship, encoder="bilstm"), "stories"),
+        (partial(kinship, "ws-nesyl"), "stories"),
     ],
 )
 def test_a_sound_task_passes(tmp_path, make, data):

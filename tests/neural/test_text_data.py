@@ -53,7 +53,7 @@ def test_clutrr_reads_the_same_without_its_brackets(tmp_path):
 
 
 def test_the_story_setting_is_given_nothing_but_the_story_and_the_query(tmp_path):
-    _, test = kinship("proofs", "story", "bilstm").examples(write_clutrr(tmp_path, 4, 20))
+    _, test = kinship("ws-nesyl").examples(write_clutrr(tmp_path, 4, 20))
     for example in test:
         written = " ".join(sentence.written for sentence in example.x.sentences)
         assert example.x == read_marked(written, example.x.names[:2], True)
@@ -116,16 +116,25 @@ def test_a_column_that_serves_only_reports_never_stops_training(tmp_path):
     path = write_clutrr(tmp_path, 1, 1) / TRAIN
     row = """[A] [B]. [B] [C].,"('A', 'C')",son,"[(0, 1), (1, 2)]","['son', 'brother']","""
     path.write_text(path.read_text().split("\n")[0] + f'\n{row}"B:male,A:male,C:male"\n')
-    assert kinship("proofs", "story", "bilstm").examples(tmp_path)[0][0].y == "son"
+    assert kinship("ws-nesyl").examples(tmp_path)[0][0].y == "son"
     with pytest.raises(Error, match=r":2: .*the chain B, A, C, which is not the query's"):
         examples(tmp_path)
 
 
 def test_validation_holds_out_whole_patterns_of_hops(shared):
-    task = kinship("proofs", "story", "bilstm")
+    task = kinship("ws-nesyl")
     train, held, _ = task.split_examples(shared / "data/clutrr/data_7c5b0e70")
     seen, checked = ({tuple(e.symbols["hop"]) for e in part} for part in (train, held))
     assert len(checked - seen) >= 2 and len(held) < len(train) / 4
+
+
+def test_the_default_method_gets_a_table_with_the_same_split(shared):
+    folder = shared / "data/clutrr/data_7c5b0e70"
+    rows = kinship().rows(folder, ())
+    assert list(rows[0]) == ["story", "asked", "answer", "split", "part"]
+    splits = kinship("ws-nesyl").split_examples(folder)
+    for name, examples in zip(["train", "valid", "test"], splits, strict=True):
+        assert [row["answer"] for row in rows if row["split"] == name] == [e.y for e in examples]
 
 
 def test_timebank_gives_every_chain_of_two_or_three_links(tmp_path):

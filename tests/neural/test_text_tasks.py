@@ -1,16 +1,20 @@
+import ast
 import csv
 import itertools
 import json
+import random
 import re
 
 import pytest
 import torch
 import transformers
 from second_device import second_device
-from stories import write_clutrr, write_timebank
+from stories import story, write_clutrr, write_timebank
 
 from ruleengine import Error
 from ruleengine._cli.main import main
+from ruleengine.neural import load_run
+from ruleengine.neural._recipes.kinship.task import GENDER_FREE, OPPOSITE
 from ruleengine.neural._recipes.texts.walker import Walker
 from ruleengine.neural.networks._brackets import read_marked
 from ruleengine.neural.networks._encoder import Encoding
@@ -64,15 +68,29 @@ def trained(cli, out, *arguments):
 
 def test_stories_are_learnt_from_answers_alone(story_run):
     metrics = json.loads((story_run / "metrics.json").read_text())
-    assert metrics["test_accuracy"] >= 0.9 and metrics["symbol_accuracy"] >= 0.9
-    assert metrics["options"] == {"encoder": "bilstm", "input": "story"}
+    assert metrics["test_accuracy"] >= 0.9 and list(metrics["accuracy_by_part"]) == ["1.3"]
+    assert metrics["options"] == {"encoder": "bilstm", "window": 4, "skip_conflicts": True}
+
+
+def test_the_run_answers_a_table_and_reads_its_links_right(story_run):
+    rows = [story(random.Random(seed)) for seed in range(40)]
+    table = [{"story": row["story"], "asked": row["query"]} for row in rows]
+    is_right = []
+    for row, found in zip(rows, load_run(story_run).predict(table, concepts=True), strict=True):
+        people = [each.partition(":")[0] for each in row["genders"].split(",")]
+        words = ast.literal_eval(row["edge_types"])
+        for ends, word in zip(itertools.pairwise(people), words, strict=True):
+            stated = GENDER_FREE[word]
+            read = found.link_class.get(ends), found.link_class.get(ends[::-1])
+            is_right.append(read[0] == stated or read[1] == OPPOSITE[stated])
+    assert sum(is_right) >= 0.9 * len(is_right)
 
 
 def test_a_proof_quotes_its_sentences(cli, story_run):
     status, output, _ = cli("predict", story_run, STORY, "--query", "Bo", "Cy")
     assert status == 0 and re.match(r"answer: grandmother\nscore: 0\.\d+\n", output)
-    assert re.search(r'link\(Bo,Ann,parent\) .*  "\[Bo\] called his mother \[Ann\]\."', output)
-    assert re.search(r'link\(Cy,Ann,child\) .*  "\[Ann\] and her mother \[Cy\] baked', output)
+    assert re.search(r"""link\('Bo','Ann',parent\) .*  "\[Bo\] called his mother \[Ann""", output)
+    assert re.search(r"""link\('Ann','Cy',parent\) .*  "\[Ann\] and her mother \[Cy""", output)
     assert "  story.rules:" in output
 
 
@@ -95,8 +113,8 @@ def test_a_run_keeps_its_list_of_names(cli, easy, tmp_path):
 @pytest.mark.parametrize(
     ("text", "query", "words"),
     [
-        (STORY, "--query Bo Zed", "the text has no [Zed]"),
-        (STORY, "", "expected two names"),
+        (STORY, "--query Bo Zed", "the text has no Zed"),
+        (STORY, "", "the names to ask about: --query A B"),
         (STORY + " Rain fell. It was cold. [Al] slept.", "--query Bo Al", "no chain of relations"),
         ("[Bo] slept. Rain fell. It was cold. [Al] slept.", "--query Bo Al", "from Bo to Al"),
     ],
@@ -181,6 +199,18 @@ def test_a_model_in_a_folder_is_an_encoder(cli, bert, timebank, tmp_path, tune):
     before = Tuned(str(bert)).model.embeddings.word_embeddings.weight
     assert [torch.equal(value, before) for value in tuned] == [False] * len(tune)
     assert cli("predict", out, "[a] [b] [c]", "--query", "a", "b", "c")[0] == 0
+
+
+@pytest.mark.parametrize("tune", [[], ["--tune"]])
+def test_the_reader_of_a_table_of_stories_may_be_tuned(cli, bert, tmp_path, tune):
+    data, out = write_clutrr(tmp_path, 20, 4), tmp_path / "run"
+    trained(cli, out, "kinship", "--data", data, "--encoder", bert, "--epochs", 1, *tune)
+    saved = torch.load(out / "checkpoint.pt")
+    tuned = [value for name, value in saved["weights"].items() if "word_embeddings" in name]
+    before = Tuned(str(bert)).model.embeddings.word_embeddings.weight
+    assert [torch.equal(value, before) for value in tuned] == [False] * len(tune)
+    assert len(saved["optimiser"]["param_groups"]) == 1 + len(tune)
+    assert load_run(out).predict([{"story": STORY, "asked": "Bo, Cy"}])[0].predicted
 
 
 def test_frozen_features_are_computed_once(bert, monkeypatch):

@@ -33,6 +33,7 @@ _CHAIN_COLUMNS = ("edge_types", "story_edges", "genders")
 
 
 class Row(NamedTuple):
+    story: str  # as it was written
     text: Text
     answer: str
     path: tuple[int, ...]  # empty where the file does not say
@@ -117,7 +118,7 @@ def _row(
         first, second = ast.literal_eval(cells["query"])
         asked = [first.strip(), second.strip()]
         text = read_marked(finder.marked(cells["story"], asked), asked, hide_names=True)
-    row = Row(text, relation(cells["target"]), (), (), file)
+    row = Row(cells["story"], text, relation(cells["target"]), (), (), file)
     if not all(cells.get(name) for name in _CHAIN_COLUMNS):
         return row
     with suppress(*() if needs_path else (Error,)):

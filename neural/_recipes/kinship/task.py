@@ -3,24 +3,25 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
 from ruleengine import Error, load
-from ruleengine.neural import Example, Learner, Method
-from ruleengine.neural.networks import NameFinder, PairReader
+from ruleengine.neural import Example, Method
+from ruleengine.neural.networks import NameFinder, Text
 
+from .. import TableRecipe
 from ..files import beside
-from ..texts.task import BILSTM, ROBERTA, TextTask
+from ..texts.task import BILSTM, ROBERTA, TextTask, encoder_named
 from ..texts.walks import WalkTask, can_walk
 from .clutrr import Row, load_clutrr
-from .story import StoryLearner
 
 _HELD_WORDINGS, _PATTERNS_TO_ONE_HELD = 0.015, 12
+_WINDOW = 4
 
-_VOCABULARY = load(beside(__file__, "story.rules"))
+STORY_RULES = beside(__file__, "story.rules")
+_VOCABULARY = load(STORY_RULES)
 STATED = list(map(str, _VOCABULARY.classes("link")[:-1]))
 OPPOSITE = {row.R: row.S for row in _VOCABULARY.rows("opposite(R, S)")}
 CALLED = {(row.R, row.G): row.Name for row in _VOCABULARY.rows("called(R, G, Name)")}
@@ -31,6 +32,14 @@ class Kinship(TextTask):
     trait = "gender"
     hides_names = True
     name_finder: NameFinder = NameFinder()
+
+    def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
+        train, test = self.examples(data)
+        held = _held_out([example.x for example in train], [e.symbols["hop"] for e in train])
+        if not (any(held) and test):
+            return super().split_examples(data)
+        kept = [example for example, out in zip(train, held, strict=True) if not out]
+        return kept, list(compress(train, held)), test
 
     def examples(self, data: Path | None) -> tuple[Sequence[Example], Sequence[Example]]:
         train, test, self.name_finder = load_clutrr(
@@ -44,9 +53,8 @@ class Kinship(TextTask):
                 f"{row.file}: --input path needs chains of 2 hops or more, in the columns "
                 "story_edges, edge_types and genders"
             )
-        relations = [GENDER_FREE[hop] for hop in row.hops]
-        hops = [STATED.index(r) for r in relations] if set(relations) <= {*STATED} else []
-        symbols = {"hop": hops, "link": hops, "people": row.path}
+        hops = _stated_hops(row)
+        symbols = {"hop": hops, "people": row.path}
         text = replace(row.text, path=row.path) if self.gives_path else row.text
         name = f"{row.file}, line {row.line}"
         return Example(text, row.answer, len(row.hops), symbols, row.file, name)
@@ -54,23 +62,24 @@ class Kinship(TextTask):
     def converses(self) -> list[int]:
         return [STATED.index(OPPOSITE[relation]) for relation in STATED]
 
-    def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
-        """Validate on whole patterns of hops, and on whole sentences, that training never sees."""
-        examples, test = self.examples(data)
-        patterns = sorted({tuple(e.symbols["hop"]) for e in examples if e.size > 2}, key=_lot)
-        held_patterns = set(patterns[: len(patterns) // _PATTERNS_TO_ONE_HELD])
-        share = _HELD_WORDINGS * (1 if held_patterns else 2)
 
-        def is_held(example: Example) -> bool:
-            wordings = (" ".join(sentence.words) for sentence in example.x.sentences)
-            has_held_wording = any(_lot(wording) < share for wording in wordings)
-            return has_held_wording or tuple(example.symbols["hop"]) in held_patterns
+def _stated_hops(row: Row) -> list[int]:
+    relations = [GENDER_FREE[hop] for hop in row.hops]
+    return [STATED.index(r) for r in relations] if set(relations) <= {*STATED} else []
 
-        held = list(map(is_held, examples))
-        if all(held) or not any(held) or not test:
-            return super().split_examples(data)
-        train = [example for example, out in zip(examples, held, strict=True) if not out]
-        return train, [example for example, out in zip(examples, held, strict=True) if out], test
+
+def _held_out(texts: Sequence[Text], hops: Sequence[Sequence[int]]) -> list[bool]:
+    """Validate on whole patterns of hops, and on whole sentences, that training never sees."""
+    patterns = sorted({tuple(own) for own in hops if len(own) > 2}, key=_lot)
+    held_patterns = set(patterns[: len(patterns) // _PATTERNS_TO_ONE_HELD])
+    share = _HELD_WORDINGS * (1 if held_patterns else 2)
+
+    def is_held(text: Text, own: Sequence[int]) -> bool:
+        wordings = (" ".join(sentence.words) for sentence in text.sentences)
+        return tuple(own) in held_patterns or any(_lot(wording) < share for wording in wordings)
+
+    held = list(map(is_held, texts, hops))
+    return [False] * len(held) if all(held) else held
 
 
 def _lot(item: object) -> float:
@@ -78,16 +87,20 @@ def _lot(item: object) -> float:
     return zlib.crc32(str(item).encode()) % 1000 / 1000
 
 
-class KinshipLinks(Kinship):
-    rules = beside(__file__, "story.rules")
-    epochs = 8
-    curriculum: Sequence[int] = (2,)
-
-    def network(self) -> nn.Module:
-        return PairReader(self.encoding, self.converses(), 2)
-
-    def make_learner(self, method: str, plr: float) -> Learner:
-        return StoryLearner(self)
+def _table(data: Path | None, names: Sequence[str]) -> list[dict[str, str]]:
+    train, test, _ = load_clutrr(data, list(GENDER_FREE), finder=NameFinder.of(names))
+    held = _held_out([row.text for row in train], list(map(_stated_hops, train)))
+    splits = [*("valid" if out else "train" for out in held), *["test"] * len(test)]
+    return [
+        {
+            "story": row.story,
+            "asked": "[{}], [{}]".format(*row.text.names),
+            "answer": row.answer,
+            "split": split,
+            "part": row.file,
+        }
+        for row, split in zip([*train, *test], splits, strict=True)
+    ]
 
 
 class KinshipWalks(Kinship, WalkTask):
@@ -100,16 +113,16 @@ class KinshipWalks(Kinship, WalkTask):
 
 def kinship(
     method: str | None = None, input: str = "story", encoder: str | None = None, tune: bool = False
-) -> Kinship:
-    task: Kinship
+) -> Kinship | TableRecipe:
     method = method or ("proofs" if input == "story" else Kinship.method)
     if input == "story" and not can_walk(Method.named(method)):
         advice = "for the story alone, use --method proofs"
         raise Error(f"`--method {method}` needs --input path; {advice}")
     if input == "story" and Method.named(method).ranks_proofs:
-        task = KinshipLinks(method, encoder or ROBERTA, tune)
-    else:
-        task = KinshipWalks(method, encoder or BILSTM, tune)
+        options = {"encoder": encoder_named(encoder or ROBERTA, tune), "tune": tune}
+        options |= {"window": _WINDOW, "skip_conflicts": True}
+        return TableRecipe(STORY_RULES, _table, method, options)
+    task = KinshipWalks(method, encoder or BILSTM, tune)
     task.gives_path = input == "path"
     task.recorded_options = {**task.recorded_options, "input": input}
     return task

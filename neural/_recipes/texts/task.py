@@ -15,9 +15,6 @@ from ruleengine.neural import Example, Method, Task
 from ruleengine.neural.networks import Encoder, Encoding, Text, read_marked
 
 BILSTM, ROBERTA = "bilstm", "FacebookAI/roberta-base"
-# Texts of a like length are batched together, from a pool of this many batches.
-_POOL = 8
-_TUNING_RATE = 5e-5
 
 
 class TextTask(Task, ABC):
@@ -30,12 +27,7 @@ class TextTask(Task, ABC):
     def __init__(self, method: str, encoder: str, tune: bool) -> None:
         if Method.named(method).is_told_symbols:
             raise Error(f"`--method {method}` applies to the tasks that read images")
-        if encoder.lower() == BILSTM:
-            encoder = BILSTM
-            if tune:
-                raise Error("--tune trains a Hugging Face model; name one with --encoder")
-        elif Path(encoder).is_dir():
-            encoder = str(Path(encoder).resolve())
+        encoder = encoder_named(encoder, tune)
         self.method, self.encoding = method, Encoding(encoder, tune)
         self.recorded_options = {"encoder": encoder}
 
@@ -48,8 +40,7 @@ class TextTask(Task, ABC):
         _encoder_of(network).prepare(train, [text for split in others for text in split])
 
     def learning_rates(self, learner: nn.Module) -> Mapping[nn.Module, float]:
-        pretrained = _encoder_of(learner).pretrained
-        return {pretrained: _TUNING_RATE} if isinstance(pretrained, nn.Module) else {}
+        return _encoder_of(learner).learning_rates()
 
     def end_to_end_network(self, answers: int) -> nn.Module:
         return Classifier(replace(self.encoding, roles=True), answers)
@@ -73,18 +64,8 @@ class TextTask(Task, ABC):
         ends = labelled_path(example)[position : position + 2] if name != "whole" else (0, 1)
         return text.quote_about(*ends) if len(ends) == 2 else ""
 
-    def warm_up_passes(self, train: Sequence[Example]) -> list[tuple[Sequence[Example], int]]:
-        """The `curriculum` counts hops on a given path, or else the entities after the first."""
-        return [
-            ([example for example in train if most_hops(example.x) <= most], self.batch_size)
-            for most in self.curriculum
-        ]
-
-    def batch_examples(self, shuffled: list[Example], size: int) -> list[Sequence[Example]]:
-        batches: list[Sequence[Example]] = []
-        for pool in super().batch_examples(shuffled, _POOL * size):
-            batches += super().batch_examples(sorted(pool, key=lambda e: len(e.x)), size)
-        return batches
+    def padded_length(self, x: Text) -> int:
+        return len(x)
 
 
 class Classifier(nn.Module):
@@ -101,6 +82,15 @@ class Classifier(nn.Module):
         asked = encoded.of_entity(torch.tensor([[0, 1]], device=summary.device))
         logits: Tensor = self.decide(torch.cat([asked.flatten(1), summary], 1))
         return logits
+
+
+def encoder_named(encoder: str, tune: bool) -> str:
+    """Return the name that a run keeps, which holds in any working directory."""
+    if encoder.lower() != BILSTM:
+        return str(Path(encoder).resolve()) if Path(encoder).is_dir() else encoder
+    if tune:
+        raise Error("--tune trains a Hugging Face model; name one with --encoder")
+    return BILSTM
 
 
 def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Module:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .... import DeclaredInput, Error
 from ...._calls.keyed import Keyed
+from ...networks._encoder import BILSTM, Encoding
 from ...networks._hub import reads_pictures
 from ...networks._names import NameReader
 from ...networks._stories import KeyForm, Story, story_in
@@ -51,9 +52,11 @@ class StoryFeed(NetworkFeed):
     def network(
         self, outputs: int, options: TableOptions, users: Sequence[DeclaredInput]
     ) -> nn.Module:
-        encoder = None if options.encoder and reads_pictures(options.encoder) else options.encoder
+        encoding = None
+        if options.encoder and (options.encoder == BILSTM or not reads_pictures(options.encoder)):
+            encoding = Encoding(options.encoder, options.tune)
         own = options.own_network if options.make_network else None
-        return NameReader._of_inputs(users, encoder, self.window, own)
+        return NameReader._of_inputs(users, encoding, self.window, own)
 
     def prepare(
         self, network: nn.Module, training: Sequence[Cells], others: Sequence[Cells]
