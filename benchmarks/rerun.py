@@ -22,6 +22,7 @@ MAKERS = {
     "tables/": ["make_tables.py", "data/mnist/mnist.npz", "tables"],
     "few/": ["few_rows.py", "data/mnist/mnist.npz", "few"],
     "clutrr.csv": ["clutrr_table.py", "data/clutrr/data_089907f8", "clutrr.csv"],
+    "plain.csv": ["clutrr_table.py", "data/clutrr/data_089907f8", "plain.csv", "--plain"],
     "babi/": ["babi_tables.py", "data/babi", "babi"],
 }
 

@@ -3,12 +3,14 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from torch import nn
 
 from ... import Error
-from ..networks._encoder import BILSTM
+from ..networks._encoder import BILSTM, Encoding
+from ..networks._hub import reads_pictures
 
 # A run records these.
 OWN_OPTIONS = ("encoder", "tune", "network", "label", "window", "skip_conflicts")
@@ -31,6 +33,13 @@ class TableOptions:
     def __post_init__(self) -> None:
         if (self.encoder or "").lower() == BILSTM:
             object.__setattr__(self, "encoder", BILSTM)
+
+    @cached_property
+    def encoding(self) -> Encoding | None:
+        """That of a reader of stories, unless it learns from phrases."""
+        if not self.encoder or (self.encoder != BILSTM and reads_pictures(self.encoder)):
+            return None
+        return Encoding(self.encoder, self.tune)
 
     def own_network(self, outputs: int) -> nn.Module:
         """The user's code gets the number of logits, if it takes an argument."""

@@ -24,6 +24,8 @@ from .sheet import SampleRow
 _NO_ANSWER = 0.1
 # The loss for each link that is read. It teaches `none` for the keys that no proof needs.
 _LINK_COST = 0.02
+# Keeps each relation of a link in play. Otherwise a rare one that is first read backwards stays so.
+_SMOOTHING = 0.01
 # The least probability of `none`. Each link then costs something, so shorter proofs are preferred.
 _LEAST_DOUBT = 0.01
 _LEAST_LINK = 0.05  # a proof with a link below this is a guess
@@ -46,7 +48,7 @@ class ProofsLearner(TableLearner):
 
     def forward(self, examples: Sequence[Example]) -> tuple[Tensor, Tensor]:
         inputs = self.task.inputs(self.network, [example.x for example in examples])
-        cost = sum(_LINK_COST * _links_read(inputs[name], n) for name, n in self._nones.items())
+        cost = sum(_cost_of_links(inputs[name], none) for name, none in self._nones.items())
         answers = self._scored(inputs)
         losses = _log_total(answers.log_probs) - answers.log_prob([each.y for each in examples])
         return losses + cost, losses != math.inf
@@ -123,9 +125,11 @@ def _without_weak(links: Keyed, none: int) -> Keyed:
     return Keyed(links.keys, logs.masked_fill(is_weak, -math.inf))
 
 
-def _links_read(links: Keyed, none: int) -> Tensor:
-    """Return how many of each story's keys are expected to have another class."""
-    chances: Tensor = 1 - links.logits.softmax(-1)[..., none]
+def _cost_of_links(links: Keyed, none: int) -> Tensor:
+    """Return what each story pays for the keys that it is expected to give another class."""
     counts = torch.tensor(list(map(len, links.keys)))
-    is_own = torch.arange(chances.shape[1]) < counts[:, None]
-    return (chances * is_own.to(chances.device)).sum(1)
+    is_own = torch.arange(links.logits.shape[1]) < counts[:, None]
+    is_link: Tensor = (1 - links.logits.softmax(-1)[..., none]) * is_own.to(links.logits.device)
+    relations = torch.cat([links.logits[..., :none], links.logits[..., none + 1 :]], -1)
+    surprise = -relations.log_softmax(-1).mean(-1)
+    return (_LINK_COST * is_link + _SMOOTHING * is_link.detach() * surprise).sum(1)

@@ -74,7 +74,7 @@ class TableTask(Task):
                 raise Error(f"{kb.name} has no `neural` or `learned` input to train")
             self.learning_rate = 0.1  # logits must move much further than a network's weights
         self._steps = max((feed.steps for feed in self.network_feeds), default=NetworkFeed.steps)
-        if self.stories and options.encoder:
+        if self.stories and options.encoding:
             self._steps = max(self._steps, _STEPS_OF_AN_ENCODER)
         self._checks_logits = options.make_network is not None
         self.conflicts, self._with_concepts = list[Example](), list[Example]()
@@ -211,7 +211,7 @@ class TableTask(Task):
 
     def padded_length(self, x: SampleRow) -> int:
         """Only an encoder reads a story whole."""
-        stories = self.stories if self.options.encoder else ()
+        stories = self.stories if self.stories and self.options.encoding else ()
         return sum(len(x.cells[feed.name][0]) for feed in stories)
 
     def learning_rates(self, learner: nn.Module) -> Mapping[nn.Module, float]:

@@ -38,6 +38,7 @@ class NameReader(nn.Module):
         encoder: A Hugging Face model, which stays frozen, or `"bilstm"` for the `Encoder` alone.
             Without one, the reader learns from the phrases of a key's sentences.
         window: Adds the names of different sentences that are at most this many mentions apart.
+            With an `encoder` it adds any two such mentions, in their order, within three sentences.
         names: Further names, or a file with one on each line. The `state_dict` keeps them.
     """
 
@@ -58,7 +59,7 @@ class NameReader(nn.Module):
         inputs = [x for x in kb.inputs.values() if x.kind == "neural" and x.is_keyed]
         if not inputs:
             raise Error("expected rules with an input such as `neural says(any, any) -> way.`")
-        self._build(inputs, Encoding(encoder) if encoder else None, window, None)
+        self._build(inputs, Encoding(encoder) if encoder else None, window, bool(encoder), None)
 
     @classmethod
     def _of_inputs(
@@ -66,11 +67,12 @@ class NameReader(nn.Module):
         inputs: Sequence[DeclaredInput],
         encoding: Encoding | None,
         window: int,
+        by_mention: bool,
         own: Callable[[int], nn.Module] | None,
     ) -> "NameReader":
         reader = cls.__new__(cls)
         nn.Module.__init__(reader)
-        reader._build(inputs, encoding, window, own)
+        reader._build(inputs, encoding, window, by_mention, own)
         return reader
 
     def _build(
@@ -78,9 +80,10 @@ class NameReader(nn.Module):
         inputs: Sequence[DeclaredInput],
         encoding: Encoding | None,
         window: int,
+        by_mention: bool,
         own: Callable[[int], nn.Module] | None,
     ) -> None:
-        self.inputs = [(each, KeyForm.of(each, window)) for each in inputs]
+        self.inputs = [(each, KeyForm.of(each, window, by_mention)) for each in inputs]
         self.encoder = Encoder(encoding) if encoding else None
         self.heads = nn.ModuleList()
         for declared, form in self.inputs:
@@ -128,11 +131,16 @@ class NameReader(nn.Module):
         super()._save_to_state_dict(state, prefix, *rest)
         if self.finder != NameFinder():
             state[f"{prefix}finder"] = asdict(self.finder)
+        if any(form.by_mention and form.window for _, form in self.inputs):
+            state[f"{prefix}by_mention"] = torch.tensor(True)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         if kept := state.pop(f"{prefix}finder", None):
             listed = NameFinder.of([*kept["listed"], *self.finder.listed]).listed
             self.finder = NameFinder(listed, tuple(kept["ordinary"]))
+        # Weights go on reading the pairs that they were trained on.
+        by_mention = bool(state.pop(f"{prefix}by_mention", False))
+        self.inputs = [(each, form._replace(by_mention=by_mention)) for each, form in self.inputs]
         super()._load_from_state_dict(state, prefix, *rest)
 
 

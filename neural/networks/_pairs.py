@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ._encoder import WIDTH, WORD_WIDTH, Encoded, Encoder, Encoding
 from ._text import NO_ENTITY, Text
 
-_MENTIONS_APART, _SENTENCES_APART = 4, 2
+_MENTIONS_APART, SENTENCES_APART = 4, 2
 _HIDDEN, _HEADS, _KEY = 128, 2, 32
 _NEAR = 8  # words; attention treats all longer distances as this one
 _CROWD = 3  # mentions in a sentence; higher counts are treated as this one
@@ -142,7 +142,7 @@ def _pairs(encoded: Encoded, wanted: Tensor) -> MentionPairs:
     numbers = torch.arange(len(row), device=row.device)
     apart = numbers - numbers[:, None]
     near = (apart > 0) & (apart <= _MENTIONS_APART) & (row[:, None] == row)
-    near &= (entity[:, None] != entity) & (sentence - sentence[:, None] <= _SENTENCES_APART)
+    near &= (entity[:, None] != entity) & (sentence - sentence[:, None] <= SENTENCES_APART)
     ends = near.nonzero()
     first, second = ends.unbind(1)
     return pairs_at(encoded, ends[wanted.to(row.device)[row[first], entity[first], entity[second]]])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ... import DeclaredInput, Error
 from ._brackets import read_story
+from ._pairs import SENTENCES_APART
 from ._text import NO_ENTITY, Text
 
 # The numbers of two mentions in a story. For a key of one name, both are the same.
@@ -18,18 +19,21 @@ _FORMS = "(any), (any, any), (int, any) or (int, any, any)"
 
 
 class KeyForm(NamedTuple):
+    """With `by_mention`, the window pairs any two mentions, whichever name came first."""
+
     names: int
     has_sentence: bool
     window: int
+    by_mention: bool = False
 
     @classmethod
-    def of(cls, declared: DeclaredInput, window: int) -> "KeyForm":
+    def of(cls, declared: DeclaredInput, window: int, by_mention: bool) -> "KeyForm":
         has_sentence = declared.indices[0] == "int"
         names = declared.indices[has_sentence:]
         if len(names) > 2 or set(names) != {"any"}:
             expected = f"expected the indices {_FORMS}, to read `{declared.name}` from a story"
             raise Error(f"{declared.place}: {expected}")
-        return cls(len(names), has_sentence, window)
+        return cls(len(names), has_sentence, window, by_mention)
 
 
 class Story:
@@ -48,22 +52,22 @@ class Story:
         if form not in self._keys:
             found = self._keys[form] = {}
             alone = ((n, n) for n in range(len(self.mentions)))
-            for pair in self._pairs(form.window) if form.names == 2 else alone:
+            for pair in self._pairs(form) if form.names == 2 else alone:
                 names = [self.text.names[self.mentions[n][0]] for n in pair[: form.names]]
                 key = (self.mentions[pair[0]][1], *names) if form.has_sentence else tuple(names)
                 found.setdefault(key, []).append(pair)
         return self._keys[form]
 
-    def _pairs(self, window: int) -> list[Pair]:
+    def _pairs(self, form: KeyForm) -> list[Pair]:
         """Within a sentence, two names go in the order of their first mentions there."""
         pairs, order = [], dict[tuple[int, int], int]()
         for number, mention in enumerate(self.mentions):
             order.setdefault(mention, number)
         for (first, one), (second, other) in combinations(enumerate(self.mentions), 2):
-            if one[1] == other[1]:
-                if order[one] < order[other]:
-                    pairs.append((first, second))
-            elif second - first <= window and one[0] != other[0]:
+            gap = other[1] - one[1]
+            is_in_reach = gap <= SENTENCES_APART if form.by_mention else gap > 0
+            is_near = is_in_reach and second - first <= form.window and one[0] != other[0]
+            if is_near or (gap == 0 and order[one] < order[other]):
                 pairs.append((first, second))
         return pairs
 

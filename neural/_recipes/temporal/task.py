@@ -51,7 +51,8 @@ class Temporal(TextTask):
 
 class TemporalWalks(Temporal, WalkTask):
     rules, literal_rules = beside(__file__, "tree.rules"), beside(__file__, "literal.rules")
-    epochs = 4
+    # Many hops fit a chain's answer here, so the rare ones would take the common ones' place.
+    favours_rare_hops = False
     encodes_question, sway = True, 10.0
 
 

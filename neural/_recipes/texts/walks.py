@@ -43,6 +43,7 @@ class WalkTask(TextTask):
     literal_rules: str
     # With longer walks, two common relations stand in for a rare one, which is then never learnt.
     warm_up_hops = LEAST_HOPS
+    favours_rare_hops = True  # in the warm-up, since one would otherwise never be drawn
     encodes_question, sway = False, 0.3
     search = BackSearch(steps=50, draws=1, proposal="rules")
 
@@ -101,9 +102,15 @@ class _WalkDecoder(Decoder):
     writes = ("hop", "span")
 
     def __init__(
-        self, walker: Walker, read: ReadText, first: dict[str, Tensor], evens_out: bool
+        self,
+        walker: Walker,
+        read: ReadText,
+        first: dict[str, Tensor],
+        warming_up: bool,
+        favours_rare_hops: bool,
     ) -> None:
-        self.walker, self.read, self.first, self.evens_out = walker, read, first, evens_out
+        self.walker, self.read, self.first, self.warming_up = walker, read, first, warming_up
+        self.evens_out = warming_up and favours_rare_hops
 
     def write(self, greedy: bool, generator: Generator | None = None) -> dict[str, Tensor]:
         return self.first
@@ -121,12 +128,12 @@ class _WalkDecoder(Decoder):
         picks, ranks = _distinct(torch.cat([hops, spans.flatten(2)], 2))
         texts = torch.arange(len(hops), device=hops.device)[:, None]
         # In the warm-up, GSM's decoder would veto the conclusions that it has not yet seen.
-        only_hops = self.evens_out and self.walker.reasoning is None
+        only_hops = self.warming_up and self.walker.reasoning is None
         fed = hops[texts, picks], None if only_hops else spans[texts, picks]
         log_p = self.walker.log_p(self.read, *fed)
         log_p = log_p.gather(1, ranks)
         if self.evens_out:
-            # Divide by each relation's mean share. Otherwise a rare one is never drawn.
+            # Divide by each relation's mean share.
             odds = self.read.odds
             shares = (odds / (1 + odds.sum((2, 3), keepdim=True))).sum((0, 1, 2))
             logs = (shares / shares.mean()).clamp(min=1e-6).log()
@@ -214,7 +221,7 @@ class _SearchLearner(WalkLearner):
         hops[..., -1] = spans[..., -1] = 0.0
         answers = self.reasoner(hop=hops, span=spans, **task.traits(read.traits))
         start = {"hop": first, **task.traits(read.traits.argmax(1))}
-        decoder = _WalkDecoder(walker, read, start, evens_out=self.warming_up)
+        decoder = _WalkDecoder(walker, read, start, self.warming_up, task.favours_rare_hops)
         search = replace(task.search, shortcut=not self.warming_up)
         loss = GSM(search.steps) if task.is_generative else WSNeSyL(self.plr, search)
         return self.losses(loss, answers, [example.y for example in examples], decoder=decoder)

@@ -35,7 +35,7 @@ def fed_inputs(kb: KnowledgeBase) -> dict[str, DeclaredInput]:
 def surveyed_feed(declared: DeclaredInput, sheet: Sheet, options: TableOptions) -> Feed:
     """Return the feed of a new run, as its table decides it."""
     if declared.is_keyed:
-        return StoryFeed(declared, False, options.window)
+        return StoryFeed(declared, False, options.window, options.encoding is not None)
     return _kind_for(declared, sheet).surveyed(declared, sheet)
 
 

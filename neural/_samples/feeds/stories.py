@@ -9,8 +9,6 @@ from torch import Tensor, nn
 
 from .... import DeclaredInput, Error
 from ...._calls.keyed import Keyed
-from ...networks._encoder import BILSTM, Encoding
-from ...networks._hub import reads_pictures
 from ...networks._names import NameReader
 from ...networks._stories import KeyForm, Story, story_in
 from ..options import TableOptions
@@ -27,9 +25,10 @@ class StoryFeed(NetworkFeed):
     steps, least_epochs = 1_500, 1
 
     window: int = 0
+    by_mention: bool = False
 
     def __post_init__(self) -> None:
-        self.form = KeyForm.of(self.declared, self.window)
+        self.form = KeyForm.of(self.declared, self.window, self.by_mention)
         self.pairs_names = self.form.names == 2
 
     def text_in(self, sheet: Sheet, row: Sequence[str]) -> str:
@@ -52,11 +51,8 @@ class StoryFeed(NetworkFeed):
     def network(
         self, outputs: int, options: TableOptions, users: Sequence[DeclaredInput]
     ) -> nn.Module:
-        encoding = None
-        if options.encoder and (options.encoder == BILSTM or not reads_pictures(options.encoder)):
-            encoding = Encoding(options.encoder, options.tune)
         own = options.own_network if options.make_network else None
-        return NameReader._of_inputs(users, encoding, self.window, own)
+        return NameReader._of_inputs(users, options.encoding, self.window, self.by_mention, own)
 
     def prepare(
         self, network: nn.Module, training: Sequence[Cells], others: Sequence[Cells]
