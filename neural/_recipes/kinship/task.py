@@ -105,7 +105,10 @@ def _table(data: Path | None, names: Sequence[str]) -> list[dict[str, str]]:
 
 class KinshipWalks(Kinship, WalkTask):
     rules, literal_rules = beside(__file__, "tree.rules"), beside(__file__, "literal.rules")
-    epochs = 2
+
+    def __init__(self, method: str, encoder: str, tune: bool) -> None:
+        super().__init__(method, encoder, tune)
+        self.epochs = 8 if Method.named(method).uses_rules else 16
 
     def answer_of(self, conclusion: Any, trait: Any) -> Any:
         return CALLED.get((conclusion, trait))
