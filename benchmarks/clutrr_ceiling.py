@@ -3,6 +3,7 @@
 Usage: clutrr_ceiling.py SET_FOLDER...
 """
 
+import math
 import re
 import sys
 from itertools import pairwise
@@ -11,17 +12,17 @@ from pathlib import Path
 import torch
 
 import ruleengine
-from ruleengine.neural import Reasoner
+from ruleengine.neural import Keyed, Reasoner
 from ruleengine.neural._recipes.kinship.clutrr import Row, load_clutrr
 from ruleengine.neural._recipes.kinship.task import (
     CALLED,
     GENDER_FREE,
     OPPOSITE,
     STATED,
-    KinshipLinks,
+    STORY_RULES,
 )
 
-RULES = ruleengine.load(KinshipLinks.rules)
+RULES = ruleengine.load(STORY_RULES)
 FEMALE = {name for (_, gender), name in CALLED.items() if gender == "female"}
 # "[Ann]'s son [Bo]", or "[Ann] took her son [Bo]".
 STATEMENT = re.compile(r"\[(\w+)\](?:'s|[^\[.]* (?:his|her)) (\w+),? (?=\[(\w+)\])")
@@ -49,13 +50,14 @@ def upward(first: int, second: int, relation: str) -> tuple[tuple[int, int], str
 
 
 def is_right(reasoner: Reasoner, row: Row, links: Links) -> bool:
-    count = len(row.text.names)
-    logits = torch.full((1, count, count, len(STATED) + 1), -30.0)
-    logits[..., -1] = 0
-    for (first, second), relation in links.items():
-        logits[0, first, second, STATED.index(relation)] = SURE
-    gender = SURE * torch.eye(2)[[int(row.hops[-1] in FEMALE)]]
-    return reasoner(link=logits, gender=gender).predict() == [row.answer]
+    keys = [(row.text.names[first], row.text.names[second]) for first, second in links]
+    classes = torch.eye(len(STATED) + 1)[list(map(STATED.index, links.values()))]
+    # Each link has its class, or else `none`.
+    logits = (classes + math.exp(-SURE) * torch.eye(len(STATED) + 1)[-1]).log()
+    asked = row.text.names[:2]
+    gender = Keyed([[asked[1]]], SURE * torch.eye(2)[None, [int(row.hops[-1] in FEMALE)]])
+    answers = reasoner(link=Keyed([keys], logits[None]), gender=gender, asked=[[asked]])
+    return answers.predict() == [row.answer]
 
 
 if __name__ == "__main__":

@@ -96,7 +96,7 @@ def _parsed(arguments: list[str]) -> argparse.Namespace:
     add_shared_options(parser)
     add("--encoder", metavar="NAME", help="a Hugging Face model for text or pictures, or bilstm")
     add("--tune", action="store_true", help="text: train the Hugging Face model too")
-    text = "ws-nesyl and gsm: follow the paper to the letter, with no warm-up"
+    text = "ws-nesyl and gsm: follow the paper to the letter, until validation stops gaining"
     add("--literal", action="store_true", help=text)
     add_recipe_options(parser)
     given = parser.parse_args(arguments)

@@ -204,9 +204,7 @@ class _Pairs(PairAttention):
     def forward(self, encoded: Encoded, stories: Sequence[Story], mentions: Mentions) -> Tensor:
         ends, keys, count = _in_batch(stories, mentions, encoded.states.device)
         pairs = pairs_at(encoded, ends)
-        logits = self.read(encoded, pairs)
-        if self.none is not None:
-            logits = logits + FIRST_LOGIT + ACROSS * pairs.sentences.diff(dim=1).clamp(max=1)
+        logits = self.read(encoded, pairs, may_be_none=self.none is not None)
         odds = logits.clamp(-30, 30).exp()
         logits = odds.new_zeros(count, odds.shape[1]).index_add(0, keys, odds).log()
         if self.none is None:

@@ -1,17 +1,17 @@
-"""Reads a relation, or none, for every two entities that are mentioned close together."""
+"""The one network that reads how two mentions are related, and its layout for the walker."""
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ._encoder import WIDTH, WORD_WIDTH, Encoded, Encoder, Encoding
 from ._text import NO_ENTITY, Text
 
-_MENTIONS_APART, SENTENCES_APART = 4, 2
+_MENTIONS_APART, _SENTENCES_APART = 4, 2
 _HIDDEN, _HEADS, _KEY = 128, 2, 32
 _NEAR = 8  # words; attention treats all longer distances as this one
 _CROWD = 3  # mentions in a sentence; higher counts are treated as this one
@@ -53,7 +53,7 @@ class Links(NamedTuple):
 
 
 class PairAttention(nn.Module):
-    """The part of a reader that gives logits for two mentions."""
+    """Gives logits for two mentions. `NameReader` and `PairReader` differ only in their layout."""
 
     def add_attention(self, outputs: int) -> None:
         self.ends = nn.Linear(2 * WIDTH, _HIDDEN)
@@ -66,7 +66,7 @@ class PairAttention(nn.Module):
             nn.Linear(2 * _HIDDEN, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, outputs)
         )
 
-    def read(self, encoded: Encoded, pairs: MentionPairs) -> Tensor:
+    def read(self, encoded: Encoded, pairs: MentionPairs, may_be_none: bool = True) -> Tensor:
         """Look from each pair's two ends for the words that relate them."""
         states, row = encoded.states, pairs.row
         ends = self.ends(states[row[:, None], pairs.places].flatten(1))
@@ -91,12 +91,14 @@ class PairAttention(nn.Module):
         weights = scores.masked_fill((steps >= sizes)[..., None], -math.inf).softmax(1)
         context = weights.mT @ window(self.value(torch.cat([encoded.words, states], -1)))
         decided: Tensor = self.decide(torch.cat([hidden, context.flatten(1)], 1))
-        return decided
+        across = pairs.sentences.diff(dim=1).clamp(max=1)
+        return decided + FIRST_LOGIT + ACROSS * across if may_be_none else decided
 
 
 class PairReader(PairAttention):
     """Reads `Links` from a list of `Text`: a relation, or none, for every two nearby entities.
 
+    It is the network of a `NameReader` with an encoder, and gives a table in place of keys.
     It is never told the question, so it cannot guess the answer in place of the rules.
     `converses[r]` is the relation that `r` becomes when the two entities change places.
     """
@@ -113,9 +115,8 @@ class PairReader(PairAttention):
     def forward(self, texts: Sequence[Text], paths: Sequence[Sequence[int]] = ()) -> Links:
         """With a path of entities for each text, it reads only the pairs along that."""
         encoded, count = self.encoder(texts), max(len(text.names) for text in texts)
-        pairs = _pairs(encoded, _to_read(paths, len(texts), count))
-        across = pairs.sentences.diff(dim=1).clamp(max=1)
-        logits = self.read(encoded, pairs) + FIRST_LOGIT + ACROSS * across
+        pairs = pairs_at(encoded, _ends(texts, paths).to(encoded.states.device))
+        logits = self.read(encoded, pairs)
         first, second = pairs.entities.unbind(1)
         logits = torch.where((first > second)[:, None], logits[:, self.converses], logits)
         cells = (pairs.row * count + first.minimum(second)) * count + first.maximum(second)
@@ -128,24 +129,26 @@ class PairReader(PairAttention):
         return Links(links, traits, pairs, logits, encoded)
 
 
-def _to_read(paths: Sequence[Sequence[int]], texts: int, entities: int) -> Tensor:
-    """Return a mask `[texts, entities, entities]`."""
-    wanted = np.full((texts, entities, entities), not paths)
-    for own, path in zip(wanted, paths, strict=False):
-        own[path[:-1], path[1:]] = own[path[1:], path[:-1]] = True
-    return torch.from_numpy(wanted)
+def near_pairs(text: Text, window: int) -> list[tuple[int, int]]:
+    """Return the numbers of each two mentions, of different entities, that stand close together."""
+    return [
+        (first, second)
+        for first, (one, start) in enumerate(text.mentions)
+        for second, (other, end) in enumerate(text.mentions[first + 1 :][:window], first + 1)
+        if one != other and end - start <= _SENTENCES_APART
+    ]
 
 
-def _pairs(encoded: Encoded, wanted: Tensor) -> MentionPairs:
-    row, place = (encoded.entity != NO_ENTITY).nonzero(as_tuple=True)
-    entity, sentence = encoded.entity[row, place], encoded.sentence[row, place]
-    numbers = torch.arange(len(row), device=row.device)
-    apart = numbers - numbers[:, None]
-    near = (apart > 0) & (apart <= _MENTIONS_APART) & (row[:, None] == row)
-    near &= (entity[:, None] != entity) & (sentence - sentence[:, None] <= SENTENCES_APART)
-    ends = near.nonzero()
-    first, second = ends.unbind(1)
-    return pairs_at(encoded, ends[wanted.to(row.device)[row[first], entity[first], entity[second]]])
+def _ends(texts: Sequence[Text], paths: Sequence[Sequence[int]]) -> Tensor:
+    """Return the near pairs of a batch, as `pairs_at` takes them."""
+    ends, start = [], 0
+    for number, text in enumerate(texts):
+        hops = set(map(frozenset, pairwise(paths[number]))) if paths else None
+        for first, second in near_pairs(text, _MENTIONS_APART):
+            if hops is None or {text.mentions[first][0], text.mentions[second][0]} in hops:
+                ends.append((start + first, start + second))
+        start += len(text.mentions)
+    return torch.tensor(ends, dtype=torch.long).reshape(-1, 2)
 
 
 def pairs_at(encoded: Encoded, ends: Tensor) -> MentionPairs:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from ... import DeclaredInput, Error
 from ._brackets import read_story
-from ._pairs import SENTENCES_APART
-from ._text import NO_ENTITY, Text
+from ._pairs import near_pairs
+from ._text import Text
 
 # The numbers of two mentions in a story. For a key of one name, both are the same.
 Pair = tuple[int, int]
@@ -41,12 +41,7 @@ class Story:
 
     def __init__(self, text: Text) -> None:
         self.text, self._keys = text, dict[KeyForm, dict[Key, list[Pair]]]()
-        self.mentions = [
-            (entity, number)
-            for number, sentence in enumerate(text.sentences)
-            for entity in sentence.entities
-            if entity != NO_ENTITY
-        ]
+        self.mentions = text.mentions
 
     def mentions_by_key(self, form: KeyForm) -> dict[Key, list[Pair]]:
         if form not in self._keys:
@@ -64,12 +59,12 @@ class Story:
         for number, mention in enumerate(self.mentions):
             order.setdefault(mention, number)
         for (first, one), (second, other) in combinations(enumerate(self.mentions), 2):
-            gap = other[1] - one[1]
-            is_in_reach = gap <= SENTENCES_APART if form.by_mention else gap > 0
-            is_near = is_in_reach and second - first <= form.window and one[0] != other[0]
-            if is_near or (gap == 0 and order[one] < order[other]):
+            if one[1] == other[1]:
+                if order[one] < order[other]:
+                    pairs.append((first, second))
+            elif second - first <= form.window and one[0] != other[0] and not form.by_mention:
                 pairs.append((first, second))
-        return pairs
+        return sorted({*pairs, *near_pairs(self.text, form.window)}) if form.by_mention else pairs
 
     def _sentences(self, pairs: Sequence[Pair]) -> list[int]:
         spans = (range(self.mentions[a][1], self.mentions[b][1] + 1) for a, b in pairs)

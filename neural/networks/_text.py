@@ -60,6 +60,16 @@ class Text:
                     later[2] = earlier[3] = gap
         return torch.tensor(rows)
 
+    @cached_property
+    def mentions(self) -> list[tuple[int, int]]:
+        """The entity and the sentence of each mention, in order."""
+        return [
+            (entity, number)
+            for number, sentence in enumerate(self.sentences)
+            for entity in sentence.entities
+            if entity != NO_ENTITY
+        ]
+
     def quote(self, first: int, last: int) -> str:
         return '"' + " ".join(s.written for s in self.sentences[first : last + 1]) + '"'
 
