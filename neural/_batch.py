@@ -166,8 +166,26 @@ class Batch:
         backend = type(whole)(part.inference, Matrix.of(own(whole.logits)), allowed, seed)
         return Group(part.inference, None if rows is None else rows.tolist(), backend)
 
-    def by_group(self, numbers: Numbers) -> Iterator[tuple[Group, Numbers]]:
-        for group in self.groups:
+    def _merged_groups(self) -> list[Group]:
+        """Samples that differ only in their names can get their scores together."""
+        whole, by_inference = self.backend, dict[Inference, list[int]]()
+        for row, part in enumerate(self.parts):
+            by_inference.setdefault(part.inference, []).append(row)
+        are_scores = all(each.gives is Gives.SCORE for each in by_inference)
+        if not are_scores or whole.allowed is not None or len(by_inference) == len(self._rows):
+            return []
+        groups, device = [], whole.logits.device
+        for inference, rows in by_inference.items():
+            columns = np.stack([self.parts[row].columns for row in rows])
+            logits = whole.logits.index_select(0, upload(np.array(rows), device))
+            logits = logits.gather(1, upload(columns, device).long())
+            groups.append(Group(inference, rows, type(whole)(inference, Matrix.of(logits))))
+        return groups
+
+    def by_group(
+        self, numbers: Numbers, groups: Sequence[Group] = ()
+    ) -> Iterator[tuple[Group, Numbers]]:
+        for group in groups or self.groups:
             if group.rows is None:
                 yield group, numbers
             elif isinstance(numbers, Tensor):
@@ -259,8 +277,9 @@ class Batch:
             found = scores
         else:
             matrix = numbers[:, None] if numbers.ndim == 1 else numbers
-            parts = log_values_of(self.groups, [own for _, own in self.by_group(matrix)])
-            found = self.in_order(parts).reshape(numbers.shape)
+            groups = self._merged_groups() or self.groups
+            parts = log_values_of(groups, [own for _, own in self.by_group(matrix, groups)])
+            found = self.in_order(parts, groups).reshape(numbers.shape)
         return found if type(numbers) is np.ndarray else self.spoilt_by(numbers, found)
 
     @staticmethod
@@ -270,11 +289,11 @@ class Batch:
             return values
         return values * torch.where(numbers == MISTAKEN, math.nan, 1.0).to(values.device)
 
-    def in_order(self, parts: Sequence[Tensor]) -> Tensor:
+    def in_order(self, parts: Sequence[Tensor], groups: Sequence[Group] = ()) -> Tensor:
         """Put the groups' results, with samples on the first axis, in the batch's order."""
         if len(parts) == 1:
             return parts[0]
-        order = np.argsort([row for group in self.groups for row in group.rows or ()])
+        order = np.argsort([row for group in groups or self.groups for row in group.rows or ()])
         return torch.cat(list(parts))[upload(order, parts[0].device)]
 
     def finished(self, result: Tensor) -> Tensor:

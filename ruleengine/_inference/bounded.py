@@ -13,7 +13,7 @@ from .protocol import Settings
 from .scoring import proofs_circuit
 
 
-class Bounded(Proofs):
+class BoundedProofs(Proofs):
     @classmethod
     def variant(cls, settings: Settings) -> str:
         return f", k={settings.k}"

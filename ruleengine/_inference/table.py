@@ -5,7 +5,7 @@ from .._ground.program import GroundProgram
 from .._ground.question import Goals, Question
 from .auto import Auto
 from .best import Best
-from .bounded import Bounded
+from .bounded import BoundedProofs
 from .exact import ExactInference
 from .fuzzy import Fuzzy
 from .proofs import Proofs
@@ -20,7 +20,7 @@ INFERENCES: dict[str, type[Inference]] = {
     "sample": SampleInference,
     "fuzzy": Fuzzy,
     "proofs": Proofs,
-    "bounded": Bounded,
+    "bounded": BoundedProofs,
     "best": Best,
     "top-k": TopK,
 }

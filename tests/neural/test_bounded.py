@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import ruleengine
-from ruleengine.neural import Reasoner
+from ruleengine.neural import Keyed, Reasoner
 
 HEAD = "neural e(0..3, 0..3). output y/1. y(Y) :- r(0, Y). r(X, Y) :- e(X, Y). "
 LINEAR, DOUBLED = "r(X, Z) :- r(X, Y), e(Y, Z).", "r(X, Z) :- r(X, Y), r(Y, Z)."
@@ -86,3 +86,17 @@ def test_each_k_has_its_own_circuits(tmp_path):
 def test_too_many_hops_are_refused(text):
     with pytest.raises(ruleengine.RulesError, match="use a smaller `k`"):
         scores(text, edges(0), k=10**9)
+
+
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_samples_that_differ_in_their_names_keep_their_own_scores(backend):
+    text = "neural e(any, any). facts start/1. output y/1. y(Y) :- start(X), r(X, Y). "
+    kb = ruleengine.loads(text + "r(X, Y) :- e(X, Y). " + LINEAR)
+    reasoner = Reasoner(kb, inference="bounded", backend=backend)
+    rings = [["ab", "bc", "ca"], ["zx", "xy", "yz"], ["pq", "qp"], ["ca", "ab", "bc"]]
+    logits = torch.randn(4, 3, generator=torch.Generator().manual_seed(0)).double().requires_grad_()
+    keyed = Keyed([list(map(tuple, ring)) for ring in rings], logits)
+    found = reasoner(e=keyed, start=[["a"], ["y"], ["p"], ["a"]]).log_prob(list("cxpb"))
+    p = logits.sigmoid()
+    expected = torch.stack([p[0, 0] * p[0, 1], p[1, 2] * p[1, 0], p[2, 0] * p[2, 1], p[3, 1]])
+    assert_same(found.exp(), expected, logits)
