@@ -128,7 +128,8 @@ class NameFinder:
         if bracketed_names(story):
             return story
         words = _Words(tidied(story))
-        runs = list(self._runs(words, self._ordinary))
+        asked = list(asked)
+        runs = list(_parted(words, list(self._runs(words, self._ordinary)), asked))
         known = [*_asked_mentions(words, runs, asked), *self._listed.mentions(words)]
         # In `gave Ann Bo's hat`, a name that stands alone elsewhere is part of a longer run.
         taken = {place for mention in known for place in mention.places}
@@ -177,6 +178,15 @@ class NameFinder:
                     if (name := words.between(start, end)) not in _TITLES:
                         yield _Naming(start, end, name)
                     start = end = None
+
+
+def _parted(words: _Words, runs: Sequence[_Naming], asked: Sequence[str]) -> Iterator[_Naming]:
+    """In `Ann met Bo Cy left`, a run that occurs once is two names if each also stands alone."""
+    counts = Counter([*(run.name for run in runs), *asked])
+    for run in runs:
+        parts = [_Naming(place, place + 1, words.written[place]) for place in run.places]
+        is_several = counts[run.name] == 1 and all(part.name in counts for part in parts)
+        yield from parts if is_several else [run]
 
 
 def _asked_mentions(words: _Words, runs: Sequence[_Naming], asked: Iterable[str]) -> list[_Naming]:

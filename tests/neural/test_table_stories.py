@@ -224,11 +224,12 @@ def test_the_method_proofs_asks_for_no_link_beyond_a_right_chain():
             "asked": [[("A", "D")]],
         }
         [loss], _ = learner([Example(inputs, answer)])
-        # A certain answer pays for its three links, for the score of "no answer", and for the
-        # answers that follow if a link was stated backwards. Each has one or two such proofs.
+        # A certain answer has a proof for each of up to two bracketings. It pays for the score of
+        # "no answer", and for the answers that follow if a link was stated backwards.
         rivals = learner.reasoner(**inputs).log_probs.exp().sum().item() - 1
-        least, most = (3 * 0.02 + math.log(1.1 + times * rivals) for times in (1, 2))
-        assert least - 1e-3 < loss.item() < most + 1e-3
+        least, most = math.log(1 + 0.1 / (2 * 1.03**3)), math.log(1.1 + 2 * rivals)
+        # Each of its links costs 0.02, and 0.01 of the mean surprise at its eight classes.
+        assert least - 1e-3 < loss.item() - 3 * (0.02 + 0.01 * 12 * 7 / 8) < most + 1e-3
 
 
 def test_a_key_of_a_very_long_sentence_is_read_from_the_words_near_its_names():
@@ -287,3 +288,26 @@ def test_plain_stories_give_the_same_run_as_bracketed_ones(cli, quick):
         predicted = csv.DictReader(cli("predict", name, table)[1].splitlines())
         answers.append([(row["predicted"], row["probability"]) for row in predicted])
     assert answers[0] == answers[1] and len(answers[0]) == len(rows) - 1
+
+
+REPEATED = "[Al] met [Bo] [Cy] saw [Bo]. Rain. Snow. Sun. [Di] left."
+
+
+def test_an_encoder_pairs_any_two_near_mentions_and_old_weights_keep_their_keys():
+    kb = ruleengine.loads(
+        "neural says(any, any) -> {taller, none}. output y/0. y :- says(_, _, _)."
+    )
+    reader = NameReader(kb, encoder="bilstm", window=1)
+    [keys] = reader([REPEATED])["says"].keys
+    assert keys == [("Al", "Bo"), ("Al", "Cy"), ("Bo", "Cy"), ("Cy", "Bo")]
+    reader.load_state_dict(state := reader.state_dict())
+    assert reader([REPEATED])["says"].keys == [keys]
+    del state["by_mention"]
+    reader.load_state_dict(state)
+    assert reader([REPEATED])["says"].keys == [[*keys[:3], ("Bo", "Di")]]
+
+
+@pytest.mark.parametrize("options", ["--tune", "--tune --encoder bilstm"])
+def test_only_a_pretrained_model_can_be_tuned(cli, quick, options):
+    save(stories(20))
+    assert "--tune applies to a Hugging Face model" in cli(*TRAIN, *options.split())[2]
