@@ -13,14 +13,13 @@ from ..._diagnostics import printable
 from ..._tables.tables import Table
 from .._recipes import BUILT_IN
 from .._retired import MAKER
-from .._runs.answering import Answered, answered, record_of_line
+from .._runs.answering import NO_CHAIN, Answered, answered, record_of_line
 from .._runs.columns import answer_columns
 from .._runs.proofs import prediction_text
 from .._runs.restoring import Saved, require_rules, restored_learner
 from .._runs.writing import is_same_file, require_text_file, write_answers
 from .._samples.feeds.stories import StoryFeed
 from .._samples.one_story import table_of_a_story
-from .._samples.proofs import ProofsLearner
 from .._samples.task import TableTask
 from .._training import checkpoint, stored_rules
 from .._training.concepts import first_few
@@ -127,10 +126,8 @@ def _answer_one_story(given: argparse.Namespace, learner: Learner) -> None:
     _, [row] = answered(learner, table)
     if row.record is None:
         raise Error(row.remark)
-    is_guess = isinstance(learner, ProofsLearner) and learner.only_guesses(row.record.example.x)
-    if row.predicted is None or is_guess:
-        cause = "the story gives no chain of relations that the rules can follow"
-        raise Error(printable(f"{cause} from {' to '.join(given.query)}"))
+    if row.predicted is None or row.is_guess:
+        raise Error(printable(f"{NO_CHAIN} from {' to '.join(given.query)}"))
     print(prediction_text(learner, row.record.example.x))
 
 

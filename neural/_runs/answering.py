@@ -10,6 +10,7 @@ import torch
 from ... import Error
 from ..._tables.tables import Table
 from .._samples.checks import fault_of_a_row
+from .._samples.proofs import LEAST_LINK, ProofsLearner
 from .._samples.sheet import Sheet
 from .._samples.task import TableTask
 from .._training.learners import Learner, on_device
@@ -17,6 +18,7 @@ from .._training.records import ExampleRecord, batch_records
 from .._training.task import Example
 
 _ROWS_AT_ONCE = 128
+NO_CHAIN = "the story gives no chain of relations that the rules can follow"
 
 
 class Answered(NamedTuple):
@@ -25,6 +27,7 @@ class Answered(NamedTuple):
     line: int
     record: ExampleRecord | None
     remark: str = ""
+    is_guess: bool = False
 
     @property
     def predicted(self) -> Any:
@@ -42,6 +45,7 @@ class Answered(NamedTuple):
         lacking = [
             f"the rules derive no `{n}` from this row" for n in outputs if n not in self.predicted
         ]
+        lacking += [f"this is a guess, since {NO_CHAIN}"] * self.is_guess
         return "; ".join(filter(None, [*lacking, self.remark])) or None
 
     def of_output(self, name: str) -> "Answered":
@@ -64,7 +68,14 @@ def answered(
             if line > sheet.table.last_skipped and line not in found:
                 remarks.setdefault(line, ["the row is empty, or repeats the header"])
     lines = sorted(found.keys() | remarks)
-    return sheet.table, [Answered(n, found.get(n), "; ".join(remarks.get(n, ()))) for n in lines]
+    guesses = {n for n, record in found.items() if _is_a_guess(learner, record)}
+    rows = [Answered(n, found.get(n), "; ".join(remarks.get(n, ())), n in guesses) for n in lines]
+    return sheet.table, rows
+
+
+def _is_a_guess(learner: Learner, record: ExampleRecord) -> bool:
+    is_weak = record.certainty is not None and record.certainty < LEAST_LINK
+    return is_weak and isinstance(learner, ProofsLearner) and learner.only_guesses(record.example.x)
 
 
 @torch.no_grad()

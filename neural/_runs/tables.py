@@ -72,6 +72,8 @@ def train_on_table(
     if saved := folder.saved:
         stored_rules.require_same(kb, saved["rules"], folder.path)
         kb = stored_rules.restored(saved["rules"], functions)
+    if own.window and not (options.method or options.inference):
+        ranks.say("compiling each story exactly; if that is slow, try --method proofs")
     trainer = table_trainer(kb, table, options, own, saved["table"] if saved else None)
     task = trainer.task
     assert isinstance(task, TableTask)

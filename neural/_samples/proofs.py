@@ -28,7 +28,7 @@ _LINK_COST = 0.02
 _SMOOTHING = 0.01
 # The least probability of `none`. Each link then costs something, so shorter proofs are preferred.
 _LEAST_DOUBT = 0.01
-_LEAST_LINK = 0.05  # a proof with a link below this is a guess
+LEAST_LINK = 0.05  # a proof with a link below this is a guess
 # A proof in training may pass all of a story's names, and may always take so many hops.
 _LEAST_HOPS = 4
 _MOST_NAMES = 8  # beyond which such proofs are too many, and `fuzzy` scores them
@@ -120,7 +120,7 @@ def _doubted(links: Keyed, none: int) -> Keyed:
 
 def _without_weak(links: Keyed, none: int) -> Keyed:
     logs = links.logits.log_softmax(-1)
-    is_weak = logs < math.log(_LEAST_LINK)
+    is_weak = logs < math.log(LEAST_LINK)
     is_weak[..., none] = False
     return Keyed(links.keys, logs.masked_fill(is_weak, -math.inf))
 

@@ -105,6 +105,10 @@ class TableTask(Task):
     def split_examples(self, data: Path | None) -> tuple[Sequence[Example], ...]:
         """Check every row first."""
         sheet, checker = self.sheet, self.checker(self.sheet)
+        if self.reader.has_set_labels and self.inference in _WITHOUT_SETS:
+            cause = "has labels that are sets, such as {a, b} or {}, and proofs rule no answer out"
+            advice = "give each row one answer, or leave out --method proofs and --inference"
+            raise Error(f"{sheet.table.name} {cause}; {advice}")
         stated = stated_parts(sheet)
         examples = self.reader.examples(sheet, checker)
         labelled = [example for example in examples if example.y is not None]

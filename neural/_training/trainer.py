@@ -176,7 +176,10 @@ class Trainer:
 
 
 def require_same_setting(run: Path, name: str, was: object, now: object) -> None:
-    if was != now:
+    if isinstance(was, Mapping) and isinstance(now, Mapping):
+        for own in {**was, **now}:
+            require_same_setting(run, own, was.get(own, "unset"), now.get(own, "unset"))
+    elif was != now:
         raise Error(f"{run} was trained with {name} {was}, not {now}; resume with the same")
 
 

@@ -23,6 +23,10 @@ class Best(Proofs):
         may_be_false = self.question.goals.is_yes_or_no or self.derived(denials)
         return is_decomposable(self.circuit) and not may_be_false
 
+    def explains_by_proof(self) -> bool:
+        """The proof that is shown must be the one whose probability was given."""
+        return True
+
     def log_values(self, backend: CircuitBackend[Array], numbers: Numbers) -> Array:
         if self._needs_no_search:
             return backend.log_values(self.evaluation, numbers)

@@ -75,9 +75,12 @@ class Proofs(WithCircuit):
     def _fuzzy(self) -> SemiringCircuit:
         return fuzzy_scores(self.ground, self.literals.tolist())
 
-    def world_to_explain(self, log_weights: Floats, number: int) -> list[int] | None:
+    def explains_by_proof(self) -> bool:
         """Without the solver, the best proof stands in for the most probable world."""
-        if has_solver() or number == 0 or self.literals[number] < FALSE:
+        return not has_solver()
+
+    def world_to_explain(self, log_weights: Floats, number: int) -> list[int] | None:
+        if not self.explains_by_proof() or number == 0 or self.literals[number] < FALSE:
             return super().world_to_explain(log_weights, number)
         [proofs] = proofs_of(self, log_weights, ints([number]), 1)
         return world_of(self, log_weights, proofs[0]) if proofs else None

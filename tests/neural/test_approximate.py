@@ -111,6 +111,15 @@ def logs(*probabilities):
     return [math.log(p) for p in probabilities]
 
 
+def test_best_explains_by_the_proof_that_it_scored(backend):
+    """The most probable world with the answer has the other proof, and a likelier class of `a`."""
+    text = "neural a -> {p, q, r}. neural b. neural c. output y/0. y :- a(p). y :- b, c."
+    answers, *_ = values(text, "best", backend, a=logs(0.3, 0.69, 0.01), b=-0.4, c=0.4)
+    proof = answers.given([True]).explain(0)
+    assert [child.atom for child in proof.children] == ["a(p)"]
+    assert answers.log_prob([True]).exp().item() == pytest.approx(0.3)
+
+
 def test_best_joins_no_classes_that_exclude_each_other(backend):
     text = "neural d -> {a,b,c}. output o/1. o(both) :- d(a), d(b). o(c) :- d(c)."
     answers, _ = values(text, "best", backend, d=logs(0.45, 0.45, 0.1))

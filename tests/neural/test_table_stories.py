@@ -294,9 +294,7 @@ REPEATED = "[Al] met [Bo] [Cy] saw [Bo]. Rain. Snow. Sun. [Di] left."
 
 
 def test_an_encoder_pairs_any_two_near_mentions_and_old_weights_keep_their_keys():
-    kb = ruleengine.loads(
-        "neural says(any, any) -> {taller, none}. output y/0. y :- says(_, _, _)."
-    )
+    kb = ruleengine.loads("neural says(any, any) -> {up, none}. output y/0. y :- says(_, _, up).")
     reader = NameReader(kb, encoder="bilstm", window=1)
     [keys] = reader([REPEATED])["says"].keys
     assert keys == [("Al", "Bo"), ("Al", "Cy"), ("Bo", "Cy"), ("Cy", "Bo")]
@@ -311,3 +309,9 @@ def test_an_encoder_pairs_any_two_near_mentions_and_old_weights_keep_their_keys(
 def test_only_a_pretrained_model_can_be_tuned(cli, quick, options):
     save(stories(20))
     assert "--tune applies to a Hugging Face model" in cli(*TRAIN, *options.split())[2]
+
+
+def test_the_method_proofs_refuses_sets_as_labels(cli, quick):
+    save([*stories(20), ["[Ann] met [Bo].", "Ann, Bo", "{}"]])
+    status, _, errors = cli(*TRAIN, "--method", "proofs")
+    assert status == 1 and "has labels that are sets" in errors and "frozenset" not in errors

@@ -86,6 +86,13 @@ def test_the_run_answers_a_table_and_reads_its_links_right(story_run):
     assert sum(is_right) >= 0.9 * len(is_right)
 
 
+def test_a_row_with_no_chain_is_called_a_guess(story_run):
+    apart = "[Bo] called his mother [Ann]. [Dan] called his son [Eli]."
+    table = [{"story": apart, "asked": asked} for asked in ("Bo, Eli", "Bo, Ann")]
+    guess, firm = load_run(story_run).predict(table)
+    assert "this is a guess" in guess.reason and (firm.predicted, firm.reason) == ("mother", None)
+
+
 def test_a_proof_quotes_its_sentences(cli, story_run):
     status, output, _ = cli("predict", story_run, STORY, "--query", "Bo", "Cy")
     assert status == 0 and re.match(r"answer: grandmother\nlower_bound: 0\.\d+\n", output)
