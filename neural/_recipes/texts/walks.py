@@ -123,15 +123,17 @@ class _WalkDecoder(Decoder):
         }
 
     def log_prob(self, worlds: Mapping[str, Tensor]) -> Tensor:
-        """Score each distinct proposal once."""
+        """Score each distinct proposal once. Where a text has only one, any score will do."""
         hops, spans = (worlds[name].clamp(min=0).transpose(0, 1) for name in self.writes)
         picks, ranks = _distinct(torch.cat([hops, spans.flatten(2)], 2))
-        texts = torch.arange(len(hops), device=hops.device)[:, None]
-        # In the warm-up, GSM's decoder would veto the conclusions that it has not yet seen.
-        only_hops = self.warming_up and self.walker.reasoning is None
-        fed = hops[texts, picks], None if only_hops else spans[texts, picks]
-        log_p = self.walker.log_p(self.read, *fed)
-        log_p = log_p.gather(1, ranks)
+        log_p, texts = self.read.odds.new_zeros(ranks.shape), ranks.any(1).nonzero()[:, 0]
+        if len(texts):
+            # In the warm-up, GSM's decoder would veto the conclusions that it has not yet seen.
+            only_hops = self.warming_up and self.walker.reasoning is None
+            read = ReadText(*(part[texts] for part in self.read))
+            own = texts[:, None], picks[texts]
+            scores = self.walker.log_p(read, hops[own], None if only_hops else spans[own])
+            log_p[texts] = scores.gather(1, ranks[texts])
         if self.evens_out:
             # Divide by each relation's mean share.
             odds = self.read.odds
