@@ -50,17 +50,24 @@ def setting(run: Run) -> list[str]:
     options = run["options"]
     encoder = "BiLSTM" if options["encoder"] == "bilstm" else "RoBERTa"
     further = " ".join(re.findall(r"--literal|--(?:plr|epochs) \S+", run["command"]))
-    return [f"`{run['method']}`", options.get("input", "path"), encoder, further and f"`{further}`"]
+    return [
+        f"`{run['method']}`",
+        options.get("input", "story"),
+        encoder,
+        further and f"`{further}`",
+    ]
 
 
 def by_setting(sets: list[str], figures: list[str]) -> Table:
+    """Return a row for each setting that was run on all the sets."""
     rows: dict[tuple[str, ...], dict[str, list[Run]]] = defaultdict(dict)
     for own in sets:
         for runs in without_plr(f"kinship-{own}-"):
             rows[tuple(setting(runs[0]))][own] = runs
     return [
-        [*key, *(mean(found.get(own, []), figure) for own in sets for figure in figures)]
+        [*key, *(mean(found[own], figure) for own in sets for figure in figures)]
         for key, found in sorted(rows.items())
+        if len(found) == len(sets)
     ]
 
 
@@ -110,23 +117,27 @@ def temporal() -> Table:
     return [header, *sorted(rows), *theirs]
 
 
-def _validated(run: Run) -> float:
-    return run["history"][run["best_epoch"] - 1]["validation_probability"]
+def _best(run: Run) -> dict[str, float]:
+    return run["history"][run["best_epoch"] - 1]
 
 
 def plr() -> Table:
     """λ is chosen by seed 0's mean probability of the validation answers."""
     header = ["task", "setting", "chosen λ", "λ 0, by seed", "chosen λ, by seed", "gain"]
-    table = [[*header, "published gain"]]
+    table = [[*header, "gain on validation", "published gain"]]
     for label, procedure, name, theirs in PLR_TRIALS:
         with_plr = [runs for runs in starting(f"{name}-plr").values() if runs[0]["seed"] == 0]
-        chosen = max(with_plr, key=lambda runs: _validated(runs[0]))
-        both = [[run["test_accuracy"] for run in runs] for runs in (RUNS[name], chosen)]
-        gains = [{"gain": after - before} for before, after in zip(*both, strict=False)]
-        by_seed = (", ".join(f"{100 * value:.1f}" for value in values) for values in both)
-        figures = [str(chosen[0]["plr"]), *by_seed, mean(gains, "gain"), theirs]
-        table.append([label, procedure, *figures])
+        chosen = max(with_plr, key=lambda runs: _best(runs[0])["validation_probability"])
+        both = RUNS[name], chosen
+        by_seed = (", ".join(mean([run], "test_accuracy") for run in runs) for runs in both)
+        gains = (_gain(*both, figure) for figure in ("test_accuracy", "validation_accuracy"))
+        table.append([label, procedure, str(chosen[0]["plr"]), *by_seed, *gains, theirs])
     return table
+
+
+def _gain(before: list[Run], after: list[Run], figure: str) -> str:
+    values = ([(run | _best(run))[figure] for run in runs] for runs in (before, after))
+    return mean([{"gain": new - old} for old, new in zip(*values, strict=True)], "gain")
 
 
 def _arguments(runs: list[Run]) -> str:
@@ -172,14 +183,16 @@ def few_rows() -> Table:
 
 
 def stories_in_tables() -> Table:
-    table = [["table", "method", "options", "test rows right", "minutes of training"]]
-    for label, prefix in [("StepGame", "stepgame-"), ("CLUTRR's 2-3 set", "clutrr-table")]:
-        for runs in starting(prefix).values():
-            options = re.findall(r"--(?:window|encoder|epochs) \S+", runs[0]["command"])
+    table = [["table", "method", "options", "test rows right"]]
+    for label, names in [
+        ("StepGame", starting("stepgame-")),
+        ("CLUTRR's 2-3 set", ["clutrr-table"]),
+        ("the same without brackets", ["clutrr-table-plain"]),
+    ]:
+        for runs in map(RUNS.__getitem__, names):
+            options = re.findall(r"--(?:window|encoder) \S+|--skip-\S+", runs[0]["command"])
             shown = " ".join(f"`{option}`" for option in options)
-            minutes = statistics.mean(run["train_seconds"] for run in runs) / 60
-            figures = [mean(runs, "test_accuracy"), f"{minutes:.1f}"]
-            table.append([label, f"`{runs[0]['method']}`", shown, *figures])
+            table.append([label, f"`{runs[0]['method']}`", shown, mean(runs, "test_accuracy")])
     return table
 
 
@@ -275,7 +288,7 @@ def plot_by_hops() -> None:
     for own, axes in zip(LONG_SETS, figure.subplots(1, 2, sharey=True), strict=True):
         for runs in without_plr(f"kinship-{own}-"):
             label = " ".join(setting(runs[0])).replace("`", "").replace(" story", ",")
-            by_size = [[run["accuracy_by_size"][str(n)] for run in runs] for n in range(2, 11)]
+            by_size = [[run["accuracy_by_part"][f"1.{n}"] for run in runs] for n in range(2, 11)]
             style = {"label": "_" if label in colours else label}
             style["color"] = colours.setdefault(label, f"C{len(colours)}")
             axes.plot(range(2, 11), [100 * statistics.mean(x) for x in by_size], "o-", **style)
