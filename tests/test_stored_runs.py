@@ -74,6 +74,9 @@ def assert_predicts_as_stored(cli, name):
     else:
         _, out, errors = cli("predict", "run", *inputs)
         shown = out or errors
+    if name == "0.3/runs/table-stories-proofs":  # it is barely trained, and today says so
+        shown, guesses = re.subn(r',"this is a guess[^"]*"', "", shown.replace(",reason,", ","))
+        assert guesses == len(expected.splitlines()) - 1
     assert_same_answers(shown, expected)
 
 

@@ -114,7 +114,7 @@ def logs(*probabilities):
 def test_best_explains_by_the_proof_that_it_scored(backend):
     """The most probable world with the answer has the other proof, and a likelier class of `a`."""
     text = "neural a -> {p, q, r}. neural b. neural c. output y/0. y :- a(p). y :- b, c."
-    answers, *_ = values(text, "best", backend, a=logs(0.3, 0.69, 0.01), b=-0.4, c=0.4)
+    answers, *_ = values(text, "best", backend, a=logs(0.3, 0.69, 0.01), b=-0.7, c=2.0)
     proof = answers.given([True]).explain(0)
     assert [child.atom for child in proof.children] == ["a(p)"]
     assert answers.log_prob([True]).exp().item() == pytest.approx(0.3)
