@@ -91,7 +91,9 @@ class Trainer:
         """Train, and yield each epoch's entry of the history. The best weights are then loaded."""
         progress, epochs = self.progress, self.settings["epochs"]
         model = ranks.parallel(self.learner)
-        total_steps = sum(map(len, self.passes(1))) + (epochs - 1) * len(self.passes(2)[0])
+        # A run that resumes may have had another warm-up.
+        first_steps = progress.steps or sum(map(len, self.passes(1)))
+        total_steps = first_steps + (epochs - (len(progress.history) or 1)) * len(self.passes(2)[0])
         for epoch in range(len(progress.history) + 1, epochs + 1):
             if epoch - 1 - progress.best_epoch >= self.options.patience:
                 break

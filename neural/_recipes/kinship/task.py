@@ -19,6 +19,7 @@ from .clutrr import Row, load_clutrr
 
 _HELD_WORDINGS, _PATTERNS_TO_ONE_HELD = 0.015, 12
 _WINDOW = 4
+_WALKER_EPOCHS, _BASELINE_EPOCHS = {"story": 8, "path": 2}, 16
 
 STORY_RULES = beside(__file__, "story.rules")
 _VOCABULARY = load(STORY_RULES)
@@ -106,10 +107,6 @@ def _table(data: Path | None, names: Sequence[str]) -> list[dict[str, str]]:
 class KinshipWalks(Kinship, WalkTask):
     rules, literal_rules = beside(__file__, "tree.rules"), beside(__file__, "literal.rules")
 
-    def __init__(self, method: str, encoder: str, tune: bool) -> None:
-        super().__init__(method, encoder, tune)
-        self.epochs = 8 if Method.named(method).uses_rules else 16
-
     def answer_of(self, conclusion: Any, trait: Any) -> Any:
         return CALLED.get((conclusion, trait))
 
@@ -127,5 +124,6 @@ def kinship(
         return TableRecipe(STORY_RULES, _table, method, options)
     task = KinshipWalks(method, encoder or BILSTM, tune)
     task.gives_path = input == "path"
+    task.epochs = _WALKER_EPOCHS[input] if Method.named(method).uses_rules else _BASELINE_EPOCHS
     task.recorded_options = {**task.recorded_options, "input": input}
     return task

@@ -50,8 +50,6 @@ class WalkTask(TextTask):
     def __init__(self, method: str, encoder: str, tune: bool) -> None:
         super().__init__(method, encoder, tune)
         self.is_generative = Method.named(method).is_generative
-        # GSM's draws are noisier, so it takes longer to learn the rare relations.
-        self.warm_up_rounds = 5 if self.is_generative else 2
 
     def knowledge_base(self) -> KnowledgeBase:
         return load(self.literal_rules) if self.literal else super().knowledge_base()
@@ -86,7 +84,9 @@ class WalkTask(TextTask):
         """Pass over the texts with the fewest entities, a quarter at least."""
         most = sorted(most_hops(example.x) for example in train)[len(train) // 4]
         shortest = [example for example in train if most_hops(example.x) <= most]
-        return [(shortest, self.batch_size)] * self.warm_up_rounds
+        # GSM's draws are noisier, and so are walks with no path, so rare relations take longer.
+        rounds = 5 if self.is_generative or not self.gives_path else 2
+        return [(shortest, self.batch_size)] * rounds
 
     def make_learner(self, method: str, plr: float) -> Learner:
         if Method.named(method).ranks_proofs:
