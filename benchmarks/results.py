@@ -296,7 +296,7 @@ def plot_by_hops() -> None:
         axes.grid(alpha=0.3)
     figure.supylabel("test accuracy, %")
     figure.legend(loc="outside lower center", ncols=2)
-    figure.savefig(Path(__file__).parents[1] / "docs/accuracy_by_hops.png", dpi=100)
+    figure.savefig(pages.ROOT / "docs/accuracy_by_hops.png", dpi=100)
 
 
 # For each table, how the names of its runs begin.
